@@ -1,0 +1,47 @@
+"""Which modules mypyc compiles, and the choice between the extension and their source.
+
+Python prefers an extension to the source beside it however old the extension is, so the build records a digest of
+what it compiled, and a mismatch falls back to the source.
+"""
+
+import os
+import sys
+import zlib
+from importlib.machinery import SOURCE_SUFFIXES, FileFinder, SourceFileLoader
+from pathlib import Path
+
+PACKAGE = Path(__file__).absolute().parent
+STAMP = "_extension.digest"
+COMPILED = (
+    "core/**/*.py",
+    "engines/*.py",
+    "events.py",
+    "isa/kinds.py",
+    "machine/runner.py",
+    "memory/*.py",
+    "timing/**/*.py",
+)
+
+
+def compiled_sources() -> list[Path]:
+    return sorted(path for pattern in COMPILED for path in PACKAGE.glob(pattern) if path.name != "__init__.py")
+
+
+def source_digest() -> str:
+    return f"{zlib.crc32(b''.join(path.read_bytes() for path in compiled_sources())):08x}"
+
+
+def choose_implementation() -> str | None:
+    """Make later imports use the source unless the extension is current. Return why it is not in use, if so."""
+    stamp = PACKAGE / STAMP
+    if os.environ.get("CORALSIM_UNCOMPILED"):
+        reason = "CORALSIM_UNCOMPILED is set"
+    elif not stamp.exists():
+        reason = "the extension was not built; install a C compiler, then reinstall coralsim"
+    elif stamp.read_text() != source_digest():
+        reason = "the source changed after the extension was built; reinstall coralsim, or run `make build`"
+    else:
+        return None
+    for folder in {str(path.parent) for path in compiled_sources()}:
+        sys.path_importer_cache[folder] = FileFinder(folder, (SourceFileLoader, SOURCE_SUFFIXES))
+    return reason

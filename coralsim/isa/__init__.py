@@ -1,0 +1,1 @@
+"""The instruction table, from which decoding, assembling, hazards and test strategies derive."""

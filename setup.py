@@ -1,0 +1,44 @@
+"""Compile the hot path with mypyc. Without a C compiler the package installs uncompiled and says so when it runs."""
+
+import os
+import runpy
+import sys
+from pathlib import Path
+
+from mypyc.build import mypycify
+from setuptools import setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import BaseError, CCompilerError
+
+extension = runpy.run_path("coralsim/_extension.py")
+
+# Calls between compiled functions are inlined only if the linker may not replace them.
+GCC_FLAGS = ["-fno-semantic-interposition", "-Wno-error"]
+
+
+class BuildIfPossible(build_ext):
+    def run(self) -> None:
+        # The shims are useless without the library that they load, so one failure abandons them all.
+        try:
+            super().run()
+        except (BaseError, CCompilerError) as error:
+            print(f"coralsim: installing uncompiled, because the C build failed: {error}", file=sys.stderr)
+            return
+        package = Path("coralsim") if self.inplace else Path(self.build_lib, "coralsim")
+        (package / extension["STAMP"]).write_text(extension["source_digest"]())
+
+
+modules = []
+if not os.environ.get("CORALSIM_UNCOMPILED"):
+    modules = mypycify(
+        ["--ignore-missing-imports", "--follow-imports=silent", "--config-file="]
+        + [os.path.relpath(path) for path in extension["compiled_sources"]()],
+        group_name="coralsim",
+        opt_level=os.environ.get("CORALSIM_OPT_LEVEL", "2"),
+        debug_level="0",
+    )
+    if sys.platform != "win32":
+        for module in modules:
+            module.extra_compile_args = [*module.extra_compile_args, *GCC_FLAGS]
+
+setup(ext_modules=modules, cmdclass={"build_ext": BuildIfPossible} if modules else {})
