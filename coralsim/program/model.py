@@ -1,0 +1,185 @@
+"""A program ready to load, whether it came from an ELF file or from the assembler."""
+
+import os
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path, PurePath
+from typing import Literal, NamedTuple
+
+from coralsim.errors import CoralsimError
+
+MAX_FILE_BYTES = 1 << 30
+
+SymbolKind = Literal["function", "object", "label", "constant"]
+
+
+class Segment(NamedTuple):
+    """`size` bytes of memory at `address`: first `data`, then zeros."""
+
+    address: int
+    data: bytes
+    size: int
+    executable: bool = False
+
+
+class Section(NamedTuple):
+    name: str
+    address: int
+    size: int
+    executable: bool = False
+    writable: bool = False
+    zero_filled: bool = False
+    alignment: int = 1
+
+
+class Symbol(NamedTuple):
+    """A name. `size` is 0 where the program states none; a constant's value is in `address`."""
+
+    name: str
+    address: int
+    size: int = 0
+    kind: SymbolKind = "label"
+    is_global: bool = False
+
+
+class SourceLine(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class LineRange(NamedTuple):
+    """The code from `start` up to `end` came from `source`."""
+
+    start: int
+    end: int
+    source: SourceLine
+
+
+@dataclass(frozen=True)
+class Program:
+    entry: int
+    segments: tuple[Segment, ...] = field(repr=False)
+    sections: tuple[Section, ...] = field(default=(), repr=False)
+    symbols: tuple[Symbol, ...] = field(default=(), repr=False)
+    name: str = "<program>"
+    # Called once, on first use: most runs never need a source line, and DWARF is slow to parse.
+    read_lines: Callable[[], Iterable[LineRange]] = field(default=tuple, repr=False, compare=False)
+    sources: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+
+    def find_symbol(self, name: str) -> Symbol | None:
+        """The symbol of that name; a global one wins over local ones."""
+        return self._symbols_by_name.get(name)
+
+    def symbol(self, name: str) -> Symbol:
+        """As `find_symbol`, but an unknown name is an error that suggests the nearest."""
+        found = self.find_symbol(name)
+        if found is None:
+            raise CoralsimError(f"{self.name} has no symbol '{name}'{suggestion(name, self._symbols_by_name)}")
+        return found
+
+    def section_at(self, address: int) -> Section | None:
+        return next((section for section in self.sections if 0 <= address - section.address < section.size), None)
+
+    def symbol_at(self, address: int) -> tuple[Symbol, int] | None:
+        """The nearest symbol at or before `address` in the same section, and the offset from it."""
+        index = bisect_right(self._landmarks, address, key=lambda symbol: symbol.address)
+        if index == 0:
+            return None
+        symbol = self._landmarks[index - 1]
+        offset = address - symbol.address
+        section = self.section_at(address)
+        if offset < max(symbol.size, 1) or (section is not None and symbol.address >= section.address):
+            return symbol, offset
+        return None
+
+    def describe(self, address: int) -> str:
+        """`kernel+0x1c`, or the address in hex where no symbol covers it."""
+        found = self.symbol_at(address)
+        if found is None:
+            return f"{address:#x}"
+        symbol, offset = found
+        return f"{symbol.name}+{offset:#x}" if offset else symbol.name
+
+    def read(self, address: int, size: int) -> bytes:
+        """What loading the program puts at `address`; zeros where it puts nothing."""
+        result = bytearray(size)
+        for segment in self.segments:
+            start, end = max(address, segment.address), min(address + size, segment.address + len(segment.data))
+            if start < end:
+                result[start - address : end - address] = segment.data[start - segment.address : end - segment.address]
+        return bytes(result)
+
+    @cached_property
+    def lines(self) -> tuple[LineRange, ...]:
+        """The line table, by address."""
+        return tuple(sorted(self.read_lines()))
+
+    def line_at(self, address: int) -> SourceLine | None:
+        index = bisect_right(self.lines, address, key=lambda entry: entry.start)
+        return self.lines[index - 1].source if index and address < self.lines[index - 1].end else None
+
+    def addresses_of(self, file: str, line: int) -> list[int]:
+        """Where each run of code from that line starts, or from the next line that has code.
+
+        `file` is any tail of the path, such as `kernel.c`.
+        """
+        tail = PurePath(file).parts
+        files = {name for name in {entry.source.file for entry in self.lines} if _ends_with(name, tail)}
+        later = [entry for entry in self.lines if entry.source.file in files and entry.source.line >= line]
+        nearest = min((entry.source.line for entry in later), default=line)
+        matching = [entry for entry in later if entry.source.line == nearest]
+        continued = {entry.end for entry in matching}
+        return [entry.start for entry in matching if entry.start not in continued]
+
+    def source_lines(self, file: str) -> list[str]:
+        """The text of a file that the line table names; empty if it cannot be read."""
+        if file in self.sources:
+            return self.sources[file].split("\n")
+        try:
+            return read_program_file(file).decode("utf-8-sig", "replace").replace("\r\n", "\n").split("\n")
+        except CoralsimError:
+            return []
+
+    @cached_property
+    def _symbols_by_name(self) -> dict[str, Symbol]:
+        return {symbol.name: symbol for symbol in sorted(self.symbols, key=lambda symbol: symbol.is_global)}
+
+    @cached_property
+    def _landmarks(self) -> list[Symbol]:
+        """Symbols worth showing for an address, sorted so that the best one at each address comes last."""
+        return sorted(
+            (symbol for symbol in self.symbols if symbol.kind != "constant" and not symbol.name.startswith(".L")),
+            key=lambda symbol: (symbol.address, symbol.size > 0, not symbol.name.startswith("__"), symbol.is_global),
+        )
+
+
+def _ends_with(file: str, tail: tuple[str, ...]) -> bool:
+    return PurePath(os.path.abspath(file)).parts[-len(tail) :] == tail  # noqa: PTH100 (links must stay as written)
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, if any is near."""
+    from difflib import get_close_matches
+
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    nearest = get_close_matches(name.lower()[:100], by_lower_case, n=1, cutoff=0.7)
+    return f"; did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
+
+
+def read_program_file(path: str | os.PathLike[str]) -> bytes:
+    """The bytes of a source or ELF file. Devices and folders are refused, since reading one may never end."""
+    file = Path(path)
+    try:
+        size = file.stat().st_size
+        if not file.is_file():
+            raise CoralsimError(f"cannot read {file}: it is {'a folder' if file.is_dir() else 'not a regular file'}")
+        if size > MAX_FILE_BYTES:
+            raise CoralsimError(f"cannot read {file}: it has {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}")
+        return file.read_bytes()
+    except (OSError, ValueError) as error:
+        raise CoralsimError(f"cannot read {file}: {getattr(error, 'strerror', None) or error}") from None
