@@ -1,5 +1,15 @@
 """The base of every error that bad input causes."""
 
+from collections.abc import Iterable
+
 
 class CoralsimError(Exception):
     """Input that coralsim refuses. The message is complete: the command line prints it and exits with 2."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """`; did you mean X?` for the known word closest to a mistyped one, or nothing if none is close."""
+    import difflib
+
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f"; did you mean {close[0]}?" if close else ""

@@ -1,0 +1,6 @@
+"""`python -m coralsim`."""
+
+from coralsim.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="coralsim")

@@ -1,0 +1,88 @@
+"""The command line. The module `coralsim.cli.NAME` holds `coralsim NAME` as its `command`."""
+
+import importlib
+import os
+import sys
+from typing import Any
+
+import click
+
+import coralsim
+from coralsim.errors import CoralsimError, suggest
+
+__all__ = ["main"]
+
+COMMANDS = [
+    "settings",
+]
+
+EXIT_GUEST_FAILED = 1
+EXIT_BAD_INPUT = 2
+EXIT_LIMIT = 3
+EXIT_INTERRUPTED = 130
+EXIT_BROKEN_PIPE = 141
+
+
+class LazyGroup(click.Group):
+    """Imports only the command that runs, to keep start-up short, and turns bad input into a message."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            hint = f"; did you mean run {cmd_name}?" if "." in cmd_name else suggest(cmd_name, COMMANDS)
+            ctx.fail(f"there is no command {cmd_name!r}{hint}")
+        command: click.Command = importlib.import_module(f"coralsim.cli.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            # Python flushes standard output once more as it exits, which must not fail again.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(EXIT_BROKEN_PIPE)
+        except KeyboardInterrupt:
+            click.echo("coralsim: interrupted", err=True)
+            ctx.exit(EXIT_INTERRUPTED)
+        except CoralsimError as error:
+            message = str(error)
+        except OSError as error:
+            message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        click.echo(message if ": error: " in message else f"coralsim: error: {message}", err=True)
+        ctx.exit(EXIT_BAD_INPUT)
+
+
+def _print_version(context: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import PackageNotFoundError, version
+
+        try:
+            number = version("coralsim")
+        except PackageNotFoundError:
+            number = "(not installed)"
+        reason = coralsim._UNCOMPILED_BECAUSE
+        click.echo(f"coralsim {number}, " + (f"uncompiled: {reason}" if reason else "compiled"))
+        context.exit()
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_version,
+    help="Show the version, and whether the core is compiled.",
+)
+def main() -> None:
+    """A cycle-level emulator of the CoralNPU.
+
+    Exit status: 0 for a clean halt, 1 if the guest failed, 2 for bad input, 3 if a limit was reached.
+    """
+    import warnings
+
+    warnings.formatwarning = lambda message, *_, **__: f"coralsim: warning: {message}\n"

@@ -1,0 +1,17 @@
+"""The machine's description: its settings, presets, machine files and memory map."""
+
+from coralsim.config.config import PRESETS, Config, load_config, parse_assignments
+from coralsim.config.regions import Region
+from coralsim.config.settings import SETTINGS, Setting, Value, parse_integer
+
+__all__ = [
+    "PRESETS",
+    "SETTINGS",
+    "Config",
+    "Region",
+    "Setting",
+    "Value",
+    "load_config",
+    "parse_assignments",
+    "parse_integer",
+]

@@ -1,0 +1,144 @@
+"""A complete, validated set of settings, from a preset or a machine file."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from coralsim.config.regions import Region, memory_map
+from coralsim.config.settings import MIB, SETTINGS, Value, find_setting
+from coralsim.errors import CoralsimError, suggest
+
+FILE_VERSION = 1
+LARGEST_FILE = MIB
+DEFAULT_PRESET = "coralnpu"
+PRESETS: dict[str, dict[str, Value]] = {
+    DEFAULT_PRESET: {},
+    "coralnpu-highmem": {"itcm.size": MIB, "dtcm.base": 0x100000, "dtcm.size": MIB},
+}
+
+
+class Config(Mapping[str, Value]):
+    """An immutable mapping from every setting's key to its value: `config["dram.latency"]`."""
+
+    def __init__(self, preset: str = DEFAULT_PRESET, settings: Mapping[str, object] | None = None) -> None:
+        if preset not in PRESETS:
+            hint = suggest(preset, PRESETS) or f"; the presets are {' and '.join(PRESETS)}"
+            raise CoralsimError(f"there is no preset {preset!r}{hint}")
+        self.preset = preset
+        self._values = _preset_values(preset)
+        for key, given in (settings or {}).items():
+            setting = find_setting(key)
+            self._values[setting.key] = setting.validate(given)
+        self.regions = memory_map(
+            self["itcm.size"], self["dtcm.base"], self["dtcm.size"], self["extmem.size"], self["ddr.size"]
+        )
+        self.itcm, self.dtcm, self.extmem, self.ddr = self.regions
+        if self.itcm.end > self.dtcm.start:
+            raise CoralsimError(
+                f"the ITCM ends at {self.itcm.end:#x}, past the start of the DTCM at {self.dtcm.start:#x}: "
+                f"set dtcm.base={self.itcm.end:#x} or more"
+            )
+
+    def __getitem__(self, key: str) -> Value:
+        return self._values[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._values.values()))
+
+    def __repr__(self) -> str:
+        return f"Config({self.preset!r}, {self.changes!r})"
+
+    @property
+    def changes(self) -> dict[str, Value]:
+        """The settings that differ from the preset."""
+        base = _preset_values(self.preset)
+        return {key: value for key, value in self._values.items() if value != base[key]}
+
+    def with_settings(self, settings: Mapping[str, object]) -> "Config":
+        return Config(self.preset, {**self.changes, **settings})
+
+    def region_at(self, address: int, size: int = 1) -> Region | None:
+        """The region that holds all `size` bytes at `address`."""
+        return next((region for region in self.regions if region.holds(address, size)), None)
+
+    def region_of_section(self, name: str) -> Region | None:
+        """Where a section such as `.data` or `.text.startup` goes."""
+        stem = "." + name.removeprefix(".").partition(".")[0]
+        return next((region for region in self.regions if stem in region.sections), None)
+
+    def to_toml(self) -> str:
+        """A machine file that gives this configuration."""
+        lines = [f"version = {FILE_VERSION}", f'base = "{self.preset}"']
+        lines += [f"{key} = {str(value).lower()}" for key, value in self.changes.items()]
+        return "\n".join(lines) + "\n"
+
+
+def load_config(
+    machine: str | os.PathLike[str] | Config | None = None, settings: Mapping[str, object] | None = None
+) -> Config:
+    """The configuration of a preset's name or a machine file's path, with `settings` on top."""
+    if isinstance(machine, Config):
+        return machine.with_settings(settings) if settings else machine
+    name = DEFAULT_PRESET if machine is None else os.fspath(machine)
+    if name.lower() in PRESETS or not (name.lower().endswith(".toml") or os.sep in name or Path(name).is_file()):
+        return Config(name.lower(), settings)
+    try:
+        preset, from_file = _read_machine_file(Path(name))
+    except CoralsimError as error:
+        raise CoralsimError(f"{name}: {error}") from None
+    return Config(preset, {**from_file, **(settings or {})})
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Value]:
+    """Validate `KEY=VALUE` texts. The last value of a key wins."""
+    settings = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise CoralsimError(f"{assignment!r} is not KEY=VALUE, as in dram.latency=40")
+        setting = find_setting(key)
+        settings[setting.key] = setting.validate(text)
+    return settings
+
+
+def _preset_values(preset: str) -> dict[str, Value]:
+    return {key: setting.default for key, setting in SETTINGS.items()} | PRESETS[preset]
+
+
+def _read_machine_file(path: Path) -> tuple[str, dict[str, Value]]:
+    import tomllib
+
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(LARGEST_FILE + 1)
+        if len(text) > LARGEST_FILE:
+            raise CoralsimError("a machine file may have at most 1 MiB")
+        table = tomllib.loads(text)
+    except OSError as error:
+        raise CoralsimError(f"cannot read the machine file: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise CoralsimError("a machine file must be UTF-8 text") from None
+    except (ValueError, RecursionError) as error:
+        raise CoralsimError(f"not valid TOML: {error}") from None
+    version = table.pop("version", 1)
+    if str(version) not in ("1", "1.0"):
+        raise CoralsimError(
+            f"it has version {version!r}, and this coralsim reads machine files of version {FILE_VERSION}: "
+            "upgrade coralsim"
+        )
+    preset = Config(str(table.pop("base", DEFAULT_PRESET)).lower()).preset
+    settings: dict[str, Value] = {}
+    for group, content in table.items():
+        entries = content.items() if isinstance(content, dict) else [("", content)]
+        for name, given in entries:
+            setting = find_setting(f"{group}.{name}" if name else group)
+            if setting.key in settings:
+                raise CoralsimError(f"{setting.key} is set twice; keep one")
+            settings[setting.key] = setting.validate(given)
+    return preset, settings
