@@ -1,0 +1,1 @@
+"""The address space: `memory.Memory` is the bus, and `pages.Pages` the bytes behind it."""

@@ -1,0 +1,388 @@
+"""The address map, and every way to reach it.
+
+- The core uses `load`, `store`, `load_words`, `store_words` and `fetch`. These reach devices, wake watchers, are
+  reported to the observer, and cannot write the ITCM.
+- The engines use `peek`, `poke` and `copy`, and the host `read` and `write`. These reach plain memory, all of it.
+
+Two direct-mapped caches translate a page to its frame, one for reads and one for writes. A page that needs any care
+(it is observed, watched, read-only, holds decoded code, or is not yet known to be dirty) is kept out of them, so the
+fast path tests for none of that.
+"""
+
+from collections.abc import Callable
+from typing import Final, final
+
+from librt.vecs import vec
+from mypy_extensions import i64, u32
+
+from coralsim.errors import CoralsimError
+from coralsim.memory.pages import PAGE_SHIFT, PAGE_SIZE, Pages
+
+EXTMEM_BASE: Final = 0x2000_0000
+DDR_BASE: Final = 0x8000_0000
+
+# What `region` returns.
+UNMAPPED: Final = -1
+ITCM: Final = 0
+DTCM: Final = 1
+EXTMEM: Final = 2
+DDR: Final = 3
+REGION_NAMES: Final = ("ITCM", "DTCM", "EXTMEM", "DDR")
+
+# What a load gives in place of a value when nothing answers.
+BUS_ERROR: Final = -1
+
+_OFFSET_MASK: Final = PAGE_SIZE - 1
+_SLOTS: Final = 2048
+_NO_TRANSLATIONS: Final = b"\xff" * (8 * _SLOTS)
+
+
+def _empty_translations() -> vec[i64]:
+    """An entry is the page number above bit 32, and the byte offset of its frame below."""
+    return vec[i64](memoryview(_NO_TRANSLATIONS).cast("q"))
+
+
+def _translate(translations: vec[i64], address: i64) -> i64:
+    """The byte offset in the pool, or -1 on a miss."""
+    page: i64 = address >> PAGE_SHIFT
+    entry: i64 = translations[page & (_SLOTS - 1)]
+    return entry & 0xFFFF_FFFF | address & _OFFSET_MASK if entry >> 32 == page else -1
+
+
+def _left_in_page(address: i64, size: i64) -> i64:
+    left: i64 = PAGE_SIZE - (address & _OFFSET_MASK)
+    return size if size < left else left
+
+
+@final
+class _Device:
+    def __init__(
+        self, start: i64, size: i64, load: Callable[[int, int], int], store: Callable[[int, int, int], bool]
+    ) -> None:
+        self.start: Final = start
+        self.end: Final = start + size
+        self.load: Final = load
+        self.store: Final = store
+
+
+@final
+class Memory:
+    """Sizes and `dtcm_base` are multiples of 1 KiB. Addresses and values are unsigned; a size is 1, 2 or 4."""
+
+    def __init__(
+        self,
+        itcm_size: i64 = 0x2000,
+        dtcm_base: i64 = 0x10000,
+        dtcm_size: i64 = 0x8000,
+        extmem_size: i64 = 0x40_0000,
+        ddr_size: i64 = 0x8000_0000,
+    ) -> None:
+        self.itcm_size: Final = itcm_size
+        self.dtcm_base: Final = dtcm_base
+        self.dtcm_size: Final = dtcm_size
+        self.extmem_size: Final = extmem_size
+        self.ddr_size: Final = ddr_size
+        self._pages: Final = Pages()
+        self._readable: vec[i64] = _empty_translations()
+        self._writable: vec[i64] = _empty_translations()
+        self._devices: Final[list[_Device]] = []
+        self._watchers: Final[dict[int, Callable[[], None]]] = {}
+        self._watched_pages: Final[set[int]] = set()
+        self._code_pages: Final[set[int]] = set()
+        self._code_listeners: Final[list[Callable[[int, int], None]]] = []
+        self._observer: Callable[[int, int, bool], None] | None = None
+
+    def region(self, address: i64, size: i64 = 1) -> i64:
+        """The one region that holds all of a range, or UNMAPPED."""
+        end: i64 = address + size
+        if address >= self.dtcm_base and end <= self.dtcm_base + self.dtcm_size:
+            return DTCM
+        if address >= 0 and end <= self.itcm_size:
+            return ITCM
+        if address >= EXTMEM_BASE and end <= EXTMEM_BASE + self.extmem_size:
+            return EXTMEM
+        return DDR if address >= DDR_BASE and end <= DDR_BASE + self.ddr_size else UNMAPPED
+
+    def describe_map(self) -> str:
+        starts = (0, int(self.dtcm_base), EXTMEM_BASE, DDR_BASE)
+        sizes = (int(self.itcm_size), int(self.dtcm_size), int(self.extmem_size), int(self.ddr_size))
+        spans = zip(REGION_NAMES, starts, sizes, strict=True)
+        return ", ".join([f"{name} {start:#x}-{start + size - 1:#x}" for name, start, size in spans])
+
+    # Hooks. They are wiring, not state, so a restore leaves them alone.
+
+    def attach_device(
+        self, start: i64, size: i64, load: Callable[[int, int], int], store: Callable[[int, int, int], bool]
+    ) -> None:
+        """Map registers outside every region: `load(offset, size)` and `store(offset, size, value)`.
+
+        They signal a bus error with BUS_ERROR and False.
+        """
+        self._devices.append(_Device(start, size, load, store))
+
+    def watch(self, address: i64, watcher: Callable[[], None]) -> None:
+        """Call `watcher` after each store by the core that covers the byte at `address`."""
+        self._watchers[address] = watcher
+        self._watched_pages.add(address >> PAGE_SHIFT)
+        self._writable = _empty_translations()
+
+    def clear_watches(self) -> None:
+        self._watchers.clear()
+        self._watched_pages.clear()
+
+    def observe(self, observer: Callable[[int, int, bool], None] | None) -> None:
+        """Call `observer(address, size, is_write)` before each load or store by the core that reaches something."""
+        self._observer = observer
+        self._readable = _empty_translations()
+        self._writable = _empty_translations()
+
+    def on_code_change(self, listener: Callable[[int, int], None]) -> None:
+        """Call `listener(address, size)` when anything writes to a page that was fetched from."""
+        self._code_listeners.append(listener)
+
+    # The core.
+
+    def load(self, address: i64, size: i64) -> i64:
+        """The value at any alignment, or BUS_ERROR."""
+        start: i64 = _translate(self._readable, address)
+        if start < 0 or (address & 3) + size > 4:
+            return self._load_slowly(address, size)
+        return self._pages.get(start, size)
+
+    def store(self, address: i64, size: i64, value: i64) -> bool:
+        """Store the low bytes of `value` at any alignment. False is a bus error, and then nothing was written."""
+        start: i64 = _translate(self._writable, address)
+        if start < 0 or (address & 3) + size > 4:
+            return self._store_slowly(address, size, value)
+        self._pages.put(start, size, value)
+        return True
+
+    def load_words(self, address: i64, into: vec[u32], first: i64, count: i64) -> bool:
+        """Fill `into[first : first + count]` from any alignment, as one access.
+
+        False if the range is not all in one region. Nothing has happened then: go element by element.
+        """
+        size: i64 = count << 2
+        start: i64 = _translate(self._readable, address)
+        if start >= 0 and (address & _OFFSET_MASK) + size <= PAGE_SIZE:
+            self._unload(start, into, first, count)
+            return True
+        if self.region(address, size) == UNMAPPED:
+            return False
+        self._report(address, size, False)
+        while count > 0:
+            run: i64 = _left_in_page(address, count << 2) >> 2
+            if run == 0:
+                into[first] = u32(self.peek(address, 4))
+                run = 1
+            else:
+                self._unload(self._locate(address), into, first, run)
+            address += run << 2
+            first += run
+            count -= run
+        return True
+
+    def store_words(self, address: i64, source: vec[u32], first: i64, count: i64) -> bool:
+        """The inverse of `load_words`."""
+        size: i64 = count << 2
+        start: i64 = _translate(self._writable, address)
+        if start >= 0 and (address & _OFFSET_MASK) + size <= PAGE_SIZE:
+            self._fill(start, source, first, count)
+            return True
+        if self.region(address, size) <= ITCM:
+            return False
+        self._report(address, size, True)
+        cursor: i64 = address
+        while count > 0:
+            run: i64 = _left_in_page(cursor, count << 2) >> 2
+            if run == 0:
+                self.poke(cursor, 4, i64(source[first]))
+                run = 1
+            else:
+                self._fill(self._locate_for_write(cursor, run << 2), source, first, run)
+            cursor += run << 2
+            first += run
+            count -= run
+        self._wake_watchers(address, size)
+        return True
+
+    def fetch(self, address: i64) -> i64:
+        """The aligned word at `address`, or BUS_ERROR. From now on, writes to its page go to the code listeners."""
+        word: i64 = self.peek(address, 4)
+        if word != BUS_ERROR:
+            self._code_pages.add(address >> PAGE_SHIFT)
+            self._writable[address >> PAGE_SHIFT & (_SLOTS - 1)] = -1
+        return word
+
+    # The engines.
+
+    def peek(self, address: i64, size: i64) -> i64:
+        """The value at any alignment, or BUS_ERROR."""
+        if self.region(address, size) == UNMAPPED:
+            return BUS_ERROR
+        low: i64 = 4 - (address & 3)
+        if size <= low:
+            return self._pages.get(self._locate(address), size)
+        high: i64 = self._pages.get(self._locate(address + low), size - low)
+        return self._pages.get(self._locate(address), low) | high << (low << 3)
+
+    def poke(self, address: i64, size: i64, value: i64) -> bool:
+        if self.region(address, size) == UNMAPPED:
+            return False
+        low: i64 = 4 - (address & 3)
+        if size > low:
+            self._pages.put(self._locate_for_write(address + low, size - low), size - low, value >> (low << 3))
+            size = low
+        self._pages.put(self._locate_for_write(address, size), size, value)
+        return True
+
+    def copy(self, destination: i64, source: i64, size: i64) -> bool:
+        """Copy as memmove does. False, with nothing written, unless each range is all in one region."""
+        if self.region(source, size) == UNMAPPED or self.region(destination, size) == UNMAPPED:
+            return False
+        if (destination | source | size) & 3 != 0 or source < destination < source + size:
+            self.write(destination, self.read(source, size))
+            return True
+        while size > 0:
+            run: i64 = _left_in_page(source, _left_in_page(destination, size))
+            start: i64 = self._locate_for_write(destination, run)
+            self._fill(start, self._pages.words, self._locate(source) >> 2, run >> 2)
+            destination += run
+            source += run
+            size -= run
+        return True
+
+    # The host.
+
+    def read(self, address: int, size: int) -> bytes:
+        self._require(address, size)
+        pieces: list[bytes] = []
+        cursor: i64 = address
+        end: i64 = address + size
+        while cursor < end:
+            run: i64 = _left_in_page(cursor, end - cursor)
+            pieces.append(self._pages.read(self._locate(cursor), run))
+            cursor += run
+        return b"".join(pieces)
+
+    def write(self, address: int, data: bytes) -> None:
+        self._require(address, len(data))
+        start: i64 = address
+        size: i64 = len(data)
+        done: i64 = 0
+        while done < size:
+            run: i64 = _left_in_page(start + done, size - done)
+            self._pages.write(self._locate_for_write(start + done, run), data, done, run)
+            done += run
+
+    def save(self) -> dict[int, bytes]:
+        """The nonzero 1 KiB pages by address. A page that has not changed is the same object in successive saves."""
+        self._writable = _empty_translations()
+        return self._pages.save()
+
+    def restore(self, saved: dict[int, bytes]) -> None:
+        """Rewrite the pages that differ from a save. Decoded instructions on the others stay valid."""
+        self._readable = _empty_translations()
+        self._writable = _empty_translations()
+        for page in self._pages.restore(saved):
+            if page in self._code_pages:
+                self._announce_code_change(page << PAGE_SHIFT, PAGE_SIZE)
+
+    def _require(self, address: int, size: int) -> None:
+        if not (0 <= address <= address + size <= 1 << 32) or self.region(address, size) == UNMAPPED:
+            raise CoralsimError(f"{size} bytes at {address:#x} are not within one region: {self.describe_map()}")
+
+    def _locate(self, address: i64) -> i64:
+        """The byte offset in the pool of a mapped address."""
+        start: i64 = _translate(self._readable, address)
+        if start >= 0:
+            return start
+        page: i64 = address >> PAGE_SHIFT
+        frame: i64 = self._pages.frame(page) << 2
+        if self._observer is None:
+            self._readable[page & (_SLOTS - 1)] = page << 32 | frame
+        return frame | address & _OFFSET_MASK
+
+    def _locate_for_write(self, address: i64, size: i64) -> i64:
+        start: i64 = _translate(self._writable, address)
+        if start >= 0:
+            return start
+        page: i64 = address >> PAGE_SHIFT
+        slot: i64 = page & (_SLOTS - 1)
+        frame: i64 = self._pages.writable_frame(page) << 2
+        if self._readable[slot] == page << 32:  # it still leads to the blank frame
+            self._readable[slot] = page << 32 | frame
+        if page in self._code_pages:
+            self._announce_code_change(address, size)
+        elif self._observer is None and address >= self.itcm_size and page not in self._watched_pages:
+            self._writable[slot] = page << 32 | frame
+        return frame | address & _OFFSET_MASK
+
+    def _unload(self, start: i64, into: vec[u32], first: i64, count: i64) -> None:
+        words = self._pages.words
+        index: i64 = start >> 2
+        shift: i64 = (start & 3) << 3
+        if shift == 0:
+            for offset in range(count):
+                into[first + offset] = words[index + offset]
+        else:
+            for offset in range(count):
+                high: i64 = i64(words[index + offset + 1]) << (32 - shift)
+                into[first + offset] = u32((i64(words[index + offset]) >> shift | high) & 0xFFFF_FFFF)
+
+    def _fill(self, start: i64, source: vec[u32], first: i64, count: i64) -> None:
+        words = self._pages.words
+        index: i64 = start >> 2
+        shift: i64 = (start & 3) << 3
+        if shift == 0:
+            for offset in range(count):
+                words[index + offset] = source[first + offset]
+        else:
+            carry: i64 = self._pages.get(index << 2, start & 3)
+            for offset in range(count):
+                carry |= i64(source[first + offset]) << shift
+                words[index + offset] = u32(carry & 0xFFFF_FFFF)
+                carry >>= 32
+            self._pages.put((index + count) << 2, start & 3, carry)
+
+    def _device_at(self, address: i64, size: i64) -> _Device | None:
+        for device in self._devices:
+            if device.start <= address and address + size <= device.end:
+                return device
+        return None
+
+    def _load_slowly(self, address: i64, size: i64) -> i64:
+        if self.region(address, size) != UNMAPPED:
+            self._report(address, size, False)
+            return self.peek(address, size)
+        device = self._device_at(address, size)
+        if device is None:
+            return BUS_ERROR
+        self._report(address, size, False)
+        return device.load(address - device.start, size)
+
+    def _store_slowly(self, address: i64, size: i64, value: i64) -> bool:
+        if self.region(address, size) > ITCM:
+            self._report(address, size, True)
+            self.poke(address, size, value)
+            self._wake_watchers(address, size)
+            return True
+        device = self._device_at(address, size)
+        if device is None:
+            return False
+        self._report(address, size, True)
+        return device.store(address - device.start, size, value & ((i64(1) << (size << 3)) - 1))
+
+    def _report(self, address: i64, size: i64, is_write: bool) -> None:
+        observer = self._observer
+        if observer is not None:
+            observer(address, size, is_write)
+
+    def _wake_watchers(self, address: i64, size: i64) -> None:
+        for watched, watcher in self._watchers.items():
+            if address <= watched < address + size:
+                watcher()
+
+    def _announce_code_change(self, address: i64, size: i64) -> None:
+        for listener in self._code_listeners:
+            listener(address, size)
