@@ -1,0 +1,66 @@
+"""The DTCM's banks. Each grants one access a cycle: first to the LSU, then to whoever asks first."""
+
+from collections.abc import Mapping
+from typing import Any, Final, final
+
+from librt.vecs import append, vec
+from mypy_extensions import i64
+
+LINE_BYTES: Final = 16
+_COMPACT_AFTER: Final = 256
+
+
+@final
+class Arbiter:
+    def __init__(self, config: Mapping[str, int]) -> None:
+        self.base: Final[i64] = config["dtcm.base"]
+        self.size: Final[i64] = config["dtcm.size"]
+        self.banks: Final[i64] = config["dtcm.banks"]
+        self.stripe: Final[i64] = config["dtcm.interleave"] or config["dtcm.size"] // config["dtcm.banks"]
+        self.grants_all: Final = bool(config["whatif.no_bank_conflicts"])
+        self.taken: i64 = 0  # a bit for each bank granted in the present cycle
+        self.conflicts = vec[i64]([0] * self.banks)
+        # The LSU's coming accesses, in order, each as cycle * 32 + bank. Those before `next_booking` are past.
+        self.bookings = vec[i64]()
+        self.next_booking: i64 = 0
+
+    def holds(self, address: i64, size: i64) -> bool:
+        return address >= self.base and address + size <= self.base + self.size
+
+    def bank_of(self, address: i64) -> i64:
+        return (address - self.base) // self.stripe & (self.banks - 1)
+
+    def book(self, cycle: i64, address: i64) -> None:
+        if self.holds(address, 1):
+            self.bookings = append(self.bookings, cycle * 32 + self.bank_of(address))
+
+    def begin_cycle(self, cycle: i64) -> None:
+        self.taken = 0
+        count: i64 = len(self.bookings)
+        while self.next_booking < count and self.bookings[self.next_booking] >> 5 <= cycle:
+            booking: i64 = self.bookings[self.next_booking]
+            if booking >> 5 == cycle:
+                self.taken |= 1 << (booking & 31)
+            self.next_booking += 1
+        if self.next_booking >= _COMPACT_AFTER and 2 * self.next_booking >= count:
+            self.bookings = self.bookings[self.next_booking :]
+            self.next_booking = 0
+
+    def claim(self, address: i64) -> bool:
+        """Ask for the bank of a DTCM address in the present cycle. A refusal counts as a conflict."""
+        if self.grants_all:
+            return True
+        bank: i64 = self.bank_of(address)
+        if self.taken >> bank & 1:
+            self.conflicts[bank] += 1
+            return False
+        self.taken |= 1 << bank
+        return True
+
+    def save(self) -> dict[str, Any]:
+        return {"conflicts": list(self.conflicts), "bookings": list(self.bookings[self.next_booking :])}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.conflicts = vec[i64](state["conflicts"])
+        self.bookings = vec[i64](state["bookings"])
+        self.next_booking = 0

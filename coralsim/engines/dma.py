@@ -1,0 +1,354 @@
+"""The DMA: one channel that walks descriptor chains, with one transaction outstanding."""
+
+from collections.abc import Mapping
+from typing import Any, Final, final
+
+from librt.vecs import vec
+from mypy_extensions import i64
+
+from coralsim.engines.arbiter import LINE_BYTES, Arbiter
+from coralsim.engines.engine import Engine, restore_fields, save_fields
+from coralsim.engines.jitter import Jitter
+from coralsim.events import DMA, Descriptor, Job
+from coralsim.memory.memory import DTCM, EXTMEM, REGION_NAMES, UNMAPPED, Memory
+
+DESCRIPTOR_BYTES: Final = 32
+
+DESCRIPTOR_ERROR: Final = 1
+POLL_ERROR: Final = 2
+READ_ERROR: Final = 3
+WRITE_ERROR: Final = 4
+ABORTED: Final = 5
+
+_FETCH_FIRST_HALF: Final = 0
+_FETCH_SECOND_HALF: Final = 1
+_BURST: Final = 2
+_POLL: Final = 3
+_BEAT_READ: Final = 4
+_BEAT_WRITE: Final = 5
+_END_DESCRIPTOR: Final = 6
+_PHASE_NAMES: Final = ("fetch", "fetch", "burst", "poll", "read", "write", "write")
+
+_TCM_LATENCY: Final = 1
+_POLL_CYCLES: Final = 2
+_LONGEST_SHOWN_CHAIN: Final = 64
+
+_SAVED: Final = (
+    "error_code phase descriptor_address source destination remaining burst_left source_read poll_failed "
+    "chain_length chain_marker hurries descriptors fatal"
+)
+
+
+def read_descriptor(memory: Memory, address: i64) -> Descriptor | None:
+    """The descriptor now at `address`, or None where the DMA could not fetch one."""
+    if address % DESCRIPTOR_BYTES or memory.region(address, 1) == UNMAPPED:
+        return None
+    return Descriptor(address, [memory.peek(address + 4 * index, 4) for index in range(7)])
+
+
+def read_chain(memory: Memory, address: i64, limit: i64) -> list[Descriptor]:
+    """The chain that starts at `address` as it is now: at most `limit` descriptors, and none twice."""
+    chain: dict[int, Descriptor] = {}
+    while len(chain) < limit and address not in chain:
+        descriptor = read_descriptor(memory, address)
+        if descriptor is None:
+            break
+        chain[address] = descriptor
+        address = descriptor.next
+        if address == 0:
+            break
+    return list(chain.values())
+
+
+@final
+class Dma(Engine):
+    def __init__(self, config: Mapping[str, int], memory: Memory, arbiter: Arbiter, functional: bool) -> None:
+        instant = functional or bool(config["whatif.free_transfers"])
+        super().__init__(DMA, memory, arbiter, instant, bool(config["dma.interrupt"]))
+        self.queue_depth: Final[i64] = config["dma.queue_depth"]
+        self.burst_bytes: Final[i64] = config["dma.burst_bytes"]
+        self.bytes_per_cycle: Final[i64] = config["dma.bytes_per_cycle"]
+        self.beat_cycles: Final[i64] = config["dma.beat_cycles"]
+        self.descriptor_cycles: Final[i64] = config["dma.descriptor_cycles"]
+        self.dram_latency: Final[i64] = config["dram.latency"]
+        self.dram_jitter: Final = Jitter(config["dram.jitter"], config["jitter.seed"], 1)
+        self.descriptor_jitter: Final = Jitter(config["dma.jitter"], config["jitter.seed"], 2)
+
+        self.error_code: i64 = 0
+        self.fatal = ""  # why the run cannot go on
+        self.phase: i64 = _FETCH_FIRST_HALF
+        self.descriptor: Descriptor | None = None
+        self.descriptor_address: i64 = 0
+        self.source: i64 = 0
+        self.destination: i64 = 0
+        self.remaining: i64 = 0
+        self.burst_left: i64 = 0
+        self.source_read = False
+        self.poll_failed = False  # the last poll did not match
+
+        # A chain that loops cannot finish at once: Brent's method finds it, and it then moves in simulated time.
+        self.hurries = False
+        self.chain_length: i64 = 0
+        self.chain_marker: i64 = 0
+
+        self.descriptors: i64 = 0
+        self.bytes_read = vec[i64]([0] * len(REGION_NAMES))
+        self.bytes_written = vec[i64]([0] * len(REGION_NAMES))
+
+    def is_full(self) -> bool:
+        return len(self.jobs) > self.queue_depth
+
+    def start(self, first_descriptor: i64, memory_mapped: bool, cycle: i64, pc: i64) -> None:
+        job = Job(DMA, self.started + 1, cycle, pc)
+        job.first_descriptor = first_descriptor
+        job.memory_mapped = memory_mapped
+        self.take(job)
+        if self.hurries:
+            self.step(cycle)
+
+    def abort(self, cycle: i64) -> None:
+        """End the running job and all that wait. As on the RTL, error is then set and done is not."""
+        self.busy_cycles = self.busy_cycles_at(cycle)
+        self._leave_descriptor(cycle)
+        while self.jobs:
+            self.retire(cycle, "the program aborted it")
+        self.done = False
+        self.error = True
+        self.error_code = ABORTED
+
+    def begin(self, job: Job, cycle: i64) -> None:
+        if job.memory_mapped:
+            self.error = False
+            self.error_code = 0
+        self.hurries = self.instant
+        self.chain_length = 0
+        self.chain_marker = -1
+        self._fetch(job.first_descriptor, cycle)
+
+    def _fetch(self, address: i64, cycle: i64) -> None:
+        if address == self.chain_marker:
+            self.hurries = False
+        self.chain_length += 1
+        if self.chain_length & (self.chain_length - 1) == 0:
+            self.chain_marker = address
+        self.descriptor_address = address
+        self.phase = _FETCH_FIRST_HALF
+        self.next_cycle = cycle + self.descriptor_cycles + self.descriptor_jitter.draw()
+
+    def step(self, cycle: i64) -> None:
+        """Do one cycle's work, which is all the work that there is if transfers are free."""
+        self._act(cycle)
+        while self.hurries and self.jobs and not self.poll_failed and not self.fatal:
+            self._act(cycle)
+        if self.next_cycle <= cycle:
+            self.next_cycle = cycle + 1
+
+    def _act(self, cycle: i64) -> None:
+        self.next_cycle = cycle + 1
+        descriptor = self.descriptor
+        if descriptor is None:
+            self._read_descriptor_half(cycle)
+        elif self.phase == _BURST:
+            self._move_burst_line(cycle)
+        elif self.phase == _POLL:
+            self._poll(descriptor, cycle)
+        elif self.phase == _BEAT_READ:
+            self._read_beat(descriptor, cycle)
+        elif self.phase == _BEAT_WRITE:
+            self._write_beat(descriptor, cycle)
+        else:
+            self._leave_descriptor(cycle)
+            if descriptor.next:
+                self._fetch(descriptor.next, cycle)
+            else:
+                self.finish(cycle, "")
+
+    def _claim(self, address: i64) -> bool:
+        if self.hurries or not self.arbiter.holds(address, 1) or self.arbiter.claim(address):
+            return True
+        self.conflict_cycles += 1
+        return False
+
+    def _latency(self, address: i64) -> i64:
+        if self.memory.region(address, 1) >= EXTMEM:
+            return self.dram_latency + self.dram_jitter.draw()
+        return _TCM_LATENCY
+
+    def _is_mapped(self, address: i64, size: i64) -> bool:
+        return self.memory.region(address, size) != UNMAPPED
+
+    def _fail(self, cycle: i64, code: i64, problem: str) -> None:
+        self.error_code = code
+        self._leave_descriptor(cycle)
+        self.finish(cycle, f"{problem} (descriptor at {hex(self.descriptor_address)}, error code {code})")
+
+    def _leave_descriptor(self, cycle: i64) -> None:
+        if self.descriptor is not None and self.observer is not None:
+            self.observer.on_descriptor_end(cycle, self.jobs[0], self.descriptor)
+        self.descriptor = None
+        self.poll_failed = False
+        self.source_read = False
+
+    def _read_descriptor_half(self, cycle: i64) -> None:
+        address = self.descriptor_address
+        if address % DESCRIPTOR_BYTES:
+            self._fail(cycle, DESCRIPTOR_ERROR, "a descriptor must be aligned to 32 bytes")
+        elif not self._is_mapped(address, 1):
+            self._fail(cycle, DESCRIPTOR_ERROR, "there is no memory at the descriptor's address")
+        elif self._claim(address):
+            self.next_cycle = cycle + self._latency(address)
+            if self.phase == _FETCH_FIRST_HALF:
+                self.phase = _FETCH_SECOND_HALF
+            else:
+                self._enter_descriptor(cycle)
+
+    def _enter_descriptor(self, cycle: i64) -> None:
+        descriptor = read_descriptor(self.memory, self.descriptor_address)
+        assert descriptor is not None
+        job = self.jobs[0]
+        self.descriptor = descriptor
+        self.descriptors += 1
+        self.source = descriptor.source
+        self.destination = descriptor.destination
+        self.remaining = descriptor.length
+        if self.observer is not None:
+            self.observer.on_descriptor_begin(cycle, job, descriptor)
+        length, beat = descriptor.length, descriptor.beat_bytes
+        if beat > LINE_BYTES:
+            self._fail(cycle, DESCRIPTOR_ERROR, f"a beat of {beat} bytes is wider than the 16-byte bus")
+        elif job.memory_mapped and (length == 0 or length % beat):
+            self.fatal = (
+                f"the descriptor at {hex(descriptor.address)} has length {length} with beats of {beat} bytes; "
+                "the hardware's count would never reach zero, and it would run away through memory"
+            )
+            self._fail(cycle, DESCRIPTOR_ERROR, "the transfer would run away")
+        elif length % beat:
+            self._fail(cycle, DESCRIPTOR_ERROR, f"the length {length} is no multiple of the {beat}-byte beat")
+        elif length == 0:
+            self.phase = _END_DESCRIPTOR
+        elif descriptor.polls:
+            self.phase = _POLL
+        elif beat > 1 or job.memory_mapped or descriptor.fixed_source or descriptor.fixed_destination:
+            self.phase = _BEAT_READ
+        else:
+            self.phase = _BURST
+            self._begin_burst()
+
+    def _begin_burst(self) -> None:
+        self.burst_left = min(self.remaining, self.burst_bytes)
+        if self.memory.region(self.source, 1) >= EXTMEM or self.memory.region(self.destination, 1) >= EXTMEM:
+            self.next_cycle += self.dram_latency + self.dram_jitter.draw()
+
+    def _move_burst_line(self, cycle: i64) -> None:
+        size: i64 = min(self.burst_left, self.bytes_per_cycle)
+        if self.memory.region(self.source, 1) == DTCM:
+            size = min(size, LINE_BYTES - (self.source & (LINE_BYTES - 1)))
+        if self.memory.region(self.destination, 1) == DTCM:
+            size = min(size, LINE_BYTES - (self.destination & (LINE_BYTES - 1)))
+        self.source_read = self.source_read or self._claim(self.source)
+        if not self.source_read or not self._claim(self.destination):
+            return
+        self.source_read = False
+        if not self._move(cycle, size):
+            return
+        self.source += size
+        self.destination += size
+        self.burst_left -= size
+        if self.remaining == 0:
+            self.phase = _END_DESCRIPTOR
+        elif self.burst_left == 0:
+            self._begin_burst()
+
+    def _poll(self, descriptor: Descriptor, cycle: i64) -> None:
+        address = descriptor.poll_address
+        if not self._is_mapped(address, 4):
+            self._fail(cycle, POLL_ERROR, f"there is no memory at the poll address {hex(address)}")
+        elif self._claim(address):
+            self.next_cycle = cycle + _POLL_CYCLES + self._latency(address)
+            self.poll_failed = not self._poll_matches(descriptor)
+            if not self.poll_failed:
+                self.phase = _BEAT_READ
+
+    def _poll_matches(self, descriptor: Descriptor) -> bool:
+        return self.memory.peek(descriptor.poll_address, 4) & descriptor.poll_mask == descriptor.poll_value
+
+    def is_stuck(self) -> bool:
+        """Whether it polls for a value that is not there, and so goes on only if someone else writes it."""
+        return self.poll_failed and self.descriptor is not None and not self._poll_matches(self.descriptor)
+
+    def _read_beat(self, descriptor: Descriptor, cycle: i64) -> None:
+        if self._claim(self.source):
+            self.next_cycle = cycle + self.beat_cycles + self._latency(self.source)
+            self.phase = _BEAT_WRITE
+
+    def _write_beat(self, descriptor: Descriptor, cycle: i64) -> None:
+        if not self._claim(self.destination) or not self._move(cycle, descriptor.beat_bytes):
+            return
+        self.next_cycle = cycle + self._latency(self.destination)
+        if not descriptor.fixed_source:
+            self.source += descriptor.beat_bytes
+        if not descriptor.fixed_destination:
+            self.destination += descriptor.beat_bytes
+        if self.remaining == 0:
+            self.phase = _END_DESCRIPTOR
+        else:
+            self.phase = _POLL if descriptor.polls else _BEAT_READ
+
+    def _move(self, cycle: i64, size: i64) -> bool:
+        """Copy the next bytes, or fail the job and return False."""
+        if not self._is_mapped(self.source, size):
+            self._fail(cycle, READ_ERROR, f"there is no memory to read {size} bytes at {hex(self.source)}")
+            return False
+        if not self._is_mapped(self.destination, size):
+            self._fail(cycle, WRITE_ERROR, f"there is no memory to write {size} bytes at {hex(self.destination)}")
+            return False
+        if (self.source | self.destination | size) & 3 == 0:
+            self.memory.copy(self.destination, self.source, size)
+        else:
+            for offset in range(i64(0), size, 4):
+                piece: i64 = min(size - offset, 4)
+                self.memory.poke(self.destination + offset, piece, self.memory.peek(self.source + offset, piece))
+        self.remaining -= size
+        self.bytes_read[self.memory.region(self.source, 1)] += size
+        self.bytes_written[self.memory.region(self.destination, 1)] += size
+        self.report_access(cycle, self.source, size, False)
+        self.report_access(cycle, self.destination, size, True)
+        return True
+
+    def describe(self, cycle: i64) -> dict[str, Any]:
+        """`chain` is the running descriptor, then those that follow it as memory holds them now."""
+        chain: list[Descriptor] = []
+        if self.descriptor is not None:
+            following = self.descriptor.next
+            chain = [self.descriptor, *(read_chain(self.memory, following, _LONGEST_SHOWN_CHAIN) if following else [])]
+        elif self.jobs:
+            chain = read_chain(self.memory, self.descriptor_address, _LONGEST_SHOWN_CHAIN)
+        return {
+            **super().describe(cycle),
+            "error_code": self.error_code,
+            "phase": _PHASE_NAMES[self.phase] if self.jobs else "idle",
+            "chain": [descriptor.describe() for descriptor in chain],
+            "remaining": self.remaining,
+            "descriptors": self.descriptors,
+            "bytes_read": dict(zip(REGION_NAMES, list(self.bytes_read), strict=True)),
+            "bytes_written": dict(zip(REGION_NAMES, list(self.bytes_written), strict=True)),
+        }
+
+    def save(self) -> dict[str, Any]:
+        return {
+            **super().save(),
+            **save_fields(self, _SAVED),
+            "descriptor": None if self.descriptor is None else list(self.descriptor.words),
+            "jitter": [self.dram_jitter.state, self.descriptor_jitter.state],
+            "bytes": [list(self.bytes_read), list(self.bytes_written)],
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        restore_fields(self, _SAVED, state)
+        words = state["descriptor"]
+        self.descriptor = None if words is None else Descriptor(self.descriptor_address, list(words))
+        self.dram_jitter.state = state["jitter"][0]
+        self.descriptor_jitter.state = state["jitter"][1]
+        self.bytes_read = vec[i64](state["bytes"][0])
+        self.bytes_written = vec[i64](state["bytes"][1])

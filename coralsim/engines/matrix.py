@@ -1,0 +1,276 @@
+"""The matrix engine: O = A x B in 16x16x16 blocks, with a port to the DTCM for each of A, B and O."""
+
+from collections.abc import Mapping
+from typing import Any, Final, final
+
+from librt.vecs import vec
+from mypy_extensions import i64
+
+from coralsim.engines.arbiter import Arbiter
+from coralsim.engines.engine import Engine, restore_fields, save_fields
+from coralsim.events import MATRIX, Job, Operands
+from coralsim.memory.memory import Memory
+
+BLOCK: Final = 16
+MACS_PER_BLOCK: Final = BLOCK * BLOCK * BLOCK
+_SUMS_PER_LINE: Final = 4
+
+# A block's sum is below 16 * 255 * 255 < 2**20 in size, so three signed 21-bit lanes share one multiplication.
+_LANE_BITS: Final = 21
+_LANE_MASK: Final = (1 << 21) - 1
+_LANE_BIAS: Final = 1 << 20
+_PACKED_BIAS: Final = (1 << 20) + (1 << 41)
+_WORDS_PER_ROW: Final = 6
+
+_SAVED: Final = (
+    "row column depth a_rows b_rows block_ends computing waiting "
+    "out_row out_column out_rows out_columns out_at out_read writing macs bytes_read bytes_written"
+)
+
+
+@final
+class Matrix(Engine):
+    def __init__(self, config: Mapping[str, int], memory: Memory, arbiter: Arbiter, functional: bool) -> None:
+        instant = functional or bool(config["whatif.free_matrix"])
+        super().__init__(MATRIX, memory, arbiter, instant, bool(config["matrix.interrupt"]))
+        self.block_cycles: Final[i64] = config["matrix.block_cycles"]
+        self.start_cycles: Final[i64] = config["matrix.start_cycles"]
+        self.accumulate_reads: Final = bool(config["matrix.accumulate_reads"])
+        # KSCM_ADDR_A to KSCM_STRIDE_O.
+        self.registers = [0, 0, 0, BLOCK, BLOCK, BLOCK, 0, 0, 0]
+        self.operands = Operands(0, list(self.registers))
+
+        # The block in work: its corner, the rows read so far, and the first cycle in which it may end.
+        self.row: i64 = 0
+        self.column: i64 = 0
+        self.depth: i64 = 0
+        self.a_rows: i64 = 0
+        self.b_rows: i64 = 0
+        self.block_ends: i64 = 0
+        self.computing = False
+        self.waiting = False  # its tile is complete, and the third port is still busy with the one before
+        self.a = vec[i64]([0] * (BLOCK * BLOCK))
+        self.packed_b = vec[i64]([0] * (BLOCK * _WORDS_PER_ROW))
+        self.sums = vec[i64]([0] * (BLOCK * BLOCK))
+
+        # The tile that the third port is writing, and the index of its next sum.
+        self.out_row: i64 = 0
+        self.out_column: i64 = 0
+        self.out_rows: i64 = 0
+        self.out_columns: i64 = 0
+        self.out_at: i64 = 0
+        self.out_read = False
+        self.writing = False
+        self.out_sums = vec[i64]([0] * (BLOCK * BLOCK))
+
+        self.macs: i64 = 0
+        self.bytes_read: i64 = 0
+        self.bytes_written: i64 = 0
+
+    def start(self, control: i64, cycle: i64, pc: i64) -> None:
+        operands = Operands(control, list(self.registers))
+        problem = "the matrix engine was busy, and has no queue" if self.jobs else self._refusal(operands)
+        job = Job(MATRIX, 0 if problem else self.started + 1, cycle, pc)
+        job.operands = operands
+        if problem:
+            self.error = True
+            self.drop(job, problem)
+            return
+        self.take(job)
+        while self.instant and self.jobs:
+            self.step(cycle)
+
+    def _refusal(self, job: Operands) -> str:
+        if job.m == 0 or job.n == 0 or job.k == 0:
+            return f"the shape M={job.m}, N={job.n}, K={job.k} has a zero dimension"
+        return (
+            self._outside("A", job.a, job.m, job.k, job.stride_a)
+            or self._outside("B", job.b, job.k, job.n, job.stride_b)
+            or self._outside("O", job.o, job.m, 4 * job.n, job.stride_o)
+        )
+
+    def _outside(self, name: str, address: i64, rows: i64, row_bytes: i64, stride: i64) -> str:
+        if rows <= self.arbiter.size and self.arbiter.holds(address, (rows - 1) * stride + row_bytes):
+            return ""
+        return f"{name} ({rows} rows of {row_bytes} bytes at {hex(address)}, {stride} apart) is not inside the DTCM"
+
+    def begin(self, job: Job, cycle: i64) -> None:
+        assert job.operands is not None
+        self.operands = job.operands
+        self.row = self.column = self.depth = 0
+        self.computing = True
+        self.next_cycle = cycle + self.start_cycles
+        self._begin_block(self.next_cycle)
+
+    def _begin_block(self, cycle: i64) -> None:
+        self.a_rows = self.b_rows = 0
+        self.block_ends = cycle + self.block_cycles - 1
+
+    def step(self, cycle: i64) -> None:
+        """Do one cycle's work."""
+        self.next_cycle = cycle + 1
+        granted = True
+        if self.computing and not self.waiting:
+            granted = self._compute(cycle)
+        if self.writing and not self._write_line(cycle):
+            granted = False
+        if not granted:
+            self.conflict_cycles += 1
+        if self.waiting and not self.writing:
+            self._hand_over_tile(cycle)
+        if not self.computing and not self.writing:
+            self.finish(cycle if self.instant else cycle + 1, "")
+
+    def _claim(self, address: i64) -> bool:
+        return self.instant or self.arbiter.claim(address)
+
+    def _compute(self, cycle: i64) -> bool:
+        """Read a row each of A and B, and multiply once the block is in. Return whether the banks granted both."""
+        job = self.operands
+        rows: i64 = min(job.m - self.row, BLOCK)
+        columns: i64 = min(job.n - self.column, BLOCK)
+        depths: i64 = min(job.k - self.depth, BLOCK)
+        granted = True
+        if self.a_rows < rows:
+            address: i64 = job.a + (self.row + self.a_rows) * job.stride_a + self.depth
+            if self._claim(address):
+                self._read_a(cycle, address, depths)
+            else:
+                granted = False
+        if self.b_rows < depths:
+            address = job.b + (self.depth + self.b_rows) * job.stride_b + self.column
+            if self._claim(address):
+                self._read_b(cycle, address, columns)
+            else:
+                granted = False
+        if self.a_rows == rows and self.b_rows == depths and (self.instant or cycle >= self.block_ends):
+            self._multiply(rows, depths)
+            self.macs += rows * columns * depths
+            self.depth += BLOCK
+            self.waiting = self.depth >= job.k
+            self._begin_block(cycle + 1)
+        return granted
+
+    def _read_a(self, cycle: i64, address: i64, count: i64) -> None:
+        sign: i64 = 0 if self.operands.a_unsigned else 128
+        first: i64 = self.a_rows * BLOCK
+        for index in range(count):
+            self.a[first + index] = (self.memory.peek(address + index, 1) ^ sign) - sign
+        self.a_rows += 1
+        self.bytes_read += count
+        self.report_access(cycle, address, count, False)
+
+    def _read_b(self, cycle: i64, address: i64, count: i64) -> None:
+        """Columns c, c + 6 and c + 12 go into the three lanes of word c."""
+        sign: i64 = 0 if self.operands.b_unsigned else 128
+        for word in range(i64(_WORDS_PER_ROW)):
+            packed: i64 = 0
+            weight: i64 = 1
+            column: i64 = word
+            while column < count:
+                packed += ((self.memory.peek(address + column, 1) ^ sign) - sign) * weight
+                column += _WORDS_PER_ROW
+                if column < count:
+                    weight <<= _LANE_BITS
+            self.packed_b[self.b_rows * _WORDS_PER_ROW + word] = packed
+        self.b_rows += 1
+        self.bytes_read += count
+        self.report_access(cycle, address, count, False)
+
+    def _multiply(self, rows: i64, depths: i64) -> None:
+        a, packed_b, sums = self.a, self.packed_b, self.sums
+        for row in range(rows):
+            first: i64 = row * BLOCK
+            for word in range(i64(0), _WORDS_PER_ROW, 2):
+                even: i64 = _PACKED_BIAS
+                odd: i64 = _PACKED_BIAS
+                for depth in range(depths):
+                    factor: i64 = a[first + depth]
+                    even += factor * packed_b[depth * _WORDS_PER_ROW + word]
+                    odd += factor * packed_b[depth * _WORDS_PER_ROW + word + 1]
+                at: i64 = first + word
+                sums[at] += (even & _LANE_MASK) - _LANE_BIAS
+                sums[at + 1] += (odd & _LANE_MASK) - _LANE_BIAS
+                sums[at + 6] += (even >> _LANE_BITS & _LANE_MASK) - _LANE_BIAS
+                sums[at + 7] += (odd >> _LANE_BITS & _LANE_MASK) - _LANE_BIAS
+                if word < 4:
+                    sums[at + 12] += even >> 2 * _LANE_BITS
+                    sums[at + 13] += odd >> 2 * _LANE_BITS
+
+    def _hand_over_tile(self, cycle: i64) -> None:
+        job = self.operands
+        for index in range(i64(BLOCK * BLOCK)):
+            self.out_sums[index] = self.sums[index]
+            self.sums[index] = 0
+        self.out_row, self.out_column = self.row, self.column
+        self.out_rows = min(job.m - self.row, BLOCK)
+        self.out_columns = min(job.n - self.column, BLOCK)
+        self.out_at = 0
+        self.writing = True
+        self.waiting = False
+        self.depth = 0
+        self.column += BLOCK
+        if self.column >= job.n:
+            self.column = 0
+            self.row += BLOCK
+        self.computing = self.row < job.m
+        self._begin_block(cycle + 1)
+
+    def _write_line(self, cycle: i64) -> bool:
+        """Write up to four sums. Return whether the bank granted the access."""
+        job = self.operands
+        row: i64 = self.out_at >> 4
+        column: i64 = self.out_at & 15
+        address: i64 = job.o + (self.out_row + row) * job.stride_o + 4 * (self.out_column + column)
+        if not self._claim(address):
+            return False
+        if job.accumulate and self.accumulate_reads and not self.out_read:
+            self.out_read = True
+            return True
+        count: i64 = min(self.out_columns - column, _SUMS_PER_LINE)
+        if job.accumulate:
+            self.bytes_read += 4 * count
+            self.report_access(cycle, address, 4 * count, False)
+        for index in range(count):
+            total: i64 = self.out_sums[self.out_at + index]
+            if job.accumulate:
+                total += self.memory.peek(address + 4 * index, 4)
+            self.memory.poke(address + 4 * index, 4, total & 0xFFFFFFFF)
+        self.bytes_written += 4 * count
+        self.report_access(cycle, address, 4 * count, True)
+        self.out_read = False
+        self.out_at = self.out_at + count if column + count < self.out_columns else (row + 1) * BLOCK
+        self.writing = self.out_at < self.out_rows * BLOCK
+        return True
+
+    def describe(self, cycle: i64) -> dict[str, Any]:
+        return {
+            **super().describe(cycle),
+            "registers": dict(zip("a b o m n k stride_a stride_b stride_o".split(), self.registers, strict=True)),
+            "computing": {"row": self.row, "column": self.column, "depth": self.depth} if self.computing else None,
+            "writing": {"row": self.out_row, "column": self.out_column} if self.writing else None,
+            "macs": self.macs,
+            "bytes_read": {"DTCM": self.bytes_read},
+            "bytes_written": {"DTCM": self.bytes_written},
+        }
+
+    def save(self) -> dict[str, Any]:
+        state = {**super().save(), **save_fields(self, _SAVED), "registers": list(self.registers)}
+        if self.jobs:
+            state["buffers"] = [list(self.a), list(self.packed_b), list(self.sums), list(self.out_sums)]
+        return state
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        restore_fields(self, _SAVED, state)
+        self.registers = list(state["registers"])
+        if not self.jobs:
+            self.sums = vec[i64]([0] * (BLOCK * BLOCK))
+            return
+        operands = self.jobs[0].operands
+        assert operands is not None
+        self.operands = operands
+        self.a = vec[i64](state["buffers"][0])
+        self.packed_b = vec[i64](state["buffers"][1])
+        self.sums = vec[i64](state["buffers"][2])
+        self.out_sums = vec[i64](state["buffers"][3])
