@@ -1,0 +1,1 @@
+"""What instructions do. Nothing here knows when they do it."""

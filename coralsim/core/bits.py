@@ -1,0 +1,14 @@
+"""Arithmetic on 32-bit words, which are held unsigned."""
+
+from typing import Final
+
+from mypy_extensions import i64
+
+WORD: Final = 0xFFFF_FFFF
+SIGN_BIT: Final = 0x8000_0000
+# The upper half of an f register that holds a 16-bit value.
+HALF_BOX: Final = 0xFFFF_0000
+
+
+def signed(word: i64) -> i64:
+    return (word ^ SIGN_BIT) - SIGN_BIT

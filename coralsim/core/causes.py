@@ -1,0 +1,23 @@
+"""The values of mcause."""
+
+from typing import Final
+
+MISALIGNED_TARGET: Final = 0
+FETCH_FAULT: Final = 1
+ILLEGAL_INSTRUCTION: Final = 2
+LOAD_FAULT: Final = 5
+STORE_FAULT: Final = 7
+ECALL: Final = 11
+EBREAK: Final = 25
+EXTERNAL_INTERRUPT: Final = 0x8000_000B
+
+CAUSE_NAMES: Final[dict[int, str]] = {
+    MISALIGNED_TARGET: "misaligned jump target",
+    FETCH_FAULT: "instruction access fault",
+    ILLEGAL_INSTRUCTION: "illegal instruction",
+    LOAD_FAULT: "load access fault",
+    STORE_FAULT: "store access fault",
+    ECALL: "ecall",
+    EBREAK: "ebreak",
+    EXTERNAL_INTERRUPT: "external interrupt",
+}

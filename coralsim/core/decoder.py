@@ -1,0 +1,83 @@
+"""From an address to its decoded instruction."""
+
+from typing import Final, final
+
+from librt.vecs import vec
+from mypy_extensions import i64
+
+from coralsim.core import causes
+from coralsim.core.access import ACCESS
+from coralsim.core.control import CONTROL
+from coralsim.core.floating import FLOAT
+from coralsim.core.hart import Hart
+from coralsim.core.instruction import Instruction
+from coralsim.core.integer import INTEGER
+from coralsim.core.system import SYSTEM
+from coralsim.core.vector.decode import decode_vector
+from coralsim.isa import kinds
+from coralsim.isa.foreign import explain_illegal
+from coralsim.isa.row import Row
+from coralsim.isa.table import find_row
+from coralsim.memory.memory import BUS_ERROR, Memory
+
+_SEMANTICS: Final = INTEGER | CONTROL | ACCESS | FLOAT | SYSTEM
+_NO_ROW: Final = Row("illegal", 0, (), kinds.ILLEGAL, "", "illegal")
+_SLOTS: Final = 8192
+
+
+@final
+class Illegal(Instruction):
+    def execute(self, hart: Hart) -> None:
+        self.trap_illegal(hart, explain_illegal(self.word))
+
+
+@final
+class Unfetchable(Instruction):
+    def execute(self, hart: Hart) -> None:
+        if self.pc & 3 != 0:
+            hart.trap(self.pc, causes.MISALIGNED_TARGET, self.pc, f"the pc {self.pc:#x} is not a multiple of 4")
+        else:
+            message = f"fetch from {self.pc:#x}, where there is no memory: {hart.memory.describe_map()}"
+            hart.trap(self.pc, causes.FETCH_FAULT, 0, message)
+
+
+def decode(pc: i64, word: i64) -> Instruction:
+    row = find_row(word)
+    if row is None:
+        return Illegal(pc, word, _NO_ROW)
+    if row.kind >= kinds.VECTOR_CONFIGURE:
+        return decode_vector(pc, word, row)
+    return _SEMANTICS[row.operation](pc, word, row)
+
+
+@final
+class DecodeCache:
+    """The instructions in a memory. It holds no state of the machine, and notices for itself when code is written."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory: Final = memory
+        self._nothing: Final[Instruction] = Unfetchable(-1, 0, _NO_ROW)
+        self._decoded: Final[dict[int, Instruction]] = {}
+        # Direct-mapped, in front of the dictionary.
+        self._recent: Final = vec[Instruction]([self._nothing] * _SLOTS)
+        memory.on_code_change(self._forget)
+
+    def at(self, pc: i64) -> Instruction:
+        """There is one at every address: where nothing can be fetched or decoded, it traps when executed."""
+        instruction = self._recent[pc >> 2 & (_SLOTS - 1)]
+        return instruction if instruction.pc == pc else self._refill(pc)
+
+    def _refill(self, pc: i64) -> Instruction:
+        instruction = self._decoded.get(pc)
+        if instruction is None:
+            word: i64 = self._memory.fetch(pc) if pc & 3 == 0 else BUS_ERROR
+            if word == BUS_ERROR:
+                return Unfetchable(pc, 0, _NO_ROW)
+            instruction = self._decoded[pc] = decode(pc, word)
+        self._recent[pc >> 2 & (_SLOTS - 1)] = instruction
+        return instruction
+
+    def _forget(self, address: int, size: int) -> None:
+        for pc in range(address & ~3, address + size, 4):
+            if self._decoded.pop(pc, None) is not None:
+                self._recent[pc >> 2 & (_SLOTS - 1)] = self._nothing

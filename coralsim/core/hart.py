@@ -1,0 +1,177 @@
+"""The architectural state of the core, and how traps change it."""
+
+from typing import Any, Final, final
+
+from librt.vecs import vec
+from mypy_extensions import i64, u32
+
+from coralsim.core import causes
+from coralsim.core.instruction import Instruction
+from coralsim.core.vector.state import VectorState
+from coralsim.isa import csrs
+from coralsim.memory.memory import Memory
+
+# The values of `Hart.state`. A run loop leaves its fast path on anything but RUNNING.
+RUNNING: Final = 0
+INTERRUPT_DUE: Final = 1  # call `take_interrupt` before the next instruction
+WAITING: Final = 2  # in wfi, until `set_external_interrupt` wakes it
+HALTED: Final = 3  # by mpause. From here on, `pc` is that of the instruction that ended the run
+AT_EBREAK: Final = 4
+FAULTED: Final = 5  # by a trap with no handler installed
+
+MSTATUS_MIE: Final = 0x08
+MSTATUS_MPIE: Final = 0x80
+EXTERNAL_INTERRUPT_BIT: Final = 0x800
+
+# fmt: off
+_PLAIN_STATE: Final = (
+    "pc", "state", "cycle", "instructions", "trapped", "taken", "access_address", "fflags", "frm",
+    "mstatus", "mie", "mip", "mcycle_offset", "minstret_offset",
+    "handler_installed", "in_handler", "trap_pc", "trap_cause", "trap_message",
+)
+# fmt: on
+
+
+class EngineCsrs:
+    """CSRs that live outside the core. This base has none."""
+
+    def read(self, number: i64) -> i64:
+        """The value, or -1 if there is no such CSR. Reading changes nothing."""
+        return -1
+
+    def write(self, number: i64, value: i64) -> None:
+        """Called only for a number that `read` knows."""
+
+
+@final
+class Hart:
+    def __init__(self, memory: Memory) -> None:
+        self.memory: Final = memory
+        self.engine_csrs: EngineCsrs = EngineCsrs()
+        self.x: Final = vec[u32]([0] * 32)
+        self.f: Final = vec[u32]([0] * 32)
+        self.vector: Final = VectorState()
+        self.pc: i64 = 0
+        self.state: i64 = RUNNING
+        # The run loop sets this before `execute`.
+        self.cycle: i64 = 0
+        # All that were executed, the trapping ones too.
+        self.instructions: i64 = 0
+
+        # About the last instruction: whether it trapped, whether it was taken if it was a conditional branch, and its
+        # address if it was a scalar or float load or store.
+        self.trapped = False
+        self.taken = False
+        self.access_address: i64 = 0
+
+        self.fflags: i64 = 0
+        self.frm: i64 = 0
+        self.mstatus: i64 = 0  # only the two bits that can change
+        self.mie: i64 = 0
+        self.mip: i64 = 0
+        self.mcycle_offset: int = 0
+        self.minstret_offset: int = 0
+        # The CSRs that are plain storage, once written. `csr_file` reads and writes them all by number.
+        self.stored_csrs: Final[dict[int, int]] = {}
+
+        self.handler_installed = False
+        # Between a trap and its mret. An ebreak leaves the three fields below alone, so when a default handler gives
+        # up they still tell what went wrong.
+        self.in_handler = False
+        self.trap_pc: i64 = 0
+        self.trap_cause: i64 = 0
+        self.trap_message = ""
+
+    def execute(self, instruction: Instruction) -> None:
+        """Run the instruction at `pc`."""
+        self.pc = instruction.next_pc
+        self.instructions += 1
+        self.trapped = False
+        instruction.execute(self)
+
+    def read_x(self, number: i64) -> i64:
+        return i64(self.x[number])
+
+    def write_x(self, number: i64, value: i64) -> None:
+        """Write the low 32 bits of any value."""
+        if number != 0:
+            self.x[number] = u32(value & 0xFFFF_FFFF)
+
+    def read_f(self, number: i64) -> i64:
+        return i64(self.f[number])
+
+    def write_f(self, number: i64, value: i64) -> None:
+        self.f[number] = u32(value & 0xFFFF_FFFF)
+
+    def trap(self, pc: i64, cause: i64, value: i64, message: str) -> None:
+        """Abandon the instruction at `pc`. `value` goes to mtval unless it is negative."""
+        self.trapped = True
+        self.minstret_offset -= 1
+        if value >= 0:
+            self.stored_csrs[csrs.MTVAL] = value
+        self._enter_handler(pc, cause, message)
+
+    def set_external_interrupt(self, raised: bool) -> None:
+        self.mip = EXTERNAL_INTERRUPT_BIT if raised else 0
+        self.review_interrupts()
+
+    def review_interrupts(self) -> None:
+        """Bring `state` up to date after a change to mstatus, mie or mip."""
+        if self.state >= HALTED:
+            return
+        if self.mip & self.mie != 0:
+            self.state = INTERRUPT_DUE if self.mstatus & MSTATUS_MIE != 0 else RUNNING
+        elif self.state == INTERRUPT_DUE:
+            self.state = RUNNING
+
+    def take_interrupt(self) -> None:
+        self._enter_handler(self.pc, causes.EXTERNAL_INTERRUPT, "an enabled external interrupt arrived")
+
+    def stop(self, pc: i64, state: i64) -> None:
+        self.pc = pc
+        self.state = state
+
+    def record_cause(self, cause: i64) -> None:
+        """Set mcause and push the interrupt enable, as traps and ebreak both do."""
+        self.stored_csrs[csrs.MCAUSE] = cause
+        self.mstatus = MSTATUS_MPIE if self.mstatus & MSTATUS_MIE != 0 else 0
+
+    def return_from_handler(self) -> None:
+        self.pc = self.stored_csrs.get(csrs.MEPC, 0) & ~3
+        self.mstatus = MSTATUS_MPIE | (MSTATUS_MIE if self.mstatus & MSTATUS_MPIE != 0 else 0)
+        self.in_handler = False
+        self.review_interrupts()
+
+    def save(self) -> dict[str, Any]:
+        """The state without the memory, as data that JSON can hold."""
+        saved: dict[str, Any] = {name: getattr(self, name) for name in _PLAIN_STATE}
+        saved["x"] = list(self.x)
+        saved["f"] = list(self.f)
+        saved["csrs"] = {csrs.CSR_NAMES[number]: value for number, value in self.stored_csrs.items()}
+        saved["vector"] = self.vector.save()
+        return saved
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        for name in _PLAIN_STATE:
+            setattr(self, name, saved[name])
+        for number in range(32):
+            self.write_x(number, saved["x"][number])
+            self.write_f(number, saved["f"][number])
+        self.stored_csrs.clear()
+        for name, value in saved["csrs"].items():
+            self.stored_csrs[csrs.CORE_CSRS[name]] = value
+        self.vector.restore(saved["vector"])
+
+    def _enter_handler(self, pc: i64, cause: i64, message: str) -> None:
+        self.trap_pc = pc
+        self.trap_cause = cause
+        self.trap_message = message
+        self.stored_csrs[csrs.MEPC] = pc
+        self.record_cause(cause)
+        if self.handler_installed:
+            self.pc = self.stored_csrs.get(csrs.MTVEC, 0) & ~3
+            self.state = RUNNING
+            self.in_handler = True
+        else:
+            # The hardware would go to address 0 and start again, which hides the cause.
+            self.stop(pc, FAULTED)

@@ -1,0 +1,1 @@
+"""The vector unit: its state, and what its instructions do."""
