@@ -12,3 +12,9 @@ HALF_BOX: Final = 0xFFFF_0000
 
 def signed(word: i64) -> i64:
     return (word ^ SIGN_BIT) - SIGN_BIT
+
+
+def count_ones(word: i64) -> i64:
+    pairs: i64 = word - (word >> 1 & 0x5555_5555)
+    nibbles: i64 = (pairs & 0x3333_3333) + (pairs >> 2 & 0x3333_3333)
+    return ((nibbles + (nibbles >> 4)) & 0x0F0F_0F0F) * 0x0101_0101 >> 24 & 0xFF

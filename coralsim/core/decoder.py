@@ -70,7 +70,7 @@ class DecodeCache:
     def _refill(self, pc: i64) -> Instruction:
         instruction = self._decoded.get(pc)
         if instruction is None:
-            word: i64 = self._memory.fetch(pc) if pc & 3 == 0 else BUS_ERROR
+            word: i64 = self._memory.fetch(pc) if pc & 3 == 0 else i64(BUS_ERROR)
             if word == BUS_ERROR:
                 return Unfetchable(pc, 0, _NO_ROW)
             instruction = self._decoded[pc] = decode(pc, word)

@@ -4,7 +4,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from coralsim.core.bits import WORD, signed
+from coralsim.core.bits import WORD, count_ones, signed
 from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction
 
@@ -168,7 +168,7 @@ class MaximumUnsigned(_Arithmetic):
 @final
 class CountLeadingZeros(_Arithmetic):
     def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, 32 - int(self.first(hart)).bit_length())
+        hart.write_x(self.rd, 32 - i64(int(self.first(hart)).bit_length()))
 
 
 @final
@@ -181,7 +181,7 @@ class CountTrailingZeros(_Arithmetic):
 @final
 class CountOnes(_Arithmetic):
     def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, int(self.first(hart)).bit_count())
+        hart.write_x(self.rd, count_ones(self.first(hart)))
 
 
 @final

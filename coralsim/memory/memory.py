@@ -16,7 +16,7 @@ from librt.vecs import vec
 from mypy_extensions import i64, u32
 
 from coralsim.errors import CoralsimError
-from coralsim.memory.pages import PAGE_SHIFT, PAGE_SIZE, Pages
+from coralsim.memory.pages import OFFSET_MASK, PAGE_SHIFT, PAGE_SIZE, Pages
 
 EXTMEM_BASE: Final = 0x2000_0000
 DDR_BASE: Final = 0x8000_0000
@@ -32,7 +32,6 @@ REGION_NAMES: Final = ("ITCM", "DTCM", "EXTMEM", "DDR")
 # What a load gives in place of a value when nothing answers.
 BUS_ERROR: Final = -1
 
-_OFFSET_MASK: Final = PAGE_SIZE - 1
 _SLOTS: Final = 2048
 _NO_TRANSLATIONS: Final = b"\xff" * (8 * _SLOTS)
 
@@ -46,11 +45,13 @@ def _translate(translations: vec[i64], address: i64) -> i64:
     """The byte offset in the pool, or -1 on a miss."""
     page: i64 = address >> PAGE_SHIFT
     entry: i64 = translations[page & (_SLOTS - 1)]
-    return entry & 0xFFFF_FFFF | address & _OFFSET_MASK if entry >> 32 == page else -1
+    if entry >> 32 != page:
+        return -1
+    return entry & 0xFFFF_FFFF | address & OFFSET_MASK
 
 
 def _left_in_page(address: i64, size: i64) -> i64:
-    left: i64 = PAGE_SIZE - (address & _OFFSET_MASK)
+    left: i64 = PAGE_SIZE - (address & OFFSET_MASK)
     return size if size < left else left
 
 
@@ -167,7 +168,7 @@ class Memory:
         """
         size: i64 = count << 2
         start: i64 = _translate(self._readable, address)
-        if start >= 0 and (address & _OFFSET_MASK) + size <= PAGE_SIZE:
+        if start >= 0 and (address & OFFSET_MASK) + size <= PAGE_SIZE:
             self._unload(start, into, first, count)
             return True
         if self.region(address, size) == UNMAPPED:
@@ -189,7 +190,7 @@ class Memory:
         """The inverse of `load_words`."""
         size: i64 = count << 2
         start: i64 = _translate(self._writable, address)
-        if start >= 0 and (address & _OFFSET_MASK) + size <= PAGE_SIZE:
+        if start >= 0 and (address & OFFSET_MASK) + size <= PAGE_SIZE:
             self._fill(start, source, first, count)
             return True
         if self.region(address, size) <= ITCM:
@@ -304,7 +305,7 @@ class Memory:
         frame: i64 = self._pages.frame(page) << 2
         if self._observer is None:
             self._readable[page & (_SLOTS - 1)] = page << 32 | frame
-        return frame | address & _OFFSET_MASK
+        return frame | address & OFFSET_MASK
 
     def _locate_for_write(self, address: i64, size: i64) -> i64:
         start: i64 = _translate(self._writable, address)
@@ -319,7 +320,7 @@ class Memory:
             self._announce_code_change(address, size)
         elif self._observer is None and address >= self.itcm_size and page not in self._watched_pages:
             self._writable[slot] = page << 32 | frame
-        return frame | address & _OFFSET_MASK
+        return frame | address & OFFSET_MASK
 
     def _unload(self, start: i64, into: vec[u32], first: i64, count: i64) -> None:
         words = self._pages.words

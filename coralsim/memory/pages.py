@@ -10,6 +10,7 @@ from mypy_extensions import i64, u32
 PAGE_SHIFT: Final = 10
 PAGE_SIZE: Final = 1 << PAGE_SHIFT
 PAGE_WORDS: Final = PAGE_SIZE // 4
+OFFSET_MASK: Final = PAGE_SIZE - 1
 
 _BLANK: Final = bytes(PAGE_SIZE)
 
