@@ -1,0 +1,104 @@
+"""A memory operation as the LSU sees it: a cell for each byte, in element order.
+
+A cell knows its 16-byte row only by a number that counts the rows of this access. So accesses that differ in address
+alone are equal, and the memo can reuse one's timing for the other.
+"""
+
+from typing import Final, final
+
+from librt.strings import BytesWriter, read_i64_le, write_i64_le
+from mypy_extensions import i64
+
+from coralsim.timing.buses import ROW_BYTES, Buses
+
+MOST_CELLS: Final = 128
+
+# The states of a cell.
+DONE: Final = 0
+AWAITS_OPERANDS: Final = 1  # its mask bit, index or store data, from the vector unit
+AWAITS_BUS: Final = 2
+AWAITS_RESPONSE: Final = 3
+AWAITS_WRITEBACK: Final = 4
+
+# Flags of an access.
+WRITES: Final = 1
+VECTOR: Final = 2
+IN_ORDER: Final = 4  # each transaction serves only consecutive cells, and no address twice
+
+_HEADER_BYTES: Final = 12
+_ROW: Final = 0
+_LANE: Final = 1
+_TARGET: Final = 2
+_CHUNK: Final = 3
+_FIRST_STATE: Final = 4
+_ACTIVE: Final = 5
+_CELL_BYTES: Final = 6
+
+
+@final
+class Access:
+    def __init__(self, encoded: bytes) -> None:
+        self.encoded: Final = encoded
+        # The retirement event of its end.
+        self.event: Final[i64] = read_i64_le(encoded, 0)
+        flags: i64 = encoded[8]
+        self.writes: Final = flags & WRITES != 0
+        self.is_vector: Final = flags & VECTOR != 0
+        self.in_order: Final = flags & IN_ORDER != 0
+        # The vector unit sends operands in chunks, one a micro-op, and takes back whole registers.
+        self.chunks: Final[i64] = encoded[9]
+        self.registers: Final[i64] = encoded[10]
+        self.chunks_per_register: Final[i64] = encoded[11]
+        self.cells: Final[i64] = (len(encoded) - _HEADER_BYTES) // _CELL_BYTES
+
+    def row(self, cell: i64) -> i64:
+        return self.encoded[_HEADER_BYTES + _CELL_BYTES * cell + _ROW]
+
+    def lane(self, cell: i64) -> i64:
+        """The cell's byte within its row."""
+        return self.encoded[_HEADER_BYTES + _CELL_BYTES * cell + _LANE]
+
+    def target(self, cell: i64) -> i64:
+        return self.encoded[_HEADER_BYTES + _CELL_BYTES * cell + _TARGET]
+
+    def chunk(self, cell: i64) -> i64:
+        return self.encoded[_HEADER_BYTES + _CELL_BYTES * cell + _CHUNK]
+
+    def first_state(self, cell: i64) -> i64:
+        return self.encoded[_HEADER_BYTES + _CELL_BYTES * cell + _FIRST_STATE]
+
+    def is_active(self, cell: i64) -> bool:
+        return self.encoded[_HEADER_BYTES + _CELL_BYTES * cell + _ACTIVE] != 0
+
+
+@final
+class AccessBuilder:
+    def __init__(self, buses: Buses, event: i64, flags: i64, chunks: i64, registers: i64, chunks_per_register: i64):
+        self._buses: Final = buses
+        self._writer: Final = BytesWriter()
+        self._rows: Final[dict[int, int]] = {}
+        self._last_row: i64 = -1
+        self._last_number: i64 = 0
+        self._last_target: i64 = 0
+        write_i64_le(self._writer, event)
+        self._writer.append(flags)
+        self._writer.append(chunks)
+        self._writer.append(registers)
+        self._writer.append(chunks_per_register)
+
+    def add(self, address: i64, chunk: i64, first_state: i64, active: bool) -> None:
+        row = (address & 0xFFFFFFFF) // ROW_BYTES
+        if active and row != self._last_row:
+            self._last_row = row
+            self._last_number = self._rows.setdefault(row, len(self._rows))
+            self._last_target = self._buses.target(row * ROW_BYTES)
+        writer = self._writer
+        writer.append(self._last_number if active else 0)
+        writer.append(address % ROW_BYTES if active else 0)
+        writer.append(self._last_target if active else 0)
+        writer.append(chunk)
+        writer.append(first_state)
+        writer.append(1 if active else 0)
+
+    def finish(self) -> bytes:
+        return self._writer.getvalue()

@@ -1,0 +1,23 @@
+"""What one execution of an instruction asks of the pipeline."""
+
+from typing import final
+
+from librt.vecs import vec
+from mypy_extensions import i64
+
+from coralsim.timing.access import Access
+from coralsim.timing.tape import EMPTY
+
+
+@final
+class Plan:
+    def __init__(self, next_pc: i64) -> None:
+        self.next_pc = next_pc
+        # Whether fetch went elsewhere, and must start again at `next_pc`.
+        self.redirects = False
+        # A trapping instruction starts no work in any unit.
+        self.trapped = False
+        # Its time in the divider or the float unit.
+        self.cycles: i64 = EMPTY
+        self.access: Access | None = None
+        self.uops = vec[i64]()

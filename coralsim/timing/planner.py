@@ -1,0 +1,176 @@
+"""The only part of timing that looks at the hart: it turns an execution into a key, and a key into a plan.
+
+Two executions of one instruction have the same key only if they have the same plan. The key is what the memo follows,
+so it is cheap; a plan is built only when the memo has not met the key.
+"""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from coralsim.core.hart import Hart
+from coralsim.core.instruction import Instruction
+from coralsim.isa import kinds
+from coralsim.timing import access
+from coralsim.timing.access import Access, AccessBuilder
+from coralsim.timing.buses import ROW_BYTES, Buses
+from coralsim.timing.latencies import divider_cycles, float_cycles, float_divider_cycles
+from coralsim.timing.operation import Operation, is_predicted_taken
+from coralsim.timing.plan import Plan
+from coralsim.timing.retirement import STORE_END
+from coralsim.timing.vector.latencies import IntegerDivider, operand_cycles
+from coralsim.timing.vector.split import Shape, is_masked, split_arithmetic
+from coralsim.timing.vector.transfers import STRIDED, UNIT_STRIDE, Transfer, addressing_of, bytes_moved
+
+_TRAPPED: Final = 1 << 62
+_DESCRIBED: Final = 1 << 61  # the rest of the key numbers a description that is too long for it
+_CONFIGURATION_BITS: Final = 14
+_STRIDE_BITS: Final = 24
+_REDIRECTS: Final = (kinds.JALR, kinds.ECALL, kinds.MRET, kinds.WFI)
+_TIMED_BY_OPERANDS: Final = (
+    kinds.DIVIDE, kinds.FLOAT_DIVIDE, kinds.FLOAT_SQRT,
+    kinds.VECTOR_DIVIDE, kinds.VECTOR_FLOAT_DIVIDE, kinds.VECTOR_PERMUTE, kinds.VECTOR_FLOAT_REDUCE,
+)  # fmt: skip
+
+
+def is_timed_by_operands(instruction: Instruction) -> bool:
+    return instruction.kind in _TIMED_BY_OPERANDS
+
+
+def _last_byte(instruction: Instruction, address: i64) -> i64:
+    """The LSU takes every float access for four bytes."""
+    return address + (4 if instruction.kind >= kinds.FLOAT_LOAD else instruction.access_size) - 1
+
+
+@final
+class Planner:
+    def __init__(self, hart: Hart, buses: Buses) -> None:
+        self._hart: Final = hart
+        self._buses: Final = buses
+        self.vector_divider: Final = IntegerDivider()
+        self._descriptions: Final[dict[object, int]] = {}
+        self._plans: Final[dict[tuple[Instruction, int], Plan]] = {}
+        # About how many bytes those two hold.
+        self.size: i64 = 0
+        self._cycles: i64 = 0
+        self._uop_cycles: list[int] = []
+
+    def forget(self) -> None:
+        self._descriptions.clear()
+        self._plans.clear()
+        self.size = 0
+
+    def read_operands(self, instruction: Instruction) -> None:
+        """For an instruction that is timed by its operands, before it can overwrite them."""
+        if instruction.kind == kinds.DIVIDE:
+            self._cycles = divider_cycles(self._hart, instruction)
+        elif instruction.kind < kinds.VECTOR_CONFIGURE:
+            self._cycles = float_divider_cycles(self._hart, instruction)
+        else:
+            self._uop_cycles = operand_cycles(self._hart, instruction, self.vector_divider)
+
+    def key(self, instruction: Instruction) -> i64:
+        hart, kind = self._hart, instruction.kind
+        if hart.trapped:
+            return _TRAPPED | hart.pc
+        if kind == kinds.ALU:
+            return 0
+        if kind == kinds.BRANCH:
+            return 1 if hart.taken else 0
+        if kind == kinds.LOAD or kind == kinds.STORE or kind == kinds.FLOAT_LOAD or kind == kinds.FLOAT_STORE:
+            address = hart.access_address
+            last = _last_byte(instruction, address)
+            if (address ^ last) < ROW_BYTES:
+                return self._buses.target(address)
+            return 1 << 16 | self._buses.target(last) << 8 | self._buses.target(address)
+        if kind > kinds.VECTOR_CONFIGURE:
+            return self._vector_key(instruction)
+        if kind == kinds.DIVIDE or kind == kinds.FLOAT_DIVIDE or kind == kinds.FLOAT_SQRT:
+            return self._cycles
+        return hart.pc
+
+    def _vector_key(self, instruction: Instruction) -> i64:
+        vector, kind = self._hart.vector, instruction.kind
+        configuration = vector.vtype & 0x3F | vector.vl << 6
+        if kind == kinds.VECTOR_LOAD or kind == kinds.VECTOR_STORE:
+            pattern = self._regular_pattern(instruction)
+            if pattern >= 0:
+                return configuration | pattern << _CONFIGURATION_BITS
+            return configuration | self._describe(self._encode_vector_access(instruction))
+        if kind == kinds.VECTOR_DIVIDE:
+            self.vector_divider.remembered = self.vector_divider.afterwards
+        if kind >= kinds.VECTOR_DIVIDE and is_timed_by_operands(instruction):
+            return configuration | self._describe(tuple(self._uop_cycles))
+        return configuration
+
+    def _regular_pattern(self, instruction: Instruction) -> i64:
+        """The target, alignment and stride of an unmasked access that has one of each; otherwise -1."""
+        vector, addressing = self._hart.vector, addressing_of(instruction)
+        if is_masked(instruction) or addressing & 1:
+            return -1
+        base, stride = vector.base_address, self._stride(instruction)
+        if addressing == UNIT_STRIDE:
+            lowest, highest = base, base + bytes_moved(instruction, vector.vl)
+        else:
+            reach = stride * (vector.vl - 1)
+            lowest, highest = base + min(reach, 0), base + max(reach, 0) + bytes_moved(instruction, 1)
+        if lowest < 0 or highest > self._buses.run_end(lowest) or not -(1 << _STRIDE_BITS) < stride < 1 << _STRIDE_BITS:
+            return -1
+        return ((stride + (1 << _STRIDE_BITS)) << 8 | self._buses.target(base)) << 4 | base & ROW_BYTES - 1
+
+    def _stride(self, instruction: Instruction) -> i64:
+        if addressing_of(instruction) != STRIDED:
+            return 0
+        return (self._hart.read_x(instruction.rs2) ^ 0x80000000) - 0x80000000
+
+    def _describe(self, description: bytes | tuple[int, ...]) -> i64:
+        number = self._descriptions.get(description)
+        if number is None:
+            number = self._descriptions[description] = len(self._descriptions)
+            self.size += 100 + len(description)
+        return _DESCRIBED | i64(number) << _CONFIGURATION_BITS
+
+    def _encode_vector_access(self, instruction: Instruction) -> bytes:
+        vector = self._hart.vector
+        return Transfer(instruction, Shape(vector)).encode_access(vector, self._buses, self._stride(instruction))
+
+    def plan(self, operation: Operation, key: i64) -> Plan:
+        """The plan of the instruction that has just executed."""
+        plan = self._plans.get((operation.instruction, key))
+        if plan is None:
+            plan = self._plans[operation.instruction, key] = self._build(operation)
+            self.size += 400 + (0 if plan.access is None else len(plan.access.encoded))
+        return plan
+
+    def _build(self, operation: Operation) -> Plan:
+        hart, instruction, kind = self._hart, operation.instruction, operation.kind
+        plan = Plan(hart.pc)
+        plan.trapped = hart.trapped
+        plan.redirects = hart.trapped or kind in _REDIRECTS
+        if hart.trapped:
+            return plan
+        if kind == kinds.BRANCH:
+            plan.redirects = hart.taken != is_predicted_taken(instruction)
+        elif operation.is_vector and operation.is_memory:
+            plan.uops = Transfer(instruction, Shape(hart.vector)).split()
+            plan.access = Access(self._encode_vector_access(instruction))
+        elif operation.is_memory:
+            plan.access = Access(self._encode_scalar_access(operation))
+        elif kind > kinds.VECTOR_CONFIGURE:
+            cycles = self._uop_cycles if is_timed_by_operands(instruction) else []
+            plan.uops = split_arithmetic(instruction, Shape(hart.vector), cycles)
+        elif is_timed_by_operands(instruction):
+            plan.cycles = self._cycles
+        elif operation.uses_float_unit:
+            plan.cycles = float_cycles(kind)
+        return plan
+
+    def _encode_scalar_access(self, operation: Operation) -> bytes:
+        """All the bytes in one row fare alike, so one cell stands for them."""
+        instruction, address = operation.instruction, self._hart.access_address
+        stores = operation.kind == kinds.STORE or operation.kind == kinds.FLOAT_STORE
+        event = STORE_END + instruction.pc if stores else operation.write
+        builder = AccessBuilder(self._buses, event, access.WRITES if stores else 0, 0, 0, 0)
+        for row in range(address // ROW_BYTES, _last_byte(instruction, address) // ROW_BYTES + 1):
+            builder.add(row * ROW_BYTES, 0, access.AWAITS_BUS, True)
+        return builder.finish()

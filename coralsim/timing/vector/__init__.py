@@ -1,0 +1,1 @@
+"""The vector unit: its queues, micro-ops and functional units."""

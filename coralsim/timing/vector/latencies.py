@@ -1,0 +1,198 @@
+"""The cycles of each micro-op of the vector instructions whose time depends on their operands."""
+
+from math import isqrt
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from coralsim.core.hart import Hart
+from coralsim.core.instruction import Instruction
+from coralsim.isa import kinds
+from coralsim.isa.operands import Syntax
+from coralsim.timing.latencies import SIGN_BIT, is_special, significant_bits
+from coralsim.timing.vector.split import REGISTER_BYTES, Shape, count_uops, is_masked
+from coralsim.timing.vector.uop import READ_CYCLES_SHIFT
+
+_QUOTIENT_BITS_A_CYCLE: Final = 3
+_DIVIDER_LANES: Final = 16
+_FLOAT_DIVIDER_OVERHEAD: Final = 6
+_FLOAT_DIVIDER_ROUNDS: Final = 7
+_FLOAT_ADD_CYCLES: Final = 3
+_FLOAT_LANES: Final = 4
+_MANTISSA_BITS: Final = 23
+_LARGEST_EXPONENT: Final = 128
+_SMALLEST_EXPONENT: Final = -150
+
+
+def _element(hart: Hart, register: i64, index: i64, size: i64) -> i64:
+    offset = index * size
+    registers = hart.vector.registers
+    word: i64 = i64(registers.lanes[registers.words_to_read((register + offset // REGISTER_BYTES) & 31, 1) + offset // 4 % 4])
+    return word >> 8 * (offset % 4) & (1 << 8 * size) - 1
+
+
+def _first_source(hart: Hart, instruction: Instruction, index: i64, size: i64) -> i64:
+    """An element of vs1, or the scalar or immediate in its place."""
+    source = instruction.row.operand("rs1")
+    if source is None:
+        return instruction.imm
+    if source.syntax is Syntax.V:
+        return _element(hart, instruction.rs1, index, size)
+    return hart.read_f(instruction.rs1) if source.syntax is Syntax.F else hart.read_x(instruction.rs1)
+
+
+@final
+class IntegerDivider:
+    """Every lane divides, masked-off and tail ones too. A lane answers at once if its operands are those it had last."""
+
+    def __init__(self) -> None:
+        self.remembered: list[int] = [0] * _DIVIDER_LANES
+        # What `remembered` becomes if the instruction last looked at goes on to execute.
+        self.afterwards: list[int] = self.remembered
+
+    def cycles(self, hart: Hart, instruction: Instruction, shape: Shape) -> list[int]:
+        size = shape.element_bytes
+        lanes = REGISTER_BYTES // size
+        full: i64 = 1 << 8 * size
+        is_signed = instruction.word >> 26 & 1 != 0
+        self.afterwards = remembered = self.remembered.copy()
+        cycles: list[int] = []
+        for index in range(count_uops(instruction, shape)):
+            longest: i64 = 0
+            for lane in range(lanes):
+                dividend = _element(hart, instruction.rs2, index * lanes + lane, size)
+                divisor = _first_source(hart, instruction, index * lanes + lane, size) & full - 1
+                # Half of the lanes are as narrow as the element; the rest are borrowed from the wider sizes.
+                is_narrowest = size == 4 or lane < lanes // 2
+                overflows = is_signed and is_narrowest and dividend == full // 2 and divisor == full - 1
+                signs: i64 = 0
+                if is_signed and dividend >= full // 2:
+                    dividend, signs = full - dividend, 3
+                if is_signed and divisor >= full // 2:
+                    divisor, signs = full - divisor, signs ^ 1
+                operands = 0 if divisor == 0 or overflows else (int(dividend) << 32 | int(divisor)) << 2 | int(signs)
+                if operands != 0 and operands != remembered[_DIVIDER_LANES - lanes + lane]:
+                    longest = max(longest, significant_bits(dividend))
+                remembered[_DIVIDER_LANES - lanes + lane] = operands
+            cycles.append(1 + (longest + _QUOTIENT_BITS_A_CYCLE - 1) // _QUOTIENT_BITS_A_CYCLE)
+        return cycles
+
+
+def _normalized(value: i64) -> tuple[i64, i64]:
+    """The exponent and the 24-bit significand of a finite float32 that is not zero."""
+    exponent = value >> _MANTISSA_BITS & 0xFF
+    significand = value & (1 << _MANTISSA_BITS) - 1
+    if exponent != 0:
+        return exponent - 127, significand | 1 << _MANTISSA_BITS
+    shift = _MANTISSA_BITS + 1 - significant_bits(significand)
+    return -126 - shift, significand << shift
+
+
+def _float_divider_rounds(first: i64, second: i64, is_root: bool) -> i64:
+    """A round gives four bits, the first of them two after the point. One more round sees that nothing remains."""
+    if is_special(first) or (first & SIGN_BIT != 0 if is_root else is_special(second)):
+        return 1
+    exponent, significand = _normalized(first)
+    divisor_exponent, divisor = _normalized(first if is_root else second)
+    if not is_root and not _SMALLEST_EXPONENT <= exponent - divisor_exponent <= _LARGEST_EXPONENT:
+        return 1
+    for rounds in range(1, _FLOAT_DIVIDER_ROUNDS - 1):
+        bits = 4 * rounds - 2
+        if is_root:
+            scaled, rest = divmod(int(significand) << int((exponent & 1) + 2 * bits), 1 << _MANTISSA_BITS)
+            exact = rest == 0 and isqrt(scaled) ** 2 == scaled
+        else:
+            exact = (significand << bits) % divisor == 0
+        if exact:
+            return rounds + 1
+    return _FLOAT_DIVIDER_ROUNDS
+
+
+def _float_divide(hart: Hart, instruction: Instruction, index: i64) -> i64:
+    operation = instruction.row.operation
+    rounds: i64 = 0
+    for element in range(index * _FLOAT_LANES, (index + 1) * _FLOAT_LANES):
+        first, second = _element(hart, instruction.rs2, element, 4), _first_source(hart, instruction, element, 4)
+        if operation == "vfrdiv":
+            first, second = second, first
+        rounds = max(rounds, _float_divider_rounds(first, second, operation == "vfsqrt"))
+    return _FLOAT_DIVIDER_OVERHEAD + rounds
+
+
+def _float_reduce(hart: Hart, instruction: Instruction, index: i64) -> i64:
+    """One element after another, in order. An inactive one still takes a cycle."""
+    cycles: i64 = 0
+    for element in range(index * _FLOAT_LANES, (index + 1) * _FLOAT_LANES):
+        active = element < hart.vector.vl and (not is_masked(instruction) or hart.vector.mask_bit(element))
+        cycles += _FLOAT_ADD_CYCLES if active else 1
+    return cycles
+
+
+def _count_reads(registers: list[int], needed: list[bool]) -> i64:
+    """Each cycle reads the register that the first unfilled lane names, even if that lane needs no register."""
+    reads: i64 = 0
+    unfilled = list(range(len(registers)))
+    while unfilled:
+        register = registers[unfilled[0]]
+        unfilled = [lane for lane in unfilled if needed[lane] and registers[lane] != register]
+        reads += 1
+    return reads
+
+
+def _permute(hart: Hart, instruction: Instruction, shape: Shape, index: i64) -> i64:
+    operation, size = instruction.row.operation, shape.element_bytes
+    lanes, vlmax = REGISTER_BYTES // size, shape.declared_bytes // size
+    by_one = "slide1" in operation
+    registers: list[int] = []
+    needed: list[bool] = []
+    for element in range(index * lanes, (index + 1) * lanes):
+        if operation == "vrgatherei16":
+            source = _first_source(hart, instruction, element % max(vlmax, 8), 2)
+        else:
+            source = 1 if by_one else _first_source(hart, instruction, element, size)
+        if "slide" in operation:
+            source = element - source if operation.endswith("up") else element + source
+        in_range = 0 <= source < vlmax
+        if operation.endswith("up"):
+            # A lane below the offset is filled from the old destination.
+            registers.append(instruction.rs2 + source // lanes if in_range else instruction.rd + index)
+            needed.append(not (by_one and element == 0))
+        else:
+            registers.append(instruction.rs2 + (source // lanes & 7))
+            needed.append(in_range and not (by_one and element == shape.vl - 1))
+    return 1 | _count_reads(registers, needed) << READ_CYCLES_SHIFT
+
+
+def _compress(hart: Hart, instruction: Instruction, shape: Shape) -> list[int]:
+    """It finds one selected element a cycle, and takes one more cycle to keep the rest of a register that is not full."""
+    lanes = REGISTER_BYTES // shape.element_bytes
+    sources = [
+        element // lanes for element in range(shape.vl) if _element(hart, instruction.rs1, element >> 3, 1) >> (element & 7) & 1
+    ]
+    cycles: list[int] = []
+    for index in range(count_uops(instruction, shape)):
+        registers = sources[index * lanes : (index + 1) * lanes]
+        if len(registers) < lanes:
+            registers.append(-1)
+        # Behind another micro-op the reads start a cycle late, and catch up when two elements share a register.
+        lags = index > 0 and len(set(registers)) == len(registers) > 1
+        cycles.append(len(registers) | (2 if lags else 1) << READ_CYCLES_SHIFT)
+    return cycles
+
+
+def operand_cycles(hart: Hart, instruction: Instruction, divider: IntegerDivider) -> list[int]:
+    """Call this before the instruction executes."""
+    shape = Shape(hart.vector)
+    if instruction.kind == kinds.VECTOR_DIVIDE:
+        return divider.cycles(hart, instruction, shape)
+    if instruction.row.operation == "vcompress":
+        return _compress(hart, instruction, shape)
+    cycles: list[int] = []
+    for index in range(count_uops(instruction, shape)):
+        if instruction.kind == kinds.VECTOR_PERMUTE:
+            cycles.append(_permute(hart, instruction, shape, index))
+        elif instruction.kind == kinds.VECTOR_FLOAT_DIVIDE:
+            cycles.append(_float_divide(hart, instruction, index))
+        else:
+            cycles.append(_float_reduce(hart, instruction, index))
+    return cycles

@@ -1,0 +1,139 @@
+"""From a vector instruction to its micro-ops: one for each register of its widest operand."""
+
+from typing import Final, final
+
+from librt.vecs import append, vec
+from mypy_extensions import i64
+
+from coralsim.core.instruction import Instruction
+from coralsim.core.vector.state import VectorState, lmul_eighths_of, sew_of
+from coralsim.isa import kinds
+from coralsim.isa.operands import Operand, Syntax, Width
+from coralsim.timing.vector import uop as uops
+
+REGISTER_BYTES: Final = 16
+_SMALLEST_GROUP_BYTES: Final = 4
+
+_UNITS: Final = {
+    kinds.VECTOR_ALU: uops.LOGIC,
+    kinds.VECTOR_MASK: uops.LOGIC,
+    kinds.VECTOR_COMPARE: uops.COMPARE,
+    kinds.VECTOR_MULTIPLY: uops.MULTIPLY,
+    kinds.VECTOR_DIVIDE: uops.DIVIDE,
+    kinds.VECTOR_REDUCE: uops.REDUCE,
+    kinds.VECTOR_PERMUTE: uops.PERMUTE,
+    kinds.VECTOR_FLOAT_ARITHMETIC: uops.FLOAT_ARITHMETIC,
+    kinds.VECTOR_FLOAT_DIVIDE: uops.FLOAT_DIVIDE,
+    kinds.VECTOR_FLOAT_SELECT: uops.FLOAT_SELECT,
+    kinds.VECTOR_FLOAT_COMPARE: uops.FLOAT_COMPARE,
+    kinds.VECTOR_FLOAT_CONVERT: uops.FLOAT_CONVERT,
+    kinds.VECTOR_FLOAT_ESTIMATE: uops.FLOAT_ESTIMATE,
+    kinds.VECTOR_FLOAT_REDUCE: uops.FLOAT_REDUCE,
+}
+_USES_THE_ADDER: Final = ("add", "sub", "adc", "sbc", "min", "max")
+_COUNTS_MASK_BITS: Final = ("vcpop", "viota")
+_POPULATION_BITS_A_CYCLE: Final = 8
+# An operand's element size, in eighths of SEW.
+_EIGHTHS: Final = {Width.SINGLE: 8, Width.WIDE: 16, Width.HALF: 4, Width.QUARTER: 2}
+
+
+@final
+class Shape:
+    """The vector configuration as the hardware applies it: it shrinks LMUL to the smallest that holds vl elements."""
+
+    def __init__(self, vector: VectorState) -> None:
+        self.vl: Final[i64] = vector.vl
+        self.element_bytes: Final[i64] = sew_of(vector.vtype) // 8
+        self.declared_bytes: Final[i64] = lmul_eighths_of(vector.vtype) * REGISTER_BYTES // 8
+        group_bytes: i64 = _SMALLEST_GROUP_BYTES
+        while group_bytes < self.vl * self.element_bytes:
+            group_bytes *= 2
+        self.group_bytes: Final[i64] = group_bytes
+
+
+def registers_for(size: i64) -> i64:
+    return max(1, size // REGISTER_BYTES)
+
+
+def is_masked(instruction: Instruction) -> bool:
+    return not instruction.word >> 25 & 1
+
+
+def pack(unit: i64, flags: i64, destination: i64, reads: i64, ports: i64, cycles: i64) -> i64:
+    fields = unit << uops.UNIT_SHIFT | destination << uops.DESTINATION_SHIFT | ports << uops.PORTS_SHIFT
+    return fields | flags | cycles << uops.CYCLES_SHIFT | reads << uops.READS_SHIFT
+
+
+def _unit(instruction: Instruction) -> i64:
+    operation = instruction.row.operation
+    if operation in _COUNTS_MASK_BITS:
+        return uops.REDUCE
+    if instruction.kind == kinds.VECTOR_ALU and any(word in operation for word in _USES_THE_ADDER):
+        return uops.ADD
+    return _UNITS[instruction.kind]
+
+
+def _eighths(instruction: Instruction, operand: Operand, shape: Shape) -> i64:
+    """The size of an operand's elements in eighths of SEW, or 0 if it is one register whatever LMUL is."""
+    if operand.width is Width.ENCODED:
+        return instruction.row.element_bits // shape.element_bytes
+    if operand.width is Width.WHOLE:
+        return 8
+    return 0 if operand.width is None else _EIGHTHS.get(operand.width, 0)
+
+
+def _widest(instruction: Instruction, shape: Shape) -> i64:
+    return max([_eighths(instruction, operand, shape) for operand in instruction.row.operands])
+
+
+def count_uops(instruction: Instruction, shape: Shape) -> i64:
+    if instruction.row.operation == "vmvr":
+        return instruction.row.fields
+    return registers_for(shape.group_bytes * _widest(instruction, shape) // 8)
+
+
+def _fixed_cycles(instruction: Instruction, shape: Shape) -> i64:
+    """The cycles for which a reduction's micro-op holds the head of its station."""
+    if instruction.row.operation == "vcpop":
+        return max(1, shape.group_bytes // shape.element_bytes // _POPULATION_BITS_A_CYCLE)
+    return 2 if instruction.row.operation.startswith("vwred") else 1
+
+
+def split_arithmetic(instruction: Instruction, shape: Shape, cycles: list[int]) -> vec[i64]:
+    """`cycles` has each micro-op's time where that depends on the operands, and is otherwise empty."""
+    unit, count, widest = _unit(instruction), count_uops(instruction, shape), _widest(instruction, shape)
+    compares = unit == uops.COMPARE or unit == uops.FLOAT_COMPARE
+    accumulates = compares or instruction.kind in (kinds.VECTOR_REDUCE, kinds.VECTOR_FLOAT_REDUCE)
+    # These merge their result into the old destination themselves.
+    merges = compares or (is_masked(instruction) and instruction.row.operation in ("vmsbf", "vmsif", "vmsof"))
+    split = vec[i64]()
+    for index in range(count):
+        is_last = index == count - 1
+        flags: i64 = (uops.FIRST if index == 0 else 0) | (uops.LAST if is_last else 0)
+        has_result = is_last or not accumulates
+        flags |= uops.HAS_RESULT if has_result else 0
+        destination: i64 = instruction.rd
+        reads: i64 = 1 if is_masked(instruction) else 0
+        ports: i64 = 0
+        for operand in instruction.row.operands:
+            if operand.syntax is not Syntax.V:
+                if operand.writes:
+                    flags |= uops.WRITES_X if operand.syntax is Syntax.X else uops.WRITES_F
+                continue
+            eighths = _eighths(instruction, operand, shape)
+            register: i64 = operand.decode(instruction.word) + (index * eighths // widest if eighths else 0)
+            if operand.writes:
+                destination = register
+                flags |= uops.WRITES_V if has_result else 0
+                is_read = operand.reads or (merges and is_last)
+            elif operand.name == "rs2":
+                # A permutation reads this source through a port of its own.
+                is_read = unit != uops.PERMUTE
+            else:
+                is_read = eighths != 0 or index == 0
+            if is_read:
+                reads |= 1 << register
+                ports += 1
+        time: i64 = cycles[index] if cycles else _fixed_cycles(instruction, shape)
+        split = append(split, pack(unit, flags, destination, reads, ports, time))
+    return split
