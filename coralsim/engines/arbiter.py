@@ -30,9 +30,8 @@ class Arbiter:
     def bank_of(self, address: i64) -> i64:
         return (address - self.base) // self.stripe & (self.banks - 1)
 
-    def book(self, cycle: i64, address: i64) -> None:
-        if self.holds(address, 1):
-            self.bookings = append(self.bookings, cycle * 32 + self.bank_of(address))
+    def book(self, cycle: i64, bank: i64) -> None:
+        self.bookings = append(self.bookings, cycle * 32 + bank)
 
     def begin_cycle(self, cycle: i64) -> None:
         self.taken = 0

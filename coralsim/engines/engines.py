@@ -57,10 +57,10 @@ class Engines:
     def observe(self, observer: Observer | None) -> None:
         self.observer = self.dma.observer = self.matrix.observer = observer
 
-    def lsu_access(self, cycle: i64, address: i64) -> None:
-        """The LSU will use the DTCM line of `address` in `cycle`. Give these in order; none matters unless `active`."""
+    def lsu_access(self, cycle: i64, bank: i64) -> None:
+        """The LSU will use a DTCM bank in `cycle`. Give these in order; none matters unless `active`."""
         if self.active:
-            self.arbiter.book(cycle, address)
+            self.arbiter.book(cycle, bank)
 
     def advance(self, cycle: i64) -> None:
         """Do the engines' work of every cycle before `cycle`."""

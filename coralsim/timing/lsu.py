@@ -165,7 +165,11 @@ class Lsu:
             return
         # Beyond the window, a load serves the whole row, and a store the bytes that it writes anyway.
         for cell in range(end, slot.cells):
-            if states[cell] == AWAITS_BUS and slot.row(cell) == row and (not slot.writes or lanes >> slot.lane(cell) & 1):
+            if (
+                states[cell] == AWAITS_BUS
+                and slot.row(cell) == row
+                and (not slot.writes or lanes >> slot.lane(cell) & 1)
+            ):
                 states[cell] = AWAITS_RESPONSE
 
     def _take_chunk(self, slot: Access) -> None:

@@ -156,7 +156,9 @@ class Model:
 
     def _drain_obstacle(self, operation: Operation) -> i64:
         conditions = self._conditions
-        if operation.kind == kinds.CSR and (self._retirement_room < RETIREMENT_ENTRIES or conditions & _FLOAT_UNIT_BUSY):
+        if operation.kind == kinds.CSR and (
+            self._retirement_room < RETIREMENT_ENTRIES or conditions & _FLOAT_UNIT_BUSY
+        ):
             cause = self._cause_of(self._oldest_event())
             return cause if cause == causes.DRAM or cause == causes.VECTOR_QUEUE else causes.CSR
         if operation.is_fence and conditions & _LSU_ACTIVE:

@@ -35,7 +35,9 @@ class Operation:
         self.reads_vxsat: Final = kind == kinds.CSR and instruction.csr == csrs.VXSAT
         writes_csr = kind == kinds.CSR and (instruction.word >> 12 & 3 == 1 or instruction.word >> 15 & 31 != 0)
         self.changes_vector_csr: Final = writes_csr and instruction.csr in (csrs.VSTART, csrs.VXSAT, csrs.VXRM)
-        self.has_scalar_result: Final = any(operand.writes and operand.syntax is not Syntax.V for operand in row.operands)
+        self.has_scalar_result: Final = any(
+            operand.writes and operand.syntax is not Syntax.V for operand in row.operands
+        )
 
         # Within one cycle x0 is a register like any other: a read of it waits for a write in an earlier lane.
         sources = [operand for operand in row.operands if operand.syntax is Syntax.X and operand.reads]
@@ -59,5 +61,9 @@ class Operation:
         )
         # The retirement event of the x or f register that it writes.
         self.write: Final[i64] = (
-            FLOAT_WRITE + instruction.rd if instruction.f_writes else instruction.rd if instruction.x_writes else NOTHING
+            FLOAT_WRITE + instruction.rd
+            if instruction.f_writes
+            else instruction.rd
+            if instruction.x_writes
+            else NOTHING
         )

@@ -153,15 +153,17 @@ class Pipeline:
         operation = self._operation(instruction)
         plan = self._planner.plan(operation, key)
         self._model.dispatch(operation, plan)
+        # The memo is emptied between a wait and its dispatch when the instruction overwrites code.
+        recorded = self._memoize and node.instruction is instruction
         if self._size + self._planner.size > _MEMO_BYTES:
             self._forget()
-        elif not self._memoize or plan.next_pc <= instruction.pc or node.depth >= _LONGEST_REPLAY:
+        elif not recorded or plan.next_pc <= instruction.pc or node.depth >= _LONGEST_REPLAY:
             self._join()
         else:
             self._node = self._model_node = Node(b"", node, plan)
             self._model_waited = False
             self._size += _NODE_BYTES
-        if self._memoize and node.instruction is instruction:
+        if recorded:
             node.link(key, self._node)
 
     def _operation(self, instruction: Instruction) -> Operation:
@@ -254,7 +256,9 @@ class Pipeline:
             "divider_busy": model.arithmetic.divider.holds != EMPTY,
             "float_unit_busy": model.arithmetic.float_unit.holds != EMPTY,
             "lsu_queue": len(model.lsu.queue),
-            "lsu_slot": None if slot is None else ("vector " if slot.is_vector else "") + ("store" if slot.writes else "load"),
+            "lsu_slot": None
+            if slot is None
+            else ("vector " if slot.is_vector else "") + ("store" if slot.writes else "load"),
             "lsu_on_ebus": model.lsu.on_ebus,
             "vector_commands": model.vector.commands + model.vector.checked,
             "vector_uops": model.vector.queued_uops,

@@ -116,7 +116,7 @@ class Planner:
             lowest, highest = base + min(reach, 0), base + max(reach, 0) + bytes_moved(instruction, 1)
         if lowest < 0 or highest > self._buses.run_end(lowest) or not -(1 << _STRIDE_BITS) < stride < 1 << _STRIDE_BITS:
             return -1
-        return ((stride + (1 << _STRIDE_BITS)) << 8 | self._buses.target(base)) << 4 | base & ROW_BYTES - 1
+        return ((stride + (1 << _STRIDE_BITS)) << 8 | self._buses.target(base)) << 4 | base % ROW_BYTES
 
     def _stride(self, instruction: Instruction) -> i64:
         if addressing_of(instruction) != STRIDED:

@@ -27,7 +27,9 @@ _SMALLEST_EXPONENT: Final = -150
 def _element(hart: Hart, register: i64, index: i64, size: i64) -> i64:
     offset = index * size
     registers = hart.vector.registers
-    word: i64 = i64(registers.lanes[registers.words_to_read((register + offset // REGISTER_BYTES) & 31, 1) + offset // 4 % 4])
+    word: i64 = i64(
+        registers.lanes[registers.words_to_read((register + offset // REGISTER_BYTES) & 31, 1) + offset // 4 % 4]
+    )
     return word >> 8 * (offset % 4) & (1 << 8 * size) - 1
 
 
@@ -167,7 +169,9 @@ def _compress(hart: Hart, instruction: Instruction, shape: Shape) -> list[int]:
     """It finds one selected element a cycle, and takes one more cycle to keep the rest of a register that is not full."""
     lanes = REGISTER_BYTES // shape.element_bytes
     sources = [
-        element // lanes for element in range(shape.vl) if _element(hart, instruction.rs1, element >> 3, 1) >> (element & 7) & 1
+        element // lanes
+        for element in range(shape.vl)
+        if _element(hart, instruction.rs1, element >> 3, 1) >> (element & 7) & 1
     ]
     cycles: list[int] = []
     for index in range(count_uops(instruction, shape)):
