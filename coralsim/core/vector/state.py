@@ -1,24 +1,92 @@
-"""The vector unit's architectural state."""
+"""The vector unit's architectural state, and what the last vector instruction leaves for timing and tools to read."""
 
-from typing import Any, final
+from typing import Any, Final, final
 
+from librt.vecs import vec
 from mypy_extensions import i64
 
-from coralsim.isa.vtype import VILL
+from coralsim.core.vector.registers import RegisterFile
+from coralsim.isa.vtype import ELEN, LMUL_MASK, SEW_MASK, SEW_SHIFT, VILL, VLEN, VLENB
+
+NEVER_CONFIGURED: Final = -1
+
+
+def sew_of(vtype: i64) -> i64:
+    return i64(8) << ((vtype & SEW_MASK) >> SEW_SHIFT)
+
+
+def lmul_eighths_of(vtype: i64) -> i64:
+    """Eight times LMUL, or 0 for the reserved encoding."""
+    return i64(1) << ((vtype + 4) & LMUL_MASK) >> 1
+
+
+def vlmax_of(vtype: i64) -> i64:
+    """The most elements that a vtype allows, or 0 if this machine does not support it."""
+    sew: i64 = sew_of(vtype)
+    eighths: i64 = lmul_eighths_of(vtype)
+    if vtype > 0xFF or sew > ELEN or 8 * sew > eighths * ELEN:
+        return 0
+    return eighths * (VLEN // 64) >> ((vtype & SEW_MASK) >> SEW_SHIFT)
 
 
 @final
 class VectorState:
     def __init__(self) -> None:
+        # A setting: fill agnostic elements with ones instead of leaving them undisturbed.
+        self.agnostic_ones = False
+        self.registers: Final = RegisterFile()
         self.vl: i64 = 0
         self.vtype: i64 = VILL
         self.vstart: i64 = 0
         self.vxrm: i64 = 0
         self.vxsat: i64 = 0
+        # What the program last asked for, kept to explain vill.
+        self.requested_vtype: i64 = NEVER_CONFIGURED
+
+        # How many elements, or segments, the last instruction worked on.
+        self.active_elements: i64 = 0
+        # The base address of the last load or store. If that was strided or indexed, `addresses` holds the address of
+        # every element or segment below vl, masked-off ones included.
+        self.base_address: i64 = 0
+        self.addresses: Final = vec[i64]([0] * VLEN)
+
+    def configure(self, vtype: i64, application_length: i64) -> i64:
+        """Do what vsetvl does, and return the new vl."""
+        vlmax: i64 = vlmax_of(vtype)
+        self.requested_vtype = vtype
+        self.vtype = vtype if vlmax != 0 else VILL
+        self.vl = min(application_length, vlmax)
+        self.vstart = 0
+        return self.vl
+
+    def mask_bit(self, index: i64) -> bool:
+        """One bit of v0."""
+        return self.registers.mask_bit(index)
+
+    def read_register(self, register: int) -> bytes:
+        return self.registers.read(register)
+
+    def write_register(self, register: int, content: bytes) -> None:
+        self.registers.write(register, content)
 
     def save(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("vl", "vtype", "vstart", "vxrm", "vxsat")}
+        """The architectural state as plain data: integers, and the registers as one hexadecimal string."""
+        return {
+            "registers": b"".join([self.read_register(register) for register in range(32)]).hex(),
+            "vl": self.vl,
+            "vtype": self.vtype,
+            "vstart": self.vstart,
+            "vxrm": self.vxrm,
+            "vxsat": self.vxsat,
+            "requested_vtype": self.requested_vtype,
+        }
 
     def restore(self, saved: dict[str, Any]) -> None:
-        for name, value in saved.items():
-            setattr(self, name, value)
+        content = bytes.fromhex(saved["registers"])
+        for register in range(32):
+            self.write_register(register, content[register * VLENB : (register + 1) * VLENB])
+        self.configure(saved["vtype"], saved["vl"])
+        self.vstart = saved["vstart"]
+        self.vxrm = saved["vxrm"]
+        self.vxsat = saved["vxsat"]
+        self.requested_vtype = saved["requested_vtype"]

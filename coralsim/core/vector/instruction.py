@@ -1,0 +1,101 @@
+"""What all vector instructions but the vsetvl family share: legality, plans, and agnostic elements."""
+
+from typing import Final
+
+from mypy_extensions import i64
+
+from coralsim.core import softfloat
+from coralsim.core.hart import Hart
+from coralsim.core.instruction import Instruction
+from coralsim.core.vector import operations
+from coralsim.core.vector.lanes import fill
+from coralsim.core.vector.legality import broken_rule, why_vill
+from coralsim.core.vector.plan import F_SCALAR, X_SCALAR, Plan
+from coralsim.core.vector.state import VectorState
+from coralsim.isa.row import Row
+from coralsim.isa.vtype import VILL
+
+_MULTIPLY_ACCUMULATES: Final = (operations.MULTIPLY_ADD, operations.MULTIPLY_SUBTRACT, operations.FLOAT_MULTIPLY_ADD)
+
+
+class VectorInstruction(Instruction):
+    def __init__(self, pc: i64, word: i64, row: Row) -> None:
+        super().__init__(pc, word, row)
+        # For each vtype met so far, the plan or else the rule that the instruction breaks.
+        self._verdicts: Final[dict[int, Plan | str]] = {}
+        # That of the last execution, and None if that was illegal.
+        self.plan: Plan | None = None
+
+    def run(self, hart: Hart, plan: Plan) -> None:
+        """Do the work of a legal instruction. This resets vstart unless it traps."""
+        raise NotImplementedError
+
+    def execute(self, hart: Hart) -> None:
+        state = hart.vector
+        plan = self.plan
+        if plan is None or plan.vtype != state.vtype or state.vstart != 0 or hart.frm > softfloat.NEAREST_AWAY:
+            verdict = self._judge(hart)
+            if isinstance(verdict, str):
+                self.plan = None
+                self.trap_illegal(hart, f"{self.row.mnemonic} is illegal here: {verdict}")
+                return
+            plan = self.plan = verdict
+        self.run(hart, plan)
+
+    def _judge(self, hart: Hart) -> Plan | str:
+        state = hart.vector
+        vtype = int(state.vtype)
+        if vtype == VILL and self.row.sews is not None:
+            return why_vill(state.requested_vtype)
+        verdict = self._verdicts.get(vtype)
+        if verdict is None:
+            verdict = broken_rule(self.row, self.word, vtype) or Plan(self.row, self.word, vtype)
+            self._verdicts[vtype] = verdict
+        if isinstance(verdict, Plan):
+            if verdict.from_start and state.vstart != 0:
+                return f"it cannot resume part-way, and vstart is {state.vstart}"
+            if verdict.is_float and hart.frm > softfloat.NEAREST_AWAY:
+                return f"frm holds the reserved rounding mode {hart.frm}; the modes are 0 to 4"
+        return verdict
+
+    # For tools, straight after `execute`.
+
+    def written_registers(self) -> list[int]:
+        """The destination group, with every field of a segment. Empty if there is none, or after an illegal trap."""
+        plan = self.plan
+        return [] if plan is None else [number for number in range(32) if int(plan.written_registers) >> number & 1]
+
+    def element_operations(self, state: VectorState) -> i64:
+        """How many elements it computed or moved. Masked-off and tail elements do not count."""
+        plan = self.plan
+        return 0 if plan is None else state.active_elements * plan.fields
+
+    def multiply_accumulates(self, state: VectorState) -> i64:
+        """The active elements of an integer or float multiply-add, and 0 for anything else."""
+        plan = self.plan
+        return state.active_elements if plan is not None and int(plan.code) in _MULTIPLY_ACCUMULATES else 0
+
+
+def scalar_source(hart: Hart, plan: Plan) -> i64:
+    """The 32 bits of the x, f or immediate source."""
+    if plan.scalar_kind == X_SCALAR:
+        return hart.read_x(plan.scalar)
+    if plan.scalar_kind == F_SCALAR:
+        value: i64 = hart.read_f(plan.scalar)
+        return value if plan.sew == 32 else softfloat.unbox_bfloat16(value)
+    return plan.scalar
+
+
+def _fill_with_ones(state: VectorState, plan: Plan, start: i64, end: i64) -> None:
+    for field in range(plan.fields):
+        fill(state.registers.lanes, plan.destination + field * plan.capacity + start, plan.all_ones, end - start)
+
+
+def skip_masked_off(state: VectorState, plan: Plan, start: i64, end: i64) -> None:
+    if state.agnostic_ones and plan.mask_agnostic:
+        _fill_with_ones(state, plan, start, end)
+
+
+def skip_tail(state: VectorState, plan: Plan, start: i64) -> None:
+    if state.agnostic_ones and plan.tail_agnostic:
+        _fill_with_ones(state, plan, start, plan.capacity)

@@ -1,0 +1,212 @@
+"""Vector loads and stores.
+
+Memory is reached once for each contiguous run of active elements, so an observer sees exactly the bytes accessed. A
+run that is not all in one region goes element by element, which finds the one that faults and reaches devices.
+A segment of one field is an element.
+"""
+
+from typing import Final, final
+
+from librt.vecs import vec
+from mypy_extensions import i64, u32
+
+from coralsim.core.bits import WORD
+from coralsim.core.hart import Hart
+from coralsim.core.vector import operations
+from coralsim.core.vector.instruction import VectorInstruction, skip_masked_off, skip_tail
+from coralsim.core.vector.lanes import LANE, LANES, MASK, MEMORY_WORDS, STAGING, copy, find, first_lane, pack, unpack
+from coralsim.core.vector.plan import Plan
+from coralsim.core.vector.registers import WORDS_PER_REGISTER
+from coralsim.isa import kinds
+from coralsim.isa.vtype import VLEN
+from coralsim.memory.memory import BUS_ERROR, ITCM, UNMAPPED, Memory
+
+_LAST_ELEMENT: Final = VLEN - 1
+
+
+def _read_block(memory: Memory, lanes: vec[u32], address: i64, size: i64) -> bool:
+    """Read into MEMORY_WORDS as one access, or do nothing and return False."""
+    if size & 3 == 0:
+        return memory.load_words(address, lanes, MEMORY_WORDS, size >> 2)
+    if memory.region(address, size) == UNMAPPED:
+        return False
+    memory._report(address, size, False)
+    for word in range((size + 3) >> 2):
+        lanes[MEMORY_WORDS + word] = u32(memory.peek(address + 4 * word, min(size - 4 * word, 4)))
+    return True
+
+
+def _write_block(memory: Memory, lanes: vec[u32], address: i64, size: i64) -> bool:
+    if size & 3 == 0:
+        return memory.store_words(address, lanes, MEMORY_WORDS, size >> 2)
+    if memory.region(address, size) <= ITCM:
+        return False
+    memory._report(address, size, True)
+    for word in range((size + 3) >> 2):
+        memory.poke(address + 4 * word, min(size - 4 * word, 4), i64(lanes[MEMORY_WORDS + word]))
+    memory._wake_watchers(address, size)
+    return True
+
+
+def _copy_strided(lanes: vec[u32], target: i64, target_step: i64, source: i64, source_step: i64, count: i64) -> None:
+    assert len(lanes) == LANES
+    for i in range(count):
+        lanes[(target + i * target_step) & LANE] = lanes[(source + i * source_step) & LANE]
+
+
+def _load_run(memory: Memory, plan: Plan, lanes: vec[u32], address: i64, start: i64, count: i64) -> bool:
+    size: i64 = count * plan.segment_bytes
+    if not _read_block(memory, lanes, address, size):
+        return False
+    unpack(lanes, STAGING, MEMORY_WORDS, (size + 3) >> 2, plan.destination_bits)
+    if plan.fields == 1:
+        copy(lanes, plan.destination + start, STAGING, count)
+    else:
+        for field in range(plan.fields):
+            _copy_strided(
+                lanes, plan.destination + field * plan.capacity + start, 1, STAGING + field, plan.fields, count
+            )
+    return True
+
+
+def _store_run(memory: Memory, plan: Plan, lanes: vec[u32], address: i64, start: i64, count: i64) -> bool:
+    size: i64 = count * plan.segment_bytes
+    source: i64 = plan.destination + start
+    if plan.fields != 1:
+        for field in range(plan.fields):
+            _copy_strided(lanes, STAGING + field, plan.fields, source + field * plan.capacity, 1, count)
+        source = STAGING
+    pack(lanes, MEMORY_WORDS, source, (size + 3) >> 2, plan.destination_bits)
+    return _write_block(memory, lanes, address, size)
+
+
+def _list_addresses(hart: Hart, plan: Plan, stride: i64) -> None:
+    state = hart.vector
+    lanes, addresses, base = state.registers.lanes, state.addresses, state.base_address
+    assert len(lanes) == LANES and len(addresses) == VLEN
+    if plan.code == operations.STRIDED:
+        for i in range(state.vl):
+            addresses[i & _LAST_ELEMENT] = (base + i * stride) & WORD
+    else:
+        for i in range(state.vl):
+            addresses[i & _LAST_ELEMENT] = (base + i64(lanes[(plan.left + i) & LANE])) & WORD
+
+
+@final
+class Transfer(VectorInstruction):
+    def run(self, hart: Hart, plan: Plan) -> None:
+        state = hart.vector
+        state.base_address = hart.read_x(self.rs1)
+        end: i64 = state.vl
+        if plan.code == operations.WHOLE_REGISTERS:
+            end = plan.capacity
+            if state.vstart == 0 and self._move_whole_registers(hart, plan):
+                state.active_elements = end
+                return
+        elif plan.code == operations.MASK_BYTES:
+            end = (end + 7) >> 3
+        if plan.loads_block and state.vstart == 0 and self._load_block(hart, plan, end):
+            return
+        state.registers.prepare(plan.usage, 0)
+        if plan.code >= operations.STRIDED:
+            _list_addresses(hart, plan, hart.read_x(self.rs2))
+        start: i64 = state.vstart
+        state.vstart = 0
+        state.active_elements = 0
+        if start < end:
+            self._move_active(hart, plan, start, end)
+
+    def _move_whole_registers(self, hart: Hart, plan: Plan) -> bool:
+        """Move words whatever the encoded width is, which matters only to vstart."""
+        state, count = hart.vector, plan.registers_per_field
+        registers, words = state.registers, count * WORDS_PER_REGISTER
+        if self.kind == kinds.VECTOR_STORE:
+            lane: i64 = registers.words_to_read(self.rd, count)
+            return hart.memory.store_words(state.base_address, registers.lanes, lane, words)
+        if not hart.memory.load_words(state.base_address, registers.lanes, first_lane(self.rd, 32), words):
+            return False
+        registers.lanes_to_replace(self.rd, count, 32)
+        return True
+
+    def _load_block(self, hart: Hart, plan: Plan, count: i64) -> bool:
+        """The common load. Reading memory first proves that it will replace its registers' old contents."""
+        state = hart.vector
+        size: i64 = count * plan.segment_bytes
+        if size & 3 != 0 or size == 0:
+            return False
+        if not hart.memory.load_words(state.base_address, state.registers.lanes, MEMORY_WORDS, size >> 2):
+            return False
+        state.registers.prepare(plan.usage, count)
+        unpack(state.registers.lanes, plan.destination, MEMORY_WORDS, size >> 2, plan.destination_bits)
+        state.active_elements = count
+        skip_tail(state, plan, count)
+        return True
+
+    def _move_active(self, hart: Hart, plan: Plan, start: i64, end: i64) -> None:
+        state = hart.vector
+        lanes = state.registers.lanes
+        while start < end:
+            stop: i64 = find(lanes, MASK, 0, start, end) if plan.masked else end
+            reached: i64 = self._move_run(hart, plan, start, stop) if start < stop else stop
+            state.active_elements += reached - start
+            if reached < stop:
+                end = reached
+                break
+            start = find(lanes, MASK, 1, stop, end)
+            skip_masked_off(state, plan, stop, start)
+        if not hart.trapped and plan.code != operations.WHOLE_REGISTERS:
+            skip_tail(state, plan, end)
+        if self.kind == kinds.VECTOR_LOAD:
+            # An observer that read a register meanwhile left a view marked as current.
+            state.registers.prepare(plan.usage, 0)
+
+    def _move_run(self, hart: Hart, plan: Plan, start: i64, end: i64) -> i64:
+        """Move consecutive active segments. Return `end`, or the index of the one that faulted."""
+        state = hart.vector
+        size: i64 = plan.segment_bytes
+        if plan.code < operations.STRIDED:
+            return self._move_contiguous(hart, plan, (state.base_address + start * size) & WORD, start, end)
+        addresses = state.addresses
+        assert len(addresses) == VLEN
+        while start < end:
+            address: i64 = addresses[start & _LAST_ELEMENT]
+            stop: i64 = start + 1
+            while stop < end and addresses[stop & _LAST_ELEMENT] == address + (stop - start) * size:
+                stop += 1
+            if stop == start + 1 and plan.fields == 1:
+                start += i64(self._move_element(hart, plan, address, start, plan.destination + start))
+            else:
+                start = self._move_contiguous(hart, plan, address, start, stop)
+            if start < stop:
+                break
+        return start
+
+    def _move_contiguous(self, hart: Hart, plan: Plan, address: i64, start: i64, end: i64) -> i64:
+        lanes = hart.vector.registers.lanes
+        if self.kind == kinds.VECTOR_LOAD:
+            if _load_run(hart.memory, plan, lanes, address, start, end - start):
+                return end
+        elif _store_run(hart.memory, plan, lanes, address, start, end - start):
+            return end
+        for index in range(start, end):
+            for field in range(plan.fields):
+                if not self._move_element(hart, plan, address, index, plan.destination + field * plan.capacity + index):
+                    return index
+                address = (address + (plan.destination_bits >> 3)) & WORD
+        return end
+
+    def _move_element(self, hart: Hart, plan: Plan, address: i64, index: i64, lane: i64) -> bool:
+        size: i64 = plan.destination_bits >> 3
+        if self.kind == kinds.VECTOR_LOAD:
+            value: i64 = hart.memory.load(address, size)
+            if value != BUS_ERROR:
+                hart.vector.registers.lanes[lane] = u32(value)
+                return True
+        elif hart.memory.store(address, size, i64(hart.vector.registers.lanes[lane])):
+            return True
+        if plan.code == operations.FIRST_FAULT and index != 0:
+            hart.vector.vl = index
+        else:
+            hart.vector.vstart = index
+            self.trap_access(hart, address, size, self.kind == kinds.VECTOR_STORE)
+        return False
