@@ -1,124 +1,47 @@
 """Scalar and float loads and stores."""
 
-from typing import Final, final
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final, final
 
 from mypy_extensions import i64
 
 from coralsim.core.bits import HALF_BOX, WORD
-from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction
+from coralsim.isa import kinds
+from coralsim.isa.row import Row
 from coralsim.memory.memory import BUS_ERROR
 
+if TYPE_CHECKING:
+    from coralsim.core.hart import Hart
 
-class _Access(Instruction):
-    """Subclasses pass the size as a constant, so that the C compiler can specialize the memory's fast path."""
+_SIGN_BITS: Final = {"lb": 0x80, "lh": 0x8000}
 
-    def load(self, hart: Hart, size: i64) -> i64:
+
+@final
+class Load(Instruction):
+    def __init__(self, pc: i64, word: i64, row: Row) -> None:
+        super().__init__(pc, word, row)
+        self._sign_bit: Final[i64] = _SIGN_BITS.get(row.operation, 0)
+        self._box: Final[i64] = HALF_BOX if row.operation == "flh" else 0
+
+    def execute(self, hart: Hart) -> None:
         address: i64 = (hart.read_x(self.rs1) + self.imm) & WORD
         hart.access_address = address
-        value: i64 = hart.memory.load(address, size)
+        value: i64 = hart.memory.load(address, self.access_size)
         if value == BUS_ERROR:
-            self.trap_access(hart, address, size, False)
-        return value
+            self.trap_access(hart, address, self.access_size, False)
+        elif self.kind == kinds.LOAD:
+            hart.write_x(self.rd, (value ^ self._sign_bit) - self._sign_bit)
+        else:
+            hart.write_f(self.rd, value | self._box)
 
-    def store(self, hart: Hart, size: i64, value: i64) -> None:
+
+@final
+class Store(Instruction):
+    def execute(self, hart: Hart) -> None:
         address: i64 = (hart.read_x(self.rs1) + self.imm) & WORD
         hart.access_address = address
-        if not hart.memory.store(address, size, value):
-            self.trap_access(hart, address, size, True)
-
-
-@final
-class LoadByte(_Access):
-    def execute(self, hart: Hart) -> None:
-        value = self.load(hart, 1)
-        if value != BUS_ERROR:
-            hart.write_x(self.rd, (value ^ 0x80) - 0x80)
-
-
-@final
-class LoadByteUnsigned(_Access):
-    def execute(self, hart: Hart) -> None:
-        value = self.load(hart, 1)
-        if value != BUS_ERROR:
-            hart.write_x(self.rd, value)
-
-
-@final
-class LoadHalf(_Access):
-    def execute(self, hart: Hart) -> None:
-        value = self.load(hart, 2)
-        if value != BUS_ERROR:
-            hart.write_x(self.rd, (value ^ 0x8000) - 0x8000)
-
-
-@final
-class LoadHalfUnsigned(_Access):
-    def execute(self, hart: Hart) -> None:
-        value = self.load(hart, 2)
-        if value != BUS_ERROR:
-            hart.write_x(self.rd, value)
-
-
-@final
-class LoadWord(_Access):
-    def execute(self, hart: Hart) -> None:
-        value = self.load(hart, 4)
-        if value != BUS_ERROR:
-            hart.write_x(self.rd, value)
-
-
-@final
-class LoadFloat(_Access):
-    def execute(self, hart: Hart) -> None:
-        value = self.load(hart, 4)
-        if value != BUS_ERROR:
-            hart.write_f(self.rd, value)
-
-
-@final
-class LoadHalfFloat(_Access):
-    def execute(self, hart: Hart) -> None:
-        value = self.load(hart, 2)
-        if value != BUS_ERROR:
-            hart.write_f(self.rd, HALF_BOX | value)
-
-
-@final
-class StoreByte(_Access):
-    def execute(self, hart: Hart) -> None:
-        self.store(hart, 1, hart.read_x(self.rs2))
-
-
-@final
-class StoreHalf(_Access):
-    def execute(self, hart: Hart) -> None:
-        self.store(hart, 2, hart.read_x(self.rs2))
-
-
-@final
-class StoreWord(_Access):
-    def execute(self, hart: Hart) -> None:
-        self.store(hart, 4, hart.read_x(self.rs2))
-
-
-@final
-class StoreFloat(_Access):
-    def execute(self, hart: Hart) -> None:
-        self.store(hart, self.access_size, hart.read_f(self.rs2))
-
-
-ACCESS: Final[dict[str, type[Instruction]]] = {
-    "lb": LoadByte,
-    "lbu": LoadByteUnsigned,
-    "lh": LoadHalf,
-    "lhu": LoadHalfUnsigned,
-    "lw": LoadWord,
-    "flw": LoadFloat,
-    "flh": LoadHalfFloat,
-    "sb": StoreByte,
-    "sh": StoreHalf,
-    "sw": StoreWord,
-    "fsw": StoreFloat,
-    "fsh": StoreFloat,
-}
+        value: i64 = hart.read_x(self.rs2) if self.kind == kinds.STORE else hart.read_f(self.rs2)
+        if not hart.memory.store(address, self.access_size, value):
+            self.trap_access(hart, address, self.access_size, True)

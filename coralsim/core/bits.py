@@ -2,7 +2,8 @@
 
 from typing import Final
 
-from mypy_extensions import i64
+from librt.vecs import vec
+from mypy_extensions import i64, u32
 
 WORD: Final = 0xFFFF_FFFF
 SIGN_BIT: Final = 0x8000_0000
@@ -18,3 +19,8 @@ def count_ones(word: i64) -> i64:
     pairs: i64 = word - (word >> 1 & 0x5555_5555)
     nibbles: i64 = (pairs & 0x3333_3333) + (pairs >> 2 & 0x3333_3333)
     return ((nibbles + (nibbles >> 4)) & 0x0F0F_0F0F) * 0x0101_0101 >> 24 & 0xFF
+
+
+def put_word(words: vec[u32], index: i64, value: i64) -> None:
+    """Store the low 32 bits. mypyc lends a Final attribute to a call, but counts a reference to assign through it."""
+    words[index] = u32(value & WORD)

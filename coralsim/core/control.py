@@ -1,95 +1,60 @@
 """Branches and jumps."""
 
-from typing import Final, final
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final, final
 
 from mypy_extensions import i64
 
 from coralsim.core import causes
-from coralsim.core.bits import WORD, signed
-from coralsim.core.hart import Hart
+from coralsim.core.bits import SIGN_BIT, WORD
 from coralsim.core.instruction import Instruction
+from coralsim.isa.row import Row
 from coralsim.isa.table import MARCH
 
+if TYPE_CHECKING:
+    from coralsim.core.hart import Hart
 
-class _Transfer(Instruction):
-    def branch(self, hart: Hart, taken: bool) -> None:
-        hart.taken = taken
-        if self.imm & 3 != 0:
+
+def _trap_misaligned(hart: Hart, pc: i64, target: i64, mtval: i64) -> None:
+    message = (
+        f"the target {target:#x} is not a multiple of 4; "
+        f"if the program has compressed instructions, rebuild it with -march={MARCH}"
+    )
+    hart.trap(pc, causes.MISALIGNED_TARGET, mtval, message)
+
+
+@final
+class Branch(Instruction):
+    def __init__(self, pc: i64, word: i64, row: Row) -> None:
+        super().__init__(pc, word, row)
+        self._target: Final[i64] = (pc + self.imm) & WORD
+        self._tests_equality: Final = row.operation in ("beq", "bne")
+        self._taken_when: Final = row.operation in ("beq", "blt", "bltu")
+        # Flipping both sign bits turns signed order into unsigned order.
+        self._flip: Final[i64] = SIGN_BIT if row.operation in ("blt", "bge") else 0
+
+    def execute(self, hart: Hart) -> None:
+        a: i64 = hart.read_x(self.rs1) ^ self._flip
+        b: i64 = hart.read_x(self.rs2) ^ self._flip
+        hart.taken = (a == b if self._tests_equality else a < b) == self._taken_when
+        if self._target & 3 != 0:
             # The RTL checks at dispatch, before it knows whether the branch is taken.
-            self.trap_misaligned(hart, (self.pc + self.imm) & WORD, 0)
-        elif taken:
-            hart.pc = (self.pc + self.imm) & WORD
+            _trap_misaligned(hart, self.pc, self._target, 0)
+        elif hart.taken:
+            hart.pc = self._target
 
-    def jump(self, hart: Hart, target: i64) -> None:
+
+@final
+class Jump(Instruction):
+    def __init__(self, pc: i64, word: i64, row: Row) -> None:
+        super().__init__(pc, word, row)
+        self._offset: Final[i64] = pc + self.imm if row.operation == "jal" else self.imm
+
+    def execute(self, hart: Hart) -> None:
+        target: i64 = (hart.read_x(self.rs1) + self._offset) & (WORD - 1)
         if target & 3 != 0:
-            self.trap_misaligned(hart, target, target)
+            _trap_misaligned(hart, self.pc, target, target)
         else:
             hart.write_x(self.rd, self.next_pc)
             hart.pc = target
-
-    def trap_misaligned(self, hart: Hart, target: i64, mtval: i64) -> None:
-        message = (
-            f"the target {target:#x} is not a multiple of 4; "
-            f"if the program has compressed instructions, rebuild it with -march={MARCH}"
-        )
-        hart.trap(self.pc, causes.MISALIGNED_TARGET, mtval, message)
-
-
-@final
-class BranchEqual(_Transfer):
-    def execute(self, hart: Hart) -> None:
-        self.branch(hart, hart.read_x(self.rs1) == hart.read_x(self.rs2))
-
-
-@final
-class BranchUnequal(_Transfer):
-    def execute(self, hart: Hart) -> None:
-        self.branch(hart, hart.read_x(self.rs1) != hart.read_x(self.rs2))
-
-
-@final
-class BranchLess(_Transfer):
-    def execute(self, hart: Hart) -> None:
-        self.branch(hart, signed(hart.read_x(self.rs1)) < signed(hart.read_x(self.rs2)))
-
-
-@final
-class BranchNotLess(_Transfer):
-    def execute(self, hart: Hart) -> None:
-        self.branch(hart, signed(hart.read_x(self.rs1)) >= signed(hart.read_x(self.rs2)))
-
-
-@final
-class BranchLessUnsigned(_Transfer):
-    def execute(self, hart: Hart) -> None:
-        self.branch(hart, hart.read_x(self.rs1) < hart.read_x(self.rs2))
-
-
-@final
-class BranchNotLessUnsigned(_Transfer):
-    def execute(self, hart: Hart) -> None:
-        self.branch(hart, hart.read_x(self.rs1) >= hart.read_x(self.rs2))
-
-
-@final
-class Jump(_Transfer):
-    def execute(self, hart: Hart) -> None:
-        self.jump(hart, (self.pc + self.imm) & WORD)
-
-
-@final
-class JumpToRegister(_Transfer):
-    def execute(self, hart: Hart) -> None:
-        self.jump(hart, (hart.read_x(self.rs1) + self.imm) & (WORD - 1))
-
-
-CONTROL: Final[dict[str, type[Instruction]]] = {
-    "beq": BranchEqual,
-    "bne": BranchUnequal,
-    "blt": BranchLess,
-    "bge": BranchNotLess,
-    "bltu": BranchLessUnsigned,
-    "bgeu": BranchNotLessUnsigned,
-    "jal": Jump,
-    "jalr": JumpToRegister,
-}

@@ -6,12 +6,12 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from coralsim.core import causes
-from coralsim.core.access import ACCESS
-from coralsim.core.control import CONTROL
-from coralsim.core.floating import FLOAT
+from coralsim.core.access import Load, Store
+from coralsim.core.control import Branch, Jump
+from coralsim.core.floating import FloatArithmetic
 from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction
-from coralsim.core.integer import INTEGER
+from coralsim.core.integer import Arithmetic
 from coralsim.core.system import SYSTEM
 from coralsim.core.vector.decode import decode_vector
 from coralsim.isa import kinds
@@ -20,7 +20,14 @@ from coralsim.isa.row import Row
 from coralsim.isa.table import find_row
 from coralsim.memory.memory import BUS_ERROR, Memory
 
-_SEMANTICS: Final = INTEGER | CONTROL | ACCESS | FLOAT | SYSTEM
+_FAMILIES: Final[dict[int, type[Instruction]]] = {
+    **dict.fromkeys((kinds.ALU, kinds.MULTIPLY, kinds.DIVIDE), Arithmetic),
+    kinds.BRANCH: Branch,
+    **dict.fromkeys((kinds.JAL, kinds.JALR), Jump),
+    **dict.fromkeys((kinds.LOAD, kinds.FLOAT_LOAD), Load),
+    **dict.fromkeys((kinds.STORE, kinds.FLOAT_STORE), Store),
+    **dict.fromkeys(range(kinds.FLOAT_ARITHMETIC, kinds.FLOAT_MOVE + 1), FloatArithmetic),
+}
 _NO_ROW: Final = Row("illegal", 0, (), kinds.ILLEGAL, "", "illegal")
 _SLOTS: Final = 8192
 
@@ -47,7 +54,8 @@ def decode(pc: i64, word: i64) -> Instruction:
         return Illegal(pc, word, _NO_ROW)
     if row.kind >= kinds.VECTOR_CONFIGURE:
         return decode_vector(pc, word, row)
-    return _SEMANTICS[row.operation](pc, word, row)
+    family = _FAMILIES[row.kind] if row.kind in _FAMILIES else SYSTEM[row.operation]
+    return family(pc, word, row)
 
 
 @final

@@ -1,245 +1,134 @@
 """Float arithmetic: F and Zfbfmin."""
 
-from typing import Final, final
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final, final
 
 from mypy_extensions import i64
 
 from coralsim.core import softfloat
 from coralsim.core.bits import HALF_BOX, SIGN_BIT, WORD, signed
-from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction, operand_value
 from coralsim.core.softfloat import FLAGS_SHIFT, NEAREST_AWAY
 from coralsim.isa.row import Row
 
-_DYNAMIC: Final = 7
+if TYPE_CHECKING:
+    from coralsim.core.hart import Hart
+
+_FUSED: Final = 0
+_ADD: Final = 1
+_SUBTRACT: Final = 2
+_MULTIPLY: Final = 3
+_DIVIDE: Final = 4
+_SQUARE_ROOT: Final = 5
+_TO_SIGNED: Final = 6
+_TO_UNSIGNED: Final = 7
+_FROM_SIGNED: Final = 8
+_FROM_UNSIGNED: Final = 9
+_TO_BFLOAT16: Final = 10
+_FROM_BFLOAT16: Final = 11
+_MINIMUM: Final = 12
+_MAXIMUM: Final = 13
+_EQUAL: Final = 14
+_LESS: Final = 15
+_LESS_OR_EQUAL: Final = 16
+_CLASSIFY: Final = 17
+_COPY_SIGN: Final = 18
+_COPY_OPPOSITE_SIGN: Final = 19
+_MULTIPLY_SIGNS: Final = 20
+_MOVE: Final = 21
+_MOVE_FROM_HALF: Final = 22
+_MOVE_TO_HALF: Final = 23
+
+# fmt: off
+_OPERATIONS: Final = {
+    "fmadd.s": _FUSED, "fmsub.s": _FUSED, "fnmsub.s": _FUSED, "fnmadd.s": _FUSED, "fadd.s": _ADD, "fsub.s": _SUBTRACT,
+    "fmul.s": _MULTIPLY, "fdiv.s": _DIVIDE, "fsqrt.s": _SQUARE_ROOT, "fcvt.w.s": _TO_SIGNED, "fcvt.wu.s": _TO_UNSIGNED,
+    "fcvt.s.w": _FROM_SIGNED, "fcvt.s.wu": _FROM_UNSIGNED, "fcvt.bf16.s": _TO_BFLOAT16, "fcvt.s.bf16": _FROM_BFLOAT16,
+    "fmin.s": _MINIMUM, "fmax.s": _MAXIMUM, "feq.s": _EQUAL, "flt.s": _LESS, "fle.s": _LESS_OR_EQUAL,
+    "fclass.s": _CLASSIFY, "fsgnj.s": _COPY_SIGN, "fsgnjn.s": _COPY_OPPOSITE_SIGN, "fsgnjx.s": _MULTIPLY_SIGNS,
+    "fmv.x.w": _MOVE, "fmv.w.x": _MOVE, "fmv.x.h": _MOVE_FROM_HALF, "fmv.h.x": _MOVE_TO_HALF,
+}
+# fmt: on
+
+_DYNAMIC_ROUNDING: Final = 7
 
 
-class _Float(Instruction):
+@final
+class FloatArithmetic(Instruction):
     def __init__(self, pc: i64, word: i64, row: Row) -> None:
         super().__init__(pc, word, row)
-        self.rounding: Final[i64] = operand_value(row, word, "rm")
-
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        """The result, with the flags above it as `softfloat` gives them."""
-        raise NotImplementedError
+        self._operation: Final[i64] = _OPERATIONS[row.operation]
+        self._rounding: Final[i64] = operand_value(row, word, "rm")
+        self._product_sign: Final[i64] = SIGN_BIT if row.operation in ("fnmsub.s", "fnmadd.s") else 0
+        self._addend_sign: Final[i64] = SIGN_BIT if row.operation in ("fmsub.s", "fnmadd.s") else 0
 
     def execute(self, hart: Hart) -> None:
-        mode: i64 = hart.frm if self.rounding == _DYNAMIC else self.rounding
+        mode: i64 = hart.frm if self._rounding == _DYNAMIC_ROUNDING else self._rounding
         if mode > NEAREST_AWAY:
-            self.trap_rounding(hart, mode)
+            self._trap_rounding(hart, mode)
             return
-        result: i64 = self.compute(hart, mode)
+        result: i64 = self._compute(hart, mode)
         hart.fflags |= result >> FLAGS_SHIFT
         if self.f_writes != 0:
             hart.write_f(self.rd, result)
         else:
             hart.write_x(self.rd, result)
 
-    def trap_rounding(self, hart: Hart, mode: i64) -> None:
-        holder = "frm" if self.rounding == _DYNAMIC else "the instruction"
+    def _trap_rounding(self, hart: Hart, mode: i64) -> None:
+        holder = "frm" if self._rounding == _DYNAMIC_ROUNDING else "the instruction"
         self.trap_illegal(hart, f"{holder} holds the reserved rounding mode {mode}; the modes are 0 to 4")
 
-    def fused(self, hart: Hart, product_sign: i64, addend_sign: i64, mode: i64) -> i64:
-        return softfloat.multiply_add(
-            hart.read_f(self.rs1) ^ product_sign, hart.read_f(self.rs2), hart.read_f(self.rs3) ^ addend_sign, mode
-        )
-
-
-@final
-class FloatAdd(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return softfloat.add(hart.read_f(self.rs1), hart.read_f(self.rs2), mode)
-
-
-@final
-class FloatSubtract(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return softfloat.subtract(hart.read_f(self.rs1), hart.read_f(self.rs2), mode)
-
-
-@final
-class FloatMultiply(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return softfloat.multiply(hart.read_f(self.rs1), hart.read_f(self.rs2), mode)
-
-
-@final
-class FloatDivide(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return softfloat.divide(hart.read_f(self.rs1), hart.read_f(self.rs2), mode)
-
-
-@final
-class FloatSquareRoot(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return softfloat.square_root(hart.read_f(self.rs1), mode)
-
-
-@final
-class MultiplyAdd(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return self.fused(hart, 0, 0, mode)
-
-
-@final
-class MultiplySubtract(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return self.fused(hart, 0, SIGN_BIT, mode)
-
-
-@final
-class NegatedMultiplySubtract(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return self.fused(hart, SIGN_BIT, 0, mode)
-
-
-@final
-class NegatedMultiplyAdd(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return self.fused(hart, SIGN_BIT, SIGN_BIT, mode)
-
-
-@final
-class FloatToSigned(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return softfloat.to_integer(hart.read_f(self.rs1), 32, True, mode)
-
-
-@final
-class FloatToUnsigned(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return softfloat.to_integer(hart.read_f(self.rs1), 32, False, mode)
-
-
-@final
-class SignedToFloat(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return softfloat.from_integer(signed(hart.read_x(self.rs1)), mode)
-
-
-@final
-class UnsignedToFloat(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return softfloat.from_integer(hart.read_x(self.rs1), mode)
-
-
-@final
-class FloatToBfloat16(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return HALF_BOX | softfloat.to_bfloat16(hart.read_f(self.rs1), mode)
-
-
-@final
-class Bfloat16ToFloat(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return softfloat.from_bfloat16(softfloat.unbox_bfloat16(hart.read_f(self.rs1)))
-
-
-@final
-class FloatMinimum(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return softfloat.minimum(hart.read_f(self.rs1), hart.read_f(self.rs2))
-
-
-@final
-class FloatMaximum(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return softfloat.maximum(hart.read_f(self.rs1), hart.read_f(self.rs2))
-
-
-@final
-class FloatEqual(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return softfloat.equal(hart.read_f(self.rs1), hart.read_f(self.rs2))
-
-
-@final
-class FloatLess(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return softfloat.less(hart.read_f(self.rs1), hart.read_f(self.rs2))
-
-
-@final
-class FloatLessOrEqual(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return softfloat.less_or_equal(hart.read_f(self.rs1), hart.read_f(self.rs2))
-
-
-@final
-class Classify(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return softfloat.classify(hart.read_f(self.rs1))
-
-
-@final
-class CopySign(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return hart.read_f(self.rs1) & ~SIGN_BIT | hart.read_f(self.rs2) & SIGN_BIT
-
-
-@final
-class CopyOppositeSign(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return hart.read_f(self.rs1) & ~SIGN_BIT | ~hart.read_f(self.rs2) & SIGN_BIT
-
-
-@final
-class MultiplySigns(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return hart.read_f(self.rs1) ^ hart.read_f(self.rs2) & SIGN_BIT
-
-
-@final
-class MoveFromFloat(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return hart.read_f(self.rs1)
-
-
-@final
-class MoveToFloat(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return hart.read_x(self.rs1)
-
-
-@final
-class MoveFromHalf(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return ((hart.read_f(self.rs1) & 0xFFFF ^ 0x8000) - 0x8000) & WORD
-
-
-@final
-class MoveToHalf(_Float):
-    def compute(self, hart: Hart, mode: i64) -> i64:
-        return HALF_BOX | hart.read_x(self.rs1)
-
-
-FLOAT: Final[dict[str, type[Instruction]]] = {
-    "fadd.s": FloatAdd,
-    "fsub.s": FloatSubtract,
-    "fmul.s": FloatMultiply,
-    "fdiv.s": FloatDivide,
-    "fsqrt.s": FloatSquareRoot,
-    "fmadd.s": MultiplyAdd,
-    "fmsub.s": MultiplySubtract,
-    "fnmsub.s": NegatedMultiplySubtract,
-    "fnmadd.s": NegatedMultiplyAdd,
-    "fcvt.w.s": FloatToSigned,
-    "fcvt.wu.s": FloatToUnsigned,
-    "fcvt.s.w": SignedToFloat,
-    "fcvt.s.wu": UnsignedToFloat,
-    "fcvt.bf16.s": FloatToBfloat16,
-    "fcvt.s.bf16": Bfloat16ToFloat,
-    "fmin.s": FloatMinimum,
-    "fmax.s": FloatMaximum,
-    "feq.s": FloatEqual,
-    "flt.s": FloatLess,
-    "fle.s": FloatLessOrEqual,
-    "fclass.s": Classify,
-    "fsgnj.s": CopySign,
-    "fsgnjn.s": CopyOppositeSign,
-    "fsgnjx.s": MultiplySigns,
-    "fmv.x.w": MoveFromFloat,
-    "fmv.w.x": MoveToFloat,
-    "fmv.x.h": MoveFromHalf,
-    "fmv.h.x": MoveToHalf,
-}
+    def _compute(self, hart: Hart, mode: i64) -> i64:
+        """The result, with the flags above it as `softfloat` gives them."""
+        operation: i64 = self._operation
+        a: i64 = hart.read_f(self.rs1) if self.f_reads != 0 else hart.read_x(self.rs1)
+        b: i64 = hart.read_f(self.rs2)
+        if operation == _FUSED:
+            return softfloat.multiply_add(a ^ self._product_sign, b, hart.read_f(self.rs3) ^ self._addend_sign, mode)
+        if operation == _ADD:
+            return softfloat.add(a, b, mode)
+        if operation == _SUBTRACT:
+            return softfloat.subtract(a, b, mode)
+        if operation == _MULTIPLY:
+            return softfloat.multiply(a, b, mode)
+        if operation == _DIVIDE:
+            return softfloat.divide(a, b, mode)
+        if operation == _SQUARE_ROOT:
+            return softfloat.square_root(a, mode)
+        if operation == _TO_SIGNED:
+            return softfloat.to_integer(a, 32, True, mode)
+        if operation == _TO_UNSIGNED:
+            return softfloat.to_integer(a, 32, False, mode)
+        if operation == _FROM_SIGNED:
+            return softfloat.from_integer(signed(a), mode)
+        if operation == _FROM_UNSIGNED:
+            return softfloat.from_integer(a, mode)
+        if operation == _TO_BFLOAT16:
+            return softfloat.to_bfloat16(a, mode) | HALF_BOX
+        if operation == _FROM_BFLOAT16:
+            return softfloat.from_bfloat16(softfloat.unbox_bfloat16(a))
+        if operation == _MINIMUM:
+            return softfloat.minimum(a, b)
+        if operation == _MAXIMUM:
+            return softfloat.maximum(a, b)
+        if operation == _EQUAL:
+            return softfloat.equal(a, b)
+        if operation == _LESS:
+            return softfloat.less(a, b)
+        if operation == _LESS_OR_EQUAL:
+            return softfloat.less_or_equal(a, b)
+        if operation == _CLASSIFY:
+            return softfloat.classify(a)
+        if operation == _COPY_SIGN:
+            return a & ~SIGN_BIT | b & SIGN_BIT
+        if operation == _COPY_OPPOSITE_SIGN:
+            return a & ~SIGN_BIT | ~b & SIGN_BIT
+        if operation == _MULTIPLY_SIGNS:
+            return a ^ b & SIGN_BIT
+        if operation == _MOVE:
+            return a
+        if operation == _MOVE_FROM_HALF:
+            return ((a & 0xFFFF ^ 0x8000) - 0x8000) & WORD
+        assert operation == _MOVE_TO_HALF
+        return a | HALF_BOX

@@ -6,7 +6,12 @@ from librt.vecs import vec
 from mypy_extensions import i64, u32
 
 from coralsim.core import causes
+from coralsim.core.access import Load, Store
+from coralsim.core.bits import WORD, put_word
+from coralsim.core.control import Branch, Jump
+from coralsim.core.floating import FloatArithmetic
 from coralsim.core.instruction import Instruction
+from coralsim.core.integer import Arithmetic
 from coralsim.core.vector.state import VectorState
 from coralsim.isa import csrs
 from coralsim.memory.memory import Memory
@@ -84,10 +89,26 @@ class Hart:
 
     def execute(self, instruction: Instruction) -> None:
         """Run the instruction at `pc`."""
-        self.pc = instruction.next_pc
+        # Not `instruction.next_pc`: the host could then not start on the next look-up until this one had finished.
+        self.pc = (self.pc + 4) & WORD
         self.instructions += 1
         self.trapped = False
-        instruction.execute(self)
+        # Each test makes the call a direct one. Hosts predict these branches, while an indirect call whose target
+        # keeps changing can cost more than the instruction itself.
+        if isinstance(instruction, Arithmetic):
+            instruction.execute(self)
+        elif isinstance(instruction, Load):
+            instruction.execute(self)
+        elif isinstance(instruction, Branch):
+            instruction.execute(self)
+        elif isinstance(instruction, Store):
+            instruction.execute(self)
+        elif isinstance(instruction, FloatArithmetic):
+            instruction.execute(self)
+        elif isinstance(instruction, Jump):
+            instruction.execute(self)
+        else:
+            instruction.execute(self)
 
     def read_x(self, number: i64) -> i64:
         return i64(self.x[number])
@@ -95,13 +116,13 @@ class Hart:
     def write_x(self, number: i64, value: i64) -> None:
         """Write the low 32 bits of any value."""
         if number != 0:
-            self.x[number] = u32(value & 0xFFFF_FFFF)
+            put_word(self.x, number, value)
 
     def read_f(self, number: i64) -> i64:
         return i64(self.f[number])
 
     def write_f(self, number: i64, value: i64) -> None:
-        self.f[number] = u32(value & 0xFFFF_FFFF)
+        put_word(self.f, number, value)
 
     def trap(self, pc: i64, cause: i64, value: i64, message: str) -> None:
         """Abandon the instruction at `pc`. `value` goes to mtval unless it is negative."""

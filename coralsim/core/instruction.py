@@ -31,7 +31,7 @@ def _register_set(row: Row, word: int, syntax: Syntax, written: bool) -> int:
 
 
 class Instruction:
-    """One word at one address, decoded once. Each operation is a subclass that overrides `execute`."""
+    """One word at one address, decoded once. Each family of operations is a subclass that overrides `execute`."""
 
     def __init__(self, pc: i64, word: i64, row: Row) -> None:
         self.pc: Final = pc

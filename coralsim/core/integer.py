@@ -1,12 +1,67 @@
 """Integer arithmetic: RV32I, M and Zbb."""
 
-from typing import Final, final
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Final, final
 
 from mypy_extensions import i64
 
 from coralsim.core.bits import WORD, count_ones, signed
-from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction
+from coralsim.isa.row import Row
+
+if TYPE_CHECKING:
+    from coralsim.core.hart import Hart
+
+_ADD: Final = 0
+_SUBTRACT: Final = 1
+_AND: Final = 2
+_OR: Final = 3
+_XOR: Final = 4
+_SHIFT_LEFT: Final = 5
+_SHIFT_RIGHT: Final = 6
+_SHIFT_RIGHT_SIGNED: Final = 7
+_MULTIPLY: Final = 8
+_LESS: Final = 9
+_LESS_UNSIGNED: Final = 10
+_MINIMUM: Final = 11
+_MAXIMUM: Final = 12
+_MINIMUM_UNSIGNED: Final = 13
+_MAXIMUM_UNSIGNED: Final = 14
+_AND_NOT: Final = 15
+_OR_NOT: Final = 16
+_XOR_NOT: Final = 17
+_ROTATE_LEFT: Final = 18
+_ROTATE_RIGHT: Final = 19
+_LEADING_ZEROS: Final = 20
+_TRAILING_ZEROS: Final = 21
+_COUNT_ONES: Final = 22
+_EXTEND_BYTE: Final = 23
+_EXTEND_HALF: Final = 24
+_LOW_HALF: Final = 25
+_NONZERO_BYTES: Final = 26
+_REVERSE_BYTES: Final = 27
+_HIGH_PRODUCT: Final = 28
+_HIGH_PRODUCT_MIXED: Final = 29
+_HIGH_PRODUCT_UNSIGNED: Final = 30
+_DIVIDE: Final = 31
+_DIVIDE_UNSIGNED: Final = 32
+_REMAINDER: Final = 33
+_REMAINDER_UNSIGNED: Final = 34
+
+# fmt: off
+_OPERATIONS: Final = {
+    "add": _ADD, "addi": _ADD, "lui": _ADD, "auipc": _ADD, "sub": _SUBTRACT, "and": _AND, "andi": _AND, "or": _OR,
+    "ori": _OR, "xor": _XOR, "xori": _XOR, "sll": _SHIFT_LEFT, "slli": _SHIFT_LEFT, "srl": _SHIFT_RIGHT,
+    "srli": _SHIFT_RIGHT, "sra": _SHIFT_RIGHT_SIGNED, "srai": _SHIFT_RIGHT_SIGNED, "mul": _MULTIPLY, "slt": _LESS,
+    "slti": _LESS, "sltu": _LESS_UNSIGNED, "sltiu": _LESS_UNSIGNED, "min": _MINIMUM, "max": _MAXIMUM,
+    "minu": _MINIMUM_UNSIGNED, "maxu": _MAXIMUM_UNSIGNED, "andn": _AND_NOT, "orn": _OR_NOT, "xnor": _XOR_NOT,
+    "rol": _ROTATE_LEFT, "ror": _ROTATE_RIGHT, "rori": _ROTATE_RIGHT, "clz": _LEADING_ZEROS, "ctz": _TRAILING_ZEROS,
+    "cpop": _COUNT_ONES, "sext.b": _EXTEND_BYTE, "sext.h": _EXTEND_HALF, "zext.h": _LOW_HALF, "orc.b": _NONZERO_BYTES,
+    "rev8": _REVERSE_BYTES, "mulh": _HIGH_PRODUCT, "mulhsu": _HIGH_PRODUCT_MIXED, "mulhu": _HIGH_PRODUCT_UNSIGNED,
+    "div": _DIVIDE, "divu": _DIVIDE_UNSIGNED, "rem": _REMAINDER, "remu": _REMAINDER_UNSIGNED,
+}
+# fmt: on
 
 
 def _rotate_left(word: i64, count: i64) -> i64:
@@ -20,301 +75,93 @@ def _quotient(dividend: i64, divisor: i64) -> i64:
     return dividend // divisor if dividend ^ divisor >= 0 else -(-dividend // divisor)
 
 
-class _Arithmetic(Instruction):
-    def first(self, hart: Hart) -> i64:
-        return hart.read_x(self.rs1)
-
-    def second(self, hart: Hart) -> i64:
-        """The register or the immediate: whichever the row lacks is zero."""
-        return hart.read_x(self.rs2) | self.imm & WORD
-
-
-@final
-class LoadUpper(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, self.imm << 12)
-
-
-@final
-class AddUpperToPc(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, self.pc + (self.imm << 12))
-
-
-@final
-class AddImmediate(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, self.first(hart) + self.imm)
-
-
-@final
-class Add(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, self.first(hart) + hart.read_x(self.rs2))
-
-
-@final
-class Subtract(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, self.first(hart) - self.second(hart))
-
-
-@final
-class SetLess(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, i64(signed(self.first(hart)) < signed(self.second(hart))))
-
-
-@final
-class SetLessUnsigned(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, i64(self.first(hart) < self.second(hart)))
-
-
-@final
-class And(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, self.first(hart) & self.second(hart))
-
-
-@final
-class Or(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, self.first(hart) | self.second(hart))
-
-
-@final
-class Xor(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, self.first(hart) ^ self.second(hart))
-
-
-@final
-class AndNot(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, self.first(hart) & ~self.second(hart))
-
-
-@final
-class OrNot(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, self.first(hart) | ~self.second(hart))
-
-
-@final
-class XorNot(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, self.first(hart) ^ ~self.second(hart))
-
-
-@final
-class ShiftLeft(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, self.first(hart) << (self.second(hart) & 31))
-
-
-@final
-class ShiftRight(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, self.first(hart) >> (self.second(hart) & 31))
-
-
-@final
-class ShiftRightSigned(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, signed(self.first(hart)) >> (self.second(hart) & 31))
-
-
-@final
-class RotateLeft(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, _rotate_left(self.first(hart), self.second(hart) & 31))
-
-
-@final
-class RotateRight(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, _rotate_left(self.first(hart), -self.second(hart) & 31))
-
-
-@final
-class Minimum(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        a, b = self.first(hart), self.second(hart)
-        hart.write_x(self.rd, a if signed(a) < signed(b) else b)
-
-
-@final
-class Maximum(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        a, b = self.first(hart), self.second(hart)
-        hart.write_x(self.rd, a if signed(a) > signed(b) else b)
-
-
-@final
-class MinimumUnsigned(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        a, b = self.first(hart), self.second(hart)
-        hart.write_x(self.rd, a if a < b else b)
-
-
-@final
-class MaximumUnsigned(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        a, b = self.first(hart), self.second(hart)
-        hart.write_x(self.rd, a if a > b else b)
-
-
-@final
-class CountLeadingZeros(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, 32 - i64(int(self.first(hart)).bit_length()))
-
-
-@final
-class CountTrailingZeros(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        a = self.first(hart)
-        hart.write_x(self.rd, int((a - 1) & ~a & WORD).bit_length())
-
-
-@final
-class CountOnes(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, count_ones(self.first(hart)))
-
-
-@final
-class SignExtendByte(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, (self.first(hart) & 0xFF ^ 0x80) - 0x80)
-
-
-@final
-class SignExtendHalf(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, (self.first(hart) & 0xFFFF ^ 0x8000) - 0x8000)
-
-
-@final
-class ZeroExtendHalf(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, self.first(hart) & 0xFFFF)
-
-
-@final
-class OrCombineBytes(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        a = self.first(hart)
-        nonzero: i64 = ((a & 0x7F7F_7F7F) + 0x7F7F_7F7F | a) & 0x8080_8080
-        hart.write_x(self.rd, (nonzero >> 7) * 0xFF)
-
-
-@final
-class ReverseBytes(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        a = self.first(hart)
-        hart.write_x(self.rd, a << 24 | (a & 0xFF00) << 8 | a >> 8 & 0xFF00 | a >> 24)
-
-
-@final
-class Multiply(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, signed(self.first(hart)) * self.second(hart))
-
-
-@final
-class MultiplyHigh(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, signed(self.first(hart)) * signed(self.second(hart)) >> 32)
-
-
-@final
-class MultiplyHighMixed(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, signed(self.first(hart)) * self.second(hart) >> 32)
-
-
-@final
-class MultiplyHighUnsigned(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
+def _compute(operation: i64, a: i64, b: i64) -> i64:
+    """Only the low 32 bits of the result count. Addition, the most common by far, is left to the caller."""
+    if operation == _SUBTRACT:
+        return a - b
+    if operation == _AND:
+        return a & b
+    if operation == _OR:
+        return a | b
+    if operation == _XOR:
+        return a ^ b
+    if operation == _SHIFT_LEFT:
+        return a << (b & 31)
+    if operation == _SHIFT_RIGHT:
+        return a >> (b & 31)
+    if operation == _SHIFT_RIGHT_SIGNED:
+        return signed(a) >> (b & 31)
+    if operation == _MULTIPLY:
+        return signed(a) * b
+    if operation == _LESS:
+        return i64(signed(a) < signed(b))
+    if operation == _LESS_UNSIGNED:
+        return i64(a < b)
+    if operation == _MINIMUM:
+        return a if signed(a) < signed(b) else b
+    if operation == _MAXIMUM:
+        return a if signed(a) > signed(b) else b
+    if operation == _MINIMUM_UNSIGNED:
+        return a if a < b else b
+    if operation == _MAXIMUM_UNSIGNED:
+        return a if a > b else b
+    if operation == _AND_NOT:
+        return a & ~b
+    if operation == _OR_NOT:
+        return a | ~b
+    if operation == _XOR_NOT:
+        return a ^ ~b
+    if operation == _ROTATE_LEFT:
+        return _rotate_left(a, b & 31)
+    if operation == _ROTATE_RIGHT:
+        return _rotate_left(a, -b & 31)
+    if operation == _LEADING_ZEROS:
+        return 32 - i64(int(a).bit_length())
+    if operation == _TRAILING_ZEROS:
+        return count_ones((a - 1) & ~a & WORD)
+    if operation == _COUNT_ONES:
+        return count_ones(a)
+    if operation == _EXTEND_BYTE:
+        return (a & 0xFF ^ 0x80) - 0x80
+    if operation == _EXTEND_HALF:
+        return (a & 0xFFFF ^ 0x8000) - 0x8000
+    if operation == _LOW_HALF:
+        return a & 0xFFFF
+    if operation == _NONZERO_BYTES:
+        return ((((a & 0x7F7F_7F7F) + 0x7F7F_7F7F | a) & 0x8080_8080) >> 7) * 0xFF
+    if operation == _REVERSE_BYTES:
+        return a << 24 | (a & 0xFF00) << 8 | a >> 8 & 0xFF00 | a >> 24
+    if operation == _HIGH_PRODUCT:
+        return signed(a) * signed(b) >> 32
+    if operation == _HIGH_PRODUCT_MIXED:
+        return signed(a) * b >> 32
+    if operation == _HIGH_PRODUCT_UNSIGNED:
         # The whole product does not fit in 63 bits.
-        a, b = self.first(hart), self.second(hart)
-        hart.write_x(self.rd, (a * (b >> 16) + (a * (b & 0xFFFF) >> 16)) >> 16)
+        return (a * (b >> 16) + (a * (b & 0xFFFF) >> 16)) >> 16
+    if operation == _DIVIDE:
+        return _quotient(signed(a), signed(b))
+    if operation == _DIVIDE_UNSIGNED:
+        return _quotient(a, b)
+    if operation == _REMAINDER:
+        return a - _quotient(signed(a), signed(b)) * signed(b)
+    assert operation == _REMAINDER_UNSIGNED
+    return a - _quotient(a, b) * b
 
 
 @final
-class Divide(_Arithmetic):
+class Arithmetic(Instruction):
+    def __init__(self, pc: i64, word: i64, row: Row) -> None:
+        super().__init__(pc, word, row)
+        self._operation: Final[i64] = _OPERATIONS[row.operation]
+        constant: i64 = self.imm
+        if row.operation == "lui":
+            constant <<= 12
+        elif row.operation == "auipc":
+            constant = pc + (constant << 12)
+        self._constant: Final[i64] = constant & WORD
+
     def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, _quotient(signed(self.first(hart)), signed(self.second(hart))))
-
-
-@final
-class DivideUnsigned(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        hart.write_x(self.rd, _quotient(self.first(hart), self.second(hart)))
-
-
-@final
-class Remainder(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        a, b = signed(self.first(hart)), signed(self.second(hart))
-        hart.write_x(self.rd, a - _quotient(a, b) * b)
-
-
-@final
-class RemainderUnsigned(_Arithmetic):
-    def execute(self, hart: Hart) -> None:
-        a, b = self.first(hart), self.second(hart)
-        hart.write_x(self.rd, a - _quotient(a, b) * b)
-
-
-INTEGER: Final[dict[str, type[Instruction]]] = {
-    "lui": LoadUpper,
-    "auipc": AddUpperToPc,
-    "addi": AddImmediate,
-    "add": Add,
-    "sub": Subtract,
-    "slt": SetLess,
-    "slti": SetLess,
-    "sltu": SetLessUnsigned,
-    "sltiu": SetLessUnsigned,
-    "and": And,
-    "andi": And,
-    "or": Or,
-    "ori": Or,
-    "xor": Xor,
-    "xori": Xor,
-    "andn": AndNot,
-    "orn": OrNot,
-    "xnor": XorNot,
-    "sll": ShiftLeft,
-    "slli": ShiftLeft,
-    "srl": ShiftRight,
-    "srli": ShiftRight,
-    "sra": ShiftRightSigned,
-    "srai": ShiftRightSigned,
-    "rol": RotateLeft,
-    "ror": RotateRight,
-    "rori": RotateRight,
-    "min": Minimum,
-    "max": Maximum,
-    "minu": MinimumUnsigned,
-    "maxu": MaximumUnsigned,
-    "clz": CountLeadingZeros,
-    "ctz": CountTrailingZeros,
-    "cpop": CountOnes,
-    "sext.b": SignExtendByte,
-    "sext.h": SignExtendHalf,
-    "zext.h": ZeroExtendHalf,
-    "orc.b": OrCombineBytes,
-    "rev8": ReverseBytes,
-    "mul": Multiply,
-    "mulh": MultiplyHigh,
-    "mulhsu": MultiplyHighMixed,
-    "mulhu": MultiplyHighUnsigned,
-    "div": Divide,
-    "divu": DivideUnsigned,
-    "rem": Remainder,
-    "remu": RemainderUnsigned,
-}
+        # A register that the row lacks is x0, and a constant that it lacks is 0.
+        a: i64 = hart.read_x(self.rs1)
+        b: i64 = hart.read_x(self.rs2) | self._constant
+        hart.write_x(self.rd, a + b if self._operation == _ADD else _compute(self._operation, a, b))

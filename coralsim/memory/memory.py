@@ -33,12 +33,11 @@ REGION_NAMES: Final = ("ITCM", "DTCM", "EXTMEM", "DDR")
 BUS_ERROR: Final = -1
 
 _SLOTS: Final = 2048
-_NO_TRANSLATIONS: Final = b"\xff" * (8 * _SLOTS)
 
 
-def _empty_translations() -> vec[i64]:
-    """An entry is the page number above bit 32, and the byte offset of its frame below."""
-    return vec[i64](memoryview(_NO_TRANSLATIONS).cast("q"))
+def _flush(translations: vec[i64]) -> None:
+    for slot in range(len(translations)):
+        translations[slot] = -1
 
 
 def _translate(translations: vec[i64], address: i64) -> i64:
@@ -84,8 +83,9 @@ class Memory:
         self.extmem_size: Final = extmem_size
         self.ddr_size: Final = ddr_size
         self._pages: Final = Pages()
-        self._readable: vec[i64] = _empty_translations()
-        self._writable: vec[i64] = _empty_translations()
+        # An entry is the page number above bit 32, and the byte offset of its frame below.
+        self._readable: Final = vec[i64]([-1] * _SLOTS)
+        self._writable: Final = vec[i64]([-1] * _SLOTS)
         self._devices: Final[list[_Device]] = []
         self._watchers: Final[dict[int, Callable[[], None]]] = {}
         self._watched_pages: Final[set[int]] = set()
@@ -128,7 +128,7 @@ class Memory:
         """Call `watcher` after each store by the core that covers the byte at `address`."""
         self._watchers[address] = watcher
         self._watched_pages.add(address >> PAGE_SHIFT)
-        self._writable = _empty_translations()
+        _flush(self._writable)
 
     def clear_watches(self) -> None:
         self._watchers.clear()
@@ -137,8 +137,8 @@ class Memory:
     def observe(self, observer: Callable[[int, int, bool], None] | None) -> None:
         """Call `observer(address, size, is_write)` before each load or store by the core that reaches something."""
         self._observer = observer
-        self._readable = _empty_translations()
-        self._writable = _empty_translations()
+        _flush(self._readable)
+        _flush(self._writable)
 
     def on_code_change(self, listener: Callable[[int, int], None]) -> None:
         """Call `listener(address, size)` when anything writes to a page that was fetched from."""
@@ -281,13 +281,13 @@ class Memory:
 
     def save(self) -> dict[int, bytes]:
         """The nonzero 1 KiB pages by address. A page that has not changed is the same object in successive saves."""
-        self._writable = _empty_translations()
+        _flush(self._writable)
         return self._pages.save()
 
     def restore(self, saved: dict[int, bytes]) -> None:
         """Rewrite the pages that differ from a save. Decoded instructions on the others stay valid."""
-        self._readable = _empty_translations()
-        self._writable = _empty_translations()
+        _flush(self._readable)
+        _flush(self._writable)
         for page in self._pages.restore(saved):
             if page in self._code_pages:
                 self._announce_code_change(page << PAGE_SHIFT, PAGE_SIZE)

@@ -61,14 +61,16 @@ class Pages:
 
     def get(self, start: i64, size: i64) -> i64:
         """The value of bytes that lie within one word of the pool."""
-        word: i64 = i64(self.words[start >> 2])
+        index: i64 = start >> 2
+        word: i64 = i64(self.words[index])
         return word >> ((start & 3) << 3) & ((i64(1) << (size << 3)) - 1)
 
     def put(self, start: i64, size: i64, value: i64) -> None:
         shift: i64 = (start & 3) << 3
         lanes: i64 = ((i64(1) << (size << 3)) - 1) << shift
-        word: i64 = i64(self.words[start >> 2])
-        self.words[start >> 2] = u32(word & ~lanes | (value & 0xFFFF_FFFF) << shift & lanes)
+        index: i64 = start >> 2
+        word: i64 = i64(self.words[index])
+        self.words[index] = u32(word & ~lanes | (value & 0xFFFF_FFFF) << shift & lanes)
 
     def save(self) -> dict[int, bytes]:
         for page in self._written:
