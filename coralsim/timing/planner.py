@@ -17,7 +17,7 @@ from coralsim.timing.buses import ROW_BYTES, Buses
 from coralsim.timing.latencies import divider_cycles, float_cycles, float_divider_cycles
 from coralsim.timing.operation import Operation, is_predicted_taken
 from coralsim.timing.plan import Plan
-from coralsim.timing.retirement import STORE_END
+from coralsim.timing.retirement import NOTHING, STORE_END
 from coralsim.timing.vector.latencies import IntegerDivider, operand_cycles
 from coralsim.timing.vector.split import Shape, is_masked, split_arithmetic
 from coralsim.timing.vector.transfers import STRIDED, UNIT_STRIDE, Transfer, addressing_of, bytes_moved
@@ -156,6 +156,9 @@ class Planner:
             plan.access = Access(self._encode_vector_access(instruction))
         elif operation.is_memory:
             plan.access = Access(self._encode_scalar_access(operation))
+        elif kind == kinds.FENCE_I:
+            # It passes through the LSU's queue and slot, and does nothing there.
+            plan.access = Access(AccessBuilder(self._buses, NOTHING, access.WRITES, 0, 0, 0).finish())
         elif kind > kinds.VECTOR_CONFIGURE:
             cycles = self._uop_cycles if is_timed_by_operands(instruction) else []
             plan.uops = split_arithmetic(instruction, Shape(hart.vector), cycles)

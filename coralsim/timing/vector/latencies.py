@@ -149,7 +149,8 @@ def _permute(hart: Hart, instruction: Instruction, shape: Shape, index: i64) -> 
     needed: list[bool] = []
     for element in range(index * lanes, (index + 1) * lanes):
         if operation == "vrgatherei16":
-            source = _first_source(hart, instruction, element % max(vlmax, 8), 2)
+            # A register holds eight indices, so with byte elements both halves of a micro-op follow the same ones.
+            source = _first_source(hart, instruction, 8 * index + element % 8 if size == 1 else element, 2)
         else:
             source = 1 if by_one else _first_source(hart, instruction, element, size)
         if "slide" in operation:
