@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Literal, NamedTuple
 
-from coralsim.errors import CoralsimError
+from coralsim.errors import CoralsimError, suggest
 
 MAX_FILE_BYTES = 1 << 30
 
@@ -79,7 +79,7 @@ class Program:
         """As `find_symbol`, but an unknown name is an error that suggests the nearest."""
         found = self.find_symbol(name)
         if found is None:
-            raise CoralsimError(f"{self.name} has no symbol '{name}'{suggestion(name, self._symbols_by_name)}")
+            raise CoralsimError(f"{self.name} has no symbol '{name}'{suggest(name, self._symbols_by_name)}")
         return found
 
     def section_at(self, address: int) -> Section | None:
@@ -160,15 +160,6 @@ class Program:
 
 def _ends_with(file: str, tail: tuple[str, ...]) -> bool:
     return PurePath(os.path.abspath(file)).parts[-len(tail) :] == tail  # noqa: PTH100 (links must stay as written)
-
-
-def suggestion(name: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the nearest known one, if any is near."""
-    from difflib import get_close_matches
-
-    by_lower_case = {candidate.lower(): candidate for candidate in known}
-    nearest = get_close_matches(name.lower()[:100], by_lower_case, n=1, cutoff=0.7)
-    return f"; did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
 
 
 def read_program_file(path: str | os.PathLike[str]) -> bytes:

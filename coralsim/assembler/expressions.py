@@ -1,0 +1,104 @@
+"""Expression trees, and the 64-bit arithmetic of GNU syntax."""
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from coralsim.assembler.diagnostics import Problem
+
+if TYPE_CHECKING:
+    from coralsim.assembler.symbols import Symbol
+
+MAX_DEPTH = 200
+
+
+class Name(NamedTuple):
+    """A name as written. `Scope.bind` replaces it with what it means at that point of the source."""
+
+    text: str
+
+
+class Binary:
+    __slots__ = ("depth", "left", "operator", "right")
+
+    def __init__(self, operator: str, left: "Expression", right: "Expression") -> None:
+        self.operator = operator
+        self.left = left
+        self.right = right
+        self.depth: int = _deeper(left, right)
+
+
+class Modified:
+    """`%hi(value)` and its kin."""
+
+    __slots__ = ("depth", "modifier", "value")
+
+    def __init__(self, modifier: str, value: "Expression") -> None:
+        self.modifier = modifier
+        self.value = value
+        self.depth: int = _deeper(value)
+
+
+Expression: TypeAlias = "int | Name | Symbol | Binary | Modified"
+
+
+def _deeper(*children: Expression) -> int:
+    depth = 1 + max(getattr(child, "depth", 0) for child in children)
+    if depth > MAX_DEPTH:
+        raise Problem(f"this expression is more than {MAX_DEPTH} operators deep; name its parts with .equ")
+    return depth
+
+
+def signed(value: int, bits: int) -> int:
+    half = 1 << bits - 1
+    return (value + half & 2 * half - 1) - half
+
+
+def high_part(value: int) -> int:
+    return value + 0x800 >> 12 & 0xFFFFF
+
+
+def low_part(value: int) -> int:
+    return signed(value, 12)
+
+
+def _divide(left: int, right: int) -> int:
+    if right == 0:
+        raise Problem("division by zero")
+    quotient = abs(left) // abs(right)
+    return quotient if (left < 0) == (right < 0) else -quotient
+
+
+# A true comparison is -1, as in GNU as and clang.
+_OPERATORS: dict[str, Callable[[int, int], int]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": _divide,
+    "%": lambda left, right: left - right * _divide(left, right),
+    "<<": lambda left, right: left << right if 0 <= right < 64 else 0,
+    ">>": lambda left, right: (left & (1 << 64) - 1) >> right if 0 <= right < 64 else 0,
+    "|": operator.or_,
+    "&": operator.and_,
+    "^": operator.xor,
+    "!": lambda left, right: left | ~right,
+    "==": lambda left, right: -(left == right),
+    "!=": lambda left, right: -(left != right),
+    "<>": lambda left, right: -(left != right),
+    "<": lambda left, right: -(left < right),
+    "<=": lambda left, right: -(left <= right),
+    ">": lambda left, right: -(left > right),
+    ">=": lambda left, right: -(left >= right),
+    "&&": lambda left, right: int(bool(left and right)),
+    "||": lambda left, right: int(bool(left or right)),
+}
+
+
+def calculate(sign: str, left: int, right: int) -> int:
+    return signed(_OPERATORS[sign](left, right), 64)
+
+
+def combine(sign: str, left: Expression, right: Expression) -> Expression:
+    if isinstance(left, int) and isinstance(right, int):
+        return calculate(sign, left, right)
+    return Binary(sign, left, right)
