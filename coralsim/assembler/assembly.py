@@ -97,8 +97,8 @@ class _Assembler:
                 problem.message += " (#define and #include take effect only in a file whose name ends in .S)"
             raise error_at(problem, output.line, output.statement) from None
         except RecursionError:
-            problem = Problem("this value is defined through too long a chain of symbols")
-            raise error_at(problem, output.line, output.statement) from None
+            too_deep = Problem("this value is defined through too long a chain of symbols")
+            raise error_at(too_deep, output.line, output.statement) from None
         debug = DebugInformation(self.name, linker.sequences, self.directives.files, linker.unloaded)
         return Assembly(program, tuple(output.warnings), debug)
 

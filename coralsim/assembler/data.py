@@ -28,7 +28,9 @@ _INTEGER_SIZES = {
 }
 # Bits of exponent and of fraction.
 _FLOAT_FORMATS = {".float": (8, 23), ".single": (8, 23), ".double": (11, 52), ".float16": (5, 10), ".bfloat16": (8, 7)}
-_DECIMAL = re.compile(r"(?:0[fd])?([+-]?)\s*((?:\d{1,400}\.?\d{0,400}|\.\d{1,400})(?:e[+-]?\d{1,9})?|inf|infinity|nan)f?")
+_DECIMAL = re.compile(
+    r"(?:0[fd])?([+-]?)\s*((?:\d{1,400}\.?\d{0,400}|\.\d{1,400})(?:e[+-]?\d{1,9})?|inf|infinity|nan)f?"
+)
 _HEXADECIMAL = re.compile(r"([+-]?)(0x[\da-f]{0,99}\.?[\da-f]{0,99}p[+-]?\d{1,3})")
 
 

@@ -164,7 +164,7 @@ class Directives:
             return
         found = _FILE.fullmatch(rest)
         if found is None:
-            raise Problem("the form is '.file [number] [\"folder\"] \"name\"'", rest)
+            raise Problem('the form is \'.file [number] ["folder"] "name"\'', rest)
         parts = [parse_text(part) for part in found.groups()[1:] if part]
         if found[1] == "0" and len(parts) == 2:
             self.working_folder = parts[0]

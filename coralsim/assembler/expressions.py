@@ -2,12 +2,11 @@
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from coralsim.assembler.diagnostics import Problem
-
-if TYPE_CHECKING:
-    from coralsim.assembler.symbols import Symbol
+from coralsim.assembler.diagnostics import Line, Problem
+from coralsim.assembler.sections import Location
+from coralsim.program.model import SymbolKind
 
 MAX_DEPTH = 200
 
@@ -16,6 +15,20 @@ class Name(NamedTuple):
     """A name as written. `Scope.bind` replaces it with what it means at that point of the source."""
 
     text: str
+
+
+class Symbol:
+    __slots__ = ("definition", "evaluating", "is_global", "is_local", "is_used", "is_weak", "kind", "line", "name")
+
+    def __init__(self, name: str, definition: "Expression | Location | None" = None) -> None:
+        self.name = name
+        self.definition = definition
+        self.line: Line | None = None
+        self.kind: SymbolKind = "label"
+        self.is_global = self.is_weak = self.is_local = False
+        # Code or loaded data refers to it.
+        self.is_used = False
+        self.evaluating = False
 
 
 class Binary:
@@ -39,7 +52,7 @@ class Modified:
         self.depth: int = _deeper(value)
 
 
-Expression: TypeAlias = "int | Name | Symbol | Binary | Modified"
+Expression: TypeAlias = int | Name | Symbol | Binary | Modified
 
 
 def _deeper(*children: Expression) -> int:

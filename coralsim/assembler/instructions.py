@@ -5,13 +5,13 @@ import struct
 from collections.abc import Sequence
 
 from coralsim.assembler.diagnostics import Problem
-from coralsim.assembler.expressions import Binary, Expression, Modified, signed
+from coralsim.assembler.expressions import Binary, Expression, Modified, Symbol, signed
 from coralsim.assembler.forms import ANY_WORD, Form, Reach, Slot, word
 from coralsim.assembler.matching import Argument, Match, match_form
 from coralsim.assembler.pseudo import forms_of, mnemonics
 from coralsim.assembler.raw_forms import RAW_FORMS
 from coralsim.assembler.sections import Location
-from coralsim.assembler.symbols import Scope, Symbol
+from coralsim.assembler.symbols import Scope
 from coralsim.assembler.syntax import look_alike_hint, parse_expression
 from coralsim.assembler.text import CACHED_LINES, Statement, split_operands
 from coralsim.errors import suggest

@@ -107,7 +107,7 @@ class Linker:
                     fragment.tail_size, changed = size, fragment.tail
             if changed is None:
                 return
-        self._blame(changed.line, changed.statement)
+            self._blame(changed.line, changed.statement)
         raise Problem(f"this size depends on addresses that it moves, and has not settled in {MAX_PASSES} passes")
 
     def _overflowing(self) -> OutputSection | None:

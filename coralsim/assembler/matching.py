@@ -80,7 +80,7 @@ class _Matcher:
         self.is_self_contained = True
 
     def match(self, form: Form) -> Match:
-        arguments = []
+        arguments: list[Argument] = []
         for index, slot in enumerate(form.slots):
             if self.position == len(self.texts):
                 # Optional operands are given all or not at all.

@@ -1,9 +1,7 @@
 """The C preprocessor for .S files, by pcpp, taught that `#` also starts a comment."""
 
-import io
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import pcpp

@@ -3,12 +3,11 @@
 import re
 
 from coralsim.assembler.diagnostics import Line, Problem
-from coralsim.assembler.expressions import Binary, Expression, Modified, Name, calculate, combine, high_part, low_part
+from coralsim.assembler.expressions import Binary, Expression, Modified, Name, Symbol, calculate, combine, high_part, low_part
 from coralsim.assembler.sections import Location, Output
 from coralsim.errors import suggest
 from coralsim.isa.csrs import CSR_NUMBERS, ENGINE_CONSTANTS, ENGINE_CSRS
 from coralsim.isa.registers import F_NUMBERS, V_NUMBERS, X_NUMBERS
-from coralsim.program.model import SymbolKind
 
 REGISTERS = {**X_NUMBERS, **F_NUMBERS, **V_NUMBERS}
 # What a name means if the program never defines it.
@@ -22,20 +21,6 @@ _MOST_CANDIDATES = 5000
 
 # Before the layout, an address is a location, and None stands for a value that is not known yet.
 Value = int | Location | None
-
-
-class Symbol:
-    __slots__ = ("definition", "evaluating", "is_global", "is_local", "is_used", "is_weak", "kind", "line", "name")
-
-    def __init__(self, name: str, definition: "Expression | Location | None" = None) -> None:
-        self.name = name
-        self.definition = definition
-        self.line: Line | None = None
-        self.kind: SymbolKind = "label"
-        self.is_global = self.is_weak = self.is_local = False
-        # Code or loaded data refers to it.
-        self.is_used = False
-        self.evaluating = False
 
 
 class Scope:

@@ -3,6 +3,10 @@
 from functools import cache
 from typing import Any
 
+from coralsim.isa.csrs import CSR_NAMES
+from coralsim.isa.operands import FENCE_BITS, ROUNDING_MODES, Syntax
+from coralsim.isa.table import find_row
+from coralsim.isa.vtype import VTYPE_WORDS
 from coralsim.program.model import Program
 
 
@@ -15,7 +19,47 @@ def _capstone() -> Any:
 
 
 def disassemble(word: int, address: int = 0, program: Program | None = None) -> str:
-    """The instruction at `address`, with jump targets named from `program`; `.word` for what is no instruction."""
-    for _, _, mnemonic, operands in _capstone().disasm_lite(word.to_bytes(4, "little"), address):
-        return f"{mnemonic} {operands}".rstrip()
-    return "mpause" if word == 0x08000073 else f".word {word:#010x}"
+    """Text that assembles to `word` at `address`: `.word` for what the CoralNPU cannot decode.
+
+    A jump's target is named from `program`, or else given as a distance, such as `.+8`.
+    """
+    row = find_row(word)
+    values = {operand.syntax: operand.decode(word) for operand in row.operands} if row else {}
+    if row is None or values.get(Syntax.ROUNDING, 0) not in ROUNDING_MODES.values():
+        return f".word {word:#010x}"
+    if not row.operands:
+        return row.mnemonic
+    if Syntax.FENCE_SET in values:
+        return f"fence {', '.join(_fence_set(value) for value in row.decode(word))}"
+    decoded = next(_capstone().disasm_lite(word.to_bytes(4, "little"), address), None)
+    if decoded is None:
+        return f".word {word:#010x}"
+    mnemonic, texts = decoded[2], decoded[3].split(", ")
+    if Syntax.TARGET in values:
+        texts[-1] = _target(address, values[Syntax.TARGET], program)
+    elif Syntax.VTYPE in values:
+        texts[2:] = _vtype(values[Syntax.VTYPE])
+    elif mnemonic.startswith("csr"):
+        number = values[Syntax.CSR]
+        texts[mnemonic.startswith("csrr")] = CSR_NAMES.get(number, hex(number))
+    return f"{mnemonic} {', '.join(texts)}".rstrip()
+
+
+def _target(address: int, distance: int, program: Program | None) -> str:
+    target = address + distance & 0xFFFFFFFF
+    return program.describe(target) if program and program.symbol_at(target) else f".{distance:+}"
+
+
+def _fence_set(value: int) -> str:
+    return "".join(letter for letter, bit in FENCE_BITS.items() if value & bit) or "0"
+
+
+def _vtype(value: int) -> list[str]:
+    """Capstone 6 prints the element width in hex, as `e0x20`."""
+    words = []
+    rest = value
+    for choices in VTYPE_WORDS:
+        field = max(choices.values())
+        words += [name for name, bits in choices.items() if bits == value & field]
+        rest &= ~field
+    return words if len(words) == len(VTYPE_WORDS) and not rest else [hex(value)]
