@@ -1,5 +1,6 @@
 """Where a statement came from, and the errors and warnings that point there."""
 
+import re
 from typing import NamedTuple
 
 from coralsim.errors import CoralsimError
@@ -59,7 +60,7 @@ class AssemblyError(CoralsimError):
 
 def diagnose(severity: str, problem: Problem, line: Line, statement: str = "") -> Diagnostic:
     """`statement` is the text that was assembled, which differs from the line's if a macro had a hand in it."""
-    start = line.text.find(statement)
+    start = re.sub(r"\s", " ", line.text).find(re.sub(r"\s", " ", statement))
     if start >= 0 and statement:
         column = start + max(_find_culprit(statement, problem), 0)
     else:

@@ -3,7 +3,17 @@
 import re
 
 from coralsim.assembler.diagnostics import Line, Problem
-from coralsim.assembler.expressions import Binary, Expression, Modified, Name, Symbol, calculate, combine, high_part, low_part
+from coralsim.assembler.expressions import (
+    Binary,
+    Expression,
+    Modified,
+    Name,
+    Symbol,
+    calculate,
+    combine,
+    high_part,
+    low_part,
+)
 from coralsim.assembler.sections import Location, Output
 from coralsim.errors import suggest
 from coralsim.isa.csrs import CSR_NUMBERS, ENGINE_CONSTANTS, ENGINE_CSRS

@@ -1,0 +1,35 @@
+"""`coralsim disasm`."""
+
+import click
+
+from coralsim.cli.options import machine_options, source_options
+from coralsim.config import Value, load_config
+from coralsim.program import is_elf, load_elf
+
+
+@click.command("disasm")
+@click.argument("file")
+@click.option("--data", "with_data", is_flag=True, help="List the data sections too.")
+@click.option("--source", "with_source", is_flag=True, help="Show each source line above its code.")
+@source_options
+@machine_options
+def command(
+    file: str,
+    with_data: bool,
+    with_source: bool,
+    defines: dict[str, str],
+    include_dirs: tuple[str, ...],
+    machine: str | None,
+    settings: dict[str, Value],
+) -> None:
+    """Print FILE, ELF or assembly, as text that assembles to the same words."""
+    from coralsim.assembler import assemble_file
+    from coralsim.assembler.listing import listing
+
+    config = load_config(machine, settings)
+    if is_elf(file):
+        program = load_elf(file)
+    else:
+        program = assemble_file(file, config, defines=defines, include_dirs=include_dirs).program
+    for line in listing(program, with_data=with_data, with_source=with_source):
+        click.echo(line)
