@@ -13,6 +13,8 @@ from coralsim.errors import CoralsimError, suggest
 __all__ = ["main"]
 
 COMMANDS = [
+    "asm",
+    "disasm",
     "settings",
 ]
 
