@@ -55,10 +55,10 @@ class Operation:
 
         self.alone: Final = self.is_fence or kind == kinds.CSR or self.float_registers != 0
         self.first_lane_only: Final = self.alone or kind in _FIRST_LANE
-        # These read vtype, vl or vstart as they dispatch.
-        self.needs_vector_config: Final = self.is_vector and (
-            self.is_memory or (row.from_start and not row.operation.startswith("vwred"))
-        )
+        # These read vtype, vl or vstart as they dispatch. The decoder takes the widening adds for the widening sums,
+        # whose function codes they share.
+        checks_vstart = row.mnemonic in ("vwadd.vv", "vwaddu.vv") or (row.from_start and "vwred" not in row.operation)
+        self.needs_vector_config: Final = self.is_vector and (self.is_memory or checks_vstart)
         # The retirement event of the x or f register that it writes.
         self.write: Final[i64] = (
             FLOAT_WRITE + instruction.rd

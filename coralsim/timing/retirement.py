@@ -7,6 +7,7 @@ from mypy_extensions import i64
 from coralsim.timing.tape import Queue, Tape
 
 RETIREMENT_ENTRIES: Final = 16
+_RETIRED_A_CYCLE: Final = 8
 
 # An entry is the event that its instruction waits for: nothing, the write of x register 1 to 31, or one of these.
 NOTHING: Final = 0
@@ -45,7 +46,7 @@ class Retirement:
 
     def retire(self, next_is_fetched: bool) -> None:
         entries = self.entries
-        kept: i64 = 1 if self.newest_is_jump and not next_is_fetched else 0
+        kept: i64 = max(entries.count - _RETIRED_A_CYCLE, 1 if self.newest_is_jump and not next_is_fetched else 0)
         while entries.count > kept and entries.at(0) == NOTHING:
             entries.pop()
 

@@ -32,6 +32,8 @@ _UNITS: Final = {
 }
 _USES_THE_ADDER: Final = ("add", "sub", "adc", "sbc", "min", "max")
 _COUNTS_MASK_BITS: Final = ("vcpop", "viota")
+# These have no vs2, but the hazard check takes the zeros in its field for v0.
+_AWAIT_V0: Final = ("vmv.s.x", "vfmv.s.f")
 _POPULATION_BITS_A_CYCLE: Final = 8
 # An operand's element size, in eighths of SEW.
 _EIGHTHS: Final = {Width.SINGLE: 8, Width.WIDE: 16, Width.HALF: 4, Width.QUARTER: 2}
@@ -113,7 +115,7 @@ def split_arithmetic(instruction: Instruction, shape: Shape, cycles: list[int]) 
         has_result = is_last or not accumulates
         flags |= uops.HAS_RESULT if has_result else 0
         destination: i64 = instruction.rd
-        reads: i64 = 1 if is_masked(instruction) else 0
+        reads: i64 = 1 if is_masked(instruction) or instruction.row.operation in _AWAIT_V0 else 0
         ports: i64 = 0
         for operand in instruction.row.operands:
             if operand.syntax is not Syntax.V:
