@@ -7,6 +7,10 @@ class CoralsimError(Exception):
     """Input that coralsim refuses. The message is complete: the command line prints it and exits with 2."""
 
 
+class CoralsimWarning(UserWarning):
+    """Input that coralsim accepts, but that is unlikely to do what its author meant."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """`; did you mean X?` for the known word closest to a mistyped one, or nothing if none is close."""
     import difflib

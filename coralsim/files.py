@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from coralsim.errors import CoralsimError
 
-_STANDARD_OUTPUT = ("-", "/dev/stdout")
+STANDARD_OUTPUT = ("-", "/dev/stdout")
 
 
 @contextmanager
@@ -19,7 +19,7 @@ def atomic_writer(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
     `-` is standard output. A device or a pipe cannot be replaced, and is written directly.
     """
-    if os.fspath(path) in _STANDARD_OUTPUT:
+    if os.fspath(path) in STANDARD_OUTPUT:
         sys.stdout.flush()
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()

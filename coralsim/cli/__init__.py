@@ -3,18 +3,20 @@
 import importlib
 import os
 import sys
+import warnings
 from typing import Any
 
 import click
 
 import coralsim
-from coralsim.errors import CoralsimError, suggest
+from coralsim.errors import CoralsimError, CoralsimWarning, suggest
 
 __all__ = ["main"]
 
 COMMANDS = [
     "asm",
     "disasm",
+    "run",
     "settings",
 ]
 
@@ -23,6 +25,11 @@ EXIT_BAD_INPUT = 2
 EXIT_LIMIT = 3
 EXIT_INTERRUPTED = 130
 EXIT_BROKEN_PIPE = 141
+
+
+def _print_message(severity: str, message: str) -> None:
+    """A message that starts with its file and line stays as it is, for editors to follow."""
+    click.echo(message if f": {severity}: " in message else f"coralsim: {severity}: {message}", err=True)
 
 
 class LazyGroup(click.Group):
@@ -54,7 +61,7 @@ class LazyGroup(click.Group):
             message = str(error)
         except OSError as error:
             message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        click.echo(message if ": error: " in message else f"coralsim: error: {message}", err=True)
+        _print_message("error", message)
         ctx.exit(EXIT_BAD_INPUT)
 
 
@@ -80,11 +87,12 @@ def _print_version(context: click.Context, _: click.Parameter, wanted: bool) -> 
     callback=_print_version,
     help="Show the version, and whether the core is compiled.",
 )
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """A cycle-level emulator of the CoralNPU.
 
     Exit status: 0 for a clean halt, 1 if the guest failed, 2 for bad input, 3 if a limit was reached.
     """
-    import warnings
-
-    warnings.formatwarning = lambda message, *_, **__: f"coralsim: warning: {message}\n"
+    context.with_resource(warnings.catch_warnings())
+    warnings.simplefilter("default", CoralsimWarning)
+    warnings.showwarning = lambda message, *_, **__: _print_message("warning", str(message))

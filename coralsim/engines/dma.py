@@ -35,7 +35,7 @@ _LONGEST_SHOWN_CHAIN: Final = 64
 
 _SAVED: Final = (
     "error_code phase descriptor_address source destination remaining burst_left source_read poll_failed "
-    "chain_length chain_marker hurries descriptors fatal"
+    "chain_length chain_marker hurries descriptors runaway_pc"
 )
 
 
@@ -75,7 +75,7 @@ class Dma(Engine):
         self.descriptor_jitter: Final = Jitter(config["dma.jitter"], config["jitter.seed"], 2)
 
         self.error_code: i64 = 0
-        self.fatal = ""  # why the run cannot go on
+        self.runaway_pc: i64 = -1  # of a start whose transfer the hardware would never end
         self.phase: i64 = _FETCH_FIRST_HALF
         self.descriptor: Descriptor | None = None
         self.descriptor_address: i64 = 0
@@ -138,7 +138,7 @@ class Dma(Engine):
     def step(self, cycle: i64) -> None:
         """Do one cycle's work, which is all the work that there is if transfers are free."""
         self._act(cycle)
-        while self.hurries and self.jobs and not self.poll_failed and not self.fatal:
+        while self.hurries and self.jobs and not self.poll_failed and self.runaway_pc < 0:
             self._act(cycle)
         if self.next_cycle <= cycle:
             self.next_cycle = cycle + 1
@@ -217,11 +217,9 @@ class Dma(Engine):
         if beat > LINE_BYTES:
             self._fail(cycle, DESCRIPTOR_ERROR, f"a beat of {beat} bytes is wider than the 16-byte bus")
         elif job.memory_mapped and (length == 0 or length % beat):
-            self.fatal = (
-                f"the descriptor at {hex(descriptor.address)} has length {length} with beats of {beat} bytes; "
-                "the hardware's count would never reach zero, and it would run away through memory"
-            )
-            self._fail(cycle, DESCRIPTOR_ERROR, "the transfer would run away")
+            self.runaway_pc = job.pc
+            problem = f"with length {length} and {beat}-byte beats, the hardware would run away through memory"
+            self._fail(cycle, DESCRIPTOR_ERROR, problem)
         elif length % beat:
             self._fail(cycle, DESCRIPTOR_ERROR, f"the length {length} is no multiple of the {beat}-byte beat")
         elif length == 0:

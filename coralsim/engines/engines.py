@@ -18,6 +18,7 @@ from coralsim.isa.csrs import (
     ENABLE,
     KISA,
     KSCM_ADDR_A,
+    KSCM_STRIDE_O,
     MATRIX_STATUS,
     START_BIT,
 )
@@ -89,6 +90,11 @@ class Engines:
         """Whether a job can still end without the core's help."""
         return bool(self.matrix.jobs) or (bool(self.dma.jobs) and not self.dma.is_stuck())
 
+    def can_interrupt(self) -> bool:
+        """Whether the interrupt line can still rise without the core's help."""
+        expected = (self.dma.interrupts and bool(self.dma.jobs)) or (self.matrix.interrupts and bool(self.matrix.jobs))
+        return expected and self.can_progress()
+
     def _settle(self) -> None:
         dma, matrix = self.dma, self.matrix
         self.next_cycle = dma.next_cycle if dma.next_cycle < matrix.next_cycle else matrix.next_cycle
@@ -99,7 +105,8 @@ class Engines:
         """Whether this write is a start that must wait for room in the DMA's queue."""
         return number == DMA_CTRL and value & (START_BIT | ABORT_BIT) == START_BIT and self.dma.is_full()
 
-    def peek_csr(self, number: i64) -> i64:
+    def read_csr(self, number: i64) -> i64:
+        """The value, or -1 if the engines have no such CSR."""
         if number == DMA_STATUS:
             return self.dma.status() | (self.dma.error_code << 4 if self.dma.error else 0)
         if number == MATRIX_STATUS:
@@ -110,18 +117,18 @@ class Engines:
             return self.enabled
         if number == DMA_DESC_ADDR:
             return self.first_descriptor
-        return self.matrix_mode if number == KISA else self.matrix.registers[number - KSCM_ADDR_A]
+        if number == KISA:
+            return self.matrix_mode
+        return self.matrix.registers[number - KSCM_ADDR_A] if KSCM_ADDR_A <= number <= KSCM_STRIDE_O else -1
 
-    def read_csr(self, number: i64, cycle: i64, pc: i64) -> i64:
-        """As `peek_csr`, by the program: observers learn what it has seen."""
-        value = self.peek_csr(number)
+    def report_csr_read(self, number: i64, value: i64, cycle: i64, pc: i64) -> None:
+        """Tell the observer what the program has seen, if the CSR shows an engine's progress."""
         if number == DMA_STATUS:
             self._report_read(self.dma, STATUS_REGISTER, value, cycle, pc)
         elif number == MATRIX_STATUS:
             self._report_read(self.matrix, STATUS_REGISTER, value, cycle, pc)
         elif number == DMA_COMPLETED:
             self._report_read(self.dma, COMPLETED_REGISTER, value, cycle, pc)
-        return value
 
     def _report_read(self, engine: Engine, register: i64, value: i64, cycle: i64, pc: i64) -> None:
         if self.observer is not None:
@@ -158,7 +165,8 @@ class Engines:
         if offset == _CTRL:
             value: i64 = self.enabled
         elif offset == _STATUS:
-            value = self.read_csr(DMA_STATUS, cycle, pc)
+            value = self.read_csr(DMA_STATUS)
+            self._report_read(self.dma, STATUS_REGISTER, value, cycle, pc)
         elif offset == _DESC_ADDR:
             value = self.first_descriptor
         elif offset == _CUR_DESC or offset == _XFER_REMAIN:

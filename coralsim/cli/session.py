@@ -1,0 +1,193 @@
+"""What every command that runs a program shares: its options, its inputs and its dumps.
+
+@click.command("NAME")
+@run_options
+def command(options: RunOptions) -> None:
+    machine = options.prepare()
+    with options.dumping(machine):
+        result = Console().run(machine, options.max_cycles)
+"""
+
+import functools
+import io
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+
+from coralsim.cli.options import machine_options, source_options
+from coralsim.config import Value, parse_integer
+from coralsim.errors import CoralsimError
+from coralsim.files import atomic_writer
+from coralsim.machine import DEFAULT_MAX_CYCLES, Machine
+from coralsim.machine.arrays import bytes_of
+from coralsim.program import read_program_file
+
+
+class Load(NamedTuple):
+    where: str
+    file: str
+
+
+class Dump(NamedTuple):
+    where: str
+    size: int | None
+    file: str
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    file: str
+    defines: dict[str, str]
+    include_dirs: tuple[str, ...]
+    machine: str | None
+    settings: dict[str, Value]
+    loads: tuple[Load, ...]
+    dumps: tuple[Dump, ...]
+    max_cycles: int
+    files: str | None
+    stdin: str | None
+
+    def prepare(self, **keywords: Any) -> Machine:
+        """A machine with the program and every --load in it. `keywords` go to `Machine`."""
+        stdin = b"" if self.stdin is None else read_program_file(self.stdin)
+        machine = Machine(self.machine, self.settings, files=self.files, stdin=stdin, **keywords)
+        machine.load(Path(self.file), defines=self.defines, include_dirs=self.include_dirs)
+        for load in self.loads:
+            with _blaming(f"--load {load.where}={load.file}"):
+                machine.write(load.where, read_data_file(load.file))
+        return machine
+
+    @contextmanager
+    def dumping(self, machine: Machine) -> Iterator[None]:
+        """Write every --dump after the block. A mistake in one is found before it, not after a long run."""
+        with ExitStack() as stack:
+            streams = []
+            for dump in self.dumps:
+                with _blaming(f"--dump {dump.where}"):
+                    machine.read_bytes(dump.where, dump.size)
+                streams.append(stack.enter_context(self.open_output(dump.file)))
+            yield
+            for dump, stream in zip(self.dumps, streams, strict=True):
+                if dump.file.lower().endswith(".npy"):
+                    import numpy
+
+                    numpy.save(stream, machine.read(dump.where, shape=dump.size))
+                else:
+                    stream.write(machine.read_bytes(dump.where, dump.size))
+
+    def open_output(self, path: str) -> Any:
+        """As `atomic_writer`, but it refuses to replace the program or the machine file."""
+        for given in filter(None, (self.file, self.machine)):
+            if os.path.realpath(path) == os.path.realpath(given):
+                raise CoralsimError(f"the output {path} is the input {given}; name another")
+        return atomic_writer(path)
+
+
+@contextmanager
+def _blaming(option: str) -> Iterator[None]:
+    try:
+        yield
+    except CoralsimError as error:
+        raise CoralsimError(f"{option}: {error}") from None
+
+
+def read_data_file(path: str) -> bytes:
+    """The elements of a .npy file in row-major order, or the bytes of any other file."""
+    content = read_program_file(path)
+    if path.lower().endswith(".npz"):
+        raise CoralsimError(f"{path} is an archive of arrays; save one array with numpy.save")
+    if not path.lower().endswith(".npy"):
+        return content
+    import numpy
+
+    try:
+        return bytes_of(numpy.lib.format.read_array(io.BytesIO(content), allow_pickle=False))
+    except CoralsimError:
+        raise
+    except Exception as error:
+        # NumPy's header parser lets errors of many types through.
+        raise CoralsimError(f"{path} is not a .npy file of numbers: {error}") from None
+
+
+def _parse_loads(_context: click.Context, _parameter: click.Parameter, texts: tuple[str, ...]) -> tuple[Load, ...]:
+    loads = []
+    for text in texts:
+        where, _, file = text.partition("=")
+        if not where or not file:
+            raise click.BadParameter(f"{text!r} is not WHERE=FILE, as in input=image.npy")
+        loads.append(Load(where, _expand_home(file)))
+    return tuple(loads)
+
+
+def _parse_dumps(_context: click.Context, _parameter: click.Parameter, texts: tuple[str, ...]) -> tuple[Dump, ...]:
+    dumps = []
+    for text in texts:
+        place, _, file = text.partition("=")
+        where, colon, size_text = place.partition(":")
+        size = parse_integer(size_text) if colon else None
+        if not where or not file or (colon and (size is None or size < 0)):
+            raise click.BadParameter(f"{text!r} is not WHERE:BYTES=FILE, as in out:2048=out.bin")
+        dumps.append(Dump(where, size, _expand_home(file)))
+    return tuple(dumps)
+
+
+def _expand_home(file: str) -> str:
+    """Shells leave a ~ alone in the middle of an argument."""
+    return os.path.expanduser(file)  # noqa: PTH111 (Path would drop the ./ of ./-)
+
+
+def _parse_cycles(_context: click.Context, _parameter: click.Parameter, text: str) -> int:
+    count = parse_integer(text.replace(",", "_"))
+    if count is None or not text.strip().lower().startswith("0x") and text.strip()[-1].isalpha():
+        # A count of cycles is decimal, so 2M would be a surprise as a power of 1024.
+        mantissa, _, exponent = text.lower().partition("e")
+        scientific = mantissa.replace(".", "", 1).isdecimal() and exponent.isdecimal() and len(text) < 20
+        count = int(min(float(text), 1e18)) if scientific else None
+    if count is None or count < 1:
+        raise click.BadParameter(f"{text!r} is not a positive count, such as 1000000 or 1e6")
+    return count
+
+
+def run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add FILE and the options of `RunOptions`, and pass them to the command as its `options`."""
+
+    @click.argument("file")
+    @source_options
+    @machine_options
+    @click.option(
+        "--load",
+        "loads",
+        multiple=True,
+        metavar="WHERE=FILE",
+        callback=_parse_loads,
+        help="Put raw bytes or a .npy array at a symbol or an address before the run.",
+    )
+    @click.option(
+        "--dump",
+        "dumps",
+        multiple=True,
+        metavar="WHERE:BYTES=FILE",
+        callback=_parse_dumps,
+        help="Save memory after the run.",
+    )
+    @click.option(
+        "--max-cycles",
+        default=f"{DEFAULT_MAX_CYCLES:,}",
+        show_default=True,
+        metavar="N",
+        callback=_parse_cycles,
+        help="Give up after this many cycles.",
+    )
+    @click.option("--files", metavar="DIR", help="Let the guest open files inside this folder.")
+    @click.option("--stdin", metavar="FILE", help="The guest's standard input.")
+    @functools.wraps(command)
+    def with_options(**arguments: Any) -> None:
+        options = RunOptions(**{field.name: arguments.pop(field.name) for field in fields(RunOptions)})
+        command(options=options, **arguments)
+
+    return with_options

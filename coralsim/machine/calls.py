@@ -1,0 +1,130 @@
+"""Calling one guest function: where its arrays go, and the RISC-V calling convention."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from coralsim.config import Config, Region
+from coralsim.errors import CoralsimError
+from coralsim.machine.arrays import bytes_of
+from coralsim.machine.loader import HardFloatProgram
+from coralsim.machine.registers import bits_of_float, is_float, word_of
+from coralsim.machine.result import Result
+from coralsim.machine.runner import Runner
+from coralsim.program import Program
+
+# No machine has memory here, so only the function's return leads to it.
+RETURN_ADDRESS = 0x1FFFFFFC
+STACK_BYTES = 2048
+
+_ALIGNMENT = 32
+_ARGUMENT_REGISTERS = 8
+_RA, _SP, _GP, _A0 = 1, 2, 3, 10
+_STACK_TOPS = ("__stack_end__", "__stack_top", "_stack_top", "__stack")
+_UNUSED_SECTIONS = (".heap", "._heap")
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """An array argument, placed in "dtcm", in "dram" or at an address, `offset` bytes past a 32-byte boundary."""
+
+    array: Any
+    where: str | int = "dtcm"
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class CallResult(Result):
+    """`value` is a0 as a signed integer, or None if the function did not return. `arguments` are the words passed."""
+
+    value: int | None
+    arguments: tuple[int, ...]
+
+
+def as_buffer(argument: Any) -> Buffer | None:
+    if isinstance(argument, Buffer):
+        return argument
+    is_array = getattr(argument, "ndim", 0) > 0 or isinstance(argument, bytes | bytearray)
+    return Buffer(argument) if is_array else None
+
+
+class _FreeSpace:
+    """Hands out what no section occupies, from the top down, away from where a heap grows."""
+
+    def __init__(self, config: Config, program: Program) -> None:
+        self._regions = {"dtcm": [config.dtcm], "dram": [config.extmem, config.ddr]}
+        self._taken = [(each.address, each.size) for each in program.sections if each.name not in _UNUSED_SECTIONS]
+        if not program.sections:
+            self._taken = [(each.address, each.size) for each in program.segments]
+
+    def reserve(self, address: int, size: int) -> None:
+        self._taken.append((address, size))
+
+    def allocate(self, where: str, size: int, what: str) -> int:
+        if where.lower() not in self._regions:
+            raise CoralsimError(f"{what} cannot go in {where!r}: use 'dtcm', 'dram' or an address")
+        for region in self._regions[where.lower()]:
+            if (address := self._highest_gap(region, size)) is not None:
+                self.reserve(address, size)
+                return address
+        raise CoralsimError(
+            f"{what} needs {size:,} bytes, and the {where.upper()} has no such room left; "
+            "pass Buffer(array, 'dram'), or use a larger machine such as coralnpu-highmem"
+        )
+
+    def _highest_gap(self, region: Region, size: int) -> int | None:
+        address = (region.end - size) // _ALIGNMENT * _ALIGNMENT
+        for start, length in sorted(self._taken, key=sum, reverse=True):
+            if start < address + size and address < start + length:
+                address = (start - size) // _ALIGNMENT * _ALIGNMENT
+        return address if address >= region.start else None
+
+
+def set_up_call(runner: Runner, config: Config, program: Program, arguments: Sequence[Any]) -> tuple[int, ...]:
+    """Place the arrays, and fill the stack and every register but the pc. Return the word passed for each argument."""
+    space = _FreeSpace(config, program)
+    buffers = [as_buffer(argument) for argument in arguments]
+    contents = [b"" if buffer is None else bytes_of(buffer.array) for buffer in buffers]
+    for buffer, content in zip(buffers, contents, strict=True):
+        if buffer is not None and not isinstance(buffer.where, str):
+            space.reserve(buffer.where + buffer.offset, len(content))
+    declared = next(filter(None, map(program.find_symbol, _STACK_TOPS)), None)
+    stack_top = declared.address if declared else space.allocate("dtcm", STACK_BYTES, "the stack") + STACK_BYTES
+    space.reserve(stack_top - STACK_BYTES, STACK_BYTES)
+
+    words = []
+    placed: dict[tuple[int, str | int, int], int] = {}
+    for position, (argument, buffer, content) in enumerate(zip(arguments, buffers, contents, strict=True), 1):
+        what = f"argument {position}"
+        if buffer is None:
+            words.append(bits_of_float(argument) if is_float(argument) else word_of(argument, what))
+            continue
+        # One array passed twice is one buffer, as in C.
+        identity = (id(buffer.array), buffer.where, buffer.offset)
+        if identity not in placed:
+            if buffer.offset < 0:
+                raise CoralsimError(f"{what} has the negative offset {buffer.offset}")
+            # The spare bytes keep an overrun of one buffer from looking like an access to the next.
+            size = buffer.offset + len(content) + _ALIGNMENT
+            base = space.allocate(buffer.where, size, what) if isinstance(buffer.where, str) else buffer.where
+            placed[identity] = int(base + buffer.offset)
+            runner.memory.write(placed[identity], content)
+        words.append(placed[identity])
+
+    hart = runner.hart
+    floats = [index for index, each in enumerate(arguments) if buffers[index] is None and is_float(each)]
+    in_float_registers = floats[:_ARGUMENT_REGISTERS] if isinstance(program, HardFloatProgram) else []
+    for register, index in enumerate(in_float_registers, _A0):
+        hart.write_f(register, words[index])
+    rest = [word for index, word in enumerate(words) if index not in in_float_registers]
+    for register, word in enumerate(rest[:_ARGUMENT_REGISTERS], _A0):
+        hart.write_x(register, word)
+    stacked = b"".join(word.to_bytes(4, "little") for word in rest[_ARGUMENT_REGISTERS:])
+    stack_pointer = (stack_top - len(stacked)) // 16 * 16
+    if stacked:
+        runner.memory.write(stack_pointer, stacked)
+    global_pointer = program.find_symbol("__global_pointer$")
+    hart.write_x(_RA, RETURN_ADDRESS)
+    hart.write_x(_SP, stack_pointer)
+    hart.write_x(_GP, global_pointer.address if global_pointer else 0)
+    return tuple(words)

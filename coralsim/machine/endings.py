@@ -1,0 +1,71 @@
+"""What the end of a run means: upstream's exit conventions, and the words for each kind of failure."""
+
+from typing import NamedTuple
+
+from coralsim.core.causes import CAUSE_NAMES, EXTERNAL_INTERRUPT
+from coralsim.core.hart import AT_EBREAK, EXTERNAL_INTERRUPT_BIT, HALTED, WAITING
+from coralsim.machine.host import signed
+from coralsim.machine.runner import Runner
+from coralsim.memory.memory import BUS_ERROR
+from coralsim.program import Program
+
+# Start-up code stores this at `_ret` before main runs.
+MAIN_RUNNING = 0x0BADD00D
+
+
+class Ending(NamedTuple):
+    """`kind` is that of the diagnostic, and empty for a clean end."""
+
+    kind: str
+    message: str
+    pc: int
+    exit_code: int | None = None
+    cause: int | None = None
+
+
+def explain_end(runner: Runner, program: Program, exit_code: int | None) -> Ending:
+    """For a hart that has stopped for good. `exit_code` is what the guest gave the host, if anything."""
+    hart = runner.hart
+    if exit_code is not None:
+        return Ending("exit" if exit_code else "", f"the program exited with status {exit_code}", hart.pc, exit_code)
+    if runner.engines.dma.runaway_pc >= 0:
+        return Ending("dma-runaway", runner.engines.dma.last_problem, hart.pc)
+    symbol = program.find_symbol("_ret")
+    stored = BUS_ERROR if symbol is None else runner.memory.peek(symbol.address, 4)
+    returned = None if stored in (BUS_ERROR, MAIN_RUNNING) else signed(stored)
+    if returned and hart.state in (HALTED, AT_EBREAK):
+        return Ending("exit", f"main returned {returned}", hart.pc, returned)
+    if hart.state == HALTED:
+        return Ending("", "mpause" if returned is None else "main returned 0", hart.pc, returned or 0)
+    if hart.state == AT_EBREAK and (not hart.in_handler or hart.trap_cause == EXTERNAL_INTERRUPT):
+        early = " before main returned" if stored == MAIN_RUNNING else ""
+        return Ending("ebreak", f"the program gave up with ebreak{early}", hart.pc, cause=25)
+    name = CAUSE_NAMES[hart.trap_cause]
+    fate = "the trap handler then ended in ebreak" if hart.state == AT_EBREAK else "no trap handler is installed"
+    message = f"{hart.trap_message} (mcause {hart.trap_cause & 0xFF}; {fate})"
+    return Ending(name.replace(" ", "-"), message, hart.trap_pc, cause=hart.trap_cause)
+
+
+def explain_deadlock(runner: Runner) -> Ending:
+    hart, dma, matrix = runner.hart, runner.engines.dma, runner.engines.matrix
+    polling = f"the DMA polls for a value that nothing will write (descriptor at {dma.descriptor_address:#x})"
+    if hart.state != WAITING:
+        return Ending("deadlock", f"this start waits for room in the DMA's queue, but {polling}", hart.pc)
+    if not (dma.interrupts or matrix.interrupts):
+        why = "no interrupt has a source; set dma.interrupt=true or matrix.interrupt=true, or end with mpause"
+    elif not hart.mie & EXTERNAL_INTERRUPT_BIT:
+        why = "the external interrupt is not enabled; set bit 11 of mie"
+    elif dma.interrupts and dma.jobs:
+        why = polling
+    else:
+        why = "no engine that raises an interrupt is busy"
+    return Ending("deadlock", f"nothing can wake this wfi: {why}", hart.pc - 4)
+
+
+def explain_limit(runner: Runner, limit: int) -> Ending:
+    unit = "instructions" if runner.functional else "cycles"
+    message = f"still running after {limit:,} {unit}; if it needs longer, raise the limit with --max-cycles"
+    for name, engine in (("DMA", runner.engines.dma), ("matrix engine", runner.engines.matrix)):
+        if engine.last_problem:
+            message += f". Earlier, a start of the {name} came to nothing: {engine.last_problem}"
+    return Ending("limit", message, runner.hart.pc)

@@ -1,0 +1,193 @@
+"""One program on one machine: running it in slices, saying how it stands, and saving and restoring it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import coralsim
+from coralsim.config import Config
+from coralsim.core.hart import HALTED, RUNNING
+from coralsim.events import HOST
+from coralsim.machine import runner as outcomes
+from coralsim.machine.calls import RETURN_ADDRESS
+from coralsim.machine.endings import Ending, explain_deadlock, explain_end, explain_limit
+from coralsim.machine.guest_files import GuestFiles
+from coralsim.machine.host import Host
+from coralsim.machine.interruption import deferred_interrupt
+from coralsim.machine.result import Diagnostic, Result, Severity, Status, locate
+from coralsim.machine.runner import Runner
+from coralsim.machine.snapshot import Snapshot
+from coralsim.memory.memory import BUS_ERROR
+from coralsim.program import Program
+
+FOREVER = 1 << 55
+MOST_WARNINGS = 100
+
+# Short enough for Ctrl-C and progress to feel immediate.
+_SLICE_CYCLES = 5_000 if coralsim._UNCOMPILED_BECAUSE else 500_000
+_STOP_REASONS = {
+    outcomes.COUNTED: "step",
+    outcomes.AT_CYCLE: "cycle",
+    outcomes.AT_BREAKPOINT: "breakpoint",
+    outcomes.OBSERVER_STOPPED: "observer",
+}
+
+
+class Execution:
+    def __init__(self, config: Config, functional: bool, files: GuestFiles) -> None:
+        self.config = config
+        self.runner = Runner(dict(config), functional)
+        self.host = Host(self.runner.memory, files, self._exit_with, self._warn, self._report_host_access)
+        self.program = Program(entry=0, segments=(), name="the empty machine")
+        self.diagnostics: tuple[Diagnostic, ...] = ()
+        self.exit_code: int | None = None
+        self.calling = False
+        self.begun = False
+        self.uses_dram = False
+        self.blank = self.snapshot()
+
+    def use_program(self, program: Program) -> None:
+        self.program = program
+        self.runner.memory.clear_watches()
+        self.host.connect(program)
+
+    def run(
+        self, count: int, until: int, limit: int, breakpoints: set[int], progress: Callable[[], None] | None
+    ) -> Result:
+        runner, hart = self.runner, self.runner.hart
+        runner.set_breakpoints(breakpoints | {RETURN_ADDRESS} if self.calling else set(breakpoints))
+        for observer in runner.observers:
+            observer.stop_requested = False
+        # The loop looks for a breakpoint on arriving at an instruction, and nothing arrives at the first.
+        at_first_breakpoint = not self.begun and count == FOREVER and hart.pc in breakpoints
+        self.begun = True
+        if at_first_breakpoint:
+            return self.result("stopped", "breakpoint")
+        last_instruction, last_cycle = hart.instructions + count, min(until, limit)
+        with deferred_interrupt() as interrupted:
+            while not interrupted:
+                slice_end = min(last_cycle, runner.cycles + _SLICE_CYCLES)
+                outcome = runner.run(last_instruction - hart.instructions, slice_end)
+                if outcome != outcomes.AT_CYCLE or slice_end == last_cycle:
+                    break
+                if progress is not None:
+                    progress()
+            if self.calling and hart.pc == RETURN_ADDRESS:
+                hart.stop(RETURN_ADDRESS, HALTED)
+        if hart.state >= HALTED:
+            return self.standing()
+        if outcome == outcomes.DEADLOCKED:
+            return self._conclude("fault", explain_deadlock(runner))
+        if outcome == outcomes.AT_CYCLE and limit < until:
+            return self._conclude("limit", explain_limit(runner, limit))
+        return self.result("stopped", _STOP_REASONS[outcome])
+
+    def standing(self) -> Result:
+        hart = self.runner.hart
+        if hart.state < HALTED:
+            return self.result("stopped", "paused")
+        if self.has_returned:
+            return self.result("halted", "the function returned")
+        ending = explain_end(self.runner, self.program, self.exit_code)
+        return self._conclude("fault" if ending.kind else "halted", ending)
+
+    @property
+    def has_returned(self) -> bool:
+        return self.calling and self.runner.hart.pc == RETURN_ADDRESS
+
+    @property
+    def cycles(self) -> int | None:
+        return None if self.runner.functional else self.runner.cycles
+
+    def _conclude(self, status: Status, ending: Ending) -> Result:
+        if not ending.kind:
+            return self.result(status, ending.message, ending.exit_code)
+        details = {} if ending.cause is None else {"mcause": ending.cause}
+        diagnostic = self.diagnose(ending.kind, ending.message, ending.pc, "error", self.runner.hart.cycle, details)
+        return self.result(status, ending.message, ending.exit_code, (diagnostic,))
+
+    def result(
+        self, status: Status, reason: str, exit_code: int | None = None, last: tuple[Diagnostic, ...] = ()
+    ) -> Result:
+        runner, cycles = self.runner, self.cycles
+        dma, matrix = runner.engines.dma, runner.engines.matrix
+        assumed = {"DRAM": self.uses_dram or dma.started, "DMA": dma.started, "matrix engine": matrix.started}
+        return Result(
+            status=status,
+            reason=reason,
+            cycles=cycles,
+            instructions=runner.hart.instructions,
+            pc=runner.hart.pc,
+            exit_code=exit_code,
+            output=self.host.output.decode(errors="replace"),
+            diagnostics=self.diagnostics + last,
+            dma_busy_cycles=None if cycles is None else dma.busy_cycles_at(cycles),
+            matrix_busy_cycles=None if cycles is None else matrix.busy_cycles_at(cycles),
+            assumptions=() if cycles is None else tuple(part for part, used in assumed.items() if used),
+        )
+
+    def diagnose(
+        self, kind: str, message: str, pc: int, severity: Severity, cycle: int, details: dict[str, Any]
+    ) -> Diagnostic:
+        word = self.runner.memory.peek(pc, 4)
+        place = locate(self.program, pc, None if word == BUS_ERROR else word)
+        timed_cycle = None if self.runner.functional else cycle
+        return Diagnostic(kind, message, severity=severity, cycle=timed_cycle, details=details, **place)
+
+    def _exit_with(self, code: int) -> None:
+        self.exit_code = code
+        self.runner.hart.stop(self.runner.hart.pc - 4, HALTED)
+
+    def _warn(self, kind: str, message: str) -> None:
+        earlier = [each.message for each in self.diagnostics if each.severity == "warning"]
+        if message not in earlier and len(earlier) < MOST_WARNINGS:
+            hart = self.runner.hart
+            self.diagnostics += (self.diagnose(kind, message, hart.pc - 4, "warning", hart.cycle, {}),)
+
+    def _report_host_access(self, address: int, size: int, is_write: bool) -> None:
+        hart, observer = self.runner.hart, self.runner.observer
+        if observer is not None:
+            observer.on_access(hart.cycle, HOST, hart.pc - 4, address, size, is_write)
+
+    def snapshot(self) -> Snapshot:
+        runner = self.runner
+        host, output = self.host.save()
+        state = {
+            "functional": runner.functional,
+            "cycles": runner.cycles,
+            "hart": runner.hart.save(),
+            "engines": runner.engines.save(),
+            "pipeline": runner.pipeline.save(),
+            "host": host,
+            "exit_code": self.exit_code,
+            "calling": self.calling,
+            "begun": self.begun,
+            "uses_dram": self.uses_dram,
+        }
+        pages = runner.memory.save()
+        instructions = runner.hart.instructions
+        return Snapshot(self.cycles, instructions, self.config, self.program, state, pages, output, self.diagnostics)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        if snapshot.program is not self.program:
+            self.use_program(snapshot.program)
+        self.runner.memory.restore(snapshot._pages)
+        self._restore_all_but_memory(snapshot)
+
+    def restart_at(self, pc: int) -> None:
+        """Reset the core, the engines, the counters and the output. Memory stays."""
+        uses_dram = self.uses_dram
+        self._restore_all_but_memory(self.blank)
+        self.uses_dram = uses_dram
+        self.host.deliver_again()
+        self.runner.hart.stop(pc, RUNNING)
+
+    def _restore_all_but_memory(self, snapshot: Snapshot) -> None:
+        runner, state = self.runner, snapshot._state
+        runner.cycles = state["cycles"]
+        runner.hart.restore(state["hart"])
+        runner.engines.restore(state["engines"])
+        runner.pipeline.restore(state.get("pipeline") or {**self.blank._state["pipeline"], "cycle": state["cycles"]})
+        self.host.restore(state["host"], snapshot._output)
+        self.diagnostics = snapshot._diagnostics
+        self.exit_code, self.calling = state["exit_code"], state["calling"]
+        self.begun, self.uses_dram = state["begun"], state["uses_dram"]

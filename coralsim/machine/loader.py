@@ -1,0 +1,122 @@
+"""From what a user names to a program, and whether that fits a machine."""
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from coralsim.config import PRESETS, Config
+from coralsim.errors import CoralsimError, CoralsimWarning
+from coralsim.memory.memory import Memory
+from coralsim.program import ELF_MAGIC, Program, Segment, parse_elf, read_program_file
+
+Source = str | os.PathLike[str] | bytes | Program
+Defines = Mapping[str, object]
+Folders = Sequence[str | os.PathLike[str]]
+
+_MAP_KEYS = ("itcm.size", "dtcm.base", "dtcm.size")
+_BINARY_SUFFIXES = (".elf", ".o", ".out", ".bin")
+_FLAGS_OFFSET = 36
+_FLOAT_ABI_BITS = 6
+
+
+class HardFloatProgram(Program):
+    """Built for the ilp32f ABI: its functions take floats in the f registers."""
+
+
+def read_program(source: Source, config: Config, defines: Defines, include_dirs: Folders) -> Program:
+    """A file is ELF by its content, C by its suffix, and otherwise assembly."""
+    if isinstance(source, Program):
+        return source
+    if isinstance(source, bytes):
+        return program_of_elf(source, "<elf>")
+    if isinstance(source, str) and _is_text(source):
+        return _assemble(source, config, defines, include_dirs)
+    path = Path(source)
+    content = read_program_file(path)
+    if content.startswith(ELF_MAGIC) or path.suffix.lower() in _BINARY_SUFFIXES:
+        return program_of_elf(content, str(path))
+    if path.suffix.lower() == ".c":
+        raise CoralsimError(f"cannot compile {path}: build an ELF file from it, and run that")
+    return _assemble(path, config, defines, include_dirs)
+
+
+def _is_text(source: str) -> bool:
+    """One line is source text only if it has a space, and neither is nor looks like a file."""
+    if "\n" in source:
+        return True
+    return " " in source and not os.path.lexists(source) and not os.path.splitext(source)[1][1:].isalpha()  # noqa: PTH122
+
+
+def _assemble(source: str | Path, config: Config, defines: Defines, include_dirs: Folders) -> Program:
+    from coralsim.assembler import assemble, assemble_file
+
+    if isinstance(source, str):
+        assembly = assemble(source, config, defines=defines, include_dirs=include_dirs)
+    else:
+        assembly = assemble_file(source, config, defines=defines, include_dirs=include_dirs)
+    for warning in assembly.warnings:
+        warnings.warn(str(warning), CoralsimWarning, stacklevel=4)
+    return assembly.program
+
+
+def program_of_elf(image: bytes, name: str) -> Program:
+    program = parse_elf(image, name)
+    if not image[_FLAGS_OFFSET] & _FLOAT_ABI_BITS:
+        return program
+    return HardFloatProgram(**{field.name: getattr(program, field.name) for field in dataclasses.fields(program)})
+
+
+def fitting_config(program: Program, config: Config, may_switch: bool) -> Config:
+    """`config` if the program fits it. Otherwise another preset that it fits, or an error that names that preset."""
+    problem = _misfit(program, config)
+    if problem is None:
+        return config
+    others = {key: value for key, value in config.changes.items() if key not in _MAP_KEYS}
+    for preset in PRESETS:
+        candidate = Config(preset, others)
+        if _misfit(program, candidate) is None:
+            if may_switch and others == config.changes:
+                return candidate
+            raise CoralsimError(f"{program.name} does not fit: {problem}; it fits --machine {preset}")
+    larger = "" if config.preset == "coralnpu-highmem" else ", link it for coralnpu-highmem"
+    raise CoralsimError(f"{program.name} does not fit: {problem}; make it smaller{larger}, or --set a larger size")
+
+
+def _misfit(program: Program, config: Config) -> str | None:
+    default_dtcm = Config().dtcm
+    for section in program.sections:
+        if config.region_at(section.address, section.size) is None:
+            return _overflow(f"section {section.name}", section.address, section.size, config)
+        if section.writable and config.itcm.holds(section.address) and default_dtcm.holds(section.address):
+            return f"section {section.name} at {section.address:#x} is writable, and here that is the read-only ITCM"
+    for segment in program.segments:
+        if config.region_at(segment.address, segment.size) is None:
+            # A linker may pad one segment across the gap between two regions.
+            kept = sum(len(data) - data.count(0) for _, data in _pieces(segment, config))
+            if not program.sections or kept != len(segment.data) - segment.data.count(0):
+                return _overflow("a segment", segment.address, segment.size, config)
+    return None
+
+
+def _overflow(what: str, address: int, size: int, config: Config) -> str:
+    region = config.region_at(address)
+    if region is None:
+        spans = ", ".join(f"{each.name} {each.start:#x}-{each.end - 1:#x}" for each in config.regions)
+        return f"{what} is at {address:#x}, where this machine has no memory ({spans})"
+    return f"{what} ends {address + size - region.end:,} bytes past the {region.size:,}-byte {region.name}"
+
+
+def _pieces(segment: Segment, config: Config) -> Iterator[tuple[int, bytes]]:
+    for region in config.regions:
+        start, end = max(segment.address, region.start), min(segment.address + len(segment.data), region.end)
+        if start < end:
+            yield start, segment.data[start - segment.address : end - segment.address]
+
+
+def copy_into(memory: Memory, program: Program, config: Config) -> None:
+    """Load a program that fits into memory that is all zero."""
+    for segment in program.segments:
+        for address, data in _pieces(segment, config):
+            memory.write(address, data)

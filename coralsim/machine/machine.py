@@ -1,0 +1,325 @@
+"""The machine as users and tools drive it."""
+
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import coralsim
+from coralsim.config import Config, load_config
+from coralsim.core.hart import HALTED, Hart
+from coralsim.core.instruction import Instruction
+from coralsim.engines.engines import Engines
+from coralsim.errors import CoralsimError, CoralsimWarning
+from coralsim.events import Observer
+from coralsim.machine.arrays import bytes_of, read_array
+from coralsim.machine.calls import CallResult, as_buffer, set_up_call
+from coralsim.machine.execution import FOREVER, Execution
+from coralsim.machine.guest_files import GuestFiles
+from coralsim.machine.host import signed
+from coralsim.machine.loader import Defines, Folders, Source, copy_into, fitting_config, read_program
+from coralsim.machine.places import Where, find_place
+from coralsim.machine.registers import Registers
+from coralsim.machine.result import Diagnostic, Result, Severity
+from coralsim.machine.snapshot import Snapshot, damaged, read_snapshot
+from coralsim.memory.memory import Memory
+from coralsim.program import Program
+from coralsim.timing.pipeline import Pipeline
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+
+DEFAULT_MAX_CYCLES = 500_000_000
+
+
+class Machine:
+    """A CoralNPU with its memory and engines. Machines share nothing.
+
+    `config` is a preset's name, a machine file or a `Config`, and `settings` go on top. With no `config`, loading an
+    ELF file that needs coralnpu-highmem picks that. A `functional` machine has no timing: its engines finish at once,
+    and its counts of cycles are None. The guest can open files only inside the folder `files`, and reads `stdin` as
+    its standard input. `on_output` is given each piece of its output as it appears.
+    """
+
+    def __init__(
+        self,
+        config: str | os.PathLike[str] | Config | Mapping[str, object] | None = None,
+        settings: Mapping[str, object] | None = None,
+        *,
+        functional: bool = False,
+        files: str | os.PathLike[str] | None = None,
+        stdin: bytes = b"",
+        on_output: Callable[[bytes], None] | None = None,
+    ) -> None:
+        if coralsim._UNCOMPILED_BECAUSE and not os.environ.get("CORALSIM_UNCOMPILED"):
+            _warn(f"running uncompiled, many times slower, because {coralsim._UNCOMPILED_BECAUSE}")
+        if isinstance(config, Mapping) and not isinstance(config, Config):
+            settings = {**config, **(settings or {})}
+            config = None
+        self.breakpoints: set[int] = set()
+        self._functional = functional
+        self._files = GuestFiles(files)
+        self._stdin = stdin
+        self._on_output = on_output
+        self._observers: list[Observer] = []
+        self._wanted_config = load_config(config, settings)
+        self._may_switch_preset = config is None
+        self._build(self._wanted_config)
+        self._loaded = self._execution.blank
+
+    def _build(self, config: Config) -> None:
+        self._execution = Execution(config, self._functional, self._files)
+        self._execution.host.input = self._stdin
+        self._execution.host.on_output = self._on_output
+        self._connect_observers()
+
+    def load(self, source: Source, *, defines: Defines | None = None, include_dirs: Folders = ()) -> Program:
+        """Reset the machine and load an ELF, assembly or C file, assembly text, an ELF image or a `Program`."""
+        program = read_program(source, self._wanted_config, defines or {}, include_dirs)
+        config = fitting_config(program, self._wanted_config, self._may_switch_preset)
+        if config != self.config:
+            self._build(config)
+        execution = self._execution
+        execution.restore(execution.blank)
+        copy_into(self.memory, program, config)
+        execution.use_program(program)
+        execution.host.deliver_again()
+        execution.uses_dram = any(each.address + each.size > config.extmem.start for each in program.segments)
+        self.hart.pc = program.entry
+        self.breakpoints.clear()
+        self._loaded = execution.snapshot()
+        return program
+
+    def reset(self) -> None:
+        """Go back to just after `load`, memory included. Breakpoints and observers stay."""
+        self._execution.restore(self._loaded)
+        self._execution.host.deliver_again()
+
+    # Memory and registers.
+
+    def address_of(self, where: Where) -> int:
+        """The address of `"symbol"`, `"symbol+16"`, `"0x10000"` or an integer."""
+        return find_place(self.program, where).address
+
+    def write(self, where: Where, data: Any) -> None:
+        """Write a NumPy array or bytes. More than the symbol's known size is refused."""
+        content = bytes_of(data)
+        address, room = find_place(self.program, where)
+        if room is not None and len(content) > room:
+            raise CoralsimError(f"cannot write {len(content):,} bytes to {where}, which has room for {room:,}")
+        self.memory.write(address, content)
+        self._execution.uses_dram |= address >= self.config.extmem.start
+        if not self._execution.begun:
+            for section in self.program.sections:
+                overlaps = section.address < address + len(content) and address < section.address + section.size
+                if overlaps and section.name in (".bss", ".sbss"):
+                    name = where if isinstance(where, str) else hex(where)
+                    _warn(f"{name} is in {section.name}, which start-up code wipes before main; put it in .data")
+
+    def read_bytes(self, where: Where, size: int | None = None) -> bytes:
+        """With no size, the whole symbol."""
+        return self.memory.read(self.address_of(where), self._size_of(where) if size is None else size)
+
+    def read(
+        self, where: Where, dtype: "DTypeLike" = "uint8", shape: int | Sequence[int] | None = None
+    ) -> "NDArray[Any]":
+        """A copy of memory as an array. With no shape, the whole symbol in one dimension."""
+        whole_size = self._size_of(where) if shape is None else 0
+        return read_array(lambda size: self.read_bytes(where, size), dtype, shape, whole_size)
+
+    def _size_of(self, where: Where) -> int:
+        room = find_place(self.program, where).room
+        if room is None:
+            raise CoralsimError(f"the program states no size for {where}: say how much to read")
+        return room
+
+    @property
+    def registers(self) -> Registers:
+        return Registers(self._execution.runner)
+
+    # Running.
+
+    def run(
+        self,
+        max_cycles: int | None = DEFAULT_MAX_CYCLES,
+        *,
+        until_cycle: int | None = None,
+        progress: Callable[[], None] | None = None,
+    ) -> Result:
+        """Run to the program's end, a breakpoint, an observer's stop, or the start of cycle `until_cycle`.
+
+        Both counts are from the program's start, and `max_cycles=None` is no limit. `progress` is called many times a
+        second. Ctrl-C raises KeyboardInterrupt between two instructions, and the run can go on.
+        """
+        until = FOREVER + 1 if until_cycle is None else _count(until_cycle, "until_cycle")
+        return self._run(FOREVER, until, max_cycles, progress)
+
+    def step(self, count: int = 1, max_cycles: int | None = DEFAULT_MAX_CYCLES) -> Result:
+        """Execute `count` instructions, or fewer if the run ends or stops first."""
+        return self._run(min(_count(count, "the count of steps"), FOREVER - 1), FOREVER + 1, max_cycles, None)
+
+    def _run(self, count: int, until: int, max_cycles: int | None, progress: Callable[[], None] | None) -> Result:
+        if self.program is self._execution.blank.program and self.memory.peek(self.pc, 4) == 0:
+            raise CoralsimError("no program is loaded: call load() first")
+        limit = FOREVER if max_cycles is None else _count(max_cycles, "max_cycles")
+        return self._execution.run(count, until, limit, self.breakpoints, progress)
+
+    def add_breakpoint(self, where: Where) -> int:
+        """Stop before the instruction there. Return its address, which is now in `breakpoints`."""
+        address = self.address_of(where)
+        if address % 4 or self.config.region_at(address) is None:
+            raise CoralsimError(f"there can be no instruction at {address:#x} to stop at")
+        self.breakpoints.add(address)
+        return address
+
+    def remove_breakpoint(self, where: Where) -> None:
+        self.breakpoints.discard(self.address_of(where))
+
+    def call(self, function: Where, *arguments: Any, max_cycles: int | None = DEFAULT_MAX_CYCLES) -> CallResult:
+        """Run one function, without the start-up code, on a reset core and on memory as it is.
+
+        An argument is an integer, a float, an array, or a `Buffer` that says where its array goes. An array is passed
+        as its address, and is afterwards updated in place unless it is read-only.
+        """
+        words = self.prepare_call(function, *arguments)
+        buffers = [(as_buffer(argument), word) for argument, word in zip(arguments, words, strict=True)]
+        result = self.run(max_cycles)
+        for buffer, address in buffers:
+            array = None if buffer is None else buffer.array
+            if isinstance(array, bytearray):
+                array[:] = self.read_bytes(address, len(array))
+            elif array is not None and hasattr(array, "flags") and array.flags.writeable:
+                array[...] = self.read(address, array.dtype, array.shape)
+        value = signed(self.registers["a0"]) if self._execution.has_returned else None
+        return CallResult(**vars(result), value=value, arguments=words)
+
+    def prepare_call(self, function: Where, *arguments: Any) -> tuple[int, ...]:
+        """The first half of `call`, to be followed by `run` or `step`. Return the word passed for each argument."""
+        execution = self._execution
+        execution.restart_at(self.address_of(function))
+        execution.calling = True
+        words = set_up_call(execution.runner, self.config, self.program, arguments)
+        placed = (word for argument, word in zip(arguments, words, strict=True) if as_buffer(argument))
+        execution.uses_dram |= any(address >= self.config.extmem.start for address in placed)
+        return words
+
+    # Snapshots.
+
+    def snapshot(self) -> Snapshot:
+        return self._execution.snapshot()
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Go to a snapshot of this machine, or of one with the same settings. Observers are not told."""
+        if snapshot.config != self.config or (snapshot.cycles is None) != self._functional:
+            raise CoralsimError(
+                "the snapshot is of a machine with other settings; Machine.from_snapshot() builds the one that it needs"
+            )
+        self._execution.restore(snapshot)
+
+    @classmethod
+    def from_snapshot(cls, snapshot: Snapshot | str | os.PathLike[str], **options: Any) -> "Machine":
+        """A new machine at a snapshot or a saved one, to which `reset` then returns. `options` go to `Machine`."""
+        state = snapshot if isinstance(snapshot, Snapshot) else read_snapshot(snapshot)
+        machine = cls(state.config, functional=state.cycles is None, **options)
+        machine._loaded = state
+        try:
+            machine.reset()
+        except (LookupError, OverflowError, TypeError, ValueError) as error:
+            raise damaged(str(snapshot), error) from None
+        if "pipeline" not in state._state and state.cycles:
+            _warn(f"{snapshot} is from another timing model, so the pipeline starts empty: a few cycles may differ")
+        return machine
+
+    # Observing.
+
+    def attach(self, observer: Observer) -> None:
+        if observer not in self._observers:
+            observer.stop_requested = False
+            self._observers.append(observer)
+            self._connect_observers()
+
+    def detach(self, observer: Observer) -> None:
+        if observer in self._observers:
+            self._observers.remove(observer)
+            self._connect_observers()
+
+    def _connect_observers(self) -> None:
+        # Reporting the core's accesses takes them off the fast path, so it happens only if someone listens.
+        listens = any(type(observer).on_access is not Observer.on_access for observer in self._observers)
+        self._execution.runner.observe(list(self._observers), listens)
+
+    def report(
+        self, kind: str, message: str, pc: int, severity: Severity = "error", cycle: int | None = None, **details: Any
+    ) -> Diagnostic:
+        """Add a finding to this run's results. `details` must be data that JSON can hold."""
+        when = self.hart.cycle if cycle is None else cycle
+        diagnostic = self._execution.diagnose(kind, message, pc, severity, when, details)
+        self._execution.diagnostics += (diagnostic,)
+        return diagnostic
+
+    # Where the run stands.
+
+    @property
+    def config(self) -> Config:
+        return self._execution.config
+
+    @property
+    def program(self) -> Program:
+        return self._execution.program
+
+    @property
+    def pc(self) -> int:
+        return self.hart.pc
+
+    @property
+    def cycles(self) -> int | None:
+        """From the first dispatch through the latest."""
+        return self._execution.cycles
+
+    @property
+    def instructions(self) -> int:
+        return self.hart.instructions
+
+    @property
+    def finished(self) -> bool:
+        """Whether the program has halted or faulted."""
+        return self.hart.state >= HALTED
+
+    @property
+    def result(self) -> Result:
+        return self._execution.standing()
+
+    def describe_engines(self) -> dict[str, Any]:
+        """The state and the counters of the DMA, the matrix engine and the banks, as plain data."""
+        return self.engines.describe(self._execution.runner.cycles)
+
+    # The parts, for coralsim's own tools. They are not a stable interface, and `load` may replace them.
+
+    @property
+    def hart(self) -> Hart:
+        return self._execution.runner.hart
+
+    @property
+    def memory(self) -> Memory:
+        return self._execution.runner.memory
+
+    @property
+    def engines(self) -> Engines:
+        return self._execution.runner.engines
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return self._execution.runner.pipeline
+
+    def instruction_at(self, address: int) -> Instruction:
+        return self._execution.runner.decoder.at(address)
+
+
+def _count(value: int, what: str) -> int:
+    if value < 0:
+        raise CoralsimError(f"{what} cannot be negative, and is {value}")
+    return int(min(value, FOREVER))
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, CoralsimWarning, stacklevel=3)

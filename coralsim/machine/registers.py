@@ -1,0 +1,107 @@
+"""The registers by name."""
+
+import operator
+import struct
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from coralsim.core.csr_file import read_csr, write_csr
+from coralsim.core.hart import RUNNING, WAITING
+from coralsim.errors import CoralsimError, suggest
+from coralsim.isa.csrs import CORE_CSRS, ENGINE_CSRS
+from coralsim.isa.registers import F_NAMES, F_NUMBERS, V_NAMES, V_NUMBERS, X_NAMES, X_NUMBERS
+from coralsim.isa.vtype import VLENB
+from coralsim.machine.arrays import bytes_of
+from coralsim.machine.runner import Runner
+
+_CSRS = CORE_CSRS | ENGINE_CSRS
+_NAMES = ("pc", *X_NAMES, *F_NAMES, *V_NAMES, *_CSRS)
+_SPELLINGS = {*_NAMES, *X_NUMBERS, *F_NUMBERS}
+
+
+class UnknownRegister(CoralsimError, KeyError):
+    __str__ = Exception.__str__
+
+
+def word_of(value: Any, what: str) -> int:
+    """The 32 bits of a signed or unsigned integer."""
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise CoralsimError(f"{what} takes an integer, not {value!r}") from None
+    if not -(1 << 31) <= number < 1 << 32:
+        raise CoralsimError(f"{what} takes 32 bits, and {number} does not fit")
+    return number & 0xFFFFFFFF
+
+
+def bits_of_float(value: float) -> int:
+    try:
+        return int.from_bytes(struct.pack("<f", value), "little")
+    except OverflowError:
+        raise CoralsimError(f"{value} is too large for a 32-bit float") from None
+
+
+def is_float(value: object) -> bool:
+    return isinstance(value, float) or getattr(getattr(value, "dtype", None), "kind", "") == "f"
+
+
+class Registers(Mapping[str, Any]):
+    """`registers["a0"]`: `pc`, the x, f and v registers under any of their names, and the CSRs.
+
+    A vector register is 16 bytes, and takes any array of that size. Every other is an unsigned integer; an f register
+    also takes a float.
+    """
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+
+    def __getitem__(self, name: str) -> Any:
+        name, hart = _normal(name), self._runner.hart
+        if name in X_NUMBERS:
+            return hart.read_x(X_NUMBERS[name])
+        if name in F_NUMBERS:
+            return hart.read_f(F_NUMBERS[name])
+        if name in V_NUMBERS:
+            return hart.vector.read_register(V_NUMBERS[name])
+        return hart.pc if name == "pc" else read_csr(hart, _CSRS[name])
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        name, hart = _normal(name), self._runner.hart
+        if name in X_NUMBERS:
+            hart.write_x(X_NUMBERS[name], word_of(value, name))
+        elif name in F_NUMBERS:
+            hart.write_f(F_NUMBERS[name], bits_of_float(value) if is_float(value) else word_of(value, name))
+        elif name in V_NUMBERS:
+            content = bytes_of(value)
+            if len(content) != VLENB:
+                raise CoralsimError(f"{name} takes {VLENB} bytes, not {len(content)}")
+            hart.vector.write_register(V_NUMBERS[name], content)
+        elif name == "pc":
+            self._jump(word_of(value, name))
+        elif name in ("vl", "vtype"):
+            wanted = {"vl": hart.vector.vl, "vtype": hart.vector.vtype, name: word_of(value, name)}
+            hart.vector.configure(wanted["vtype"], wanted["vl"])
+        else:
+            write_csr(hart, _CSRS[name], word_of(value, name))
+
+    def _jump(self, address: int) -> None:
+        """A hart that had halted or faulted runs on from there."""
+        hart = self._runner.hart
+        if address == hart.pc and hart.state <= WAITING:
+            return
+        hart.stop(address, RUNNING)
+        hart.review_interrupts()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_NAMES)
+
+    def __len__(self) -> int:
+        return len(_NAMES)
+
+
+def _normal(name: str) -> str:
+    """The exact spelling wins, since `kisa` and `KISA` are two registers."""
+    for spelling in (name, name.lower(), name.upper()):
+        if spelling in _SPELLINGS:
+            return spelling
+    raise UnknownRegister(f"there is no register {name!r}{suggest(name, _SPELLINGS)}")

@@ -1,0 +1,189 @@
+"""The run loop: it joins the hart, the pipeline and the engines, and keeps them in one time."""
+
+from collections.abc import Mapping
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from coralsim.core.decoder import DecodeCache
+from coralsim.core.hart import (
+    EXTERNAL_INTERRUPT_BIT,
+    FAULTED,
+    HALTED,
+    INTERRUPT_DUE,
+    RUNNING,
+    WAITING,
+    EngineCsrs,
+    Hart,
+)
+from coralsim.core.instruction import Instruction
+from coralsim.engines.engines import REGISTERS_BASE, REGISTERS_SIZE, Engines
+from coralsim.events import CORE, Broadcast, Observer
+from coralsim.isa.kinds import CSR
+from coralsim.memory.memory import Memory
+from coralsim.timing.causes import DMA_QUEUE, SLEEP
+from coralsim.timing.pipeline import Pipeline
+
+# Why `Runner.run` returned.
+COUNTED: Final = 0
+AT_CYCLE: Final = 1
+AT_BREAKPOINT: Final = 2
+OBSERVER_STOPPED: Final = 3
+DEADLOCKED: Final = 4
+ENDED: Final = 5
+
+_CSR_CLEAR: Final = 3
+
+
+@final
+class EnginePort(EngineCsrs):
+    """The wires between the core and the engines. While an instruction executes, `hart.pc` is already past it."""
+
+    def __init__(self, hart: Hart, engines: Engines) -> None:
+        self.hart: Final = hart
+        self.engines: Final = engines
+
+    def read(self, number: i64) -> i64:
+        return self.engines.read_csr(number)
+
+    def write(self, number: i64, value: i64) -> None:
+        self.engines.write_csr(number, value, self.hart.cycle, self.hart.pc - 4)
+        self.signal()
+
+    def load(self, offset: int, size: int) -> int:
+        return self.engines.load_register(offset, size, self.hart.cycle, self.hart.pc - 4)
+
+    def store(self, offset: int, size: int, value: int) -> bool:
+        accepted = self.engines.store_register(offset, value, self.hart.cycle, self.hart.pc - 4)
+        self.signal()
+        return accepted
+
+    def signal(self) -> None:
+        """Let the core feel a change in the engines."""
+        if self.engines.interrupting != (self.hart.mip != 0):
+            self.hart.set_external_interrupt(self.engines.interrupting)
+        if self.engines.dma.runaway_pc >= 0:
+            self.hart.stop(self.engines.dma.runaway_pc, FAULTED)
+
+
+@final
+class Runner:
+    def __init__(self, config: Mapping[str, int], functional: bool) -> None:
+        self.functional: Final = functional
+        self.memory: Final = Memory(
+            config["itcm.size"], config["dtcm.base"], config["dtcm.size"], config["extmem.size"], config["ddr.size"]
+        )
+        self.hart: Final = Hart(self.memory)
+        self.hart.vector.agnostic_ones = bool(config["vector.agnostic_ones"])
+        self.decoder: Final = DecodeCache(self.memory)
+        self.engines: Final = Engines(config, self.memory, functional)
+        self.pipeline: Final = Pipeline(config, self.hart, self.decoder, self.engines)
+        self.port: Final = EnginePort(self.hart, self.engines)
+        self.hart.engine_csrs = self.port
+        self.memory.attach_device(REGISTERS_BASE, REGISTERS_SIZE, self.port.load, self.port.store)
+        # The cycles that have begun. In functional mode, where each instruction takes one, they only order events.
+        self.cycles: i64 = 0
+        self.observers: list[Observer] = []
+        self.observer: Observer | None = None
+        self.breakpoints: set[int] = set()
+        self.breakpoint_filter: i64 = 0  # a bit for each word address modulo 32, to spare most lookups
+
+    def observe(self, observers: list[Observer], core_accesses: bool) -> None:
+        self.observers = observers
+        self.observer = Broadcast(observers) if len(observers) > 1 else observers[0] if observers else None
+        self.engines.observe(self.observer)
+        self.pipeline.observer = self.observer
+        self.memory.observe(self.report_core_access if core_accesses else None)
+
+    def set_breakpoints(self, addresses: set[int]) -> None:
+        self.breakpoints = addresses
+        self.breakpoint_filter = sum({1 << (address >> 2 & 31) for address in addresses})
+
+    def run(self, count: i64, limit: i64) -> i64:
+        """Execute at most `count` instructions, none of them in cycle `limit` or later. Return why no more."""
+        hart, engines, pipeline, decoder = self.hart, self.engines, self.pipeline, self.decoder
+        while count > 0:
+            if hart.state >= WAITING:
+                if hart.state >= HALTED:
+                    return ENDED
+                if hart.mie & EXTERNAL_INTERRUPT_BIT == 0 or not engines.can_interrupt():
+                    return DEADLOCKED
+                if self.cycles >= limit:
+                    return AT_CYCLE
+                self._hold(limit, SLEEP)
+                if self._stop_requested():
+                    return OBSERVER_STOPPED
+                continue
+            instruction = decoder.at(hart.pc)
+            cycle: i64 = self.cycles if self.functional else pipeline.wait(instruction)
+            if cycle >= limit:
+                self._pass_time(limit)
+                return AT_CYCLE
+            if engines.active:
+                self._pass_time(cycle)
+                if hart.state == RUNNING and instruction.kind == CSR and self._is_held(instruction):
+                    if not engines.can_progress():
+                        return DEADLOCKED
+                    self._hold(limit, DMA_QUEUE)
+                    continue
+            hart.cycle = cycle
+            if hart.state == RUNNING:
+                self.cycles = cycle + 1
+                hart.execute(instruction)
+                if not self.functional:
+                    pipeline.dispatch(instruction)
+                count -= 1
+                if self.observer is not None:
+                    self._report(self.observer, instruction)
+                    if hart.state < HALTED and self._stop_requested():
+                        return OBSERVER_STOPPED
+            elif hart.state == INTERRUPT_DUE:
+                self._take_interrupt()
+                if self._stop_requested():
+                    return OBSERVER_STOPPED
+            if self.breakpoint_filter >> (hart.pc >> 2 & 31) & 1 and hart.pc in self.breakpoints:
+                return ENDED if hart.state >= HALTED else AT_BREAKPOINT
+        return ENDED if hart.state >= HALTED else COUNTED
+
+    def _pass_time(self, cycle: i64) -> None:
+        if cycle > self.cycles:
+            self.cycles = cycle
+        if cycle > self.engines.next_cycle:
+            self.engines.advance(cycle)
+            self.port.signal()
+
+    def _is_held(self, instruction: Instruction) -> bool:
+        """Whether a CSR instruction would start the DMA while its queue is full."""
+        written: i64 = self.hart.read_x(instruction.rs1) | instruction.imm
+        return instruction.word >> 12 & 3 != _CSR_CLEAR and self.engines.holds_csr_write(instruction.csr, written)
+
+    def _hold(self, limit: i64, cause: i64) -> None:
+        """Skip to the end of the next job, or to `limit`."""
+        cycle: i64 = self.engines.advance_until_a_job_ends(limit)
+        self._pass_time(cycle)
+        self.port.signal()
+        if not self.functional:
+            self.pipeline.hold(cycle, cause, self.hart.pc)
+
+    def _take_interrupt(self) -> None:
+        self.hart.take_interrupt()
+        if self.observer is not None:
+            self.observer.on_trap(self.hart.cycle, self.hart.trap_pc, self.hart.trap_cause)
+
+    def _report(self, observer: Observer, instruction: Instruction) -> None:
+        hart = self.hart
+        if hart.trapped:
+            observer.on_trap(hart.cycle, instruction.pc, hart.trap_cause)
+        elif instruction.kind == CSR and instruction.rd != 0:
+            self.engines.report_csr_read(instruction.csr, hart.read_x(instruction.rd), hart.cycle, instruction.pc)
+        observer.on_instruction(hart.cycle, instruction.pc, instruction.word, instruction.kind)
+
+    def report_core_access(self, address: int, size: int, is_write: bool) -> None:
+        if self.observer is not None:
+            self.observer.on_access(self.hart.cycle, CORE, self.hart.pc - 4, address, size, is_write)
+
+    def _stop_requested(self) -> bool:
+        for observer in self.observers:
+            if observer.stop_requested:
+                return True
+        return False

@@ -1,0 +1,117 @@
+"""A machine's whole state, in memory and as a file."""
+
+import json
+import os
+import zlib
+from dataclasses import asdict, dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from coralsim._extension import PACKAGE
+from coralsim.config import Config
+from coralsim.errors import CoralsimError
+from coralsim.files import atomic_writer
+from coralsim.machine.loader import HardFloatProgram
+from coralsim.machine.result import Diagnostic
+from coralsim.memory.pages import PAGE_SIZE
+from coralsim.program import Program, Section, Symbol
+
+FORMAT = "coralsim-snapshot"
+FILE_VERSION = 1
+_LARGEST_STATE = 64 << 20
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Everything that decides how a run goes on. Snapshots of one machine share the pages that did not change."""
+
+    cycles: int | None
+    instructions: int
+    config: Config = field(repr=False)
+    program: Program = field(repr=False)
+    _state: dict[str, Any] = field(repr=False)
+    _pages: dict[int, bytes] = field(repr=False)
+    _output: tuple[bytes, ...] = field(repr=False, compare=False)
+    _diagnostics: tuple[Diagnostic, ...] = field(repr=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file for `Machine.from_snapshot`."""
+        import zipfile
+
+        program = self.program
+        header = {
+            "format": FORMAT,
+            "version": FILE_VERSION,
+            "cycles": self.cycles,
+            "instructions": self.instructions,
+            "preset": self.config.preset,
+            "settings": self.config.changes,
+            "program": {
+                "name": program.name,
+                "entry": program.entry,
+                "hard_float": isinstance(program, HardFloatProgram),
+                "sections": program.sections,
+                "symbols": program.symbols,
+            },
+            "timing_model": _timing_model(),
+            "state": self._state,
+            "diagnostics": [asdict(each) for each in self._diagnostics],
+            "pages": list(self._pages),
+        }
+        with atomic_writer(path) as stream, zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr("state.json", json.dumps(header))
+            archive.writestr("output.bin", b"".join(self._output))
+            archive.writestr("memory.bin", b"".join(self._pages.values()), compresslevel=1)
+
+
+def read_snapshot(path: str | os.PathLike[str]) -> Snapshot:
+    """If another timing model wrote the file, the state has no "pipeline"."""
+    import zipfile
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            with archive.open("state.json") as stream:
+                header = json.loads(stream.read(_LARGEST_STATE))
+            if header["format"] != FORMAT:
+                raise ValueError(header["format"])
+            if header["version"] != FILE_VERSION:
+                raise CoralsimError(
+                    f"{path} is a snapshot of version {header['version']}, and this coralsim reads version "
+                    f"{FILE_VERSION}: upgrade coralsim"
+                )
+            config = Config(header["preset"], header["settings"])
+            with archive.open("output.bin") as stream:
+                output = stream.read(_LARGEST_STATE)
+            with archive.open("memory.bin") as stream:
+                pages = {address: stream.read(PAGE_SIZE) for address in header["pages"]}
+        for address, page in pages.items():
+            if address % PAGE_SIZE or len(page) != PAGE_SIZE or config.region_at(address) is None:
+                raise ValueError(f"the page at {address}")
+        stored = header["program"]
+        program = (HardFloatProgram if stored["hard_float"] else Program)(
+            entry=stored["entry"],
+            segments=(),
+            sections=tuple(Section(*each) for each in stored["sections"]),
+            symbols=tuple(Symbol(*each) for each in stored["symbols"]),
+            name=stored["name"],
+        )
+        state = header["state"]
+        if header["timing_model"] != _timing_model():
+            del state["pipeline"]
+        diagnostics = tuple(Diagnostic(**each) for each in header["diagnostics"])
+        return Snapshot(header["cycles"], header["instructions"], config, program, state, pages, (output,), diagnostics)
+    except OSError as error:
+        raise CoralsimError(f"cannot read {path}: {error.strerror or error}") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        raise damaged(path, error) from None
+
+
+def damaged(path: str | os.PathLike[str], error: Exception) -> CoralsimError:
+    return CoralsimError(f"{path} is not a coralsim snapshot, or is damaged ({type(error).__name__}: {error})")
+
+
+@cache
+def _timing_model() -> int:
+    """The pipeline's state has no fixed layout, so only the very code that saved it may load it."""
+    return zlib.crc32(b"".join(map(Path.read_bytes, sorted(PACKAGE.glob("timing/**/*.py")))))
