@@ -34,9 +34,11 @@ _HIDDEN_BIT: Final = 0x80_0000
 _QUIET_BIT: Final = 0x40_0000
 # A finite number is its 24-bit significand times 2 ** (exponent field - _SCALE_BIAS).
 _SCALE_BIAS: Final = 150
-# Working significands fill this many bits: the most that stays an unboxed integer for `bit_length`.
+# Working significands fill this many bits, which leaves room for a carry and a sign.
 _WORKING_BITS: Final = 62
 _SPARE_BITS: Final = _WORKING_BITS - 24
+# The leading zeros of each nonzero 4-bit value, in two bits each.
+_LEADING_ZEROS: Final = 0b01_01_01_01_10_10_11_00
 
 
 def _bit_length(value: i64) -> i64:
@@ -59,22 +61,28 @@ def _propagate_nan(a: i64, b: i64) -> i64:
     return CANONICAL_NAN | _invalid_if_signaling(a) | _invalid_if_signaling(b)
 
 
+def _exponent_field(a: i64) -> i64:
+    return (a >> 23) & 0xFF
+
+
+def _normal_significand(a: i64) -> i64:
+    return a & _FRACTION | _HIDDEN_BIT
+
+
 def _exponent(a: i64) -> i64:
     """The exponent field of a finite nonzero number once normalized, which is below 1 for a subnormal."""
-    field: i64 = (a >> 23) & 0xFF
-    return field if field != 0 else _bit_length(a & _FRACTION) - 23
+    return _exponent_field(a) if a & INFINITY != 0 else _bit_length(a & _FRACTION) - 23
 
 
 def _significand(a: i64) -> i64:
     """The 24-bit significand that goes with `_exponent`."""
     fraction: i64 = a & _FRACTION
-    return fraction | _HIDDEN_BIT if a & INFINITY != 0 else fraction << (24 - _bit_length(fraction))
+    return _normal_significand(a) if a & INFINITY != 0 else fraction << (24 - _bit_length(fraction))
 
 
 def _shift_right_sticky(value: i64, count: i64) -> i64:
     """Shift, and set the lowest bit if anything was lost. This treats negative and positive values alike."""
-    if count > _WORKING_BITS:
-        count = _WORKING_BITS
+    count = min(count, _WORKING_BITS) & 63
     shifted: i64 = value >> count
     return shifted | i64(shifted << count != value)
 
@@ -92,7 +100,7 @@ def _shift_right_rounding(sign: i64, magnitude: i64, count: i64, mode: i64) -> i
 
 def _overflow(sign: i64, mode: i64, last_place: i64) -> i64:
     toward_zero = mode == TOWARD_ZERO or mode == (UP if sign != 0 else DOWN)
-    return sign | (INFINITY - last_place if toward_zero else INFINITY) | OVERFLOW | INEXACT
+    return sign | (INFINITY - last_place if toward_zero else i64(INFINITY)) | OVERFLOW | INEXACT
 
 
 def _round_to_precision(sign: i64, exponent: i64, working: i64, mode: i64, precision: i64) -> i64:
@@ -113,14 +121,18 @@ def _round_to_precision(sign: i64, exponent: i64, working: i64, mode: i64, preci
 
 
 def _round(sign: i64, scale: i64, significand: i64, mode: i64) -> i64:
-    """The binary32 nearest to the positive `significand * 2 ** scale`."""
-    width: i64 = _bit_length(significand)
-    working: i64 = significand << (_WORKING_BITS - width)
-    exponent: i64 = scale + width + 126
+    """Round `significand * 2 ** scale`. The significand is positive, and best nearly fills the working bits."""
+    while significand >> (_WORKING_BITS - 4) == 0:
+        significand <<= 4
+        scale -= 4
+    leading_zeros: i64 = i64(_LEADING_ZEROS) >> (significand >> (_WORKING_BITS - 5) & 30) & 3
+    working: i64 = significand << leading_zeros
+    exponent: i64 = scale - leading_zeros + (_WORKING_BITS + 126)
     if mode != NEAREST_EVEN or exponent < 1 or exponent > 253:
         return _round_to_precision(sign, exponent, working, mode, 24)
     # The hidden bit adds the last 1 to the exponent, and a carry out of the significand one more.
-    magnitude: i64 = ((exponent - 1) << 23) + _shift_right_rounding(0, working, _SPARE_BITS, NEAREST_EVEN)
+    increment: i64 = (1 << (_SPARE_BITS - 1)) - 1 + (working >> _SPARE_BITS & 1)
+    magnitude: i64 = ((exponent - 1) << 23) + ((working + increment) >> _SPARE_BITS)
     return sign | magnitude | i64(working & ((1 << _SPARE_BITS) - 1) != 0) << FLAGS_SHIFT
 
 
@@ -135,33 +147,42 @@ def _exact_zero_sum(a: i64, b: i64, mode: i64) -> i64:
 
 def _round_sum(first: i64, first_scale: i64, second: i64, second_scale: i64, mode: i64) -> i64:
     """Add two signed significands of 60 or 61 bits whose low bits are zero."""
-    total: i64
-    if first_scale >= second_scale:
-        total = first + _shift_right_sticky(second, first_scale - second_scale)
-    else:
-        total = second + _shift_right_sticky(first, second_scale - first_scale)
-        first_scale = second_scale
+    # Which operand is larger, and the sign of the sum, are too random to branch on.
+    second_leads: i64 = (first_scale - second_scale) >> 63
+    swap: i64 = (first ^ second) & second_leads
+    distance: i64 = ((first_scale - second_scale) ^ second_leads) - second_leads
+    total: i64 = (first ^ swap) + _shift_right_sticky(second ^ swap, distance)
     if total == 0:
         return _exact_zero_sum(0, SIGN, mode)
     negative: i64 = total >> 63
-    return _round(negative & SIGN, first_scale, (total ^ negative) - negative, mode)
+    return _round(negative & SIGN, max(first_scale, second_scale), (total ^ negative) - negative, mode)
+
+
+def _add_terms(a: i64, a_exponent: i64, b: i64, b_exponent: i64, mode: i64) -> i64:
+    """Add two signed 24-bit significands."""
+    return _round_sum(a << 37, a_exponent - (_SCALE_BIAS + 37), b << 37, b_exponent - (_SCALE_BIAS + 37), mode)
+
+
+def _add_unusual(a: i64, b: i64, mode: i64) -> i64:
+    if _is_nan(a) or _is_nan(b):
+        return _propagate_nan(a, b)
+    if a & MAGNITUDE == INFINITY:
+        return i64(CANONICAL_NAN | INVALID) if a ^ b == SIGN else a
+    if a & MAGNITUDE == 0:
+        return _exact_zero_sum(a, b, mode) if b & MAGNITUDE == 0 else b
+    if b & MAGNITUDE == INFINITY:
+        return b
+    if b & MAGNITUDE == 0:
+        return a
+    first: i64 = _with_sign_of(a, _significand(a))
+    return _add_terms(first, _exponent(a), _with_sign_of(b, _significand(b)), _exponent(b), mode)
 
 
 def add(a: i64, b: i64, mode: i64) -> i64:
     if not (_is_normal(a) and _is_normal(b)):
-        if _is_nan(a) or _is_nan(b):
-            return _propagate_nan(a, b)
-        if a & MAGNITUDE == INFINITY:
-            return CANONICAL_NAN | INVALID if a ^ b == SIGN else a
-        if a & MAGNITUDE == 0:
-            return _exact_zero_sum(a, b, mode) if b & MAGNITUDE == 0 else b
-        if b & MAGNITUDE == INFINITY:
-            return b
-        if b & MAGNITUDE == 0:
-            return a
-    first: i64 = _with_sign_of(a, _significand(a) << 37)
-    second: i64 = _with_sign_of(b, _significand(b) << 37)
-    return _round_sum(first, _exponent(a) - (_SCALE_BIAS + 37), second, _exponent(b) - (_SCALE_BIAS + 37), mode)
+        return _add_unusual(a, b, mode)
+    first: i64 = _with_sign_of(a, _normal_significand(a))
+    return _add_terms(first, _exponent_field(a), _with_sign_of(b, _normal_significand(b)), _exponent_field(b), mode)
 
 
 def subtract(a: i64, b: i64, mode: i64) -> i64:
@@ -184,26 +205,44 @@ def _special_product(a: i64, b: i64) -> i64:
 
 
 def multiply(a: i64, b: i64, mode: i64) -> i64:
-    if not (_is_finite_nonzero(a) and _is_finite_nonzero(b)):
+    product: i64
+    exponents: i64
+    if _is_normal(a) and _is_normal(b):
+        product = _normal_significand(a) * _normal_significand(b)
+        exponents = _exponent_field(a) + _exponent_field(b)
+    elif _is_finite_nonzero(a) and _is_finite_nonzero(b):
+        product = _significand(a) * _significand(b)
+        exponents = _exponent(a) + _exponent(b)
+    else:
         return _special_product(a, b)
-    scale: i64 = _exponent(a) + _exponent(b) - 2 * _SCALE_BIAS
-    return _round((a ^ b) & SIGN, scale, _significand(a) * _significand(b), mode)
+    return _round((a ^ b) & SIGN, exponents - (2 * _SCALE_BIAS + 13), product << 13, mode)
+
+
+def _add_to_product(product: i64, exponents: i64, addend: i64, exponent: i64, mode: i64) -> i64:
+    """Add a signed 24-bit significand to the signed product of two."""
+    scale: i64 = exponents - (2 * _SCALE_BIAS + 13)
+    return _round_sum(product << 13, scale, addend << 37, exponent - (_SCALE_BIAS + 37), mode)
+
+
+def _multiply_add_unusual(a: i64, b: i64, c: i64, mode: i64) -> i64:
+    if not (_is_finite_nonzero(a) and _is_finite_nonzero(b)):
+        special: i64 = _special_product(a, b)
+        return add(special & 0xFFFF_FFFF, c, mode) | special & INVALID
+    if c & MAGNITUDE == 0:
+        return multiply(a, b, mode)
+    if c & MAGNITUDE >= INFINITY:
+        return add(0, c, mode)
+    product: i64 = _with_sign_of(a ^ b, _significand(a) * _significand(b))
+    return _add_to_product(product, _exponent(a) + _exponent(b), _with_sign_of(c, _significand(c)), _exponent(c), mode)
 
 
 def multiply_add(a: i64, b: i64, c: i64, mode: i64) -> i64:
     """a * b + c with one rounding. For the negated forms, flip the SIGN of `a`, of `c`, or of both."""
     if not (_is_normal(a) and _is_normal(b) and _is_normal(c)):
-        if not (_is_finite_nonzero(a) and _is_finite_nonzero(b)):
-            special: i64 = _special_product(a, b)
-            return add(special & 0xFFFF_FFFF, c, mode) | special & INVALID
-        if c & MAGNITUDE == 0:
-            return multiply(a, b, mode)
-        if c & MAGNITUDE >= INFINITY:
-            return add(0, c, mode)
-    product: i64 = _with_sign_of(a ^ b, _significand(a) * _significand(b) << 13)
-    product_scale: i64 = _exponent(a) + _exponent(b) - (2 * _SCALE_BIAS + 13)
-    addend: i64 = _with_sign_of(c, _significand(c) << 37)
-    return _round_sum(product, product_scale, addend, _exponent(c) - (_SCALE_BIAS + 37), mode)
+        return _multiply_add_unusual(a, b, c, mode)
+    product: i64 = _with_sign_of(a ^ b, _normal_significand(a) * _normal_significand(b))
+    addend: i64 = _with_sign_of(c, _normal_significand(c))
+    return _add_to_product(product, _exponent_field(a) + _exponent_field(b), addend, _exponent_field(c), mode)
 
 
 def divide(a: i64, b: i64, mode: i64) -> i64:
@@ -219,7 +258,7 @@ def divide(a: i64, b: i64, mode: i64) -> i64:
     dividend: i64 = _significand(a) << 37
     divisor: i64 = _significand(b)
     quotient: i64 = dividend // divisor
-    return _round(sign, _exponent(a) - _exponent(b) - 37, quotient | i64(quotient * divisor != dividend), mode)
+    return _round(sign, _exponent(a) - _exponent(b) - 60, quotient << 23 | i64(quotient * divisor != dividend), mode)
 
 
 def square_root(a: i64, mode: i64) -> i64:
@@ -234,7 +273,7 @@ def square_root(a: i64, mode: i64) -> i64:
     # Below 2**52, the truncated root of a double is the exact integer root.
     radicand: i64 = _significand(a) << shift
     root: i64 = i64(math.sqrt(float(radicand)))
-    return _round(0, ((exponent - _SCALE_BIAS - shift) >> 1) - 1, root << 1 | i64(root * root != radicand), mode)
+    return _round(0, ((exponent - _SCALE_BIAS - shift) >> 1) - 35, root << 35 | i64(root * root != radicand), mode)
 
 
 def _rank(a: i64) -> i64:
@@ -249,17 +288,17 @@ def equal(a: i64, b: i64) -> i64:
 
 
 def less(a: i64, b: i64) -> i64:
-    return INVALID if _is_nan(a) or _is_nan(b) else i64(_rank(a) < _rank(b))
+    return i64(INVALID) if _is_nan(a) or _is_nan(b) else i64(_rank(a) < _rank(b))
 
 
 def less_or_equal(a: i64, b: i64) -> i64:
-    return INVALID if _is_nan(a) or _is_nan(b) else i64(_rank(a) <= _rank(b))
+    return i64(INVALID) if _is_nan(a) or _is_nan(b) else i64(_rank(a) <= _rank(b))
 
 
 def _number_among(a: i64, b: i64) -> i64:
     """The minimum or maximum when an operand is NaN."""
     number: i64 = b if _is_nan(a) else a
-    return (CANONICAL_NAN if _is_nan(number) else number) | _invalid_if_signaling(a) | _invalid_if_signaling(b)
+    return (i64(CANONICAL_NAN) if _is_nan(number) else number) | _invalid_if_signaling(a) | _invalid_if_signaling(b)
 
 
 def minimum(a: i64, b: i64) -> i64:
@@ -287,14 +326,16 @@ def from_integer(value: i64, mode: i64) -> i64:
     """Convert a number, not a bit pattern: sign-extend a signed operand first."""
     if value == 0:
         return 0
-    return _round(SIGN, 0, -value, mode) if value < 0 else _round(0, 0, value, mode)
+    magnitude: i64 = abs(value)
+    shift: i64 = _WORKING_BITS - _bit_length(magnitude)
+    return _round(value >> 63 & SIGN, -shift, magnitude << shift, mode)
 
 
 def to_integer(a: i64, bits: i64, signed: bool, mode: i64) -> i64:
     """Convert to the bit pattern of an integer of 32 bits or fewer, saturating."""
     all_ones: i64 = (i64(1) << bits) - 1
     highest: i64 = all_ones >> 1 if signed else all_ones
-    lowest: i64 = ~highest if signed else 0
+    lowest: i64 = ~highest if signed else i64(0)
     if a & MAGNITUDE == 0:
         return 0
     if _is_nan(a):
@@ -325,7 +366,7 @@ def from_bfloat16(half: i64) -> i64:
 
 def unbox_bfloat16(register: i64) -> i64:
     """The BF16 operand in an f register, which counts as NaN unless its upper half is all ones."""
-    return register & 0xFFFF if register >> 16 == 0xFFFF else CANONICAL_BFLOAT16_NAN
+    return register & 0xFFFF if register >> 16 == 0xFFFF else i64(CANONICAL_BFLOAT16_NAN)
 
 
 def reciprocal_estimate(a: i64, mode: i64) -> i64:

@@ -9,6 +9,7 @@ from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction, operand_value
 from coralsim.core.vector import arithmetic, operations
 from coralsim.core.vector.instruction import VectorInstruction
+from coralsim.core.vector.state import vlmax_of
 from coralsim.core.vector.transfer import Transfer
 from coralsim.isa import kinds
 from coralsim.isa.row import Row
@@ -34,6 +35,7 @@ class Configure(Instruction):
     def __init__(self, pc: i64, word: i64, row: Row) -> None:
         super().__init__(pc, word, row)
         self._vtype: Final[i64] = operand_value(row, word, "vtype")
+        self._vlmax: Final[i64] = vlmax_of(self._vtype)
         self._has_vtype: Final = row.operand("vtype") is not None
         self._has_length: Final = row.operand("imm") is not None
 
@@ -44,15 +46,19 @@ class Configure(Instruction):
         elif self._has_length:
             length = self.imm
         else:
-            length = WORD if self.rd != 0 else hart.vector.vl
-        vtype: i64 = self._vtype if self._has_vtype else hart.read_x(self.rs2)
-        hart.write_x(self.rd, hart.vector.configure(vtype, length))
+            length = i64(WORD) if self.rd != 0 else hart.vector.vl
+        if self._has_vtype:
+            hart.vector.configure_with_vlmax(self._vtype, self._vlmax, length)
+        else:
+            hart.vector.configure(hart.read_x(self.rs2), length)
+        if self.rd != 0:
+            hart.write_x(self.rd, hart.vector.vl)
 
 
 def decode_vector(pc: i64, word: i64, row: Row) -> Instruction:
     if row.kind == kinds.VECTOR_CONFIGURE:
         return Configure(pc, word, row)
-    if not row.sews and row.sews is not None:
+    if row.sews == ():
         return VectorInstruction(pc, word, row)  # legal under no vtype, so it never runs
     code = operations.OPERATIONS[row.operation].code
     semantics = _BY_CODE.get(code) or _BY_FAMILY.get(code & operations.FAMILY, arithmetic.Elementwise)

@@ -20,7 +20,7 @@ def _increment(dropped: i64, kept_is_odd: i64, mode: i64) -> i64:
         return (dropped + 1) >> 1
     if mode == _NEAREST_EVEN:
         return (dropped + kept_is_odd) >> 1
-    return 0 if mode == _DOWN else dropped & (kept_is_odd - 1)
+    return i64(0) if mode == _DOWN else dropped & (kept_is_odd - 1)
 
 
 def _round_off(value: i64, shift: i64, mode: i64) -> i64:

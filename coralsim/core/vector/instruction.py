@@ -26,21 +26,25 @@ class VectorInstruction(Instruction):
         # That of the last execution, and None if that was illegal.
         self.plan: Plan | None = None
 
-    def run(self, hart: Hart, plan: Plan) -> None:
+    def run(self, hart: Hart, state: VectorState, plan: Plan) -> None:
         """Do the work of a legal instruction. This resets vstart unless it traps."""
         raise NotImplementedError
 
     def execute(self, hart: Hart) -> None:
-        state = hart.vector
         plan = self.plan
-        if plan is None or plan.vtype != state.vtype or state.vstart != 0 or hart.frm > softfloat.NEAREST_AWAY:
-            verdict = self._judge(hart)
-            if isinstance(verdict, str):
-                self.plan = None
-                self.trap_illegal(hart, f"{self.row.mnemonic} is illegal here: {verdict}")
+        if plan is not None and plan.vtype == hart.vector.vtype:
+            if hart.vector.vstart == 0 and hart.frm <= softfloat.NEAREST_AWAY:
+                self.run(hart, hart.vector, plan)
                 return
-            plan = self.plan = verdict
-        self.run(hart, plan)
+        self._execute_judged(hart, self._judge(hart))
+
+    def _execute_judged(self, hart: Hart, verdict: Plan | str) -> None:
+        if isinstance(verdict, str):
+            self.plan = None
+            self.trap_illegal(hart, f"{self.row.mnemonic} is illegal here: {verdict}")
+        else:
+            self.plan = verdict
+            self.run(hart, hart.vector, verdict)
 
     def _judge(self, hart: Hart) -> Plan | str:
         state = hart.vector
@@ -68,12 +72,12 @@ class VectorInstruction(Instruction):
     def element_operations(self, state: VectorState) -> i64:
         """How many elements it computed or moved. Masked-off and tail elements do not count."""
         plan = self.plan
-        return 0 if plan is None else state.active_elements * plan.fields
+        return i64(0) if plan is None else state.active_elements * plan.fields
 
     def multiply_accumulates(self, state: VectorState) -> i64:
         """The active elements of an integer or float multiply-add, and 0 for anything else."""
         plan = self.plan
-        return state.active_elements if plan is not None and int(plan.code) in _MULTIPLY_ACCUMULATES else 0
+        return state.active_elements if plan is not None and int(plan.code) in _MULTIPLY_ACCUMULATES else i64(0)
 
 
 def scalar_source(hart: Hart, plan: Plan) -> i64:

@@ -113,7 +113,7 @@ def long_arithmetic(plan: Plan, lanes: vec[u32], start: i64, end: i64) -> None:
     code, sew, ones = plan.code, plan.sew & 63, i64(plan.all_ones)
     left_sign, right_sign = i64(plan.left_sign), i64(plan.right_sign)
     # The mask forms of the carry instructions want the bit above the sum.
-    carry_shift: i64 = sew if plan.destination_bits == 1 else 0
+    carry_shift: i64 = sew if plan.destination_bits == 1 else i64(0)
     for i in range(start, end):
         left: i64 = (i64(lanes[(plan.left + i) & LANE]) ^ left_sign) - left_sign
         right: i64 = (i64(lanes[(plan.right + i) & LANE]) ^ right_sign) - right_sign

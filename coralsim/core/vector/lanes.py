@@ -16,18 +16,23 @@ LANE: Final = 0x1FFF
 COUNT: Final = 0xFF
 LANES: Final = LANE + 4 * COUNT + 8
 
-# Working areas, in the gap that `first_lane` leaves between the byte view and the bit view.
+# Working areas of VLEN lanes each, in the gap that `first_lane` leaves between the byte view and the bit view.
 BROADCAST: Final = 0x400
-ZEROS: Final = BROADCAST + VLEN
-STAGING: Final = ZEROS + VLEN
-MEMORY_WORDS: Final = STAGING + VLEN
+ZEROS: Final = 0x480
+STAGING: Final = 0x500
+MEMORY_WORDS: Final = 0x580
 # v0 in the bit view.
-MASK: Final = 32 * VLEN
+MASK: Final = 0x1000
+
+
+def elements_per_register(bits: i64) -> i64:
+    """VLEN // bits for 1, 8, 16 or 32 bits, without a division."""
+    return i64(VLEN) if bits == 1 else i64(VLEN // 8) >> (bits >> 4)
 
 
 def first_lane(register: i64, bits: i64) -> i64:
     """Where a register's elements of one width begin. The next register's follow, so a group is contiguous."""
-    return (32 + register) * (VLEN // bits)
+    return (32 + register) * elements_per_register(bits)
 
 
 def copy(lanes: vec[u32], target: i64, source: i64, count: i64) -> None:

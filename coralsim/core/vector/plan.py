@@ -76,8 +76,7 @@ class Plan:
         is_mask = vd is not None and vd.operand.width is Width.MASK
         self.tail_agnostic: Final = writes_elements and (is_mask or vtype & TAIL_AGNOSTIC != 0)
         self.mask_agnostic: Final = writes_elements and vtype & MASK_AGNOSTIC != 0
-        contiguous = operations.MEMORY <= code < operations.WHOLE_REGISTERS
-        self.loads_block: Final = contiguous and writes_elements and not self.masked and self.fields == 1
+        self.is_one_run: Final = operations.MEMORY <= code < operations.STRIDED and not self.masked and self.fields == 1
 
         vs2 = groups.get("rs2")
         left = _source(vs2, ZEROS, sew, traits & operations.LEFT_SIGNED)

@@ -10,10 +10,10 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64, u32
 
-from coralsim.core.vector.lanes import LANES, MASK, copy, first_lane, pack, unpack
+from coralsim.core.vector.lanes import LANES, MASK, copy, elements_per_register, first_lane, pack, unpack
 from coralsim.isa.vtype import VLEN, VLENB
 
-WORDS_PER_REGISTER: Final = VLEN // 32
+WORDS_PER_REGISTER: Final = 4
 
 
 @final
@@ -51,27 +51,19 @@ class RegisterFile:
 
     def prepare(self, usage: Usage, replaced_elements: i64) -> None:
         """Ready the views for an instruction that is sure to replace that many leading elements of its destination."""
-        bits: i64 = self._stale_bits & usage.needed_bits
-        bytes_: i64 = self._stale_bytes & usage.needed_bytes
-        halves: i64 = self._stale_halves & usage.needed_halves
-        words: i64 = self._stale_words & usage.needed_words
-        if bits | bytes_ | halves | words != 0:
-            whole_registers: i64 = replaced_elements >> usage.elements_per_register_log2
-            replaced: i64 = ((usage.lowest_written << whole_registers) - 1) & usage.replaceable
-            self._refresh(
-                bits & (~replaced | usage.spoiled_bits),
-                bytes_ & (~replaced | usage.spoiled_bytes),
-                halves & (~replaced | usage.spoiled_halves),
-                words & (~replaced | usage.spoiled_words),
-            )
-        self._stale_bits = self._stale_bits & ~bits | usage.spoiled_bits
-        self._stale_bytes = self._stale_bytes & ~bytes_ | usage.spoiled_bytes
-        self._stale_halves = self._stale_halves & ~halves | usage.spoiled_halves
-        self._stale_words = self._stale_words & ~words | usage.spoiled_words
+        narrow: i64 = self._stale_bits & usage.needed_bits | self._stale_bytes & usage.needed_bytes
+        if narrow | self._stale_halves & usage.needed_halves | self._stale_words & usage.needed_words != 0:
+            self._catch_up(usage, replaced_elements)
+        self._stale_bits |= usage.spoiled_bits
+        self._stale_bytes |= usage.spoiled_bytes
+        self._stale_halves |= usage.spoiled_halves
+        self._stale_words |= usage.spoiled_words
 
     def words_to_read(self, first: i64, count: i64) -> i64:
         """The first lane of the up-to-date word view of some registers."""
-        self._refresh(0, 0, 0, ((i64(1) << count) - 1) << first)
+        stale: i64 = ((i64(1) << count) - 1) << first & self._stale_words
+        if stale != 0:
+            self._refresh(0, 0, 0, stale)
         return first_lane(first, 32)
 
     def lanes_to_replace(self, first: i64, count: i64, bits: i64) -> i64:
@@ -90,7 +82,7 @@ class RegisterFile:
             self.words_to_read(source, count)
             bits = 32
         lane: i64 = first_lane(source, bits)
-        copy(self.lanes, self.lanes_to_replace(target, count, bits), lane, count * (VLEN // bits))
+        copy(self.lanes, self.lanes_to_replace(target, count, bits), lane, count * elements_per_register(bits))
 
     def mask_bit(self, index: i64) -> bool:
         if self._stale_bits & 1 != 0:
@@ -107,6 +99,20 @@ class RegisterFile:
         lane: i64 = self.lanes_to_replace(register, 1, 32)
         for i in range(WORDS_PER_REGISTER):
             self.lanes[lane + i] = int.from_bytes(content[4 * i : 4 * i + 4], "little")
+
+    def _catch_up(self, usage: Usage, replaced_elements: i64) -> None:
+        whole_registers: i64 = replaced_elements >> usage.elements_per_register_log2
+        kept: i64 = ~(((usage.lowest_written << whole_registers) - 1) & usage.replaceable)
+        bits: i64 = self._stale_bits & usage.needed_bits & (kept | usage.spoiled_bits)
+        bytes_: i64 = self._stale_bytes & usage.needed_bytes & (kept | usage.spoiled_bytes)
+        halves: i64 = self._stale_halves & usage.needed_halves & (kept | usage.spoiled_halves)
+        words: i64 = self._stale_words & usage.needed_words & (kept | usage.spoiled_words)
+        if bits | bytes_ | halves | words != 0:
+            self._refresh(bits, bytes_, halves, words)
+        self._stale_bits &= ~usage.needed_bits
+        self._stale_bytes &= ~usage.needed_bytes
+        self._stale_halves &= ~usage.needed_halves
+        self._stale_words &= ~usage.needed_words
 
     def _current_view(self, registers: i64) -> i64:
         """The widest view in which all the registers are current, or 0. The bit view serves only a single one."""

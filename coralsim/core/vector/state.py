@@ -50,14 +50,15 @@ class VectorState:
         self.base_address: i64 = 0
         self.addresses: Final = vec[i64]([0] * VLEN)
 
-    def configure(self, vtype: i64, application_length: i64) -> i64:
-        """Do what vsetvl does, and return the new vl."""
-        vlmax: i64 = vlmax_of(vtype)
+    def configure(self, vtype: i64, application_length: i64) -> None:
+        """Do what vsetvl does."""
+        self.configure_with_vlmax(vtype, vlmax_of(vtype), application_length)
+
+    def configure_with_vlmax(self, vtype: i64, vlmax: i64, application_length: i64) -> None:
         self.requested_vtype = vtype
-        self.vtype = vtype if vlmax != 0 else VILL
+        self.vtype = vtype if vlmax != 0 else i64(VILL)
         self.vl = min(application_length, vlmax)
         self.vstart = 0
-        return self.vl
 
     def mask_bit(self, index: i64) -> bool:
         """One bit of v0."""

@@ -5,7 +5,7 @@ run that is not all in one region goes element by element, which finds the one t
 A segment of one field is an element.
 """
 
-from typing import Final, final
+from typing import final
 
 from librt.vecs import vec
 from mypy_extensions import i64, u32
@@ -16,12 +16,10 @@ from coralsim.core.vector import operations
 from coralsim.core.vector.instruction import VectorInstruction, skip_masked_off, skip_tail
 from coralsim.core.vector.lanes import LANE, LANES, MASK, MEMORY_WORDS, STAGING, copy, find, first_lane, pack, unpack
 from coralsim.core.vector.plan import Plan
-from coralsim.core.vector.registers import WORDS_PER_REGISTER
+from coralsim.core.vector.state import VectorState
 from coralsim.isa import kinds
 from coralsim.isa.vtype import VLEN
 from coralsim.memory.memory import BUS_ERROR, ITCM, UNMAPPED, Memory
-
-_LAST_ELEMENT: Final = VLEN - 1
 
 
 def _read_block(memory: Memory, lanes: vec[u32], address: i64, size: i64) -> bool:
@@ -80,74 +78,75 @@ def _store_run(memory: Memory, plan: Plan, lanes: vec[u32], address: i64, start:
     return _write_block(memory, lanes, address, size)
 
 
-def _list_addresses(hart: Hart, plan: Plan, stride: i64) -> None:
-    state = hart.vector
+def _list_addresses(state: VectorState, plan: Plan, stride: i64) -> None:
     lanes, addresses, base = state.registers.lanes, state.addresses, state.base_address
     assert len(lanes) == LANES and len(addresses) == VLEN
     if plan.code == operations.STRIDED:
         for i in range(state.vl):
-            addresses[i & _LAST_ELEMENT] = (base + i * stride) & WORD
+            addresses[i & (VLEN - 1)] = (base + i * stride) & WORD
     else:
         for i in range(state.vl):
-            addresses[i & _LAST_ELEMENT] = (base + i64(lanes[(plan.left + i) & LANE])) & WORD
+            addresses[i & (VLEN - 1)] = (base + i64(lanes[(plan.left + i) & LANE])) & WORD
 
 
 @final
 class Transfer(VectorInstruction):
-    def run(self, hart: Hart, plan: Plan) -> None:
-        state = hart.vector
+    def run(self, hart: Hart, state: VectorState, plan: Plan) -> None:
         state.base_address = hart.read_x(self.rs1)
         end: i64 = state.vl
         if plan.code == operations.WHOLE_REGISTERS:
             end = plan.capacity
-            if state.vstart == 0 and self._move_whole_registers(hart, plan):
-                state.active_elements = end
-                return
         elif plan.code == operations.MASK_BYTES:
             end = (end + 7) >> 3
-        if plan.loads_block and state.vstart == 0 and self._load_block(hart, plan, end):
+        state.active_elements = end
+        if plan.is_one_run and state.vstart == 0 and self._move_words(hart, state, plan, end):
             return
         state.registers.prepare(plan.usage, 0)
         if plan.code >= operations.STRIDED:
-            _list_addresses(hart, plan, hart.read_x(self.rs2))
+            _list_addresses(state, plan, hart.read_x(self.rs2))
         start: i64 = state.vstart
         state.vstart = 0
         state.active_elements = 0
         if start < end:
-            self._move_active(hart, plan, start, end)
+            self._move_active(hart, state, plan, start, end)
 
-    def _move_whole_registers(self, hart: Hart, plan: Plan) -> bool:
-        """Move words whatever the encoded width is, which matters only to vstart."""
-        state, count = hart.vector, plan.registers_per_field
-        registers, words = state.registers, count * WORDS_PER_REGISTER
+    def _move_words(self, hart: Hart, state: VectorState, plan: Plan, count: i64) -> bool:
+        """The common case: all elements from 0, filling whole words of one region. False if it is not that."""
+        address, bits = state.base_address, plan.destination_bits
+        words: i64 = count * bits >> 5
+        if words == 0 or words << 5 != count * bits:
+            return False
+        # The encoded width of a whole-register access matters only to vstart.
+        is_whole = plan.code == operations.WHOLE_REGISTERS
+        lane: i64 = plan.destination
         if self.kind == kinds.VECTOR_STORE:
-            lane: i64 = registers.words_to_read(self.rd, count)
-            return hart.memory.store_words(state.base_address, registers.lanes, lane, words)
-        if not hart.memory.load_words(state.base_address, registers.lanes, first_lane(self.rd, 32), words):
-            return False
-        registers.lanes_to_replace(self.rd, count, 32)
-        return True
-
-    def _load_block(self, hart: Hart, plan: Plan, count: i64) -> bool:
-        """The common load. Reading memory first proves that it will replace its registers' old contents."""
-        state = hart.vector
-        size: i64 = count * plan.segment_bytes
-        if size & 3 != 0 or size == 0:
-            return False
-        if not hart.memory.load_words(state.base_address, state.registers.lanes, MEMORY_WORDS, size >> 2):
+            if is_whole:
+                lane = state.registers.words_to_read(self.rd, plan.registers_per_field)
+            else:
+                state.registers.prepare(plan.usage, 0)
+                if bits != 32:
+                    pack(state.registers.lanes, MEMORY_WORDS, lane, words, bits)
+                    lane = MEMORY_WORDS
+            return hart.memory.store_words(address, state.registers.lanes, lane, words)
+        if is_whole:
+            if not hart.memory.load_words(address, state.registers.lanes, first_lane(self.rd, 32), words):
+                return False
+            state.registers.lanes_to_replace(self.rd, plan.registers_per_field, 32)
+            return True
+        # Reading first proves that the load will replace its registers, so their old contents need no converting.
+        if not hart.memory.load_words(address, state.registers.lanes, MEMORY_WORDS, words):
             return False
         state.registers.prepare(plan.usage, count)
-        unpack(state.registers.lanes, plan.destination, MEMORY_WORDS, size >> 2, plan.destination_bits)
-        state.active_elements = count
-        skip_tail(state, plan, count)
+        unpack(state.registers.lanes, lane, MEMORY_WORDS, words, bits)
+        if state.agnostic_ones:
+            skip_tail(state, plan, count)
         return True
 
-    def _move_active(self, hart: Hart, plan: Plan, start: i64, end: i64) -> None:
-        state = hart.vector
+    def _move_active(self, hart: Hart, state: VectorState, plan: Plan, start: i64, end: i64) -> None:
         lanes = state.registers.lanes
         while start < end:
             stop: i64 = find(lanes, MASK, 0, start, end) if plan.masked else end
-            reached: i64 = self._move_run(hart, plan, start, stop) if start < stop else stop
+            reached: i64 = self._move_run(hart, state, plan, start, stop) if start < stop else stop
             state.active_elements += reached - start
             if reached < stop:
                 end = reached
@@ -160,29 +159,28 @@ class Transfer(VectorInstruction):
             # An observer that read a register meanwhile left a view marked as current.
             state.registers.prepare(plan.usage, 0)
 
-    def _move_run(self, hart: Hart, plan: Plan, start: i64, end: i64) -> i64:
+    def _move_run(self, hart: Hart, state: VectorState, plan: Plan, start: i64, end: i64) -> i64:
         """Move consecutive active segments. Return `end`, or the index of the one that faulted."""
-        state = hart.vector
         size: i64 = plan.segment_bytes
         if plan.code < operations.STRIDED:
-            return self._move_contiguous(hart, plan, (state.base_address + start * size) & WORD, start, end)
+            return self._move_contiguous(hart, state, plan, (state.base_address + start * size) & WORD, start, end)
         addresses = state.addresses
         assert len(addresses) == VLEN
         while start < end:
-            address: i64 = addresses[start & _LAST_ELEMENT]
+            address: i64 = addresses[start & (VLEN - 1)]
             stop: i64 = start + 1
-            while stop < end and addresses[stop & _LAST_ELEMENT] == address + (stop - start) * size:
+            while stop < end and addresses[stop & (VLEN - 1)] == address + (stop - start) * size:
                 stop += 1
             if stop == start + 1 and plan.fields == 1:
-                start += i64(self._move_element(hart, plan, address, start, plan.destination + start))
+                start += i64(self._move_element(hart, state, plan, address, start, plan.destination + start))
             else:
-                start = self._move_contiguous(hart, plan, address, start, stop)
+                start = self._move_contiguous(hart, state, plan, address, start, stop)
             if start < stop:
                 break
         return start
 
-    def _move_contiguous(self, hart: Hart, plan: Plan, address: i64, start: i64, end: i64) -> i64:
-        lanes = hart.vector.registers.lanes
+    def _move_contiguous(self, hart: Hart, state: VectorState, plan: Plan, address: i64, start: i64, end: i64) -> i64:
+        lanes = state.registers.lanes
         if self.kind == kinds.VECTOR_LOAD:
             if _load_run(hart.memory, plan, lanes, address, start, end - start):
                 return end
@@ -190,23 +188,25 @@ class Transfer(VectorInstruction):
             return end
         for index in range(start, end):
             for field in range(plan.fields):
-                if not self._move_element(hart, plan, address, index, plan.destination + field * plan.capacity + index):
+                if not self._move_element(
+                    hart, state, plan, address, index, plan.destination + field * plan.capacity + index
+                ):
                     return index
                 address = (address + (plan.destination_bits >> 3)) & WORD
         return end
 
-    def _move_element(self, hart: Hart, plan: Plan, address: i64, index: i64, lane: i64) -> bool:
+    def _move_element(self, hart: Hart, state: VectorState, plan: Plan, address: i64, index: i64, lane: i64) -> bool:
         size: i64 = plan.destination_bits >> 3
         if self.kind == kinds.VECTOR_LOAD:
             value: i64 = hart.memory.load(address, size)
             if value != BUS_ERROR:
-                hart.vector.registers.lanes[lane] = u32(value)
+                state.registers.lanes[lane] = u32(value)
                 return True
-        elif hart.memory.store(address, size, i64(hart.vector.registers.lanes[lane])):
+        elif hart.memory.store(address, size, i64(state.registers.lanes[lane])):
             return True
         if plan.code == operations.FIRST_FAULT and index != 0:
-            hart.vector.vl = index
+            state.vl = index
         else:
-            hart.vector.vstart = index
+            state.vstart = index
             self.trap_access(hart, address, size, self.kind == kinds.VECTOR_STORE)
         return False
