@@ -13,7 +13,8 @@ from setuptools.errors import BaseError, CCompilerError
 extension = runpy.run_path("coralsim/_extension.py")
 
 # Calls between compiled functions are inlined only if the linker may not replace them.
-GCC_FLAGS = ["-fno-semantic-interposition", "-Wno-error"]
+# The vector unit's loops are written to become SIMD code, which GCC does not try at -O2 unless asked.
+GCC_FLAGS = ["-fno-semantic-interposition", "-ftree-vectorize", "-Wno-error"]
 
 
 class BuildIfPossible(build_ext):
