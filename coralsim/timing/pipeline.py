@@ -68,15 +68,13 @@ class Pipeline:
     """For each instruction call `wait`, execute it, then call `dispatch`. `wait` may be called again in between, for
     the same instruction or, after an interrupt or a change of the pc, for another."""
 
-    def __init__(
-        self, config: Mapping[str, int], hart: Hart, code: DecodeCache, engines: Engines, memoize: bool = True
-    ) -> None:
+    def __init__(self, config: Mapping[str, int], hart: Hart, code: DecodeCache, engines: Engines) -> None:
         buses = Buses(config)
         self._engines: Final = engines
         self._model: Final = Model(config, code, buses)
         self._planner: Final = Planner(hart, buses)
         # Under jitter no state recurs.
-        self._memoize: Final = memoize and buses.jitter == 0
+        self._memoize = buses.jitter == 0
         self._operations: Final[dict[Instruction, Operation]] = {}
         self._states: Final[dict[bytes, Node]] = {}
         self._size: i64 = 0
@@ -124,6 +122,13 @@ class Pipeline:
             self._catch_up()
             self._pass(self._model.idle(until - self.cycle, cause), pc)
             self._join()
+
+    def bypass_memo(self) -> None:
+        """From now on work out every step anew. That is slower, and gives the same cycles."""
+        self._catch_up()
+        self._memoize = False
+        self._node = Node(b"", None, None)
+        self._join()
 
     def _wait_unknown(self, instruction: Instruction) -> i64:
         if not (self._waited and self._node.instruction is instruction):

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: example build test test-uncompiled lint fuzz bench accuracy lock clean
+
+# Installs the locked dependencies.
+.venv/ready: requirements.lock
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements.lock
+	touch $@
+
+# Compiles the core in place, unless the extension matches the source already.
+build: .venv/ready
+	@test -x $(BIN)/coralsim && $(BIN)/python -c 'import coralsim; raise SystemExit(bool(coralsim._UNCOMPILED_BECAUSE))' \
+		|| { echo 'Compiling the core; this takes a few minutes.'; \
+		$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation --editable .; }
+
+example: build
+	$(BIN)/coralsim run asm/tile_loop.s
+
+test: build
+	PATH="$(CURDIR)/$(BIN):$$PATH" pytest --quiet --numprocesses=auto
+
+test-uncompiled: .venv/ready
+	CORALSIM_UNCOMPILED=1 $(BIN)/python -m pytest --quiet -m 'not slow'
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	CORALSIM_UNCOMPILED=1 $(BIN)/lint-imports
+
+bench: build
+	$(BIN)/python benchmarks/speed.py
+
+accuracy: build
+	$(BIN)/python benchmarks/accuracy.py docs/accuracy.svg
+
+lock:
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate \
+		--no-emit-package coralsim --output-file requirements.lock
+
+clean:
+	rm -rf build coralsim/_extension.digest
+	find . -name '*.so' -not -path './.venv/*' -delete

@@ -1,0 +1,107 @@
+"""Time coralsim beside QEMU, and beside Spike if it is on PATH. Every figure is the best CPU time of a whole process."""
+
+import argparse
+import json
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from statistics import geometric_mean
+
+KERNELS = Path(__file__).parent / "kernels"
+SCALAR = ("sort_scalar", "fir_f32_scalar")
+VECTOR = ("gemm_i8_intrinsics", "depthwise_vectorized")
+CORALSIM = [sys.executable, "-m", "coralsim", "run", "--json"]
+QEMU = ["qemu-riscv32", "-cpu", "rv32,v=true,vlen=128,elen=32,vext_spec=v1.0"]
+SPIKE = ["spike", "--isa=rv32imf_zbb_zve32f_zvl128b"]
+
+WAIT = "1: csrr t0, {0}\n andi t0, t0, DONE_BIT\n beqz t0, 1b\n mpause\n"
+MATRIX_JOB = """
+    li t0, 512
+    csrw KSCM_M, t0
+    csrw KSCM_N, t0
+    csrw KSCM_K, t0
+    li t0, 0x100000
+    csrw KSCM_ADDR_A, t0
+    li t0, 0x180000
+    csrw KSCM_ADDR_B, t0
+    li t0, 0x200000
+    csrw KSCM_ADDR_O, t0
+    csrw KISA, START
+""" + WAIT.format("MATRIX_STATUS")
+DMA_JOB = f"""
+    la t0, first
+    csrw DMA_DESC_ADDR, t0
+    csrw DMA_CTRL, START
+    {WAIT.format("DMA_STATUS")}
+    .data
+first: .word 0x80000000, 0x90000000, 8 << 20, second, 0, 0, 0, 0
+second: .word 0x80800000, 0x90800000, 8 << 20, 0, 0, 0, 0, 0
+"""
+HIGHMEM = ("--machine", "coralnpu-highmem", "--set", "dtcm.size=2MiB")
+SMALL_JOBS = {"one instruction": "mpause", "512x512x512 matrix job": MATRIX_JOB, "16 MiB DMA": DMA_JOB}
+
+
+def measure(command: list[str | Path], repeats: int) -> tuple[float, float, bytes]:
+    """The least CPU seconds, the peak memory in MB, and the output."""
+    runs = []
+    for _ in range(repeats):
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            output = process.stdout.read()
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"{' '.join(map(str, command))} failed")
+        runs.append((usage.ru_utime + usage.ru_stime, megabytes(usage), output))
+    return min(runs)
+
+
+def megabytes(usage: resource.struct_rusage) -> float:
+    return usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def time_kernels(repeats: int) -> None:
+    peers = {"QEMU": (QEMU, ".linux.elf"), "Spike": (SPIKE, ".spike.elf")}
+    peers = {name: peer for name, peer in peers.items() if shutil.which(peer[0][0])}
+    columns = ["timed", "functional", *peers]
+    print("| Kernel | Million cycles | Million cycles a second |", " | ".join(f"{name}, s" for name in columns), "|")
+    print("|---" * (3 + len(columns)) + "|")
+    seconds: dict[str, dict[str, float]] = {name: {} for name in columns}
+    for kernel in SCALAR + VECTOR:
+        seconds["timed"][kernel], _, output = measure([*CORALSIM, KERNELS / f"{kernel}.elf"], repeats)
+        seconds["functional"][kernel] = measure([*CORALSIM, "--functional", KERNELS / f"{kernel}.elf"], repeats)[0]
+        for name, (command, suffix) in peers.items():
+            seconds[name][kernel] = measure([*command, KERNELS / (kernel + suffix)], repeats)[0]
+        cycles = json.loads(output)["cycles"] / 1e6
+        times = " | ".join(f"{seconds[name][kernel]:.2f}" for name in columns)
+        print(f"| `{kernel}` | {cycles:.0f} | {cycles / seconds['timed'][kernel]:.0f} | {times} |", flush=True)
+
+    if "QEMU" not in peers:
+        print("\nqemu-riscv32 is not on PATH, so there are no ratios.")
+        return
+    q = geometric_mean(seconds["QEMU"][kernel] for kernel in VECTOR)
+    print(f"\nQ, the geometric mean of QEMU on the vector kernels, is {q:.2f} s.\n")
+    for name in ["timed", "functional", *peers.keys() - {"QEMU"}]:
+        for group, kernels in (("vector", VECTOR), ("scalar", SCALAR)):
+            print(f"- {name}, {group} kernels: {geometric_mean(seconds[name][each] for each in kernels) / q:.2f} Q")
+
+
+def time_small_jobs(repeats: int) -> None:
+    print("\n| ELF file | Cycles | CPU, s | Peak memory, MB |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        source, elf = Path(folder, "job.s"), Path(folder, "job.elf")
+        for name, text in SMALL_JOBS.items():
+            source.write_text(text)
+            subprocess.run([sys.executable, "-m", "coralsim", "asm", source, "-o", elf, *HIGHMEM], check=True)
+            seconds, memory, output = measure([*CORALSIM, elf, *HIGHMEM], repeats)
+            print(f"| {name} | {json.loads(output)['cycles']:,} | {seconds:.2f} | {memory:.0f} |")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    time_kernels(arguments.repeats)
+    time_small_jobs(arguments.repeats)
