@@ -77,12 +77,14 @@ class Engines:
         self._settle()
 
     def advance_until_a_job_ends(self, limit: i64) -> i64:
-        """Return the first cycle in which the core can see a job's end, or `limit` if that comes first."""
+        """Return the first cycle in which the core can see a job's end, or in which none can end; at most `limit`."""
         finished: i64 = self.dma.finished + self.matrix.finished
         while self.next_cycle < limit:
             cycle: i64 = self.next_cycle + 1
             self.advance(cycle)
-            if self.dma.finished + self.matrix.finished != finished:
+            if self.dma.finished + self.matrix.finished != finished or (
+                self.dma.poll_failed and not self.can_progress()
+            ):
                 return cycle
         return limit
 

@@ -16,7 +16,7 @@ from coralsim.machine.interruption import deferred_interrupt
 from coralsim.machine.result import Diagnostic, Result, Severity, Status, locate
 from coralsim.machine.runner import Runner
 from coralsim.machine.snapshot import Snapshot
-from coralsim.memory.memory import BUS_ERROR
+from coralsim.memory.memory import BUS_ERROR, DDR, EXTMEM
 from coralsim.program import Program
 
 FOREVER = 1 << 55
@@ -42,7 +42,6 @@ class Execution:
         self.exit_code: int | None = None
         self.calling = False
         self.begun = False
-        self.uses_dram = False
         self.blank = self.snapshot()
 
     def use_program(self, program: Program) -> None:
@@ -60,12 +59,15 @@ class Execution:
         # The loop looks for a breakpoint on arriving at an instruction, and nothing arrives at the first.
         at_first_breakpoint = not self.begun and count == FOREVER and hart.pc in breakpoints
         self.begun = True
+        if hart.state < HALTED:
+            self.exit_code = None  # a write to the pc has revived the program
         if at_first_breakpoint:
             return self.result("stopped", "breakpoint")
         last_instruction, last_cycle = hart.instructions + count, min(until, limit)
+        slice_cycles = _SLICE_CYCLES // 10 if runner.observers else _SLICE_CYCLES
         with deferred_interrupt() as interrupted:
             while not interrupted:
-                slice_end = min(last_cycle, runner.cycles + _SLICE_CYCLES)
+                slice_end = min(last_cycle, runner.cycles + slice_cycles)
                 outcome = runner.run(last_instruction - hart.instructions, slice_end)
                 if outcome != outcomes.AT_CYCLE or slice_end == last_cycle:
                     break
@@ -110,7 +112,9 @@ class Execution:
     ) -> Result:
         runner, cycles = self.runner, self.cycles
         dma, matrix = runner.engines.dma, runner.engines.matrix
-        assumed = {"DRAM": self.uses_dram or dma.started, "DMA": dma.started, "matrix engine": matrix.started}
+        dma_used_dram = any(dma.bytes_read[region] or dma.bytes_written[region] for region in (EXTMEM, DDR))
+        used_dram = dma_used_dram or (cycles is not None and runner.pipeline.used_dram())
+        assumed = {"DRAM": used_dram, "DMA": dma.started, "matrix engine": matrix.started}
         return Result(
             status=status,
             reason=reason,
@@ -161,7 +165,6 @@ class Execution:
             "exit_code": self.exit_code,
             "calling": self.calling,
             "begun": self.begun,
-            "uses_dram": self.uses_dram,
         }
         pages = runner.memory.save()
         instructions = runner.hart.instructions
@@ -175,9 +178,7 @@ class Execution:
 
     def restart_at(self, pc: int) -> None:
         """Reset the core, the engines, the counters and the output. Memory stays."""
-        uses_dram = self.uses_dram
         self._restore_all_but_memory(self.blank)
-        self.uses_dram = uses_dram
         self.host.deliver_again()
         self.runner.hart.stop(pc, RUNNING)
 
@@ -190,4 +191,4 @@ class Execution:
         self.host.restore(state["host"], snapshot._output)
         self.diagnostics = snapshot._diagnostics
         self.exit_code, self.calling = state["exit_code"], state["calling"]
-        self.begun, self.uses_dram = state["begun"], state["uses_dram"]
+        self.begun = state["begun"]

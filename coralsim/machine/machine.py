@@ -84,7 +84,6 @@ class Machine:
         copy_into(self.memory, program, config)
         execution.use_program(program)
         execution.host.deliver_again()
-        execution.uses_dram = any(each.address + each.size > config.extmem.start for each in program.segments)
         self.hart.pc = program.entry
         self.breakpoints.clear()
         self._loaded = execution.snapshot()
@@ -108,7 +107,6 @@ class Machine:
         if room is not None and len(content) > room:
             raise CoralsimError(f"cannot write {len(content):,} bytes to {where}, which has room for {room:,}")
         self.memory.write(address, content)
-        self._execution.uses_dram |= address >= self.config.extmem.start
         if not self._execution.begun:
             for section in self.program.sections:
                 overlaps = section.address < address + len(content) and address < section.address + section.size
@@ -198,10 +196,7 @@ class Machine:
         execution = self._execution
         execution.restart_at(self.address_of(function))
         execution.calling = True
-        words = set_up_call(execution.runner, self.config, self.program, arguments)
-        placed = (word for argument, word in zip(arguments, words, strict=True) if as_buffer(argument))
-        execution.uses_dram |= any(address >= self.config.extmem.start for address in placed)
-        return words
+        return set_up_call(execution.runner, self.config, self.program, arguments)
 
     # Snapshots.
 

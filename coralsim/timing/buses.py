@@ -27,6 +27,7 @@ class Buses:
         self._latency: Final[i64] = config["dram.latency"]
         self.jitter: Final[i64] = config["dram.jitter"]
         self._random: i64 = config["jitter.seed"] if self.jitter else 0
+        self.used_ebus = False
 
     def target(self, address: i64) -> i64:
         offset = address - self._dtcm_base
@@ -45,6 +46,7 @@ class Buses:
 
     def ebus_cycles(self) -> i64:
         """From the cycle in which the core presents a request to the one in which the bus completes it."""
+        self.used_ebus = True
         cycles = self._latency + _BRIDGE_CYCLES
         if self.jitter:
             self._random = (self._random * 1664525 + 1013904223) & 0xFFFFFFFF
@@ -53,3 +55,4 @@ class Buses:
 
     def transfer(self, tape: Tape) -> None:
         self._random = tape.number(self._random)
+        self.used_ebus = tape.flag(self.used_ebus)

@@ -70,6 +70,7 @@ class Pipeline:
 
     def __init__(self, config: Mapping[str, int], hart: Hart, code: DecodeCache, engines: Engines) -> None:
         buses = Buses(config)
+        self._buses: Final = buses
         self._engines: Final = engines
         self._model: Final = Model(config, code, buses)
         self._planner: Final = Planner(hart, buses)
@@ -269,6 +270,11 @@ class Pipeline:
             "vector_uops": model.vector.queued_uops,
             "vector_reorder_buffer": model.vector.reorder.count,
         }
+
+    def used_dram(self) -> bool:
+        """Whether the cycles so far rest on the DRAM's assumed latency."""
+        self._catch_up()
+        return self._buses.used_ebus
 
     def save(self) -> dict[str, Any]:
         self._catch_up()
