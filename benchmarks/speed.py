@@ -1,4 +1,4 @@
-"""Time coralsim beside QEMU, and beside Spike if it is on PATH. Every figure is the best CPU time of a whole process."""
+"""Time coralsim beside QEMU, and beside Spike if it is on PATH. A figure is the best CPU time of a whole process."""
 
 import argparse
 import json

@@ -45,7 +45,7 @@ def _first_source(hart: Hart, instruction: Instruction, index: i64, size: i64) -
 
 @final
 class IntegerDivider:
-    """Every lane divides, masked-off and tail ones too. A lane answers at once if its operands are those it had last."""
+    """Every lane divides, masked-off and tail ones too. A lane answers at once if its operands are its last ones."""
 
     def __init__(self) -> None:
         self.remembered: list[int] = [0] * _DIVIDER_LANES
@@ -167,7 +167,7 @@ def _permute(hart: Hart, instruction: Instruction, shape: Shape, index: i64) -> 
 
 
 def _compress(hart: Hart, instruction: Instruction, shape: Shape) -> list[int]:
-    """It finds one selected element a cycle, and takes one more cycle to keep the rest of a register that is not full."""
+    """It finds one selected element a cycle, and takes one more to keep the rest of a register that is not full."""
     lanes = REGISTER_BYTES // shape.element_bytes
     sources = [
         element // lanes

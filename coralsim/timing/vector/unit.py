@@ -182,7 +182,7 @@ class VectorUnit:
         self._dividers.step(self._divide_station.uops)
 
     def _dispatch(self, awaited: i64) -> None:
-        """Results are forwarded from the reorder buffer, so a micro-op waits only until its sources are written there."""
+        """Results are forwarded from the reorder buffer, so a micro-op waits only for its sources to get there."""
         reorder_lanes = _REORDER_ENTRIES - self.reorder.count
         operand_lanes = _LSU_OPERAND_ENTRIES - self.lsu_operands
         ports: i64 = 0
