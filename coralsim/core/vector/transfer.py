@@ -14,7 +14,7 @@ from coralsim.core.bits import WORD
 from coralsim.core.hart import Hart
 from coralsim.core.vector import operations
 from coralsim.core.vector.instruction import VectorInstruction, skip_masked_off, skip_tail
-from coralsim.core.vector.lanes import LANE, LANES, MASK, MEMORY_WORDS, STAGING, copy, find, first_lane, pack, unpack
+from coralsim.core.vector.lanes import LANE, LANES, MASK, MEMORY_WORDS, STAGING, copy, fill, find, first_lane, pack, unpack
 from coralsim.core.vector.plan import Plan
 from coralsim.core.vector.state import VectorState
 from coralsim.isa import kinds
@@ -74,6 +74,7 @@ def _store_run(memory: Memory, plan: Plan, lanes: vec[u32], address: i64, start:
         for field in range(plan.fields):
             _copy_strided(lanes, STAGING + field, plan.fields, source + field * plan.capacity, 1, count)
         source = STAGING
+        fill(lanes, STAGING + count * plan.fields, 0, 3)  # the rest of the last word
     pack(lanes, MEMORY_WORDS, source, (size + 3) >> 2, plan.destination_bits)
     return _write_block(memory, lanes, address, size)
 
