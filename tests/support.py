@@ -31,8 +31,8 @@ def shared_path(name):
 
 
 def outside_program(name):
-    """The path of a program on PATH, also under a versioned name such as clang-19."""
-    for candidate in (name, *(f"{name}-{version}" for version in range(30, 16, -1))):
+    """The path of a program on PATH. A versioned name such as clang-19 wins, as the plain one may be too old."""
+    for candidate in (*(f"{name}-{version}" for version in range(30, 16, -1)), name):
         if path := shutil.which(candidate):
             return path
     unavailable(f"{name} is not on PATH")

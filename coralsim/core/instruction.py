@@ -15,6 +15,9 @@ from coralsim.memory.memory import ITCM, UNMAPPED
 if TYPE_CHECKING:
     from coralsim.core.hart import Hart
 
+_X: Final = Syntax.X
+_F: Final = Syntax.F
+
 
 def operand_value(row: Row, word: int, name: str) -> int:
     """The value of a named operand, or 0 if the row has none."""
@@ -22,38 +25,40 @@ def operand_value(row: Row, word: int, name: str) -> int:
     return 0 if operand is None else operand.decode(word)
 
 
-def _register_set(row: Row, word: int, syntax: Syntax, written: bool) -> int:
-    registers = 0
-    for operand in row.operands:
-        if operand.syntax is syntax and (operand.writes if written else operand.reads):
-            registers |= 1 << operand.decode(word)
-    return registers
-
-
 class Instruction:
     """One word at one address, decoded once. Each family of operations is a subclass that overrides `execute`."""
 
     def __init__(self, pc: i64, word: i64, row: Row) -> None:
+        values: dict[str, int] = {}
+        # The x registers in the low half, and the f registers above.
+        reads = writes = 0
+        for operand in row.operands:
+            value = values[operand.name] = operand.decode(word)
+            if operand.syntax is _X or operand.syntax is _F:
+                register = 1 << (value if operand.syntax is _X else 32 + value)
+                reads |= register if operand.reads else 0
+                writes |= register if operand.writes else 0
+
         self.pc: Final = pc
         self.next_pc: Final[i64] = (pc + 4) & WORD
         self.word: Final = word
         self.row: Final = row
         self.kind: Final[i64] = row.kind
         # Register numbers, of whichever file the row says. An operand that the row lacks is 0.
-        self.rd: Final[i64] = operand_value(row, word, "rd")
-        self.rs1: Final[i64] = operand_value(row, word, "rs1")
-        self.rs2: Final[i64] = operand_value(row, word, "rs2")
-        self.rs3: Final[i64] = operand_value(row, word, "rs3")
+        self.rd: Final[i64] = values.get("rd", 0)
+        self.rs1: Final[i64] = values.get("rs1", 0)
+        self.rs2: Final[i64] = values.get("rs2", 0)
+        self.rs3: Final[i64] = values.get("rs3", 0)
         # As written in assembly, so it may be negative.
-        self.imm: Final[i64] = operand_value(row, word, "imm")
-        self.csr: Final[i64] = operand_value(row, word, "csr")
+        self.imm: Final[i64] = values.get("imm", 0)
+        self.csr: Final[i64] = values.get("csr", 0)
         # The bytes of a scalar or float load or store.
         self.access_size: Final[i64] = row.element_bits >> 3
         # One bit a register. x0 is in no set.
-        self.x_reads: Final[i64] = _register_set(row, word, Syntax.X, False) & ~1
-        self.x_writes: Final[i64] = _register_set(row, word, Syntax.X, True) & ~1
-        self.f_reads: Final[i64] = _register_set(row, word, Syntax.F, False)
-        self.f_writes: Final[i64] = _register_set(row, word, Syntax.F, True)
+        self.x_reads: Final[i64] = reads & (WORD - 1)
+        self.x_writes: Final[i64] = writes & (WORD - 1)
+        self.f_reads: Final[i64] = reads >> 32
+        self.f_writes: Final[i64] = writes >> 32
 
     def execute(self, hart: Hart) -> None:
         """Do the operation. Only `Hart.execute` calls this, with `hart.pc` already at the next instruction."""

@@ -67,7 +67,7 @@ def test_scalar_rows_on_edge_operands(pools, folder):
 
 
 def test_agnostic_elements_become_ones_where_qemu_makes_them_so(pools, folder):
-    # QEMU 7.2 leaves some agnostic elements of these undisturbed, as it may, and fills after a vlm.v that loads nothing.
+    # QEMU 7.2 leaves some agnostic elements of these undisturbed, and fills after a vlm.v that loads nothing.
     unfilled = ("vmv.s.x", "vfmv.s.f", "vslidedown", "load_mask")
     random = Random(2)
     families = [rows for rows in FAMILIES if rows[0] not in SCALAR and rows[0].operation not in unfilled]
