@@ -177,8 +177,10 @@ class Execution:
         self._restore_all_but_memory(snapshot)
 
     def restart_at(self, pc: int) -> None:
-        """Reset the core, the engines, the counters and the output. Memory stays."""
+        """Reset the core, the engines, the counters and the output. Memory and open files stay."""
+        kept, _ = self.host.save()
         self._restore_all_but_memory(self.blank)
+        self.host.restore(kept, ())
         self.host.deliver_again()
         self.runner.hart.stop(pc, RUNNING)
 
