@@ -204,18 +204,21 @@ def _special_product(a: i64, b: i64) -> i64:
     return (a ^ b) & SIGN | INFINITY
 
 
-def multiply(a: i64, b: i64, mode: i64) -> i64:
-    product: i64
-    exponents: i64
-    if _is_normal(a) and _is_normal(b):
-        product = _normal_significand(a) * _normal_significand(b)
-        exponents = _exponent_field(a) + _exponent_field(b)
-    elif _is_finite_nonzero(a) and _is_finite_nonzero(b):
-        product = _significand(a) * _significand(b)
-        exponents = _exponent(a) + _exponent(b)
-    else:
+def _round_product(sign: i64, product: i64, exponents: i64, mode: i64) -> i64:
+    return _round(sign, exponents - (2 * _SCALE_BIAS + 13), product << 13, mode)
+
+
+def _multiply_unusual(a: i64, b: i64, mode: i64) -> i64:
+    if not (_is_finite_nonzero(a) and _is_finite_nonzero(b)):
         return _special_product(a, b)
-    return _round((a ^ b) & SIGN, exponents - (2 * _SCALE_BIAS + 13), product << 13, mode)
+    return _round_product((a ^ b) & SIGN, _significand(a) * _significand(b), _exponent(a) + _exponent(b), mode)
+
+
+def multiply(a: i64, b: i64, mode: i64) -> i64:
+    if not (_is_normal(a) and _is_normal(b)):
+        return _multiply_unusual(a, b, mode)
+    product: i64 = _normal_significand(a) * _normal_significand(b)
+    return _round_product((a ^ b) & SIGN, product, _exponent_field(a) + _exponent_field(b), mode)
 
 
 def _add_to_product(product: i64, exponents: i64, addend: i64, exponent: i64, mode: i64) -> i64:

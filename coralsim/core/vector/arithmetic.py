@@ -87,12 +87,15 @@ class Elementwise(VectorInstruction):
 
 
 def _reduce(hart: Hart, state: VectorState, plan: Plan, total: i64) -> i64:
-    lanes = state.registers.lanes
     end: i64 = state.vl
+    if not plan.masked:
+        state.active_elements = end
+        return folds.reduce(plan, state.registers.lanes, 0, end, total, hart.frm)
+    lanes = state.registers.lanes
     start: i64 = 0
     state.active_elements = 0
     while start < end:
-        stop: i64 = find(lanes, MASK, 0, start, end) if plan.masked else end
+        stop: i64 = find(lanes, MASK, 0, start, end)
         total = folds.reduce(plan, lanes, start, stop, total, hart.frm)
         state.active_elements += stop - start
         start = find(lanes, MASK, 1, stop, end)

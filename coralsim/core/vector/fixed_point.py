@@ -1,4 +1,8 @@
-"""Fixed-point arithmetic: rounding by vxrm, and saturation."""
+"""Fixed-point arithmetic: rounding by vxrm, and saturation. Each loop returns whether an element saturated.
+
+The commonest operations are kept within 32 bits, so that they become SIMD code. They flip the sign bit, which biases a
+signed element into the unsigned range.
+"""
 
 from typing import Final
 
@@ -14,32 +18,43 @@ _NEAREST_EVEN: Final = 1
 _DOWN: Final = 2
 
 
-def _increment(dropped: i64, kept_is_odd: i64, mode: i64) -> i64:
-    """What to add to a value so that cutting off the bits in the mask `dropped` rounds it."""
+def _increment(kept_is_odd: i64, mode: i64) -> i64:
+    """What to add below the last kept bit so that truncating rounds, as a fraction of 2**32."""
     if mode == _NEAREST_UP:
-        return (dropped + 1) >> 1
+        return 0x8000_0000
     if mode == _NEAREST_EVEN:
-        return (dropped + kept_is_odd) >> 1
-    return i64(0) if mode == _DOWN else dropped & (kept_is_odd - 1)
+        return 0x7FFF_FFFF + kept_is_odd
+    return i64(0) if mode == _DOWN else 0xFFFF_FFFF & (kept_is_odd - 1)
 
 
-def _round_off(value: i64, shift: i64, mode: i64) -> i64:
-    shift &= 31
-    return (value + _increment((i64(1) << shift) - 1, value >> shift & 1, mode)) >> shift
+def _add_saturating(plan: Plan, lanes: vec[u32], start: i64, count: i64) -> bool:
+    """Move `left` up or down by as much of `right` as its range has room for, which needs no wider arithmetic."""
+    assert len(lanes) == LANES
+    target: i64 = (plan.destination + start) & LANE
+    left: i64 = (plan.left + start) & LANE
+    right: i64 = (plan.right + start) & LANE
+    ones, sign = plan.all_ones, plan.left_sign
+    # Complementing `left` and the result turns a sum into a difference.
+    bias = sign ^ ones if plan.code == operations.SATURATING_SUBTRACT else sign
+    clamped: u32 = 0
+    for i in range(count & COUNT):
+        value, addend = lanes[left + i] ^ bias, lanes[right + i] ^ sign
+        up, down = max(addend, sign) - sign, sign - min(addend, sign)
+        step = min(up, ones - value) - min(down, value)
+        clamped |= step ^ (addend - sign)
+        lanes[target + i] = (value + step) ^ bias
+    return clamped != 0
 
 
 def _scale_by_scalar(plan: Plan, lanes: vec[u32], start: i64, count: i64, amount: i64, mode: i64) -> bool:
-    """The last step of nearly every quantized kernel, kept within 32 bits so that it becomes SIMD code.
-
-    Flipping the sign bit biases a signed element into the unsigned range, in which it is shifted and clamped.
-    """
+    """The last step of nearly every quantized kernel."""
     assert len(lanes) == LANES
     target: i64 = (plan.destination + start) & LANE
     source: i64 = (plan.left + start) & LANE
     ones, sign = plan.all_ones, plan.left_sign
     shift = u32(amount & (plan.left_bits - 1)) & 31
     dropped = (u32(1) << shift) - 1
-    if_even, if_odd = u32(_increment(i64(dropped), 0, mode)), u32(_increment(i64(dropped), 1, mode))
+    if_even, if_odd = u32(_increment(0, mode) >> (32 - i64(shift))), u32(_increment(1, mode) >> (32 - i64(shift)))
     bias = sign >> shift
     lowest, highest = u32(max(i64(bias) + plan.lowest, 0)), u32(min(i64(bias) + plan.highest, 0xFFFF_FFFF))
     clamped: u32 = 0
@@ -53,32 +68,38 @@ def _scale_by_scalar(plan: Plan, lanes: vec[u32], start: i64, count: i64, amount
     return clamped != 0
 
 
-def run(plan: Plan, lanes: vec[u32], start: i64, end: i64, scalar: i64, mode: i64) -> bool:
-    """Return whether any element saturated."""
+def _round_long(plan: Plan, lanes: vec[u32], start: i64, end: i64, mode: i64) -> bool:
     assert len(lanes) == LANES
-    code = plan.code
-    if code == operations.SCALE and plan.scalar_kind != NO_SCALAR:
-        return _scale_by_scalar(plan, lanes, start, end - start, scalar, mode)
-    ones, lowest, highest = i64(plan.all_ones), plan.lowest, plan.highest
-    left_sign, right_sign = i64(plan.left_sign), i64(plan.right_sign)
+    code, ones, lowest, highest = plan.code, i64(plan.all_ones), plan.lowest, plan.highest
+    sign, shift_mask = i64(plan.left_sign), plan.left_bits - 1
+    if_even, if_odd = _increment(0, mode), _increment(1, mode)
     clamped: i64 = 0
     for i in range(start, end):
-        left: i64 = (i64(lanes[(plan.left + i) & LANE]) ^ left_sign) - left_sign
-        right: i64 = (i64(lanes[(plan.right + i) & LANE]) ^ right_sign) - right_sign
-        exact: i64
-        if code == operations.SATURATING_ADD:
-            exact = left + right
-        elif code == operations.SATURATING_SUBTRACT:
-            exact = left - right
+        value: i64 = (i64(lanes[(plan.left + i) & LANE]) ^ sign) - sign
+        right = i64(lanes[(plan.right + i) & LANE])
+        shift: i64 = 1
+        if code == operations.SCALE:
+            shift = right & shift_mask & 31
         elif code == operations.FRACTIONAL_MULTIPLY:
-            exact = _round_off(left * right, plan.sew - 1, mode)
-        elif code == operations.SCALE:
-            exact = _round_off(left, right & (plan.left_bits - 1), mode)
+            value *= (right ^ sign) - sign
+            shift = shift_mask & 31
+        elif code == operations.AVERAGING_ADD:
+            value += (right ^ sign) - sign
         else:
-            average: i64 = _round_off(left + right if code == operations.AVERAGING_ADD else left - right, 1, mode)
-            # An average wraps into range instead of saturating.
-            exact = ((average - lowest) & ones) + lowest
-        result: i64 = min(max(exact, lowest), highest)
-        clamped |= result ^ exact
+            value -= (right ^ sign) - sign
+        increment: i64 = if_even ^ (if_even ^ if_odd) & -(value >> shift & 1)
+        rounded: i64 = (value + (increment >> (32 - shift))) >> shift
+        result: i64 = min(max(rounded, lowest), highest)
+        if code == operations.AVERAGING_SUBTRACT:
+            result = rounded  # it wraps
+        clamped |= result ^ rounded
         lanes[(plan.destination + i) & LANE] = u32(result & ones)
     return clamped != 0
+
+
+def run(plan: Plan, lanes: vec[u32], start: i64, end: i64, scalar: i64, mode: i64) -> bool:
+    if plan.code == operations.SCALE and plan.scalar_kind != NO_SCALAR:
+        return _scale_by_scalar(plan, lanes, start, end - start, scalar, mode)
+    if plan.code == operations.SATURATING_ADD or plan.code == operations.SATURATING_SUBTRACT:
+        return _add_saturating(plan, lanes, start, end - start)
+    return _round_long(plan, lanes, start, end, mode)

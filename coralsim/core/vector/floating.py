@@ -9,14 +9,8 @@ from coralsim.core.vector.lanes import LANE, LANES
 from coralsim.core.vector.plan import Plan
 
 
-def _binary(plan: Plan, left: i64, right: i64, mode: i64) -> i64:
+def _other_binary(plan: Plan, left: i64, right: i64, mode: i64) -> i64:
     match plan.code:
-        case operations.FLOAT_ADD:
-            return softfloat.add(left, right, mode)
-        case operations.FLOAT_SUBTRACT:
-            return softfloat.subtract(left, right, mode)
-        case operations.FLOAT_MULTIPLY:
-            return softfloat.multiply(left, right, mode)
         case operations.FLOAT_DIVIDE:
             return softfloat.divide(left, right, mode)
         case operations.FLOAT_MINIMUM:
@@ -55,20 +49,37 @@ def _unary(plan: Plan, element: i64, mode: i64) -> i64:
     return softfloat.classify(element)
 
 
-def run(plan: Plan, lanes: vec[u32], start: i64, end: i64, mode: i64) -> i64:
+def _multiply_add(plan: Plan, lanes: vec[u32], start: i64, end: i64, mode: i64) -> i64:
     assert len(lanes) == LANES
     # A BF16 factor is the top half of the binary32 with the same value.
     widening: i64 = (32 - plan.sew) & 16
     flags: i64 = 0
     for i in range(start, end):
+        left: i64 = i64(lanes[(plan.left + i) & LANE]) << widening ^ plan.product_negation
+        right: i64 = i64(lanes[(plan.right + i) & LANE]) << widening
+        addend: i64 = i64(lanes[(plan.third + i) & LANE]) ^ plan.addend_negation
+        result: i64 = softfloat.multiply_add(left, right, addend, mode)
+        flags |= result
+        lanes[(plan.destination + i) & LANE] = u32(result & 0xFFFF_FFFF)
+    return flags
+
+
+def run(plan: Plan, lanes: vec[u32], start: i64, end: i64, mode: i64) -> i64:
+    assert len(lanes) == LANES
+    code = plan.code
+    if code == operations.FLOAT_MULTIPLY_ADD:
+        return _multiply_add(plan, lanes, start, end, mode)
+    flags: i64 = 0
+    for i in range(start, end):
         left = i64(lanes[(plan.left + i) & LANE])
         right = i64(lanes[(plan.right + i) & LANE])
         result: i64
-        if plan.code == operations.FLOAT_MULTIPLY_ADD:
-            addend: i64 = i64(lanes[(plan.third + i) & LANE]) ^ plan.addend_negation
-            result = softfloat.multiply_add(left << widening ^ plan.product_negation, right << widening, addend, mode)
-        elif plan.code < operations.FLOAT_UNARY:
-            result = _binary(plan, left, right, mode)
+        if code == operations.FLOAT_ADD:
+            result = softfloat.add(left, right ^ plan.addend_negation, mode)
+        elif code == operations.FLOAT_MULTIPLY:
+            result = softfloat.multiply(left, right, mode)
+        elif code < operations.FLOAT_UNARY:
+            result = _other_binary(plan, left, right, mode)
         else:
             result = _unary(plan, left, mode)
         flags |= result

@@ -103,7 +103,7 @@ def _quotient(dividend: i64, divisor: i64) -> i64:
     """Rounded toward zero, and all ones for a zero divisor."""
     if divisor == 0:
         return -1
-    magnitude: i64 = abs(dividend) // abs(divisor)
+    magnitude = i64(u32(abs(dividend)) // u32(abs(divisor)))
     return magnitude if dividend ^ divisor >= 0 else -magnitude
 
 

@@ -21,8 +21,17 @@ BROADCAST: Final = 0x400
 ZEROS: Final = 0x480
 STAGING: Final = 0x500
 MEMORY_WORDS: Final = 0x580
+# Lane i holds 1 << i, because baseline SIMD cannot shift each lane by its own amount.
+_BIT_VALUES: Final = 0x600
 # v0 in the bit view.
 MASK: Final = 0x1000
+
+
+def new_lanes() -> vec[u32]:
+    lanes = vec[u32]([0] * LANES)
+    for bit in range(32):
+        lanes[_BIT_VALUES + bit] = 1 << bit
+    return lanes
 
 
 def elements_per_register(bits: i64) -> i64:
@@ -94,8 +103,11 @@ def unpack(lanes: vec[u32], target: i64, source: i64, words: i64, bits: i64) -> 
     elif bits == 32:
         copy(lanes, target, source, words)
     else:
-        for i in range(32 * words & COUNT):
-            lanes[target + i] = lanes[source + (i >> 5)] >> u32(i & 31) & 1
+        for i in range(words):
+            word = lanes[source + i]
+            first: i64 = (target + 32 * i) & LANE
+            for bit in range(i64(32)):
+                lanes[first + bit] = u32(word & lanes[_BIT_VALUES + bit] != 0)
 
 
 def pack(lanes: vec[u32], target: i64, source: i64, words: i64, bits: i64) -> None:
@@ -116,6 +128,7 @@ def pack(lanes: vec[u32], target: i64, source: i64, words: i64, bits: i64) -> No
     else:
         for i in range(words):
             word: u32 = 0
+            at = (source + 32 * i) & LANE
             for bit in range(i64(32)):
-                word |= lanes[(source + 32 * i + bit) & LANE] << u32(bit)
+                word |= lanes[_BIT_VALUES + bit] & (0 - lanes[at + bit])
             lanes[target + i] = word

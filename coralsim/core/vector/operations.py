@@ -50,16 +50,15 @@ SCALE: Final = 0x35
 FLOAT: Final = 0x40
 FLOAT_MULTIPLY_ADD: Final = 0x40
 FLOAT_ADD: Final = 0x41
-FLOAT_SUBTRACT: Final = 0x42
-FLOAT_MULTIPLY: Final = 0x43
-FLOAT_DIVIDE: Final = 0x44
-FLOAT_MINIMUM: Final = 0x45
-FLOAT_MAXIMUM: Final = 0x46
-COPY_SIGN: Final = 0x47
-XOR_SIGN: Final = 0x48
-FLOAT_EQUAL: Final = 0x49
-FLOAT_LESS: Final = 0x4A
-FLOAT_LESS_OR_EQUAL: Final = 0x4B
+FLOAT_MULTIPLY: Final = 0x42
+FLOAT_DIVIDE: Final = 0x43
+FLOAT_MINIMUM: Final = 0x44
+FLOAT_MAXIMUM: Final = 0x45
+COPY_SIGN: Final = 0x46
+XOR_SIGN: Final = 0x47
+FLOAT_EQUAL: Final = 0x48
+FLOAT_LESS: Final = 0x49
+FLOAT_LESS_OR_EQUAL: Final = 0x4A
 
 FLOAT_UNARY: Final = 0x50
 FROM_INTEGER: Final = 0x50
@@ -165,7 +164,7 @@ OPERATIONS: Final = _operations(
     ("vasubu", AVERAGING_SUBTRACT, 0), ("vasub", AVERAGING_SUBTRACT, SIGNED),
     ("vsmul", FRACTIONAL_MULTIPLY, SIGNED), ("vssrl vnclipu", SCALE, 0), ("vssra vnclip", SCALE, SIGNED),
 
-    ("vfadd", FLOAT_ADD, 0), ("vfsub", FLOAT_SUBTRACT, 0), ("vfrsub", FLOAT_SUBTRACT, SWAPPED),
+    ("vfadd", FLOAT_ADD, 0), ("vfsub", FLOAT_ADD, NEGATED_ADDEND), ("vfrsub", FLOAT_ADD, SWAPPED | NEGATED_ADDEND),
     ("vfmul", FLOAT_MULTIPLY, 0), ("vfdiv", FLOAT_DIVIDE, 0), ("vfrdiv", FLOAT_DIVIDE, SWAPPED),
     ("vfmacc vfwmaccbf16", FLOAT_MULTIPLY_ADD, 0),
     ("vfmsac", FLOAT_MULTIPLY_ADD, NEGATED_ADDEND),

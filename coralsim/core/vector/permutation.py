@@ -4,7 +4,7 @@ from librt.vecs import vec
 from mypy_extensions import i64, u32
 
 from coralsim.core.vector import operations
-from coralsim.core.vector.lanes import LANE, LANES, copy, fill
+from coralsim.core.vector.lanes import COUNT, LANE, LANES, STAGING, copy, fill
 from coralsim.core.vector.plan import NO_SCALAR, Plan
 
 
@@ -30,17 +30,20 @@ def run(plan: Plan, lanes: vec[u32], start: i64, end: i64, scalar: i64, vl: i64)
         case operations.GATHER if plan.scalar_kind != NO_SCALAR:
             fill(lanes, destination + start, lanes[source + scalar] if scalar < vlmax else u32(0), end - start)
         case operations.GATHER:
+            indices = plan.right
             for i in range(start, end):
-                index = i64(lanes[(plan.right + i) & LANE])
+                index = i64(lanes[(indices + i) & LANE])
                 lanes[(destination + i) & LANE] = lanes[(source + index) & LANE] & (0 - u32(index < vlmax))
 
 
 def compress(plan: Plan, lanes: vec[u32], vl: i64) -> i64:
     """Return how many elements were kept."""
     assert len(lanes) == LANES
+    source: i64 = plan.left & LANE
+    selector: i64 = plan.right & LANE
     kept: i64 = 0
-    for i in range(vl):
-        if lanes[(plan.right + i) & LANE] != 0:
-            lanes[(plan.destination + kept) & LANE] = lanes[(plan.left + i) & LANE]
-            kept += 1
+    for i in range(vl & COUNT):
+        lanes[STAGING + (kept & COUNT)] = lanes[source + i]
+        kept += i64(lanes[selector + i])
+    copy(lanes, plan.destination, STAGING, kept)
     return kept

@@ -7,10 +7,9 @@ Sets of registers are bit masks.
 
 from typing import Final, final
 
-from librt.vecs import vec
-from mypy_extensions import i64, u32
+from mypy_extensions import i64
 
-from coralsim.core.vector.lanes import LANES, MASK, copy, elements_per_register, first_lane, pack, unpack
+from coralsim.core.vector.lanes import MASK, copy, elements_per_register, first_lane, new_lanes, pack, unpack
 from coralsim.isa.vtype import VLEN, VLENB
 
 WORDS_PER_REGISTER: Final = 4
@@ -43,7 +42,7 @@ def _highest(registers: i64) -> i64:
 @final
 class RegisterFile:
     def __init__(self) -> None:
-        self.lanes: Final = vec[u32]([0] * LANES)
+        self.lanes: Final = new_lanes()
         self._stale_bits: i64 = 0
         self._stale_bytes: i64 = 0
         self._stale_halves: i64 = 0

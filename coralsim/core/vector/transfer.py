@@ -14,7 +14,19 @@ from coralsim.core.bits import WORD
 from coralsim.core.hart import Hart
 from coralsim.core.vector import operations
 from coralsim.core.vector.instruction import VectorInstruction, skip_masked_off, skip_tail
-from coralsim.core.vector.lanes import LANE, LANES, MASK, MEMORY_WORDS, STAGING, copy, fill, find, first_lane, pack, unpack
+from coralsim.core.vector.lanes import (
+    LANE,
+    LANES,
+    MASK,
+    MEMORY_WORDS,
+    STAGING,
+    copy,
+    fill,
+    find,
+    first_lane,
+    pack,
+    unpack,
+)
 from coralsim.core.vector.plan import Plan
 from coralsim.core.vector.state import VectorState
 from coralsim.isa import kinds
@@ -77,6 +89,24 @@ def _store_run(memory: Memory, plan: Plan, lanes: vec[u32], address: i64, start:
         fill(lanes, STAGING + count * plan.fields, 0, 3)  # the rest of the last word
     pack(lanes, MEMORY_WORDS, source, (size + 3) >> 2, plan.destination_bits)
     return _write_block(memory, lanes, address, size)
+
+
+def _move_block(
+    memory: Memory, is_load: bool, plan: Plan, lanes: vec[u32], address: i64, start: i64, count: i64
+) -> bool:
+    if is_load:
+        return _load_run(memory, plan, lanes, address, start, count)
+    return _store_run(memory, plan, lanes, address, start, count)
+
+
+def _move_element(memory: Memory, is_load: bool, lanes: vec[u32], lane: i64, address: i64, size: i64) -> bool:
+    assert len(lanes) == LANES
+    if not is_load:
+        return memory.store(address, size, i64(lanes[lane & LANE]))
+    value: i64 = memory.load(address, size)
+    if value != BUS_ERROR:
+        lanes[lane & LANE] = u32(value)
+    return value != BUS_ERROR
 
 
 def _list_addresses(state: VectorState, plan: Plan, stride: i64) -> None:
@@ -147,7 +177,7 @@ class Transfer(VectorInstruction):
         lanes = state.registers.lanes
         while start < end:
             stop: i64 = find(lanes, MASK, 0, start, end) if plan.masked else end
-            reached: i64 = self._move_run(hart, state, plan, start, stop) if start < stop else stop
+            reached: i64 = self._move_run(hart, state, plan, lanes, start, stop) if start < stop else stop
             state.active_elements += reached - start
             if reached < stop:
                 end = reached
@@ -160,54 +190,45 @@ class Transfer(VectorInstruction):
             # An observer that read a register meanwhile left a view marked as current.
             state.registers.prepare(plan.usage, 0)
 
-    def _move_run(self, hart: Hart, state: VectorState, plan: Plan, start: i64, end: i64) -> i64:
+    def _move_run(self, hart: Hart, state: VectorState, plan: Plan, lanes: vec[u32], start: i64, end: i64) -> i64:
         """Move consecutive active segments. Return `end`, or the index of the one that faulted."""
-        size: i64 = plan.segment_bytes
-        if plan.code < operations.STRIDED:
-            return self._move_contiguous(hart, state, plan, (state.base_address + start * size) & WORD, start, end)
-        addresses = state.addresses
-        assert len(addresses) == VLEN
+        memory, addresses, size = hart.memory, state.addresses, plan.segment_bytes
+        assert len(lanes) == LANES and len(addresses) == VLEN
+        is_load = self.kind == kinds.VECTOR_LOAD
         while start < end:
-            address: i64 = addresses[start & (VLEN - 1)]
-            stop: i64 = start + 1
-            while stop < end and addresses[stop & (VLEN - 1)] == address + (stop - start) * size:
-                stop += 1
-            if stop == start + 1 and plan.fields == 1:
-                start += i64(self._move_element(hart, state, plan, address, start, plan.destination + start))
+            address: i64
+            stop: i64 = end
+            if plan.code < operations.STRIDED:
+                address = (state.base_address + start * size) & WORD
             else:
-                start = self._move_contiguous(hart, state, plan, address, start, stop)
-            if start < stop:
-                break
-        return start
-
-    def _move_contiguous(self, hart: Hart, state: VectorState, plan: Plan, address: i64, start: i64, end: i64) -> i64:
-        lanes = state.registers.lanes
-        if self.kind == kinds.VECTOR_LOAD:
-            if _load_run(hart.memory, plan, lanes, address, start, end - start):
-                return end
-        elif _store_run(hart.memory, plan, lanes, address, start, end - start):
-            return end
-        for index in range(start, end):
-            for field in range(plan.fields):
-                if not self._move_element(
-                    hart, state, plan, address, index, plan.destination + field * plan.capacity + index
-                ):
-                    return index
-                address = (address + (plan.destination_bits >> 3)) & WORD
+                address = addresses[start & (VLEN - 1)]
+                stop = start + 1
+                while stop < end and addresses[stop & (VLEN - 1)] == address + (stop - start) * size:
+                    stop += 1
+            if stop == start + 1 and plan.fields == 1:
+                if not _move_element(memory, is_load, lanes, plan.destination + start, address, size):
+                    return self._fault(hart, plan, address, start)
+            elif not _move_block(memory, is_load, plan, lanes, address, start, stop - start):
+                reached: i64 = self._move_singly(hart, plan, lanes, address, start, stop)
+                if reached < stop:
+                    return reached
+            start = stop
         return end
 
-    def _move_element(self, hart: Hart, state: VectorState, plan: Plan, address: i64, index: i64, lane: i64) -> bool:
+    def _move_singly(self, hart: Hart, plan: Plan, lanes: vec[u32], address: i64, start: i64, end: i64) -> i64:
         size: i64 = plan.destination_bits >> 3
-        if self.kind == kinds.VECTOR_LOAD:
-            value: i64 = hart.memory.load(address, size)
-            if value != BUS_ERROR:
-                state.registers.lanes[lane] = u32(value)
-                return True
-        elif hart.memory.store(address, size, i64(state.registers.lanes[lane])):
-            return True
+        for index in range(start, end):
+            for field in range(plan.fields):
+                lane: i64 = plan.destination + field * plan.capacity + index
+                if not _move_element(hart.memory, self.kind == kinds.VECTOR_LOAD, lanes, lane, address, size):
+                    return self._fault(hart, plan, address, index)
+                address = (address + size) & WORD
+        return end
+
+    def _fault(self, hart: Hart, plan: Plan, address: i64, index: i64) -> i64:
         if plan.code == operations.FIRST_FAULT and index != 0:
-            state.vl = index
+            hart.vector.vl = index
         else:
-            state.vstart = index
-            self.trap_access(hart, address, size, self.kind == kinds.VECTOR_STORE)
-        return False
+            hart.vector.vstart = index
+            self.trap_access(hart, address, plan.destination_bits >> 3, self.kind == kinds.VECTOR_STORE)
+        return index
