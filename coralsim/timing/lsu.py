@@ -55,7 +55,7 @@ class Lsu:
 
     def is_active(self) -> bool:
         slot = self.slot
-        return len(self.queue) > 0 or (slot is not None and self._count_below(slot, AWAITS_WRITEBACK + 1) > 0)
+        return len(self.queue) > 0 or (slot is not None and self._any_before(slot, AWAITS_WRITEBACK + 1))
 
     def will_bring(self, event: i64) -> bool:
         for access in self.queue:
@@ -71,6 +71,8 @@ class Lsu:
         slot = self.slot
         if slot is not None and not self._work(slot, chunk_offered, register_wanted):
             return
+        if slot is None and not self.queue:
+            return
         self._lead = self._chunks_taken = self._registers_returned = 0
         self._responding_row = EMPTY
         self.on_ebus = self.starved = self._store_reported = False
@@ -83,47 +85,49 @@ class Lsu:
         """Each step sees the cells as the last cycle left them. Return whether the slot is through."""
         if slot.is_vector:
             self.returned_register = register_wanted and self._return_register(slot)
-        elif not slot.writes and self._count_below(slot, AWAITS_WRITEBACK) == 0:
+        elif not slot.writes and not self._any_before(slot, AWAITS_WRITEBACK):
             self._retirement.finish(slot.event)
             self.wrote_float = slot.event >= FLOAT_WRITE
             return True
 
         responding_row = self._responding_row
         self._responding_row = EMPTY
-        if responding_row != EMPTY:
-            self._move(slot, responding_row, AWAITS_RESPONSE, AWAITS_WRITEBACK)
+        # A load's cells take any response for their row, whether or not they asked for it.
+        shares_responses = not slot.writes and not slot.in_order
+        if responding_row != EMPTY and not shares_responses:
+            self._take_response(slot, responding_row, AWAITS_RESPONSE)
         self._request(slot)
-        if responding_row != EMPTY and not slot.writes and not slot.in_order:
-            # A load's cells take any response for their row, whether or not they asked for it.
-            self._move(slot, responding_row, AWAITS_BUS, AWAITS_WRITEBACK)
-            self._move(slot, responding_row, AWAITS_RESPONSE, AWAITS_WRITEBACK)
+        if responding_row != EMPTY and shares_responses:
+            self._take_response(slot, responding_row, AWAITS_BUS)
         self.starved = self.target == EMPTY and not chunk_offered and self._chunks_taken < slot.chunks
         if chunk_offered and self._chunks_taken < slot.chunks:
             self._take_chunk(slot)
 
-        if slot.writes and not self._store_reported and self._count_below(slot, AWAITS_WRITEBACK) == 0:
+        if slot.writes and not self._store_reported and not self._any_before(slot, AWAITS_WRITEBACK):
             self._finished_store, self._store_reported = slot.event, True
         if slot.is_vector:
             return self._registers_returned == slot.registers and self._chunks_taken == slot.chunks
         return self._store_reported
 
-    def _count_below(self, slot: Access, state: i64) -> i64:
-        """The unfinished cells that have not reached `state`."""
-        count: i64 = 0
-        for cell in range(slot.cells):
-            if DONE < i64(self._states[cell]) < state:
-                count += 1
-        return count
+    def _any_before(self, slot: Access, state: i64) -> bool:
+        """Whether an unfinished cell has yet to reach `state`."""
+        cell = slot.cells - 1
+        while cell >= 0 and not DONE < i64(self._states[cell]) < state:
+            cell -= 1
+        return cell >= 0
 
-    def _move(self, slot: Access, row: i64, state: i64, new_state: i64) -> None:
+    def _take_response(self, slot: Access, row: i64, earliest_state: i64) -> None:
         states = self._states
         for cell in range(slot.cells):
-            if i64(states[cell]) == state and slot.row(cell) == row:
-                states[cell] = u8(new_state)
+            if earliest_state <= i64(states[cell]) <= AWAITS_RESPONSE and slot.row(cell) == row:
+                states[cell] = AWAITS_WRITEBACK
 
     def _request(self, slot: Access) -> None:
         states, lead = self._states, self._lead
         if lead >= slot.cells:
+            return
+        if self._ebus_wait > 1:
+            self._bus_completes(EBUS)
             return
         end = min(lead + _WINDOW_CELLS, slot.cells)
         # The lead waits until the whole window has its operands, so as to serve it in fewer transactions.

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Final, final
 
 from librt.vecs import append, vec
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from coralsim.core.decoder import DecodeCache
 from coralsim.isa import kinds
@@ -44,6 +44,7 @@ _GROUP_ENDED: Final = 64
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Interval:
     """What happened while the model moved on."""
 

@@ -7,6 +7,7 @@ from mypy_extensions import i64
 from coralsim.core.instruction import Instruction
 from coralsim.isa import csrs, kinds
 from coralsim.isa.operands import Syntax
+from coralsim.timing.plan import Plan
 from coralsim.timing.retirement import FLOAT_WRITE, NOTHING
 
 _FENCES: Final = (kinds.FENCE_I, kinds.EBREAK, kinds.WFI, kinds.MPAUSE)
@@ -26,6 +27,7 @@ class Operation:
     def __init__(self, instruction: Instruction) -> None:
         kind, row = instruction.kind, instruction.row
         self.instruction: Final = instruction
+        self.plans: Final[dict[int, Plan]] = {}
         self.kind: Final[i64] = kind
         self.is_memory: Final = kind in _MEMORY
         self.is_vector: Final = kind >= kinds.VECTOR_CONFIGURE

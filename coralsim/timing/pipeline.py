@@ -27,6 +27,10 @@ from coralsim.timing.tape import EMPTY, Tape
 _MEMO_BYTES: Final = 48 << 20
 _NODE_BYTES: Final = 350
 _LONGEST_REPLAY: Final = 64
+_TRIAL_MISSES: Final = 20_000
+_WORTHWHILE_RATIO: Final = 3  # instructions to misses
+_LONGEST_REST: Final = 320_000
+_FOREVER: Final = 1 << 62
 _RECORD_MASK: Final = (1 << RECORD_SHIFT) - 1
 
 
@@ -74,8 +78,12 @@ class Pipeline:
         self._engines: Final = engines
         self._model: Final = Model(config, code, buses)
         self._planner: Final = Planner(hart, buses)
-        # Under jitter no state recurs.
-        self._memoize = buses.jitter == 0
+        # For how many more instructions the memo is left aside. Under jitter no state recurs.
+        self._rest: i64 = _FOREVER if buses.jitter else 0
+        self._next_rest: i64 = _TRIAL_MISSES
+        self._trial_misses: i64 = 0
+        self._trial_start: i64 = 0
+        self._hart: Final = hart
         self._operations: Final[dict[Instruction, Operation]] = {}
         self._states: Final[dict[bytes, Node]] = {}
         self._size: i64 = 0
@@ -86,7 +94,8 @@ class Pipeline:
         self.vector_busy_cycles: i64 = 0
         self.lsu_busy_cycles: i64 = 0
 
-        self._node = Node(b"", None, None)
+        self._unrecorded: Final = Node(b"", None, None)
+        self._node = self._unrecorded
         self._waited = False
         # The point in the graph at which the model stands, which the run may have left behind.
         self._model_node = self._node
@@ -127,8 +136,7 @@ class Pipeline:
     def bypass_memo(self) -> None:
         """From now on work out every step anew. That is slower, and gives the same cycles."""
         self._catch_up()
-        self._memoize = False
-        self._node = Node(b"", None, None)
+        self._rest = _FOREVER
         self._join()
 
     def _wait_unknown(self, instruction: Instruction) -> i64:
@@ -160,17 +168,31 @@ class Pipeline:
         plan = self._planner.plan(operation, key)
         self._model.dispatch(operation, plan)
         # The memo is emptied between a wait and its dispatch when the instruction overwrites code.
-        recorded = self._memoize and node.instruction is instruction
+        recorded = node is not self._unrecorded and node.instruction is instruction
+        self._count_miss()
         if self._size + self._planner.size > _MEMO_BYTES:
             self._forget()
-        elif not recorded or plan.next_pc <= instruction.pc or node.depth >= _LONGEST_REPLAY:
+        elif not recorded or self._rest > 0 or plan.next_pc <= instruction.pc or node.depth >= _LONGEST_REPLAY:
             self._join()
         else:
             self._node = self._model_node = Node(b"", node, plan)
             self._model_waited = False
             self._size += _NODE_BYTES
-        if recorded:
+        if recorded and self._node is not self._unrecorded:
             node.link(key, self._node)
+
+    def _count_miss(self) -> None:
+        """Recording costs more than it saves while few steps recur, so the memo then rests, ever longer."""
+        if self._rest > 0:
+            self._rest -= 1
+            self._trial_start = self._hart.instructions
+            return
+        self._trial_misses += 1
+        if self._trial_misses == _TRIAL_MISSES:
+            pays = abs(self._hart.instructions - self._trial_start) > _WORTHWHILE_RATIO * _TRIAL_MISSES
+            self._rest = 0 if pays else self._next_rest
+            self._next_rest = _TRIAL_MISSES if pays else min(2 * self._next_rest, _LONGEST_REST)
+            self._trial_misses, self._trial_start = 0, self._hart.instructions
 
     def _operation(self, instruction: Instruction) -> Operation:
         operation = self._operations.get(instruction)
@@ -180,7 +202,7 @@ class Pipeline:
 
     def _join(self) -> None:
         """Go on from the node that has the model's present state."""
-        if self._memoize:
+        if self._rest == 0:
             state = self._model.save()
             node = self._states.get(state)
             if node is None:
@@ -188,6 +210,7 @@ class Pipeline:
                 self._size += _NODE_BYTES + len(state)
             self._node = node
         else:
+            self._node = self._unrecorded
             self._node.instruction = None
         self._model_node = self._node
         self._waited = self._model_waited = False
@@ -215,6 +238,7 @@ class Pipeline:
 
     def _forget(self) -> None:
         self._states.clear()
+        self._operations.clear()
         self._planner.forget()
         self._size = 0
         self._join()
@@ -224,7 +248,6 @@ class Pipeline:
         if any(pc in predictions for pc in range(address - address % ROW_BYTES, address + size, 4)):
             self._catch_up()
             predictions.clear()
-            self._operations.clear()
             self._forget()
 
     def _pass(self, interval: Interval, pc: i64) -> None:

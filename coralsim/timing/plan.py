@@ -3,13 +3,14 @@
 from typing import final
 
 from librt.vecs import vec
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from coralsim.timing.access import Access
 from coralsim.timing.tape import EMPTY
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Plan:
     def __init__(self, next_pc: i64) -> None:
         self.next_pc = next_pc

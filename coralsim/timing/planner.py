@@ -18,7 +18,7 @@ from coralsim.timing.latencies import divider_cycles, float_cycles, float_divide
 from coralsim.timing.operation import Operation, is_predicted_taken
 from coralsim.timing.plan import Plan
 from coralsim.timing.retirement import NOTHING, STORE_END
-from coralsim.timing.vector.latencies import IntegerDivider, operand_cycles
+from coralsim.timing.vector.latencies import IntegerDivider, operand_cycles, reads_vector_operands, scalar_source
 from coralsim.timing.vector.split import Shape, is_masked, split_arithmetic
 from coralsim.timing.vector.transfers import STRIDED, UNIT_STRIDE, Transfer, addressing_of, bytes_moved
 
@@ -26,15 +26,14 @@ _TRAPPED: Final = 1 << 62
 _DESCRIBED: Final = 1 << 61  # the rest of the key numbers a description that is too long for it
 _CONFIGURATION_BITS: Final = 14
 _STRIDE_BITS: Final = 24
+_INTEGER_SOURCE: Final = 4  # bits 14:12 of a slide or gather whose offset is in an x register
 _REDIRECTS: Final = (kinds.JALR, kinds.ECALL, kinds.MRET, kinds.WFI)
-_TIMED_BY_OPERANDS: Final = (
-    kinds.DIVIDE, kinds.FLOAT_DIVIDE, kinds.FLOAT_SQRT,
-    kinds.VECTOR_DIVIDE, kinds.VECTOR_FLOAT_DIVIDE, kinds.VECTOR_PERMUTE, kinds.VECTOR_FLOAT_REDUCE,
-)  # fmt: skip
 
 
 def is_timed_by_operands(instruction: Instruction) -> bool:
-    return instruction.kind in _TIMED_BY_OPERANDS
+    kind = instruction.kind
+    is_scalar_division = kind == kinds.DIVIDE or kind == kinds.FLOAT_DIVIDE or kind == kinds.FLOAT_SQRT
+    return is_scalar_division or reads_vector_operands(instruction)
 
 
 def _last_byte(instruction: Instruction, address: i64) -> i64:
@@ -49,15 +48,14 @@ class Planner:
         self._buses: Final = buses
         self.vector_divider: Final = IntegerDivider()
         self._descriptions: Final[dict[object, int]] = {}
-        self._plans: Final[dict[tuple[Instruction, int], Plan]] = {}
-        # About how many bytes those two hold.
+        # About how many bytes those and the operations' plans take.
         self.size: i64 = 0
         self._cycles: i64 = 0
         self._uop_cycles: list[int] = []
+        self._access = b""
 
     def forget(self) -> None:
         self._descriptions.clear()
-        self._plans.clear()
         self.size = 0
 
     def read_operands(self, instruction: Instruction) -> None:
@@ -96,11 +94,16 @@ class Planner:
             pattern = self._regular_pattern(instruction)
             if pattern >= 0:
                 return configuration | pattern << _CONFIGURATION_BITS
-            return configuration | self._describe(self._encode_vector_access(instruction))
+            self._access = self._encode_vector_access(instruction)
+            return configuration | self._describe(self._access)
+        if kind < kinds.VECTOR_DIVIDE:
+            return configuration
         if kind == kinds.VECTOR_DIVIDE:
             self.vector_divider.remembered = self.vector_divider.afterwards
-        if kind >= kinds.VECTOR_DIVIDE and is_timed_by_operands(instruction):
+        if reads_vector_operands(instruction):
             return configuration | self._describe(tuple(self._uop_cycles))
+        if kind == kinds.VECTOR_PERMUTE and instruction.word >> 12 & 7 == _INTEGER_SOURCE:
+            return configuration | scalar_source(self._hart, instruction) << _CONFIGURATION_BITS
         return configuration
 
     def _regular_pattern(self, instruction: Instruction) -> i64:
@@ -136,13 +139,13 @@ class Planner:
 
     def plan(self, operation: Operation, key: i64) -> Plan:
         """The plan of the instruction that has just executed."""
-        plan = self._plans.get((operation.instruction, key))
+        plan = operation.plans.get(key)
         if plan is None:
-            plan = self._plans[operation.instruction, key] = self._build(operation)
-            self.size += 400 + (0 if plan.access is None else len(plan.access.encoded))
+            plan = operation.plans[key] = self._build(operation, key)
+            self.size += 400 + (0 if plan.access is None else 2 * len(plan.access.encoded))
         return plan
 
-    def _build(self, operation: Operation) -> Plan:
+    def _build(self, operation: Operation, key: i64) -> Plan:
         hart, instruction, kind = self._hart, operation.instruction, operation.kind
         plan = Plan(hart.pc)
         plan.trapped = hart.trapped
@@ -153,14 +156,14 @@ class Planner:
             plan.redirects = hart.taken != is_predicted_taken(instruction)
         elif operation.is_vector and operation.is_memory:
             plan.uops = Transfer(instruction, Shape(hart.vector)).split()
-            plan.access = Access(self._encode_vector_access(instruction))
+            plan.access = Access(self._access if key & _DESCRIBED else self._encode_vector_access(instruction))
         elif operation.is_memory:
             plan.access = Access(self._encode_scalar_access(operation))
         elif kind == kinds.FENCE_I:
             # It passes through the LSU's queue and slot, and does nothing there.
-            plan.access = Access(AccessBuilder(self._buses, NOTHING, access.WRITES, 0, 0, 0).finish())
+            plan.access = Access(AccessBuilder(self._buses, NOTHING, access.WRITES).finish())
         elif kind > kinds.VECTOR_CONFIGURE:
-            cycles = self._uop_cycles if is_timed_by_operands(instruction) else []
+            cycles = self._uop_cycles if key & _DESCRIBED else operand_cycles(hart, instruction, self.vector_divider)
             plan.uops = split_arithmetic(instruction, Shape(hart.vector), cycles)
         elif is_timed_by_operands(instruction):
             plan.cycles = self._cycles
@@ -173,7 +176,7 @@ class Planner:
         instruction, address = operation.instruction, self._hart.access_address
         stores = operation.kind == kinds.STORE or operation.kind == kinds.FLOAT_STORE
         event = STORE_END + instruction.pc if stores else operation.write
-        builder = AccessBuilder(self._buses, event, access.WRITES if stores else 0, 0, 0, 0)
+        builder = AccessBuilder(self._buses, event, access.WRITES if stores else 0)
         for row in range(address // ROW_BYTES, _last_byte(instruction, address) // ROW_BYTES + 1):
             builder.add(row * ROW_BYTES, 0, access.AWAITS_BUS, True)
         return builder.finish()

@@ -64,7 +64,7 @@ class Stages:
         self._uops: Final = vec[i64]([EMPTY] * depth)
         self._last: Final[i64] = depth - 1
         self._rigid: Final = rigid
-        self._count: i64 = 0
+        self.count: i64 = 0
         self.accepts = True
 
     def has_result(self) -> bool:
@@ -73,7 +73,7 @@ class Stages:
 
     def advance(self, may_leave: bool, results: Results) -> None:
         self.accepts = True
-        if self._count == 0:
+        if self.count == 0:
             return
         stages = self._uops
         if stages[self._last] != EMPTY:
@@ -81,7 +81,7 @@ class Stages:
                 if self.has_result():
                     results.push(stages[self._last])
                 stages[self._last] = EMPTY
-                self._count -= 1
+                self.count -= 1
             elif self._rigid:
                 self.accepts = False
                 return
@@ -95,12 +95,12 @@ class Stages:
 
     def enter(self, uop: i64) -> None:
         self._uops[0] = uop
-        self._count += 1
+        self.count += 1
 
     def transfer(self, tape: Tape) -> None:
-        self._count = tape.number(self._count)
+        self.count = tape.number(self.count)
         for stage in range(self._last + 1):
-            self._uops[stage] = tape.tagged(self._uops[stage]) if self._count > 0 else EMPTY
+            self._uops[stage] = tape.tagged(self._uops[stage]) if self.count > 0 else EMPTY
 
 
 @final
@@ -111,8 +111,12 @@ class FloatUnit:
         self._results: Final = results
         self._pipelines: Final = [Stages(_FLOAT_STAGES) for _ in range(3)] + [Stages(_ESTIMATE_STAGES, True)]
         self._turns: Final = RoundRobin(4)
+        self._may_hold_work = False
 
     def advance(self) -> None:
+        if not self._may_hold_work:
+            return
+        self._may_hold_work = False
         requests: i64 = 0
         index: i64 = 0
         for pipeline in self._pipelines:
@@ -123,6 +127,7 @@ class FloatUnit:
         index = 0
         for pipeline in self._pipelines:
             pipeline.advance(index == winner or not requests >> index & 1, self._results)
+            self._may_hold_work = self._may_hold_work or pipeline.count > 0
             index += 1
 
     def take(self, station: Queue, may_compare: bool) -> bool:
@@ -135,11 +140,13 @@ class FloatUnit:
         pipeline = self._pipelines[unit - uops.FLOAT_ARITHMETIC - (1 if unit >= uops.FLOAT_COMPARE else 0)]
         if pipeline.accepts:
             pipeline.enter(station.pop())
+            self._may_hold_work = True
         return pipeline.accepts
 
     def transfer(self, tape: Tape) -> None:
         for pipeline in self._pipelines:
             pipeline.transfer(tape)
+        self._may_hold_work = True
         self._turns.transfer(tape)
 
 

@@ -8,13 +8,15 @@ from mypy_extensions import i64
 from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction
 from coralsim.isa import kinds
-from coralsim.isa.operands import Syntax
 from coralsim.timing.latencies import SIGN_BIT, is_special, significant_bits
 from coralsim.timing.vector.split import REGISTER_BYTES, Shape, count_uops, is_masked
 from coralsim.timing.vector.uop import READ_CYCLES_SHIFT
 
+# Bits 14:12 of an instruction are below this if its first source is a vector.
+_IMMEDIATE_SOURCE: Final = 3
 _QUOTIENT_BITS_A_CYCLE: Final = 3
 _DIVIDER_LANES: Final = 16
+_OLD_DESTINATION: Final = 8
 _FLOAT_DIVIDER_OVERHEAD: Final = 6
 _FLOAT_DIVIDER_ROUNDS: Final = 7
 _FLOAT_ADD_CYCLES: Final = 3
@@ -35,12 +37,27 @@ def _element(hart: Hart, register: i64, index: i64, size: i64) -> i64:
 
 def _first_source(hart: Hart, instruction: Instruction, index: i64, size: i64) -> i64:
     """An element of vs1, or the scalar or immediate in its place."""
-    source = instruction.row.operand("rs1")
-    if source is None:
-        return instruction.imm
-    if source.syntax is Syntax.V:
+    if _has_vector_source(instruction):
         return _element(hart, instruction.rs1, index, size)
-    return hart.read_f(instruction.rs1) if source.syntax is Syntax.F else hart.read_x(instruction.rs1)
+    return scalar_source(hart, instruction)
+
+
+def _has_vector_source(instruction: Instruction) -> bool:
+    return instruction.word >> 12 & 7 < _IMMEDIATE_SOURCE
+
+
+def scalar_source(hart: Hart, instruction: Instruction) -> i64:
+    return hart.read_f(instruction.rs1) if instruction.f_reads else hart.read_x(instruction.rs1) | instruction.imm
+
+
+def reads_vector_operands(instruction: Instruction) -> bool:
+    """Whether its cycles depend on vector registers, which it may overwrite."""
+    kind = instruction.kind
+    if kind == kinds.VECTOR_PERMUTE:
+        return _has_vector_source(instruction)
+    if kind == kinds.VECTOR_FLOAT_REDUCE:
+        return is_masked(instruction)
+    return kind == kinds.VECTOR_DIVIDE or kind == kinds.VECTOR_FLOAT_DIVIDE
 
 
 @final
@@ -52,14 +69,14 @@ class IntegerDivider:
         # What `remembered` becomes if the instruction last looked at goes on to execute.
         self.afterwards: list[int] = self.remembered
 
-    def cycles(self, hart: Hart, instruction: Instruction, shape: Shape) -> list[int]:
+    def cycles(self, hart: Hart, instruction: Instruction, shape: Shape, count: i64) -> list[int]:
         size = shape.element_bytes
         lanes = REGISTER_BYTES // size
         full: i64 = 1 << 8 * size
         is_signed = instruction.word >> 26 & 1 != 0
         self.afterwards = remembered = self.remembered.copy()
         cycles: list[int] = []
-        for index in range(count_uops(instruction, shape)):
+        for index in range(count):
             longest: i64 = 0
             for lane in range(lanes):
                 dividend = _element(hart, instruction.rs2, index * lanes + lane, size)
@@ -130,43 +147,34 @@ def _float_reduce(hart: Hart, instruction: Instruction, index: i64) -> i64:
     return cycles
 
 
-def _count_reads(registers: list[int], needed: list[bool]) -> i64:
-    """Each cycle reads the register that the first unfilled lane names, even if that lane needs no register."""
-    reads: i64 = 0
-    unfilled = list(range(len(registers)))
-    while unfilled:
-        register = registers[unfilled[0]]
-        unfilled = [lane for lane in unfilled if needed[lane] and registers[lane] != register]
-        reads += 1
-    return reads
-
-
-def _permute(hart: Hart, instruction: Instruction, shape: Shape, index: i64) -> i64:
+def _permute(hart: Hart, instruction: Instruction, shape: Shape, count: i64) -> list[int]:
+    """Each cycle reads the register that the first unfilled lane names. A lane that takes zero or the scalar is filled
+    in the first cycle, and wastes that cycle's read if it is the first lane."""
     operation, size = instruction.row.operation, shape.element_bytes
     lanes, vlmax = REGISTER_BYTES // size, shape.declared_bytes // size
-    by_one = "slide1" in operation
-    registers: list[int] = []
-    needed: list[bool] = []
-    for element in range(index * lanes, (index + 1) * lanes):
-        if operation == "vrgatherei16":
-            # A register holds eight indices, so with byte elements both halves of a micro-op follow the same ones.
-            source = _first_source(hart, instruction, 8 * index + element % 8 if size == 1 else element, 2)
-        else:
-            source = 1 if by_one else _first_source(hart, instruction, element, size)
-        if "slide" in operation:
-            source = element - source if operation.endswith("up") else element + source
-        in_range = 0 <= source < vlmax
-        if operation.endswith("up"):
-            # A lane below the offset is filled from the old destination.
-            registers.append(instruction.rs2 + source // lanes if in_range else instruction.rd + index)
-            needed.append(not (by_one and element == 0))
-        else:
-            registers.append(instruction.rs2 + (source // lanes & 7))
-            needed.append(in_range and not (by_one and element == shape.vl - 1))
-    return 1 | _count_reads(registers, needed) << READ_CYCLES_SHIFT
+    slides, upward, by_one = "slide" in operation, operation.endswith("up"), "slide1" in operation
+    wide_indices = operation == "vrgatherei16"
+    cycles: list[int] = []
+    for index in range(count):
+        registers: i64 = 0
+        for element in range(index * lanes, (index + 1) * lanes):
+            if wide_indices:
+                # A register holds eight indices, so with byte elements both halves of a micro-op follow the same ones.
+                source = _first_source(hart, instruction, 8 * index + element % 8 if size == 1 else element, 2)
+            else:
+                source = 1 if by_one else _first_source(hart, instruction, element, size)
+            if slides:
+                source = element - source if upward else element + source
+            in_range = 0 <= source < vlmax
+            # Sliding up, a lane below the offset is filled from the old destination.
+            register = _OLD_DESTINATION if upward and not in_range else source // lanes & 7
+            if element == index * lanes or upward or (in_range and not (by_one and element == shape.vl - 1)):
+                registers |= 1 << register
+        cycles.append(1 | int(registers).bit_count() << READ_CYCLES_SHIFT)
+    return cycles
 
 
-def _compress(hart: Hart, instruction: Instruction, shape: Shape) -> list[int]:
+def _compress(hart: Hart, instruction: Instruction, shape: Shape, count: i64) -> list[int]:
     """It finds one selected element a cycle, and takes one more to keep the rest of a register that is not full."""
     lanes = REGISTER_BYTES // shape.element_bytes
     sources = [
@@ -175,7 +183,7 @@ def _compress(hart: Hart, instruction: Instruction, shape: Shape) -> list[int]:
         if _element(hart, instruction.rs1, element >> 3, 1) >> (element & 7) & 1
     ]
     cycles: list[int] = []
-    for index in range(count_uops(instruction, shape)):
+    for index in range(count):
         registers = sources[index * lanes : (index + 1) * lanes]
         if len(registers) < lanes:
             registers.append(-1)
@@ -186,18 +194,15 @@ def _compress(hart: Hart, instruction: Instruction, shape: Shape) -> list[int]:
 
 
 def operand_cycles(hart: Hart, instruction: Instruction, divider: IntegerDivider) -> list[int]:
-    """Call this before the instruction executes."""
-    shape = Shape(hart.vector)
-    if instruction.kind == kinds.VECTOR_DIVIDE:
-        return divider.cycles(hart, instruction, shape)
-    if instruction.row.operation == "vcompress":
-        return _compress(hart, instruction, shape)
-    cycles: list[int] = []
-    for index in range(count_uops(instruction, shape)):
-        if instruction.kind == kinds.VECTOR_PERMUTE:
-            cycles.append(_permute(hart, instruction, shape, index))
-        elif instruction.kind == kinds.VECTOR_FLOAT_DIVIDE:
-            cycles.append(_float_divide(hart, instruction, index))
-        else:
-            cycles.append(_float_reduce(hart, instruction, index))
-    return cycles
+    """Empty if the operands do not matter. If it `reads_vector_operands`, ask before the instruction executes."""
+    shape, kind = Shape(hart.vector), instruction.kind
+    count = count_uops(instruction, shape)
+    if kind == kinds.VECTOR_DIVIDE:
+        return divider.cycles(hart, instruction, shape, count)
+    if kind == kinds.VECTOR_FLOAT_DIVIDE:
+        return [_float_divide(hart, instruction, index) for index in range(count)]
+    if kind == kinds.VECTOR_FLOAT_REDUCE:
+        return [_float_reduce(hart, instruction, index) for index in range(count)]
+    if kind != kinds.VECTOR_PERMUTE:
+        return []
+    return (_compress if instruction.row.operation == "vcompress" else _permute)(hart, instruction, shape, count)

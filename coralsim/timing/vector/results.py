@@ -18,6 +18,11 @@ class Results:
         # Whether it takes a result in this cycle: a port granted now frees an entry only for the next.
         self.has_room = True
 
+    def request(self) -> i64:
+        """Begin a cycle. Return 1 if a result waits, and otherwise 0."""
+        self.has_room = self.tags.count < _RESULT_ENTRIES
+        return 1 if self.tags.count > 0 else 0
+
     def push(self, uop: i64) -> None:
         self.tags.push(uop & TAG_MASK)
 
@@ -57,18 +62,11 @@ class PortPair:
 
     def step(self, lsu_writes: bool) -> i64:
         """Return a mask of the tags written."""
-        requests: i64 = 0
-        index: i64 = 0
-        for results in self._all:
-            results.has_room = results.tags.count < _RESULT_ENTRIES
-            if results.tags.count > 0:
-                requests |= 1 << index
-            index += 1
+        requests = self.alu.request() | self.multiplier.request() << 1 | self.float_unit.request() << 2
         ports: i64 = 1 if lsu_writes else 2
         written: i64 = 0
-        if requests & 8:
+        if self.serial.request():
             written = 1 << self.serial.tags.pop()
-            requests &= 7
             ports -= 1
         while ports > 0 and requests:
             winner = self._turns.grant(requests)

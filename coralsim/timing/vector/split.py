@@ -85,7 +85,10 @@ def _eighths(instruction: Instruction, operand: Operand, shape: Shape) -> i64:
 
 
 def _widest(instruction: Instruction, shape: Shape) -> i64:
-    return max([_eighths(instruction, operand, shape) for operand in instruction.row.operands])
+    widest: i64 = 0
+    for operand in instruction.row.operands:
+        widest = max(widest, _eighths(instruction, operand, shape))
+    return widest
 
 
 def count_uops(instruction: Instruction, shape: Shape) -> i64:
