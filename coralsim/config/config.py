@@ -119,7 +119,8 @@ def _read_machine_file(path: Path) -> tuple[str, dict[str, Value]]:
             text = file.read(LARGEST_FILE + 1)
         if len(text) > LARGEST_FILE:
             raise CoralsimError("a machine file may have at most 1 MiB")
-        table = tomllib.loads(text)
+        # Text pasted from a web page has non-breaking spaces.
+        table = tomllib.loads(text.replace("\N{NO-BREAK SPACE}", " "))
     except OSError as error:
         raise CoralsimError(f"cannot read the machine file: {error.strerror}") from None
     except UnicodeDecodeError:

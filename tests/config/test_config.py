@@ -61,7 +61,12 @@ def test_the_sample_machine_file_of_version_1_opens():
 
 @pytest.mark.parametrize(
     "content",
-    [b"[dram]\nlatency = 7\n", b"\xef\xbb\xbfdram.latency = 7\r\n", b'"dram.latency" = "7"', b"[DRAM]\rLatency=7.0"],
+    [
+        b"[dram]\nlatency = 7\n",
+        b"\xef\xbb\xbfdram.latency = 7\r\n",
+        b'"dram.latency" = "7"',
+        b"[DRAM]\rLatency\xc2\xa0=7.0",
+    ],
 )
 def test_a_machine_file_reads_as_people_save_it(tmp_path, content):
     (tmp_path / "m.toml").write_bytes(content)
