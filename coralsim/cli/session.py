@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from coralsim.cli.options import machine_options, source_options
+from coralsim.cli.options import Function, machine_options, source_options
 from coralsim.config import Value, parse_integer
 from coralsim.errors import CoralsimError
 from coralsim.files import atomic_writer
@@ -153,20 +153,40 @@ def _parse_cycles(_context: click.Context, _parameter: click.Parameter, text: st
     return count
 
 
+def input_options(command: Function) -> Function:
+    """Add --load, --max-cycles, --files and --stdin, under their names in `RunOptions`."""
+    options = (
+        click.option(
+            "--load",
+            "loads",
+            multiple=True,
+            metavar="WHERE=FILE",
+            callback=_parse_loads,
+            help="Put raw bytes or a .npy array at a symbol or an address before the run.",
+        ),
+        click.option(
+            "--max-cycles",
+            default=f"{DEFAULT_MAX_CYCLES:,}",
+            show_default=True,
+            metavar="N",
+            callback=_parse_cycles,
+            help="Give up after this many cycles.",
+        ),
+        click.option("--files", metavar="DIR", help="Let the guest open files inside this folder."),
+        click.option("--stdin", metavar="FILE", help="The guest's standard input."),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
 def run_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add FILE and the options of `RunOptions`, and pass them to the command as its `options`."""
 
     @click.argument("file")
     @source_options
     @machine_options
-    @click.option(
-        "--load",
-        "loads",
-        multiple=True,
-        metavar="WHERE=FILE",
-        callback=_parse_loads,
-        help="Put raw bytes or a .npy array at a symbol or an address before the run.",
-    )
+    @input_options
     @click.option(
         "--dump",
         "dumps",
@@ -175,16 +195,6 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
         callback=_parse_dumps,
         help="Save memory after the run.",
     )
-    @click.option(
-        "--max-cycles",
-        default=f"{DEFAULT_MAX_CYCLES:,}",
-        show_default=True,
-        metavar="N",
-        callback=_parse_cycles,
-        help="Give up after this many cycles.",
-    )
-    @click.option("--files", metavar="DIR", help="Let the guest open files inside this folder.")
-    @click.option("--stdin", metavar="FILE", help="The guest's standard input.")
     @functools.wraps(command)
     def with_options(**arguments: Any) -> None:
         options = RunOptions(**{field.name: arguments.pop(field.name) for field in fields(RunOptions)})
