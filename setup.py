@@ -2,12 +2,14 @@
 
 import os
 import runpy
+import shutil
 import sys
 from pathlib import Path
 
 from mypyc.build import mypycify
 from setuptools import setup
 from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 from setuptools.errors import BaseError, CCompilerError
 
 extension = runpy.run_path("coralsim/_extension.py")
@@ -29,6 +31,17 @@ class BuildIfPossible(build_ext):
         (package / extension["STAMP"]).write_text(extension["source_digest"]())
 
 
+class BuildWithResources(build_py):
+    def run(self) -> None:
+        super().run()
+        # An editable install finds these folders beside the package.
+        if not self.editable_mode:
+            for folder in ("asm", "firmware"):
+                target = Path(self.build_lib, "coralsim", folder)
+                shutil.rmtree(target, ignore_errors=True)
+                shutil.copytree(folder, target, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+
+
 modules = []
 if not os.environ.get("CORALSIM_UNCOMPILED"):
     modules = mypycify(
@@ -42,4 +55,6 @@ if not os.environ.get("CORALSIM_UNCOMPILED"):
         for module in modules:
             module.extra_compile_args = [*module.extra_compile_args, *GCC_FLAGS]
 
-setup(ext_modules=modules, cmdclass={"build_ext": BuildIfPossible} if modules else {})
+setup(
+    ext_modules=modules, cmdclass={"build_py": BuildWithResources} | ({"build_ext": BuildIfPossible} if modules else {})
+)

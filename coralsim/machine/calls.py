@@ -111,6 +111,10 @@ def set_up_call(runner: Runner, config: Config, program: Program, arguments: Seq
             runner.memory.write(placed[identity], content)
         words.append(placed[identity])
 
+    # The firmware counts DMA starts in step with the engine, which the call has just reset.
+    if tickets := program.find_symbol("__dma_tickets"):
+        runner.memory.write(tickets.address, bytes(tickets.size))
+
     hart = runner.hart
     floats = [index for index, each in enumerate(arguments) if buffers[index] is None and is_float(each)]
     in_float_registers = floats[:_ARGUMENT_REGISTERS] if isinstance(program, HardFloatProgram) else []

@@ -39,7 +39,7 @@ def explain_end(runner: Runner, program: Program, exit_code: int | None) -> Endi
         return Ending("", "mpause" if returned is None else "main returned 0", hart.pc, returned or 0)
     if hart.state == AT_EBREAK and (not hart.in_handler or hart.trap_cause == EXTERNAL_INTERRUPT):
         early = " before main returned" if stored == MAIN_RUNNING else ""
-        return Ending("ebreak", f"the program gave up with ebreak{early}", hart.pc, cause=25)
+        return Ending("ebreak", f"the program gave up with ebreak{early}{_engine_problems(runner)}", hart.pc, cause=25)
     name = CAUSE_NAMES[hart.trap_cause]
     fate = "the trap handler then ended in ebreak" if hart.state == AT_EBREAK else "no trap handler is installed"
     message = f"{hart.trap_message} (mcause {hart.trap_cause & 0xFF}; {fate})"
@@ -65,7 +65,12 @@ def explain_deadlock(runner: Runner) -> Ending:
 def explain_limit(runner: Runner, limit: int) -> Ending:
     unit = "instructions" if runner.functional else "cycles"
     message = f"still running after {limit:,} {unit}; if it needs longer, raise the limit with --max-cycles"
-    for name, engine in (("DMA", runner.engines.dma), ("matrix engine", runner.engines.matrix)):
-        if engine.last_problem:
-            message += f". Earlier, a start of the {name} came to nothing: {engine.last_problem}"
-    return Ending("limit", message, runner.hart.pc)
+    return Ending("limit", message + _engine_problems(runner), runner.hart.pc)
+
+
+def _engine_problems(runner: Runner) -> str:
+    return "".join(
+        f". Earlier, a start of the {name} came to nothing: {engine.last_problem}"
+        for name, engine in (("DMA", runner.engines.dma), ("matrix engine", runner.engines.matrix))
+        if engine.last_problem
+    )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,12 +12,16 @@ from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.memory.memory import Memory
 from coralsim.program import ELF_MAGIC, Program, Segment, parse_elf, read_program_file
 
-Source = str | os.PathLike[str] | bytes | Program
+Paths = Sequence[str | os.PathLike[str]]
+Source = str | os.PathLike[str] | bytes | Program | Paths
 Defines = Mapping[str, object]
-Folders = Sequence[str | os.PathLike[str]]
+Folders = Paths
 
 _MAP_KEYS = ("itcm.size", "dtcm.base", "dtcm.size")
 _BINARY_SUFFIXES = (".elf", ".o", ".out", ".bin")
+# The start of a function's body, outside any comment or string, which no assembly has.
+_C_FUNCTION = re.compile(r"""^[^#/"\n]*\)\s*\{""", re.MULTILINE)
+_C_TEXT_NAME = "<source>"
 _FLAGS_OFFSET = 36
 _FLOAT_ABI_BITS = 6
 
@@ -32,14 +37,39 @@ def read_program(source: Source, config: Config, defines: Defines, include_dirs:
     if isinstance(source, bytes):
         return program_of_elf(source, "<elf>")
     if isinstance(source, str) and _is_text(source):
-        return _assemble(source, config, defines, include_dirs)
+        build = _compile_text if _C_FUNCTION.search(source) else _assemble
+        return build(source, config, defines, include_dirs)
+    if not isinstance(source, str | os.PathLike):
+        return program_of_elf(compile_sources(source, config, defines, include_dirs), str(source[0]))
     path = Path(source)
     content = read_program_file(path)
     if content.startswith(ELF_MAGIC) or path.suffix.lower() in _BINARY_SUFFIXES:
         return program_of_elf(content, str(path))
     if path.suffix.lower() == ".c":
-        raise CoralsimError(f"cannot compile {path}: build an ELF file from it, and run that")
+        return read_program([path], config, defines, include_dirs)
     return _assemble(path, config, defines, include_dirs)
+
+
+def compile_sources(files: Paths, config: Config, defines: Defines, include_dirs: Folders) -> bytes:
+    """The ELF image of C and assembly files, linked together with the runtime."""
+    from coralsim.toolchain import compile_files
+
+    paths = [Path(file) for file in files]
+    if not paths:
+        raise CoralsimError("there is nothing to load: the list of files is empty")
+    for path in paths:
+        read_program_file(path)
+        if path.suffix.lower() not in (".c", ".s"):
+            raise CoralsimError(f"cannot build {path} with other files: only .c, .s and .S files can be linked")
+    return compile_files(paths, config, defines, include_dirs)
+
+
+def _compile_text(text: str, config: Config, defines: Defines, include_dirs: Folders) -> Program:
+    from coralsim.toolchain import compile_text
+
+    image = compile_text(text, _C_TEXT_NAME, config, defines, include_dirs)
+    program = program_of_elf(image, _C_TEXT_NAME)
+    return dataclasses.replace(program, sources={_C_TEXT_NAME: text})
 
 
 def _is_text(source: str) -> bool:

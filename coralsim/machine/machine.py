@@ -74,7 +74,7 @@ class Machine:
         self._connect_observers()
 
     def load(self, source: Source, *, defines: Defines | None = None, include_dirs: Folders = ()) -> Program:
-        """Reset the machine and load an ELF, assembly or C file, assembly text, an ELF image or a `Program`."""
+        """Reset, and load an ELF, assembly or C file, source text, files to link, an ELF image or a `Program`."""
         program = read_program(source, self._wanted_config, defines or {}, include_dirs)
         config = fitting_config(program, self._wanted_config, self._may_switch_preset)
         if config != self.config:
@@ -159,6 +159,8 @@ class Machine:
     def _run(self, count: int, until: int, max_cycles: int | None, progress: Callable[[], None] | None) -> Result:
         if self.program is self._execution.blank.program and self.memory.peek(self.pc, 4) == 0:
             raise CoralsimError("no program is loaded: call load() first")
+        if self.pc == self.program.entry and self.program.find_symbol("__no_main"):
+            raise CoralsimError(f"{self.program.name} has no main: add one, or run its functions with Machine.call()")
         limit = FOREVER if max_cycles is None else _count(max_cycles, "max_cycles")
         return self._execution.run(count, until, limit, self.breakpoints, progress)
 

@@ -1,0 +1,5 @@
+"""C to ELF, with clang and the runtime in firmware/."""
+
+from coralsim.toolchain.build import compile_files, compile_text
+
+__all__ = ["compile_files", "compile_text"]

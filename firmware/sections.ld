@@ -1,0 +1,52 @@
+/* Where each section goes. It follows a MEMORY command with the regions ITCM, DTCM, EXTMEM and DDR.
+
+   The runtime has a section for each function and variable, so that --gc-sections drops what is not used. A program's
+   own sections are kept, since the host may call or write to what the guest never refers to. */
+
+ENTRY(_start)
+
+SECTIONS {
+    .text : { KEEP(*(._init .init)) KEEP(*(.text)) *(.text.*) } > ITCM
+    .rodata : ALIGN(16) { KEEP(*(.rodata)) *(.rodata.* .srodata .srodata.*) } > ITCM
+    .init_array : ALIGN(4) {
+        __init_array_start = .;
+        KEEP(*(SORT_BY_INIT_PRIORITY(.init_array.*) .init_array))
+        __init_array_end = .;
+    } > ITCM
+
+    .data : ALIGN(16) { KEEP(*(.data)) *(.data.* .sdata .sdata.*) } > DTCM
+    .dtcm_data : ALIGN(16) { KEEP(*(.dtcm_data .dtcm_data.*)) } > DTCM
+    .bss (NOLOAD) : ALIGN(16) {
+        __bss_start = .;
+        KEEP(*(.bss COMMON)) *(.bss.* .sbss .sbss.*)
+        __bss_end = .;
+    } > DTCM
+
+    __quarter = LENGTH(DTCM) / 4;
+    .dtcm_bank0 : ALIGN(16) { KEEP(*(.dtcm_bank0)) } > DTCM
+    .dtcm_bank1 MAX(ALIGN(32), ORIGIN(DTCM) + 1 * __quarter) : { KEEP(*(.dtcm_bank1)) } > DTCM
+    .dtcm_bank2 MAX(ALIGN(32), ORIGIN(DTCM) + 2 * __quarter) : { KEEP(*(.dtcm_bank2)) } > DTCM
+    .dtcm_bank3 MAX(ALIGN(32), ORIGIN(DTCM) + 3 * __quarter) : { KEEP(*(.dtcm_bank3)) } > DTCM
+
+    /* The stack has all that is left. */
+    __stack_start__ = SIZEOF(.dtcm_bank3) ? ADDR(.dtcm_bank3) + SIZEOF(.dtcm_bank3)
+                    : SIZEOF(.dtcm_bank2) ? ADDR(.dtcm_bank2) + SIZEOF(.dtcm_bank2)
+                    : SIZEOF(.dtcm_bank1) ? ADDR(.dtcm_bank1) + SIZEOF(.dtcm_bank1)
+                    : SIZEOF(.dtcm_bank0) ? ADDR(.dtcm_bank0) + SIZEOF(.dtcm_bank0) : __bss_end;
+    __stack_end__ = ORIGIN(DTCM) + LENGTH(DTCM);
+
+    .extdata : ALIGN(16) { KEEP(*(.extdata .extdata.*)) } > EXTMEM
+    .extbss (NOLOAD) : ALIGN(16) { KEEP(*(.extbss .extbss.*)) } > EXTMEM
+    .ddr_data : ALIGN(16) { KEEP(*(.ddr_data .ddr_data.*)) } > DDR
+    .ddr_bss (NOLOAD) : ALIGN(16) { KEEP(*(.ddr_bss .ddr_bss.*)) } > DDR
+
+    /DISCARD/ : { *(.eh_frame) }
+}
+
+ASSERT(__stack_start__ + 1K <= __stack_end__, "the data will not fit in the DTCM beside 1 KiB of stack")
+ASSERT(!SIZEOF(.dtcm_bank0) || ADDR(.dtcm_bank0) + SIZEOF(.dtcm_bank0) <= ORIGIN(DTCM) + 1 * __quarter,
+       "DTCM_BANK(0) will not fit in its quarter of the DTCM, after the other globals")
+ASSERT(!SIZEOF(.dtcm_bank1) || ADDR(.dtcm_bank1) + SIZEOF(.dtcm_bank1) <= ORIGIN(DTCM) + 2 * __quarter,
+       "DTCM_BANK(1) will not fit in its quarter of the DTCM")
+ASSERT(!SIZEOF(.dtcm_bank2) || ADDR(.dtcm_bank2) + SIZEOF(.dtcm_bank2) <= ORIGIN(DTCM) + 3 * __quarter,
+       "DTCM_BANK(2) will not fit in its quarter of the DTCM")
