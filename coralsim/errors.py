@@ -15,5 +15,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     """`; did you mean X?` for the known word closest to a mistyped one, or nothing if none is close."""
     import difflib
 
-    close = difflib.get_close_matches(word, list(known), n=1)
-    return f"; did you mean {close[0]}?" if close else ""
+    close = difflib.get_close_matches(word, list(known), n=5)
+    # A dropped or doubled letter is likelier than a wrong one, so a word with the same letters wins.
+    best = next((each for each in close if set(each) == set(word)), close[0] if close else None)
+    return f"; did you mean {best}?" if best else ""

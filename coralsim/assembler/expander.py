@@ -10,7 +10,7 @@ from coralsim.assembler.includes import Includes
 from coralsim.assembler.macros import Body, Macro, parse_macro, split_arguments, substitute, unquote
 from coralsim.assembler.symbols import Scope
 from coralsim.assembler.syntax import parse_expression, parse_name, parse_text
-from coralsim.assembler.text import Statement, code_lines, split_operands, split_statements
+from coralsim.assembler.text import MAX_EXPANDED_LENGTH, Statement, code_lines, split_operands, split_statements
 
 MAX_NESTING = 1000
 MAX_EXPANDED_STATEMENTS = 1_000_000
@@ -192,7 +192,10 @@ class Expander:
             depth -= statement.keyword in (".endr", *_MACRO_ENDS)
             if "\\" in statement.text:
                 pieces = substitute(statement.text, values, is_nested=depth > 0)
-                self._spend(1 + sum(map(len, pieces)) // _CHARACTERS_PER_STATEMENT)
+                length = sum(map(len, pieces))
+                if length > MAX_EXPANDED_LENGTH:
+                    raise error_at(Problem(f"this expands to more than {MAX_EXPANDED_LENGTH:,} characters"), line)
+                self._spend(1 + length // _CHARACTERS_PER_STATEMENT)
                 for result in split_statements("".join(pieces)):
                     yield result, line
             else:

@@ -178,7 +178,9 @@ def _unknown(statement: Statement) -> Problem:
     for pattern, what in _MISSING_EXTENSIONS:
         if re.fullmatch(pattern, mnemonic[:40]):
             return Problem(f"the CoralNPU lacks {what}, so it has no '{written}'; compile with -march={MARCH}")
-    hint = look_alike_hint(statement.text) or suggest(mnemonic[:40], sorted(mnemonics()))
+    forms = sorted(name for name in mnemonics() if name.startswith(f"{mnemonic}."))
+    hint = f"; did you mean {' or '.join(forms)}?" if forms else ""
+    hint = look_alike_hint(statement.text) or hint or suggest(mnemonic[:40], sorted(mnemonics()))
     if not hint and not statement.rest:
         hint = "; a label ends in a colon"
     return Problem(f"there is no instruction or macro '{written}'{hint}")

@@ -6,6 +6,7 @@ from functools import partial
 from coralsim.assembler import runtime
 from coralsim.assembler.data import MAX_STORED_BYTES
 from coralsim.assembler.diagnostics import Line, Problem
+from coralsim.assembler.expressions import Symbol as Named
 from coralsim.assembler.placement import HALT, OutputSection, arrange
 from coralsim.assembler.sections import Fragment, Location
 from coralsim.assembler.symbols import Scope
@@ -183,9 +184,11 @@ class Linker:
             if not place.fragment.section.is_loaded if isinstance(place, Location) else name.startswith(".L"):
                 continue
             value, size = scope.evaluate(symbol), 0
-            if name in scope.sizes:
-                expression, line, statement = scope.sizes[name]
+            # Another name for a function or a variable has its size too.
+            sized = symbol.definition if isinstance(symbol.definition, Named) and name not in scope.sizes else symbol
+            if sized.name in scope.sizes:
+                expression, line, statement = scope.sizes[sized.name]
                 self._blame(line, statement)
                 size = scope.evaluate(expression)
-            kind = symbol.kind if is_address else "constant"
+            kind = sized.kind if is_address else "constant"
             yield Symbol(name, value & 0xFFFFFFFF, size & 0xFFFFFFFF, kind, symbol.is_global)

@@ -43,10 +43,11 @@ def listing(program: Program, *, with_data: bool = False, with_source: bool = Fa
 def _contents(program: Program, section: Section, labels: list[Symbol], with_source: bool) -> Iterator[str]:
     names = replace(program, sections=(section,), symbols=tuple(label._replace(size=0) for label in labels))
     end = section.address + section.size
-    stored = max(
-        (each.address + len(each.data) for each in program.segments if each.data and each.address < end), default=0
-    )
-    stored = section.address if section.zero_filled else min(stored, end)
+    # A header may claim gigabytes, so only what the file holds is listed word by word.
+    stored = section.address
+    for segment in () if section.zero_filled else sorted(program.segments, key=lambda segment: segment.address):
+        if segment.address <= stored:
+            stored = min(max(stored, segment.address + len(segment.data)), end)
     waiting = sorted(labels, key=lambda label: label.address, reverse=True)
     sources: dict[str, list[str]] = {}
     address, shown = section.address, None

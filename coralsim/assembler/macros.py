@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from coralsim.assembler.diagnostics import Line, Problem
-from coralsim.assembler.text import CHARACTER, NAME, STRING, Statement
+from coralsim.assembler.text import NAME, QUOTED, STRING, Statement
 
 Body = list[tuple[Statement, Line]]
 
-_PIECE = re.compile(rf"{STRING}|{CHARACTER}|\s+|[\w.$]+|.")
+_PIECE = re.compile(rf"{QUOTED}|\s+|[\w.$]+|.")
 _STRING = re.compile(STRING)
 _OPERATORS = frozenset("+-*/%<>=!&|^")
 _MODIFIER = re.compile(r"%[a-z_]+\(")

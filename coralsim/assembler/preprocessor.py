@@ -9,7 +9,7 @@ from pcpp.parser import LexToken
 
 from coralsim.assembler.diagnostics import Diagnostic, Line, Problem, diagnose, error_at
 from coralsim.assembler.includes import Includes
-from coralsim.assembler.text import Cleaner, split_lines
+from coralsim.assembler.text import MAX_EXPANDED_LENGTH, Cleaner, split_lines
 
 MAX_EXPANSION_WORK = 1_000_000
 # What a source earns for each character of its own, so that a long one is not refused for its length.
@@ -28,7 +28,7 @@ PREDEFINED = {
 # fmt: on
 
 _DIRECTIVE = re.compile(r"\s*#(\s*)(define|undef|include|if|ifdef|ifndef|elif|else|endif|error|warning|pragma)\b(.*)")
-_ENDIF = re.compile(r"^\s*#\s*endif\b", re.MULTILINE)
+_ENDIF = re.compile(r"^[ \t]*#[ \t]*endif\b", re.MULTILINE)
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*")
 _TWO_WORDS = re.compile(r"\b(?!defined\b)\w+\s+\w")
 _TRAILING_COMMENT = re.compile(r"(//|/\*|#).*")
@@ -128,6 +128,8 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
                 continue
             self.line = line
             if is_directive or used or len(parts) > 1 or not _BUILT_IN.isdisjoint(words):
+                if len(code) > MAX_EXPANDED_LENGTH:
+                    raise Problem(f"this line uses the preprocessor, and has over {MAX_EXPANDED_LENGTH:,} characters")
                 tokens = self.tokenize(code)
             else:
                 tokens = [_token("CODE", code)]
@@ -152,9 +154,9 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
 
     def _expand(self, tokens: list[Any], expanding_from: list[str]) -> list[Any]:
         self.expansion_depth += 1
-        self._spend(len(tokens))
+        self._spend(_weight(tokens))
         expanded: list[Any] = super().expand_macros(tokens, expanding_from)
-        self._spend(sum(1 + len(token.value) // 20 for token in expanded) if self.expansion_depth > 1 else 0)
+        self._spend(_weight(expanded) if self.expansion_depth > 1 else 0)
         self.expansion_depth -= 1
         return expanded
 
@@ -185,6 +187,10 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         if directive.value == "warning":
             self.warnings.append(diagnose("warning", problem, directive.source))
         return True
+
+
+def _weight(tokens: list[Any]) -> int:
+    return sum(1 + len(token.value) // 4 for token in tokens if token.type != "CODE")
 
 
 def _unclosed(code: str) -> int:

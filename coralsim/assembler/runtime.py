@@ -13,10 +13,10 @@ from coralsim.isa.table import find_row
 STARTUP_SOURCE = f"""
     .section {STARTUP}, "ax"
 _start:
-    la      sp, __stack_end__
-    la      tp, __tdata_start
-    la      s0, __init_array_start
-    la      s1, __init_array_end
+    lla     sp, __stack_end__
+    lla     tp, __tdata_start
+    lla     s0, __init_array_start
+    lla     s1, __init_array_end
 1:  beq     s0, s1, 2f
     lw      t0, 0(s0)
     addi    s0, s0, 4
@@ -80,6 +80,8 @@ def provide_symbols(scope: Scope, outputs: list[OutputSection], config: Config) 
     for name, (starts, ends) in _BOUNDS.items():
         provide(starts, start_of(name))
         provide(ends, end_of(by_name.get(name)))
+    for section in scope.output.sections.values():
+        provide((section.name,), Location(section.fragments[0], 0))
     provide(_STACK_TOPS, config.dtcm.end)
     provide(_GLOBAL_POINTERS, config.dtcm.start + _GLOBAL_POINTER_OFFSET)
     provide(_DATA_ENDS, end_of(next((output for output in reversed(outputs) if output.region is config.dtcm), None)))

@@ -13,6 +13,7 @@ MAX_OPERAND_LENGTH = 10_000
 
 _NAME = re.compile(NAME)
 _STRING = re.compile(STRING)
+_STRINGS = re.compile(rf"(?:{STRING}\s*)++")
 _NUMBER = re.compile(r"(0x[0-9a-f]{1,64}|0b[01]{1,200}|0[0-7]{0,64}|[1-9][0-9]{0,63})(?:u?l{0,2}|l{1,2}u)", re.I)
 _LOCAL_LABEL = re.compile(r"[0-9]{1,20}[bf]")
 _SIMPLE_MEMORY = re.compile(r"(0|-?[1-9][0-9]{0,9})\((\w+)\)")
@@ -49,7 +50,7 @@ def parse_number(text: str) -> int | None:
 
 def parse_strings(text: str) -> bytes:
     """The bytes of a string, or of several side by side."""
-    if not text or _STRING.sub("", text).strip():
+    if not _STRINGS.fullmatch(text):
         raise Problem(f"expected a string in double quotes, but found {text or 'nothing'}", text)
     return b"".join(_unescape(string[1:-1]) for string in _STRING.findall(text))
 

@@ -11,20 +11,23 @@ from coralsim.errors import CoralsimError
 from coralsim.program import read_program_file
 
 MAX_SOURCE_BYTES = 128 << 20
+MAX_EXPANDED_LENGTH = 100_000
 CACHED_LINES = 1 << 16
 
 STRING = r'"(?:[^"\\\n]|\\.)*+"'
 CHARACTER = r"'(?:[^\\\n]|\\(?:x[0-9a-fA-F]{1,2}|[0-7]{1,3}|.))'|'(?:\w(?!\w)|\\.)"
+# A string that never closes takes the rest of the line: trying each later quote again would take quadratic time.
+QUOTED = rf"{STRING}?|{CHARACTER}"
 NAME = r"(?:[^\W\d]|[.$])[\w.$]*+"
 
 # Text copied from a web page brings non-breaking and zero-width spaces with it.
 _ODD_SPACE = r"[^\S \t\n]|[\u200b-\u200d\u2060\ufeff\x1a]"
-_NOT_CODE = re.compile(rf"{STRING}|{CHARACTER}|(?P<comment>\#|//)|(?P<block>/\*)|(?P<space>{_ODD_SPACE})")
+_NOT_CODE = re.compile(rf"{QUOTED}|(?P<comment>\#|//)|(?P<block>/\*)|(?P<space>{_ODD_SPACE})")
 _NEEDS_CLEANING = re.compile(r"[^\t -~]|[#/]")
 # A label inside a macro may hold parameters, as in `loop\@:` or `\name\():`.
 _LABEL = re.compile(rf"\s*+((?:[\w.$]|\\\(\)|\\[@+]?)++|{STRING})\s*+:")
 _FIRST_WORD = re.compile(r"([\w.$]*+)\s*+(.*)", re.DOTALL)
-_UP_TO = {separator: re.compile(rf"(?:{STRING}|{CHARACTER}|[^{separator}])*+") for separator in ",;"}
+_UP_TO = {separator: re.compile(rf"(?:{QUOTED}|[^{separator}])*+") for separator in ",;"}
 
 
 class Statement(NamedTuple):

@@ -3,19 +3,25 @@
 from functools import cache
 from typing import Any
 
+from coralsim.isa import kinds
 from coralsim.isa.csrs import CSR_NAMES
-from coralsim.isa.operands import FENCE_BITS, ROUNDING_MODES, Syntax
+from coralsim.isa.operands import FENCE_BITS, RD, ROUNDING_MODES, Syntax
 from coralsim.isa.table import find_row
 from coralsim.isa.vtype import VTYPE_WORDS
 from coralsim.program.model import Program
 
+_NOP = 0x13
+
 
 @cache
-def _capstone() -> Any:
+def _capstone(with_aliases: bool) -> Any:
     import capstone
 
     mode = capstone.CS_MODE_RISCV32 | capstone.CS_MODE_RISCV_FD | capstone.CS_MODE_RISCV_V | capstone.CS_MODE_RISCV_ZBB
-    return capstone.Cs(capstone.CS_ARCH_RISCV, mode)
+    engine = capstone.Cs(capstone.CS_ARCH_RISCV, mode)
+    if not with_aliases:
+        engine.syntax = capstone.CS_OPT_SYNTAX_REAL
+    return engine
 
 
 def disassemble(word: int, address: int = 0, program: Program | None = None) -> str:
@@ -31,11 +37,16 @@ def disassemble(word: int, address: int = 0, program: Program | None = None) -> 
         return row.mnemonic
     if Syntax.FENCE_SET in values:
         return f"fence {', '.join(_fence_set(value) for value in row.decode(word))}"
-    decoded = next(_capstone().disasm_lite(word.to_bytes(4, "little"), address), None)
+    # Other extensions give names such as `lpad` to instructions that write x0, so Capstone is shown x1.
+    is_hint = row.kind == kinds.ALU and row.decode(word)[0] == 0 and word != _NOP
+    shown = word | RD.encode(1) if is_hint else word
+    decoded = next(_capstone(not is_hint).disasm_lite(shown.to_bytes(4, "little"), address), None)
     if decoded is None:
         return f".word {word:#010x}"
     mnemonic, texts = decoded[2], decoded[3].split(", ")
-    if Syntax.TARGET in values:
+    if is_hint:
+        texts[0] = "zero"
+    elif Syntax.TARGET in values:
         texts[-1] = _target(address, values[Syntax.TARGET], program)
     elif Syntax.VTYPE in values:
         texts[2:] = _vtype(values[Syntax.VTYPE])
