@@ -14,6 +14,8 @@ PACKAGE = Path(__file__).absolute().parent
 STAMP = "_extension.digest"
 COMPILED = (
     "core/**/*.py",
+    "debug/calls.py",
+    "debug/probe.py",
     "engines/*.py",
     "events.py",
     "isa/csrs.py",

@@ -56,5 +56,7 @@ class Jump(Instruction):
         if target & 3 != 0:
             _trap_misaligned(hart, self.pc, target, target)
         else:
+            if hart.flow is not None:
+                hart.flow.on_jump(self, target)
             hart.write_x(self.rd, self.next_pc)
             hart.pc = target

@@ -48,11 +48,25 @@ class EngineCsrs:
         """Called only for a number that `read` knows."""
 
 
+class FlowListener:
+    """Hears of jumps and traps before they take effect. That is far cheaper than observing every instruction."""
+
+    def on_jump(self, jump: Instruction, target: i64) -> None:
+        """A jal or a jalr."""
+
+    def on_trap(self, pc: i64, is_interrupt: bool) -> None:
+        """A trap at `pc`, whether or not it has a handler."""
+
+    def on_trap_return(self) -> None:
+        """An mret."""
+
+
 @final
 class Hart:
     def __init__(self, memory: Memory) -> None:
         self.memory: Final = memory
         self.engine_csrs: EngineCsrs = EngineCsrs()
+        self.flow: FlowListener | None = None
         self.x: Final = vec[u32]([0] * 32)
         self.f: Final = vec[u32]([0] * 32)
         self.vector: Final = VectorState()
@@ -158,6 +172,8 @@ class Hart:
         self.mstatus = MSTATUS_MPIE if self.mstatus & MSTATUS_MIE != 0 else 0
 
     def return_from_handler(self) -> None:
+        if self.flow is not None:
+            self.flow.on_trap_return()
         self.pc = self.stored_csrs.get(csrs.MEPC, 0) & ~3
         self.mstatus = MSTATUS_MPIE | (MSTATUS_MIE if self.mstatus & MSTATUS_MPIE != 0 else 0)
         self.in_handler = False
@@ -184,6 +200,8 @@ class Hart:
         self.vector.restore(saved["vector"])
 
     def _enter_handler(self, pc: i64, cause: i64, message: str) -> None:
+        if self.flow is not None:
+            self.flow.on_trap(pc, cause == causes.EXTERNAL_INTERRUPT)
         self.trap_pc = pc
         self.trap_cause = cause
         self.trap_message = message

@@ -38,7 +38,7 @@ class Host:
         self.input = b""
         self.on_output: Callable[[bytes], None] | None = None
         self._memory = memory
-        self._files = files
+        self.files = files
         self._exit_with = exit_with
         self._warn = warn
         self._report_access = report_access
@@ -98,21 +98,21 @@ class Host:
             if first in (STANDARD_OUTPUT, STANDARD_ERROR):
                 self._print(second, third)
                 return third
-            return self._files.write(first, self._read(second, min(third, LONGEST_TRANSFER)))
+            return self.files.write(first, self._read(second, min(third, LONGEST_TRANSFER)))
         if call == READ:
             size = min(third, LONGEST_TRANSFER)
             self._require(second, size)
-            data = self._take_input(size) if first == STANDARD_INPUT else self._files.read(first, size)
+            data = self._take_input(size) if first == STANDARD_INPUT else self.files.read(first, size)
             self._write(second, data)
             return len(data)
         if call == OPENAT:
             name = self._read(second, min(third, _LONGEST_NAME)).partition(b"\0")[0]
-            return self._files.open(os.fsdecode(name), fourth)
+            return self.files.open(os.fsdecode(name), fourth)
         if call == LSEEK:
-            return self._files.seek(first, signed(second), third)
+            return self.files.seek(first, signed(second), third)
         if call == CLOSE:
             if first > STANDARD_ERROR:
-                self._files.close(first)
+                self.files.close(first)
             return 0
         if call == EXIT:
             self._exit_with(signed(first))
@@ -157,11 +157,11 @@ class Host:
         if self._newer_output:
             self._older_output += (bytes(self._newer_output),)
             self._newer_output.clear()
-        return {"input_read": self._input_read, "files": self._files.save()}, self._older_output
+        return {"input_read": self._input_read, "files": self.files.save()}, self._older_output
 
     def restore(self, state: dict[str, Any], output: tuple[bytes, ...]) -> None:
         self._input_read = int(state["input_read"])
-        self._files.restore(state["files"])
+        self.files.restore(state["files"])
         self._older_output = output
         self._newer_output.clear()
         self._output_size = sum(map(len, output))

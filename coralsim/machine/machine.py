@@ -293,6 +293,10 @@ class Machine:
     # The parts, for coralsim's own tools. They are not a stable interface, and `load` may replace them.
 
     @property
+    def execution(self) -> Execution:
+        return self._execution
+
+    @property
     def hart(self) -> Hart:
         return self._execution.runner.hart
 

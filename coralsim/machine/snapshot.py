@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import zlib
 from dataclasses import asdict, dataclass, field
 from functools import cache
@@ -63,6 +64,12 @@ class Snapshot:
             archive.writestr("state.json", json.dumps(header))
             archive.writestr("output.bin", b"".join(self._output))
             archive.writestr("memory.bin", b"".join(self._pages.values()), compresslevel=1)
+
+
+def unshared_size(snapshot: Snapshot, other: Snapshot) -> int:
+    """About how many bytes of the host's memory a snapshot takes, beside what it shares with another."""
+    unshared = sum(page is not other._pages.get(address) for address, page in snapshot._pages.items())
+    return unshared * PAGE_SIZE + sys.getsizeof(snapshot._pages)
 
 
 def read_snapshot(path: str | os.PathLike[str]) -> Snapshot:

@@ -56,6 +56,7 @@ def parse_elf(image: bytes, name: str = "<elf>") -> Program:
         symbols=tuple(reader.symbols([header for _, header in sections])),
         name=name,
         read_lines=partial(_read_line_table, image),
+        image=image,
     )
     attributes = b"".join(reader.contents(header) for section, header in sections if _is_attributes(section))
     _refuse_missing_extensions(program, bool(reader.header.e_flags & _COMPRESSED_FLAG), attributes)
@@ -224,19 +225,24 @@ def _read_line_table(image: bytes) -> list[LineRange]:
     return ranges
 
 
-def _unit_lines(unit: Any, table: Any) -> Iterator[LineRange]:
-    if table is None:
-        return
+def unit_files(unit: Any, table: Any) -> dict[int, str]:
+    """The paths of a compilation unit's source files, by the numbers that its line table uses."""
     folders = [printable(folder) for folder in table["include_directory"]]
     first_file = 0
     if table["version"] < 5:
         working_folder = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
         folders.insert(0, printable(working_folder.value) if working_folder else "")
         first_file = 1
-    files = {
+    return {
         number: os.path.normpath(os.path.join(folders[0], folders[entry.dir_index], printable(entry.name)))  # noqa: PTH118
         for number, entry in enumerate(table["file_entry"], first_file)
     }
+
+
+def _unit_lines(unit: Any, table: Any) -> Iterator[LineRange]:
+    if table is None:
+        return
+    files = unit_files(unit, table)
     states = [entry.state for entry in table.get_entries() if entry.state is not None]
     for state, following in zip(states, states[1:], strict=False):
         if not state.end_sequence and state.line and following.address > state.address:

@@ -70,6 +70,8 @@ class Program:
     # Called once, on first use: most runs never need a source line, and DWARF is slow to parse.
     read_lines: Callable[[], Iterable[LineRange]] = field(default=tuple, repr=False, compare=False)
     sources: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+    # The ELF file that it came from, if any, for its DWARF.
+    image: bytes = field(default=b"", repr=False, compare=False)
 
     def find_symbol(self, name: str) -> Symbol | None:
         """The symbol of that name; a global one wins over local ones."""
