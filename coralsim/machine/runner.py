@@ -108,7 +108,7 @@ class Runner:
                     return ENDED
                 if hart.mie & EXTERNAL_INTERRUPT_BIT == 0 or not engines.can_interrupt():
                     return DEADLOCKED
-                if self.cycles >= limit:
+                if self.cycles >= limit and engines.next_cycle >= limit:
                     return AT_CYCLE
                 self._hold(limit, SLEEP)
                 if self._stop_requested():
