@@ -18,6 +18,7 @@ COMMANDS = [
     "disasm",
     "run",
     "settings",
+    "sweep",
 ]
 
 EXIT_GUEST_FAILED = 1

@@ -1,0 +1,70 @@
+"""A sweep's results as a picture."""
+
+from coralsim.charts import GREY, PALETTE, RED, Axis, Chart
+from coralsim.config import parse_integer
+from coralsim.tuning.results import Point, Results, describe, spell
+
+_LINE_COLORS = tuple(color for color in PALETTE if color != RED)
+_MOST_TICKS = 10
+_LONGEST_LABEL = 12
+
+
+def plot_sweep(results: Results, title: str) -> str:
+    """Cycles against the parameter with the most values, with a line for each combination of the others."""
+    varying = results.varying
+    across = max(varying, key=lambda name: len(results.values_of(name)), default="")
+    others = [name for name in varying if name != across]
+    x_axis, places = _axis(across, [spell(value) for value in results.values_of(across)] if across else [""])
+
+    def place(point: Point) -> float:
+        return places[spell(point.parameters.get(across, ""))]
+
+    lines: dict[str, list[Point]] = {}
+    for point in sorted(results.points, key=place):
+        if point.ok:
+            lines.setdefault(describe(point.parameters, others), []).append(point)
+    colors = dict.fromkeys(lines, GREY)
+    # With more lines than colours, the fastest get them.
+    fastest = sorted(lines, key=lambda name: sum(point.cycles or 0 for point in lines[name]) / len(lines[name]))
+    named = set(fastest if len(lines) <= len(_LINE_COLORS) else fastest[: len(_LINE_COLORS) - 1])
+    colors.update(zip((name for name in lines if name in named), _LINE_COLORS, strict=False))
+    legend = [(name, color) for name, color in colors.items() if name and name in named]
+    legend += [(f"{len(lines) - len(named):,} slower", GREY)] if len(named) < len(lines) else []
+    failed = [point for point in results.points if point.failed]
+    legend += [("failed", RED)] if failed else []
+
+    y_axis = Axis.fitting(cycles_label(results), (point.cycles or 0 for point in results.points if point.ok))
+    chart = Chart(x_axis, y_axis, title=title, legend=legend)
+    for name in sorted(lines, key=lambda name: name in named):
+        chart.line(((place(point), point.cycles or 0) for point in lines[name]), colors[name])
+        for point in lines[name]:
+            chart.point(place(point), point.cycles or 0, colors[name], tooltip(point))
+    for point in failed:
+        chart.point(place(point), 0, RED, tooltip(point))
+    return chart.svg()
+
+
+def cycles_label(results: Results) -> str:
+    return "cycles, on assumed timing" if any(point.assumptions for point in results.points) else "cycles"
+
+
+def tooltip(point: Point) -> str:
+    return f"{describe(point.parameters)}: " + (f"{point.cycles:,} cycles" if point.ok else point.status)
+
+
+def _axis(label: str, values: list[str]) -> tuple[Axis, dict[str, float]]:
+    """The axis, and each value's place on it. Numbers keep their distances, and words their order."""
+    numbers = {value: float(number) for value in values if (number := parse_integer(value)) is not None}
+    if len(numbers) < len(values) or len(set(numbers.values())) < 2:
+        step = -(-len(values) // _MOST_TICKS)
+        names = [_shortened(value) if index % step == 0 else "" for index, value in enumerate(values)]
+        return Axis.categories(names, label), {value: index for index, value in enumerate(values)}
+    ordered = sorted(numbers.values())
+    low, middle, high = ordered[0], ordered[len(ordered) // 2], ordered[-1]
+    log = low > 0 and middle - low < (high - low) / 3
+    ticks = [(number, value) for value, number in numbers.items()] if len(values) <= _MOST_TICKS else None
+    return Axis(label, low, high, log=log, ticks=ticks), numbers
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "\N{HORIZONTAL ELLIPSIS}"
