@@ -13,10 +13,12 @@ from setuptools.command.build_py import build_py
 from setuptools.errors import BaseError, CCompilerError
 
 extension = runpy.run_path("coralsim/_extension.py")
+mark_inlined = runpy.run_path("coralsim/_inlining.py")["mark_inlined"]
 
 # Calls between compiled functions are inlined only if the linker may not replace them.
 # The vector unit's loops are written to become SIMD code, which GCC does not try at -O2 unless asked.
-GCC_FLAGS = ["-fno-semantic-interposition", "-ftree-vectorize", "-Wno-error"]
+# A tree of branches picks an operation faster than a jump table on hosts that restrict indirect prediction.
+GCC_FLAGS = ["-fno-semantic-interposition", "-ftree-vectorize", "-fno-jump-tables", "-Wno-error"]
 
 
 class BuildIfPossible(build_ext):
@@ -54,6 +56,8 @@ if not os.environ.get("CORALSIM_UNCOMPILED"):
     if sys.platform != "win32":
         for module in modules:
             module.extra_compile_args = [*module.extra_compile_args, *GCC_FLAGS]
+            for source in module.sources:
+                mark_inlined(Path(source))
 
 setup(
     ext_modules=modules, cmdclass={"build_py": BuildWithResources} | ({"build_ext": BuildIfPossible} if modules else {})

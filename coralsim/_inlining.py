@@ -1,0 +1,38 @@
+"""The functions that the build tells the C compiler to inline.
+
+mypyc has no way to ask for it, and its error handling makes even a one-line function look too big to the compiler. The
+list is what every simulated instruction passes through, where the calls would cost as much as the work.
+"""
+
+import re
+from pathlib import Path
+
+# A module, then its functions and methods.
+INLINED = {
+    "core.bits": ("signed", "put_word"),
+    "core.hart": ("Hart.execute", "Hart.read_x", "Hart.write_x", "Hart.read_f", "Hart.write_f"),
+    "core.decoder": ("DecodeCache.at",),
+    "core.integer": ("Arithmetic.execute", "_compute"),
+    "core.control": ("Branch.execute", "Jump.execute"),
+    "core.access": ("Load.execute", "Store.execute"),
+    "core.floating": ("FloatArithmetic._compute",),
+    "memory.memory": ("_translate", "Memory.load", "Memory.store"),
+    "memory.pages": ("Pages.get", "Pages.put"),
+    "timing.pipeline": ("Pipeline.wait", "Pipeline.dispatch"),
+    "timing.planner": ("Planner.key",),
+}
+
+
+def _c_name(module: str, function: str) -> str:
+    """mypyc joins the parts with three underscores, and keeps a package's name only where it needs it."""
+    package, name = module.split(".")
+    return f"CPyDef_(?:{package}___)?{name}___{function.replace('.', '___')}"
+
+
+def mark_inlined(generated: Path) -> None:
+    """Edit a C file that mypyc wrote. A name that is not there costs speed, and nothing else."""
+    names = "|".join(_c_name(module, function) for module, functions in INLINED.items() for function in functions)
+    definition = re.compile(rf"^(?=\w+ \*?(?:{names})\(.*\{{$)", re.MULTILINE)
+    marked, count = definition.subn("__attribute__((always_inline)) inline ", generated.read_text(encoding="utf-8"))
+    if count:
+        generated.write_text(marked, encoding="utf-8")
