@@ -30,6 +30,10 @@ lint: .venv/ready
 	$(BIN)/mypy --strict
 	CORALSIM_UNCOMPILED=1 $(BIN)/lint-imports
 
+fuzz: build
+	CORALSIM_FUZZ_INSTRUCTIONS=1000000 $(BIN)/pytest --quiet -s tests/core/test_against_qemu.py -k long_run
+	CORALSIM_FUZZ_SCALE=20 $(BIN)/pytest --quiet tests/assembler/test_input_fuzz.py
+
 bench: build
 	$(BIN)/python benchmarks/speed.py
 

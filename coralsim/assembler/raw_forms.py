@@ -23,7 +23,7 @@ def _form(*fields: Operand) -> Form:
     slots = [slot_of(field)._replace(words=REGISTERS if field.syntax is Syntax.X else {}) for field in fields]
     return Form(
         (slot_of(_OPCODE)._replace(words=_OPCODES), *slots),
-        lambda opcode, *values: [opcode | sum(map(Operand.encode, fields, values))],
+        lambda *values: [sum(map(Operand.encode, (_OPCODE, *fields), values))],
     )
 
 

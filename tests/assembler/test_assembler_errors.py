@@ -62,6 +62,7 @@ def test_an_error_shows_the_place_the_line_and_the_accepted_form():
         ("j ^1b\n1:", "did you mean 1f?"),
         ("j ^far\n.section .extdata\nfar:", "use call or tail"),
         ("j ^. + 1", "odd address"),
+        ("x: .insn b ^-1, 1, a0, a1, x", "takes 0 to 127"),
         ("same: nop\n^same: nop", "already defined at kernel.s:1"),
         ("nop\n.equ x, y\n.equ ^y, x", "defined in terms of itself"),
         ("li a0, ^(1 + 2", "a ')' is missing"),
