@@ -13,6 +13,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).absolute().parent
 STAMP = "_extension.digest"
 COMPILED = (
+    "check/live/*.py",
     "core/**/*.py",
     "debug/calls.py",
     "debug/probe.py",

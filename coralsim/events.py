@@ -151,6 +151,12 @@ class Observer:
     def on_status_read(self, cycle: i64, engine: i64, pc: i64, register: i64, value: i64, finished: i64) -> None:
         """The program read `value` from an engine, whose jobs up to the number `finished` were over by then."""
 
+    def on_abort(self, cycle: i64) -> None:
+        """The program has aborted whatever jobs the DMA had."""
+
+    def on_wake(self, cycle: i64) -> None:
+        """The interrupt line has ended a wfi, whether or not the core slept in it."""
+
 
 @final
 class Broadcast(Observer):
@@ -199,3 +205,11 @@ class Broadcast(Observer):
     def on_status_read(self, cycle: i64, engine: i64, pc: i64, register: i64, value: i64, finished: i64) -> None:
         for observer in self.observers:
             observer.on_status_read(cycle, engine, pc, register, value, finished)
+
+    def on_abort(self, cycle: i64) -> None:
+        for observer in self.observers:
+            observer.on_abort(cycle)
+
+    def on_wake(self, cycle: i64) -> None:
+        for observer in self.observers:
+            observer.on_wake(cycle)

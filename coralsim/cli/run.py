@@ -16,12 +16,19 @@ from coralsim.machine.traces import DispatchTrace, InstructionTrace
 @click.command("run")
 @run_options
 @click.option("--functional", is_flag=True, help="Run without timing: faster, and with no count of cycles.")
+@click.option("--check", "checked", is_flag=True, help="Find races, deadlocks and stack overflows, at any timing.")
 @click.option("--dispatch-trace", metavar="FILE", help="Write each cycle that dispatched, with its pcs.")
 @click.option("--trace", metavar="FILE", help="Write each instruction, with its cycle and what it wrote.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with the guest's output in it.")
 @click.option("-q", "--quiet", is_flag=True, help="Print no summary.")
 def command(
-    options: RunOptions, functional: bool, dispatch_trace: str | None, trace: str | None, as_json: bool, quiet: bool
+    options: RunOptions,
+    functional: bool,
+    checked: bool,
+    dispatch_trace: str | None,
+    trace: str | None,
+    as_json: bool,
+    quiet: bool,
 ) -> None:
     """Run FILE, which is ELF or source, and count its cycles.
 
@@ -36,6 +43,10 @@ def command(
 
     console = Console()
     machine = options.prepare(functional=functional, on_output=None if as_json else console.print_guest_output)
+    if checked:
+        from coralsim.check import check
+
+        check(machine)
     with ExitStack() as stack:
         stack.enter_context(options.dumping(machine))
         if trace:

@@ -19,6 +19,7 @@ POLL_ERROR: Final = 2
 READ_ERROR: Final = 3
 WRITE_ERROR: Final = 4
 ABORTED: Final = 5
+ABORTED_PROBLEM: Final = "the program aborted it"
 
 _FETCH_FIRST_HALF: Final = 0
 _FETCH_SECOND_HALF: Final = 1
@@ -39,9 +40,36 @@ _SAVED: Final = (
 )
 
 
+def fetch_problem(memory: Memory, address: i64) -> str:
+    """Why the DMA could not fetch a descriptor from `address`, if so."""
+    if address % DESCRIPTOR_BYTES:
+        return "a descriptor must be aligned to 32 bytes"
+    return "there is no memory at the descriptor's address" if memory.region(address, 1) == UNMAPPED else ""
+
+
+def runs_away(descriptor: Descriptor, memory_mapped: bool) -> bool:
+    length, beat = descriptor.length, descriptor.beat_bytes
+    return memory_mapped and beat <= LINE_BYTES and (length == 0 or length % beat != 0)
+
+
+def shape_problem(descriptor: Descriptor, memory_mapped: bool) -> str:
+    """What is wrong with the descriptor's length and beat, if anything."""
+    length, beat = descriptor.length, descriptor.beat_bytes
+    if beat > LINE_BYTES:
+        return f"a beat of {beat} bytes is wider than the 16-byte bus"
+    if runs_away(descriptor, memory_mapped):
+        return f"with length {length} and {beat}-byte beats, the hardware would run away through memory"
+    return f"the length {length} is no multiple of the {beat}-byte beat" if length % beat else ""
+
+
+def moves_in_bursts(descriptor: Descriptor, memory_mapped: bool) -> bool:
+    has_fixed_end = descriptor.fixed_source or descriptor.fixed_destination
+    return descriptor.beat_bytes == 1 and not (memory_mapped or has_fixed_end or descriptor.polls)
+
+
 def read_descriptor(memory: Memory, address: i64) -> Descriptor | None:
     """The descriptor now at `address`, or None where the DMA could not fetch one."""
-    if address % DESCRIPTOR_BYTES or memory.region(address, 1) == UNMAPPED:
+    if fetch_problem(memory, address):
         return None
     return Descriptor(address, [memory.peek(address + 4 * index, 4) for index in range(7)])
 
@@ -111,7 +139,7 @@ class Dma(Engine):
         self.busy_cycles = self.busy_cycles_at(cycle)
         self._leave_descriptor(cycle)
         while self.jobs:
-            self.retire(cycle, "the program aborted it")
+            self.retire(cycle, ABORTED_PROBLEM)
         self.done = False
         self.error = True
         self.error_code = ABORTED
@@ -191,10 +219,9 @@ class Dma(Engine):
 
     def _read_descriptor_half(self, cycle: i64) -> None:
         address = self.descriptor_address
-        if address % DESCRIPTOR_BYTES:
-            self._fail(cycle, DESCRIPTOR_ERROR, "a descriptor must be aligned to 32 bytes")
-        elif not self._is_mapped(address, 1):
-            self._fail(cycle, DESCRIPTOR_ERROR, "there is no memory at the descriptor's address")
+        problem = fetch_problem(self.memory, address)
+        if problem:
+            self._fail(cycle, DESCRIPTOR_ERROR, problem)
         elif self._claim(address):
             self.next_cycle = cycle + self._latency(address)
             if self.phase == _FETCH_FIRST_HALF:
@@ -213,24 +240,18 @@ class Dma(Engine):
         self.remaining = descriptor.length
         if self.observer is not None:
             self.observer.on_descriptor_begin(cycle, job, descriptor)
-        length, beat = descriptor.length, descriptor.beat_bytes
-        if beat > LINE_BYTES:
-            self._fail(cycle, DESCRIPTOR_ERROR, f"a beat of {beat} bytes is wider than the 16-byte bus")
-        elif job.memory_mapped and (length == 0 or length % beat):
-            self.runaway_pc = job.pc
-            problem = f"with length {length} and {beat}-byte beats, the hardware would run away through memory"
+        problem = shape_problem(descriptor, job.memory_mapped)
+        if problem:
+            if runs_away(descriptor, job.memory_mapped):
+                self.runaway_pc = job.pc
             self._fail(cycle, DESCRIPTOR_ERROR, problem)
-        elif length % beat:
-            self._fail(cycle, DESCRIPTOR_ERROR, f"the length {length} is no multiple of the {beat}-byte beat")
-        elif length == 0:
+        elif descriptor.length == 0:
             self.phase = _END_DESCRIPTOR
-        elif descriptor.polls:
-            self.phase = _POLL
-        elif beat > 1 or job.memory_mapped or descriptor.fixed_source or descriptor.fixed_destination:
-            self.phase = _BEAT_READ
-        else:
+        elif moves_in_bursts(descriptor, job.memory_mapped):
             self.phase = _BURST
             self._begin_burst()
+        else:
+            self.phase = _POLL if descriptor.polls else _BEAT_READ
 
     def _begin_burst(self) -> None:
         self.burst_left = min(self.remaining, self.burst_bytes)

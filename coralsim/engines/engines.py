@@ -31,6 +31,8 @@ ABORT_BIT: Final = 4
 _CTRL: Final = 0
 _STATUS: Final = 4
 _DESC_ADDR: Final = 8
+STATUS_ADDRESS: Final = REGISTERS_BASE + _STATUS
+DESC_ADDR_ADDRESS: Final = REGISTERS_BASE + _DESC_ADDR
 _CUR_DESC: Final = 12
 _XFER_REMAIN: Final = 16
 _MATRIX_MODE_BITS: Final = 0x1C
@@ -161,6 +163,8 @@ class Engines:
         self.enabled = value & ENABLE
         if value & ABORT_BIT:
             self.dma.abort(cycle)
+            if self.observer is not None:
+                self.observer.on_abort(cycle)
 
     def load_register(self, offset: i64, size: i64, cycle: i64, pc: i64) -> i64:
         """A load from the DMA's memory-mapped registers, or BUS_ERROR."""

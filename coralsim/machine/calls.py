@@ -1,6 +1,6 @@
 """Calling one guest function: where its arrays go, and the RISC-V calling convention."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +20,7 @@ STACK_BYTES = 2048
 _ALIGNMENT = 32
 _ARGUMENT_REGISTERS = 8
 _RA, _SP, _GP, _A0 = 1, 2, 3, 10
-_STACK_TOPS = ("__stack_end__", "__stack_top", "_stack_top", "__stack")
+STACK_TOPS = ("__stack_end__", "__stack_top", "_stack_top", "__stack")
 _UNUSED_SECTIONS = (".heap", "._heap")
 
 
@@ -80,7 +80,9 @@ class _FreeSpace:
         return address if address >= region.start else None
 
 
-def set_up_call(runner: Runner, config: Config, program: Program, arguments: Sequence[Any]) -> tuple[int, ...]:
+def set_up_call(
+    runner: Runner, config: Config, program: Program, arguments: Sequence[Any], write: Callable[[int, bytes], None]
+) -> tuple[int, ...]:
     """Place the arrays, and fill the stack and every register but the pc. Return the word passed for each argument."""
     space = _FreeSpace(config, program)
     buffers = [as_buffer(argument) for argument in arguments]
@@ -88,7 +90,7 @@ def set_up_call(runner: Runner, config: Config, program: Program, arguments: Seq
     for buffer, content in zip(buffers, contents, strict=True):
         if buffer is not None and not isinstance(buffer.where, str):
             space.reserve(buffer.where + buffer.offset, len(content))
-    declared = next(filter(None, map(program.find_symbol, _STACK_TOPS)), None)
+    declared = next(filter(None, map(program.find_symbol, STACK_TOPS)), None)
     stack_top = declared.address if declared else space.allocate("dtcm", STACK_BYTES, "the stack") + STACK_BYTES
     space.reserve(stack_top - STACK_BYTES, STACK_BYTES)
 
@@ -108,7 +110,7 @@ def set_up_call(runner: Runner, config: Config, program: Program, arguments: Seq
             size = buffer.offset + len(content) + _ALIGNMENT
             base = space.allocate(buffer.where, size, what) if isinstance(buffer.where, str) else buffer.where
             placed[identity] = int(base + buffer.offset)
-            runner.memory.write(placed[identity], content)
+            write(placed[identity], content)
         words.append(placed[identity])
 
     # The firmware counts DMA starts in step with the engine, which the call has just reset.
@@ -126,7 +128,7 @@ def set_up_call(runner: Runner, config: Config, program: Program, arguments: Seq
     stacked = b"".join(word.to_bytes(4, "little") for word in rest[_ARGUMENT_REGISTERS:])
     stack_pointer = (stack_top - len(stacked)) // 16 * 16
     if stacked:
-        runner.memory.write(stack_pointer, stacked)
+        write(stack_pointer, stacked)
     global_pointer = program.find_symbol("__global_pointer$")
     hart.write_x(_RA, RETURN_ADDRESS)
     hart.write_x(_SP, stack_pointer)

@@ -9,6 +9,7 @@ from coralsim.core.hart import HALTED, RUNNING
 from coralsim.events import HOST
 from coralsim.machine import runner as outcomes
 from coralsim.machine.calls import RETURN_ADDRESS
+from coralsim.machine.companion import Companion
 from coralsim.machine.endings import Ending, explain_deadlock, explain_end, explain_limit
 from coralsim.machine.guest_files import GuestFiles
 from coralsim.machine.host import Host
@@ -33,7 +34,8 @@ _STOP_REASONS = {
 
 
 class Execution:
-    def __init__(self, config: Config, functional: bool, files: GuestFiles) -> None:
+    def __init__(self, config: Config, functional: bool, files: GuestFiles, companions: list[Companion]) -> None:
+        self.companions = companions
         self.config = config
         self.runner = Runner(dict(config), functional)
         self.host = Host(self.runner.memory, files, self._exit_with, self._warn, self._report_host_access)
@@ -42,6 +44,7 @@ class Execution:
         self.exit_code: int | None = None
         self.calling = False
         self.begun = False
+        self.hopeless: Ending | None = None  # set by an observer that stops the run because it can never end
         self.blank = self.snapshot()
 
     def use_program(self, program: Program) -> None:
@@ -59,6 +62,7 @@ class Execution:
         # The loop looks for a breakpoint on arriving at an instruction, and nothing arrives at the first.
         at_first_breakpoint = not self.begun and count == FOREVER and hart.pc in breakpoints
         self.begun = True
+        self.hopeless = None
         if hart.state < HALTED:
             self.exit_code = None  # a write to the pc has revived the program
         if at_first_breakpoint:
@@ -75,8 +79,13 @@ class Execution:
                     progress()
             if self.calling and hart.pc == RETURN_ADDRESS:
                 hart.stop(RETURN_ADDRESS, HALTED)
+        if hart.state == HALTED:
+            for companion in self.companions:
+                companion.on_halt()
         if hart.state >= HALTED:
             return self.standing()
+        if self.hopeless is not None:
+            return self._conclude("fault", self.hopeless)
         if outcome == outcomes.DEADLOCKED:
             return self._conclude("fault", explain_deadlock(runner))
         if outcome == outcomes.AT_CYCLE and limit < until:

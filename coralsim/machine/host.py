@@ -145,7 +145,10 @@ class Host:
 
     def _read(self, address: int, size: int) -> bytes:
         self._require(address, size)
-        return self._memory.read(address, size) if size else b""
+        if not size:
+            return b""
+        self._report_access(address, size, False)
+        return self._memory.read(address, size)
 
     def _write(self, address: int, data: bytes) -> None:
         if data:

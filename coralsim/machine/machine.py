@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import coralsim
 from coralsim.config import Config, load_config
+from coralsim.core.decoder import DecodeCache
 from coralsim.core.hart import HALTED, Hart
 from coralsim.core.instruction import Instruction
 from coralsim.engines.engines import Engines
@@ -14,6 +15,8 @@ from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.events import Observer
 from coralsim.machine.arrays import bytes_of, read_array
 from coralsim.machine.calls import CallResult, as_buffer, set_up_call
+from coralsim.machine.companion import Companion
+from coralsim.machine.endings import Ending
 from coralsim.machine.execution import FOREVER, Execution
 from coralsim.machine.guest_files import GuestFiles
 from coralsim.machine.host import signed
@@ -62,13 +65,17 @@ class Machine:
         self._stdin = stdin
         self._on_output = on_output
         self._observers: list[Observer] = []
+        self._companions: list[Companion] = []
+        # The address and size of each write since the load, for as long as nothing else has changed memory.
+        self._written: set[tuple[int, int]] | None = set()
         self._wanted_config = load_config(config, settings)
         self._may_switch_preset = config is None
         self._build(self._wanted_config)
         self._loaded = self._execution.blank
+        self._loaded_from_program = True
 
     def _build(self, config: Config) -> None:
-        self._execution = Execution(config, self._functional, self._files)
+        self._execution = Execution(config, self._functional, self._files, self._companions)
         self._execution.host.input = self._stdin
         self._execution.host.on_output = self._on_output
         self._connect_observers()
@@ -87,12 +94,20 @@ class Machine:
         self.hart.pc = program.entry
         self.breakpoints.clear()
         self._loaded = execution.snapshot()
+        self._loaded_from_program = True
+        self._begin_again(set())
         return program
 
     def reset(self) -> None:
         """Go back to just after `load`, memory included. Breakpoints and observers stay."""
         self._execution.restore(self._loaded)
         self._execution.host.deliver_again()
+        self._begin_again(set() if self._loaded_from_program else None)
+
+    def _begin_again(self, written: set[tuple[int, int]] | None) -> None:
+        self._written = written
+        for companion in self._companions:
+            companion.begin(written)
 
     # Memory and registers.
 
@@ -106,13 +121,20 @@ class Machine:
         address, room = find_place(self.program, where)
         if room is not None and len(content) > room:
             raise CoralsimError(f"cannot write {len(content):,} bytes to {where}, which has room for {room:,}")
-        self.memory.write(address, content)
+        self._write(address, content)
         if not self._execution.begun:
             for section in self.program.sections:
                 overlaps = section.address < address + len(content) and address < section.address + section.size
                 if overlaps and section.name in (".bss", ".sbss"):
                     name = where if isinstance(where, str) else hex(where)
                     _warn(f"{name} is in {section.name}, which start-up code wipes before main; put it in .data")
+
+    def _write(self, address: int, content: bytes) -> None:
+        self.memory.write(address, content)
+        if self._written is not None:
+            self._written.add((address, len(content)))
+        for companion in self._companions:
+            companion.on_write(address, len(content))
 
     def read_bytes(self, where: Where, size: int | None = None) -> bytes:
         """With no size, the whole symbol."""
@@ -162,6 +184,7 @@ class Machine:
         if self.pc == self.program.entry and self.program.find_symbol("__no_main"):
             raise CoralsimError(f"{self.program.name} has no main: add one, or run its functions with Machine.call()")
         limit = FOREVER if max_cycles is None else _count(max_cycles, "max_cycles")
+        self._written = None
         return self._execution.run(count, until, limit, self.breakpoints, progress)
 
     def add_breakpoint(self, where: Where) -> int:
@@ -198,12 +221,24 @@ class Machine:
         execution = self._execution
         execution.restart_at(self.address_of(function))
         execution.calling = True
-        return set_up_call(execution.runner, self.config, self.program, arguments)
+        self._written = None
+        placed = []
+
+        def place(address: int, content: bytes) -> None:
+            self._write(address, content)
+            placed.append((address, len(content)))
+
+        words = set_up_call(execution.runner, self.config, self.program, arguments, place)
+        for companion in self._companions:
+            companion.on_call(placed)
+        return words
 
     # Snapshots.
 
     def snapshot(self) -> Snapshot:
-        return self._execution.snapshot()
+        snapshot = self._execution.snapshot()
+        snapshot._companions.update({companion: companion.save() for companion in self._companions})
+        return snapshot
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go to a snapshot of this machine, or of one with the same settings. Observers are not told."""
@@ -212,13 +247,19 @@ class Machine:
                 "the snapshot is of a machine with other settings; Machine.from_snapshot() builds the one that it needs"
             )
         self._execution.restore(snapshot)
+        self._written = None
+        for companion in self._companions:
+            if companion in snapshot._companions:
+                companion.restore(snapshot._companions[companion])
+            else:
+                companion.begin(None)
 
     @classmethod
     def from_snapshot(cls, snapshot: Snapshot | str | os.PathLike[str], **options: Any) -> "Machine":
         """A new machine at a snapshot or a saved one, to which `reset` then returns. `options` go to `Machine`."""
         state = snapshot if isinstance(snapshot, Snapshot) else read_snapshot(snapshot)
         machine = cls(state.config, functional=state.cycles is None, **options)
-        machine._loaded = state
+        machine._loaded, machine._loaded_from_program = state, False
         try:
             machine.reset()
         except (LookupError, OverflowError, TypeError, ValueError) as error:
@@ -311,6 +352,26 @@ class Machine:
     @property
     def pipeline(self) -> Pipeline:
         return self._execution.runner.pipeline
+
+    @property
+    def decoder(self) -> DecodeCache:
+        return self._execution.runner.decoder
+
+    @property
+    def companions(self) -> tuple[Companion, ...]:
+        return tuple(self._companions)
+
+    def add_companion(self, companion: Companion) -> None:
+        self._companions.append(companion)
+        companion.begin(self._written)
+
+    def remove_companion(self, companion: Companion) -> None:
+        if companion in self._companions:
+            self._companions.remove(companion)
+
+    def give_up(self, kind: str, message: str, pc: int) -> None:
+        """For an observer that is stopping the run: make that a fault, from which the run can still go on."""
+        self._execution.hopeless = Ending(kind, message, pc)
 
     def instruction_at(self, address: int) -> Instruction:
         return self._execution.runner.decoder.at(address)

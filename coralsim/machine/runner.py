@@ -19,8 +19,8 @@ from coralsim.core.hart import (
 from coralsim.core.instruction import Instruction
 from coralsim.engines.engines import REGISTERS_BASE, REGISTERS_SIZE, Engines
 from coralsim.events import CORE, Broadcast, Observer
-from coralsim.isa.kinds import CSR
-from coralsim.memory.memory import Memory
+from coralsim.isa.kinds import CSR, WFI
+from coralsim.memory.memory import AccessObserver, Memory
 from coralsim.timing.causes import DMA_QUEUE, SLEEP
 from coralsim.timing.pipeline import Pipeline
 
@@ -67,6 +67,18 @@ class EnginePort(EngineCsrs):
 
 
 @final
+class AccessRelay(AccessObserver):
+    """Adds the cycle and the pc to what the memory knows of an access."""
+
+    def __init__(self, hart: Hart, observer: Observer) -> None:
+        self.hart: Final = hart
+        self.observer: Final = observer
+
+    def on_core_access(self, address: i64, size: i64, is_write: bool) -> None:
+        self.observer.on_access(self.hart.cycle, CORE, self.hart.pc - 4, address, size, is_write)
+
+
+@final
 class Runner:
     def __init__(self, config: Mapping[str, int], functional: bool) -> None:
         self.functional: Final = functional
@@ -93,7 +105,8 @@ class Runner:
         self.observer = Broadcast(observers) if len(observers) > 1 else observers[0] if observers else None
         self.engines.observe(self.observer)
         self.pipeline.observer = self.observer
-        self.memory.observe(self.report_core_access if core_accesses else None)
+        observer = self.observer
+        self.memory.observe(AccessRelay(self.hart, observer) if observer is not None and core_accesses else None)
 
     def set_breakpoints(self, addresses: set[int]) -> None:
         self.breakpoints = addresses
@@ -111,6 +124,8 @@ class Runner:
                 if self.cycles >= limit and engines.next_cycle >= limit:
                     return AT_CYCLE
                 self._hold(limit, SLEEP)
+                if self.observer is not None and hart.state < WAITING:
+                    self.observer.on_wake(self.cycles)
                 if self._stop_requested():
                     return OBSERVER_STOPPED
                 continue
@@ -177,10 +192,8 @@ class Runner:
         elif instruction.kind == CSR and instruction.rd != 0:
             self.engines.report_csr_read(instruction.csr, hart.read_x(instruction.rd), hart.cycle, instruction.pc)
         observer.on_instruction(hart.cycle, instruction.pc, instruction.word, instruction.kind)
-
-    def report_core_access(self, address: int, size: int, is_write: bool) -> None:
-        if self.observer is not None:
-            self.observer.on_access(self.hart.cycle, CORE, self.hart.pc - 4, address, size, is_write)
+        if instruction.kind == WFI and hart.state < WAITING:
+            observer.on_wake(hart.cycle)
 
     def _stop_requested(self) -> bool:
         for observer in self.observers:

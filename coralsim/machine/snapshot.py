@@ -35,6 +35,7 @@ class Snapshot:
     _pages: dict[int, bytes] = field(repr=False)
     _output: tuple[bytes, ...] = field(repr=False, compare=False)
     _diagnostics: tuple[Diagnostic, ...] = field(repr=False)
+    _companions: dict[object, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file for `Machine.from_snapshot`."""

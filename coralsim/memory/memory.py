@@ -5,15 +5,15 @@
 - The engines use `peek`, `poke` and `copy`, and the host `read` and `write`. These reach plain memory, all of it.
 
 Two direct-mapped caches translate a page to its frame, one for reads and one for writes. A page that needs any care
-(it is observed, watched, read-only, holds decoded code, or is not yet known to be dirty) is kept out of them, so the
-fast path tests for none of that.
+(it is watched, read-only, holds decoded code, or is not yet known to be dirty) is kept out of them, so the fast path
+tests for none of that. While it is observed, the core's fast path looks in a third cache, which stays empty.
 """
 
 from collections.abc import Callable
 from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i64, u32
+from mypy_extensions import i64, mypyc_attr, u32
 
 from coralsim.errors import CoralsimError
 from coralsim.memory.pages import OFFSET_MASK, PAGE_SHIFT, PAGE_SIZE, Pages
@@ -54,6 +54,12 @@ def _left_in_page(address: i64, size: i64) -> i64:
     return size if size < left else left
 
 
+@mypyc_attr(allow_interpreted_subclasses=True)
+class AccessObserver:
+    def on_core_access(self, address: i64, size: i64, is_write: bool) -> None:
+        """Called before each load or store by the core that reaches something."""
+
+
 @final
 class _Device:
     def __init__(
@@ -86,12 +92,14 @@ class Memory:
         # An entry is the page number above bit 32, and the byte offset of its frame below.
         self._readable: Final = vec[i64]([-1] * _SLOTS)
         self._writable: Final = vec[i64]([-1] * _SLOTS)
+        self._core_readable = self._readable
+        self._core_writable = self._writable
         self._devices: Final[list[_Device]] = []
         self._watchers: Final[dict[int, Callable[[], None]]] = {}
         self._watched_pages: Final[set[int]] = set()
         self._code_pages: Final[set[int]] = set()
         self._code_listeners: Final[list[Callable[[int, int], None]]] = []
-        self._observer: Callable[[int, int, bool], None] | None = None
+        self._observer: AccessObserver | None = None
 
     def region(self, address: i64, size: i64 = 1) -> i64:
         """The one region that holds all of a range, or UNMAPPED."""
@@ -130,15 +138,21 @@ class Memory:
         self._watched_pages.add(address >> PAGE_SHIFT)
         _flush(self._writable)
 
+    def is_watched(self, address: int, size: int) -> bool:
+        return any(address <= watched < address + size for watched in self._watchers)
+
     def clear_watches(self) -> None:
         self._watchers.clear()
         self._watched_pages.clear()
 
-    def observe(self, observer: Callable[[int, int, bool], None] | None) -> None:
-        """Call `observer(address, size, is_write)` before each load or store by the core that reaches something."""
+    def observe(self, observer: AccessObserver | None) -> None:
         self._observer = observer
-        _flush(self._readable)
-        _flush(self._writable)
+        if observer is None:
+            self._core_readable = self._readable
+            self._core_writable = self._writable
+        else:
+            self._core_readable = vec[i64]([-1] * _SLOTS)
+            self._core_writable = self._core_readable
 
     def on_code_change(self, listener: Callable[[int, int], None]) -> None:
         """Call `listener(address, size)` when anything writes to a page that was fetched from."""
@@ -148,14 +162,14 @@ class Memory:
 
     def load(self, address: i64, size: i64) -> i64:
         """The value at any alignment, or BUS_ERROR."""
-        start: i64 = _translate(self._readable, address)
+        start: i64 = _translate(self._core_readable, address)
         if start < 0 or (address & 3) + size > 4:
             return self._load_slowly(address, size)
         return self._pages.get(start, size)
 
     def store(self, address: i64, size: i64, value: i64) -> bool:
         """Store the low bytes of `value` at any alignment. False is a bus error, and then nothing was written."""
-        start: i64 = _translate(self._writable, address)
+        start: i64 = _translate(self._core_writable, address)
         if start < 0 or (address & 3) + size > 4:
             return self._store_slowly(address, size, value)
         self._pages.put(start, size, value)
@@ -167,7 +181,7 @@ class Memory:
         False if the range is not all in one region. Nothing has happened then: go element by element.
         """
         size: i64 = count << 2
-        start: i64 = _translate(self._readable, address)
+        start: i64 = _translate(self._core_readable, address)
         if start >= 0 and (address & OFFSET_MASK) + size <= PAGE_SIZE:
             self._unload(start, into, first, count)
             return True
@@ -189,7 +203,7 @@ class Memory:
     def store_words(self, address: i64, source: vec[u32], first: i64, count: i64) -> bool:
         """The inverse of `load_words`."""
         size: i64 = count << 2
-        start: i64 = _translate(self._writable, address)
+        start: i64 = _translate(self._core_writable, address)
         if start >= 0 and (address & OFFSET_MASK) + size <= PAGE_SIZE:
             self._fill(start, source, first, count)
             return True
@@ -303,8 +317,7 @@ class Memory:
             return start
         page: i64 = address >> PAGE_SHIFT
         frame: i64 = self._pages.frame(page) << 2
-        if self._observer is None:
-            self._readable[page & (_SLOTS - 1)] = page << 32 | frame
+        self._readable[page & (_SLOTS - 1)] = page << 32 | frame
         return frame | address & OFFSET_MASK
 
     def _locate_for_write(self, address: i64, size: i64) -> i64:
@@ -318,7 +331,7 @@ class Memory:
             self._readable[slot] = page << 32 | frame
         if page in self._code_pages:
             self._announce_code_change(address, size)
-        elif self._observer is None and address >= self.itcm_size and page not in self._watched_pages:
+        elif address >= self.itcm_size and page not in self._watched_pages:
             self._writable[slot] = page << 32 | frame
         return frame | address & OFFSET_MASK
 
@@ -380,9 +393,11 @@ class Memory:
     def _report(self, address: i64, size: i64, is_write: bool) -> None:
         observer = self._observer
         if observer is not None:
-            observer(address, size, is_write)
+            observer.on_core_access(address, size, is_write)
 
     def _wake_watchers(self, address: i64, size: i64) -> None:
+        if _left_in_page(address, size) == size and _translate(self._writable, address) >= 0:
+            return
         for watched, watcher in self._watchers.items():
             if address <= watched < address + size:
                 watcher()

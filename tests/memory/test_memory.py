@@ -7,7 +7,7 @@ from librt.vecs import vec
 from mypy_extensions import u32
 
 from coralsim.errors import CoralsimError
-from coralsim.memory.memory import BUS_ERROR, DDR, DTCM, EXTMEM, ITCM, UNMAPPED, Memory
+from coralsim.memory.memory import BUS_ERROR, DDR, DTCM, EXTMEM, ITCM, UNMAPPED, AccessObserver, Memory
 
 DTCM_BASE, DRAM, DEVICE = 0x10000, 0x2000_0000, 0x4005_0000
 SPAN = 4096
@@ -158,7 +158,11 @@ def test_an_observer_sees_every_access_by_the_core_and_no_other():
         memory.copy(DRAM, DRAM + 8, memory.peek(DRAM, 4))
         memory.load(0x3000, 4)
 
-    for observer in (None, lambda *access: seen.append(access), None):
+    class Recorder(AccessObserver):
+        def on_core_access(self, *access):
+            seen.append(access)
+
+    for observer in (None, Recorder(), None):
         memory.observe(observer)
         access_in_every_way()
         access_in_every_way()

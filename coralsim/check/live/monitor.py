@@ -1,0 +1,188 @@
+"""The observer that feeds the checker."""
+
+from typing import Any, Final, final
+
+from librt.vecs import vec
+from mypy_extensions import i64
+
+from coralsim.check.live import claims, findings
+from coralsim.check.live.claims import Claim
+from coralsim.check.live.findings import Findings
+from coralsim.check.live.initialized import Initialized
+from coralsim.check.live.knowledge import Knowledge
+from coralsim.check.live.ownership import Ownership
+from coralsim.check.live.stack import SP, Stack
+from coralsim.core.decoder import DecodeCache
+from coralsim.core.hart import Hart
+from coralsim.engines.dma import ABORTED_PROBLEM
+from coralsim.engines.engine import restore_fields, save_fields
+from coralsim.engines.engines import DESC_ADDR_ADDRESS, REGISTERS_BASE, REGISTERS_SIZE, Engines
+from coralsim.events import CORE, DMA, DROPPED, MATRIX, Job, Observer
+
+_INTERRUPT_BIT: Final = 1 << 31
+_LOAD_SLOTS: Final = 64
+# A search for a deadlock is costly, so each one that finds nothing doubles the wait for the next.
+_FIRST_PATIENCE: Final = 8
+_INSTRUCTIONS_PER_REPEAT: Final = 512
+_LONGEST_WAIT: Final = 1 << 21
+
+_SAVED: Final = "last_dma previous_dma last_matrix repeats patience next_search"
+_SAVED_OF_STACK: Final = "bottom top derived half_set"
+
+
+@final
+class Monitor(Observer):
+    """It joins a run as it stands: the jobs that the engines have are theirs, and earlier ones count as seen."""
+
+    def __init__(
+        self, hart: Hart, decoder: DecodeCache, engines: Engines, initialized: Initialized, found: Findings
+    ) -> None:
+        super().__init__()
+        self._hart: Final = hart
+        self._decoder: Final = decoder
+        self._engines: Final = engines
+        self._initialized: Final = initialized
+        self._found: Final = found
+        self.scratch: Final = Hart(hart.memory)
+        self.knowledge: Final = Knowledge(hart, decoder, engines, self.scratch)
+        self.ownership: Final = Ownership(engines.dma, self.knowledge, initialized, found)
+        self.stack: Final = Stack()
+        self.last_dma: Job | None = None
+        self.previous_dma: Job | None = None
+        self.last_matrix: Job | None = None
+        # A poll shows as reads that go to the same place as the time before.
+        self._last_loads = vec[i64]([0] * _LOAD_SLOTS)
+        self.repeats: i64 = 0
+        self.patience: i64 = _FIRST_PATIENCE
+        self.next_search: i64 = hart.instructions + _FIRST_PATIENCE * _INSTRUCTIONS_PER_REPEAT
+
+    def adopt_jobs(self) -> None:
+        dma = self._engines.dma
+        for job in self._engines.matrix.jobs + dma.jobs:
+            is_running = job.engine == DMA and job is dma.jobs[0]
+            self._accept(job, dma.descriptor_address if is_running else job.first_descriptor)
+
+    def on_instruction(self, cycle: i64, pc: i64, word: i64, kind: i64) -> None:
+        hart, instruction = self._hart, self._decoder.at(pc)
+        if self.ownership.dma_writes.find(pc, pc + 4, self.knowledge.dma) is not None:
+            self.ownership.check(Claim(pc, pc + 4, claims.EXECUTED, Job(CORE, 0, cycle, pc), None, 0))
+        self.knowledge.on_instruction(instruction)
+        if self.stack.concerns(instruction) and self.stack.overflows(instruction, hart.read_x(SP)):
+            if self._found.is_new(findings.STACK_OVERFLOW, pc):
+                self._found.stack_overflow(pc, hart.read_x(SP))
+        if hart.instructions >= self.next_search:
+            self._search_for_deadlock()
+
+    def on_access(self, cycle: i64, agent: i64, pc: i64, address: i64, size: i64, is_write: bool) -> None:
+        if agent == DMA or agent == MATRIX:
+            return
+        if REGISTERS_BASE <= address < REGISTERS_BASE + REGISTERS_SIZE:
+            if address == DESC_ADDR_ADDRESS and is_write:
+                self._check_latched_start(pc)
+            return
+        end: i64 = address + size
+        if agent == CORE:
+            self.knowledge.on_access(address, size, is_write)
+        if is_write:
+            self._initialized.mark(address, end)
+        elif self._last_loads[pc >> 2 & (_LOAD_SLOTS - 1)] == address:
+            self._count_repeat()
+        else:
+            self._last_loads[pc >> 2 & (_LOAD_SLOTS - 1)] = address
+            self.repeats = 0
+        if self.ownership.forbids(address, end, is_write) or (not is_write and self._lacks_value(address, end)):
+            role: i64 = claims.STORED if is_write else claims.LOADED
+            self.ownership.check(Claim(address, end, role, Job(agent, 0, cycle, pc), None, 0))
+
+    def _lacks_value(self, start: i64, end: i64) -> bool:
+        if self._initialized.first_missing(start, end) < 0:
+            return False
+        if self._hart.read_x(SP) <= start < self.stack.top:
+            # Compilers copy a local structure word by word, padding included.
+            for address in range(start, end):
+                if self._initialized.first_missing(address, address + 1) < 0:
+                    return False
+        return True
+
+    def on_start(self, job: Job, outcome: i64) -> None:
+        self.repeats = 0
+        self.knowledge.source_unknown = False
+        earlier = self.last_matrix if job.engine == MATRIX else self.previous_dma if job.memory_mapped else None
+        if earlier is not None and earlier.number > self.knowledge.seen(job.engine):
+            # Even where it was in time it claims nothing, so that the findings are those of a slower engine.
+            if self._found.is_new(findings.ENGINE_ERROR, job.pc):
+                self._found.early_start(job, earlier)
+        elif outcome == DROPPED:
+            self._fail(job)
+        else:
+            self._accept(job, job.first_descriptor)
+
+    def _accept(self, job: Job, first_descriptor: i64) -> None:
+        if job.operands is None:
+            self.previous_dma, self.last_dma = self.last_dma, job
+            self.ownership.claim_chain(job, first_descriptor)
+        else:
+            self.last_matrix = job
+            self.ownership.claim_operands(job, job.operands)
+
+    def _check_latched_start(self, pc: i64) -> None:
+        """Upstream's DMA reads DESC_ADDR only when a latched start's turn comes."""
+        latched, earlier = self.last_dma, self.previous_dma
+        if latched is None or earlier is None or not latched.memory_mapped or earlier.number <= self.knowledge.dma:
+            return
+        changes = self._hart.read_x(self._decoder.at(pc).rs2) != self._engines.first_descriptor
+        if changes and self._found.is_new(findings.ENGINE_ERROR, pc):
+            self._found.redirected_start(pc, latched, earlier)
+
+    def on_job_end(self, cycle: i64, job: Job) -> None:
+        if job.problem and job.problem != ABORTED_PROBLEM:
+            self._fail(job)
+
+    def _fail(self, job: Job) -> None:
+        if self._found.is_new(findings.ENGINE_ERROR, job.pc):
+            self._found.failure(job, job.problem)
+
+    def on_status_read(self, cycle: i64, engine: i64, pc: i64, register: i64, value: i64, finished: i64) -> None:
+        self.knowledge.on_status_read(engine, register, value, finished)
+        self._count_repeat()
+
+    def on_abort(self, cycle: i64) -> None:
+        self.knowledge.learn(DMA, self._engines.dma.finished)
+
+    def on_wake(self, cycle: i64) -> None:
+        self.knowledge.on_wake()
+
+    def on_trap(self, cycle: i64, pc: i64, cause: i64) -> None:
+        self.knowledge.on_trap(cause & _INTERRUPT_BIT != 0)
+
+    def _count_repeat(self) -> None:
+        if self._engines_will_change():
+            self.repeats = 0
+        else:
+            self.repeats += 1
+            if self.repeats >= self.patience:
+                self.next_search = 0
+
+    def _engines_will_change(self) -> bool:
+        engines = self._engines
+        if not engines.active:
+            return False
+        is_in_ring = engines.dma.finished + 1 == self.ownership.endless_job
+        return bool(engines.matrix.jobs) if is_in_ring else engines.can_progress()
+
+    def _search_for_deadlock(self) -> None:
+        self.repeats = 0
+        if not self._engines_will_change() and not self._found.is_deadlock():
+            self.patience = min(2 * self.patience, i64(_LONGEST_WAIT))
+        self.next_search = self._hart.instructions + min(self.patience * _INSTRUCTIONS_PER_REPEAT, i64(_LONGEST_WAIT))
+
+    def save(self) -> tuple[Any, ...]:
+        own = save_fields(self, _SAVED), save_fields(self.stack, _SAVED_OF_STACK), list(self._last_loads)
+        return own, self.knowledge.save(), self.ownership.save()
+
+    def restore(self, state: tuple[Any, ...]) -> None:
+        restore_fields(self, _SAVED, state[0][0])
+        restore_fields(self.stack, _SAVED_OF_STACK, state[0][1])
+        self._last_loads = vec[i64](state[0][2])
+        self.knowledge.restore(state[1])
+        self.ownership.restore(state[2])

@@ -1,0 +1,47 @@
+"""Whether the stack pointer stays in its bounds."""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from coralsim.core.instruction import Instruction
+from coralsim.isa.kinds import ALU
+
+SP: Final = 2
+_SP_BIT: Final = 1 << SP
+
+
+@final
+class Stack:
+    """Only arithmetic on a pointer that was inside can overflow. Setting sp from elsewhere is a change of stacks."""
+
+    def __init__(self) -> None:
+        self.bottom: i64 = 0
+        self.top: i64 = -1
+        self.derived: i64 = 0  # a bit for each register computed from such a pointer
+        self.half_set = False  # by the lui or auipc of an address
+
+    def set_bounds(self, bottom: i64, top: i64, pointer: i64) -> None:
+        self.bottom, self.top = bottom, top
+        self.derived = _SP_BIT if bottom <= pointer <= top else 0
+
+    def concerns(self, instruction: Instruction) -> bool:
+        touched: i64 = instruction.x_reads & self.derived | instruction.x_writes & (self.derived | _SP_BIT)
+        return touched != 0 or self.half_set
+
+    def overflows(self, instruction: Instruction, pointer: i64) -> bool:
+        """Follow an instruction that has left `pointer` in sp."""
+        is_derived = instruction.kind == ALU and instruction.x_reads & self.derived != 0
+        if is_derived:
+            self.derived |= instruction.x_writes
+        else:
+            self.derived &= ~instruction.x_writes
+        if instruction.x_writes != _SP_BIT and not self.half_set:
+            return False
+        is_inside = self.bottom <= pointer <= self.top
+        self.half_set = instruction.x_writes == _SP_BIT and instruction.kind == ALU and instruction.x_reads == 0
+        if is_inside and not self.half_set:
+            self.derived |= _SP_BIT
+        elif not is_inside:
+            self.derived = 0
+        return is_derived and not is_inside and instruction.x_writes == _SP_BIT

@@ -1,0 +1,212 @@
+"""The words of each finding: both sides, the bytes, and the wait that is missing."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from coralsim.check.deadlock import explain_endless_loop
+from coralsim.check.live import claims, findings
+from coralsim.check.live.claims import Claim
+from coralsim.check.live.findings import KIND_NAMES, Findings
+from coralsim.check.live.monitor import Monitor
+from coralsim.events import AGENT_NAMES, CORE, DMA, MATRIX, Descriptor, Job
+from coralsim.machine import Machine
+from coralsim.machine.result import locate
+
+MOST_OF_A_KIND = 100
+
+_WARNINGS = (findings.UNINITIALIZED, findings.UNFINISHED, findings.SLOW_DMA)
+_VERBS = {
+    claims.STORED: "writes",
+    claims.LOADED: "reads",
+    claims.EXECUTED: "executes",
+    claims.SOURCE: "reads",
+    claims.DESTINATION: "writes",
+    claims.DESCRIPTOR: "reads",
+    claims.MATRIX_A: "reads",
+    claims.MATRIX_B: "reads",
+    claims.MATRIX_O: "writes",
+}
+_ROLES = {
+    claims.SOURCE: "source",
+    claims.DESTINATION: "destination",
+    claims.DESCRIPTOR: "descriptor",
+    claims.MATRIX_A: "operand A",
+    claims.MATRIX_B: "operand B",
+    claims.MATRIX_O: "result O",
+}
+
+
+class Reports(Findings):
+    monitor: Monitor
+
+    def __init__(self, machine: Machine, stops_on_error: Callable[[], bool]) -> None:
+        super().__init__()
+        self._machine = machine
+        self._stops_on_error = stops_on_error
+        self._places: set[Hashable] = set()
+        self._counts: Counter[int] = Counter()
+
+    def race(self, kind: int, use: Claim, owner: Claim) -> None:
+        start, end = max(use.start, owner.start), min(use.end, owner.end)
+        role = _ROLES[owner.role]
+        if owner.descriptor is not None and owner.role != claims.DESCRIPTOR:
+            role += f" of the descriptor at {self._name(owner.descriptor.address)}"
+        self._report(
+            kind,
+            use.job,
+            f"{self._deed(use, self._bytes(start, end))} while the {AGENT_NAMES[owner.job.engine]} may still "
+            f"{_VERBS[owner.role].removesuffix('s')} there",
+            f"owner: {self._start(owner.job)}; the bytes are its {role}",
+            f"missing: {self._wait_for(owner.job)}",
+            source_of=use,
+            also=owner.job.pc,
+            **self._byte_details(start, end),
+            access=self._side(use.job, use),
+            owner=self._side(owner.job, owner),
+        )
+
+    def early_start(self, job: Job, earlier: Job) -> None:
+        room = "the matrix engine has no queue" if job.engine == MATRIX else "upstream's DMA latches only one start"
+        fate = "was dropped" if job.number == 0 else "is dropped unless the engine happens to be ready"
+        self._engine_error(job, f"this start {fate}: {room}, and may still be busy", earlier)
+
+    def redirected_start(self, pc: int, latched: Job, earlier: Job) -> None:
+        message = (
+            f"this write to DESC_ADDR may redirect {self._start(latched)}, which reads it only when its turn comes"
+        )
+        self._engine_error(Job(CORE, 0, self._machine.hart.cycle, pc), message, earlier)
+
+    def _engine_error(self, job: Job, message: str, earlier: Job) -> None:
+        lines = message, f"busy with: {self._start(earlier)}", f"missing: {self._wait_for(earlier)}"
+        self._report(findings.ENGINE_ERROR, job, *lines, owner=self._side(earlier))
+
+    def failure(self, job: Job, problem: str) -> None:
+        fate = "was dropped" if job.number == 0 else "fails"
+        self._report(findings.ENGINE_ERROR, job, f"this start of the {AGENT_NAMES[job.engine]} {fate}: {problem}")
+
+    def uninitialized(self, use: Claim, address: int) -> None:
+        deed = self._deed(use, self._bytes(use.start, use.end))
+        which = "that memory" if address == use.start else self._name(address)
+        message = f"{deed}, but {which} was never loaded or written"
+        self._report(findings.UNINITIALIZED, use.job, message, source_of=use, **self._byte_details(address, use.end))
+
+    def slow_transfer(self, job: Job, descriptor: Descriptor, byte_wide: bool) -> None:
+        transfer = (
+            f"the descriptor at {self._name(descriptor.address)} moves {descriptor.length:,} bytes "
+            f"from {self._name(descriptor.source)} to {self._name(descriptor.destination)}"
+        )
+        advice = (
+            "one byte a beat; set a beat size of up to 16 bytes in bits 26:24 of its third word"
+            if byte_wide
+            else "misaligned; align both ends to 16 bytes"
+        )
+        self._report(findings.SLOW_DMA, job, f"{transfer}, {advice}", descriptor=descriptor.describe())
+
+    def stack_overflow(self, pc: int, pointer: int) -> None:
+        bottom, top = self.monitor.stack.bottom, self.monitor.stack.top
+        stack = f"the {top - bottom:,}-byte stack ({bottom:#x}-{top:#x})"
+        if pointer < bottom:
+            message = (
+                f"sp goes {bottom - pointer:,} bytes below {stack}, to {self._name(pointer)}; "
+                "enlarge the stack, or make large local arrays static"
+            )
+        else:
+            message = f"sp goes {pointer - top:,} bytes above {stack}: more was popped than pushed"
+        here = Job(CORE, 0, self._machine.hart.cycle, pc)
+        self._report(findings.STACK_OVERFLOW, here, message, sp=pointer, bottom=bottom, top=top)
+
+    def unfinished(self) -> None:
+        hart = self._machine.hart
+        for job in (self.monitor.last_dma, self.monitor.last_matrix):
+            if job is None or job.number <= self.monitor.knowledge.seen_anywhere(job.engine):
+                continue
+            # A called function has returned to an address with no code, so its start is the place to show.
+            here = Job(CORE, 0, hart.cycle, hart.pc if self._machine.config.region_at(hart.pc) else job.pc)
+            self._report(
+                findings.UNFINISHED,
+                here,
+                f"the program ends while the {AGENT_NAMES[job.engine]} may still be busy",
+                f"busy with: {self._start(job)}",
+                f"missing: {self._wait_for(job)}",
+                also=job.pc,
+                owner=self._side(job),
+            )
+
+    def is_deadlock(self) -> bool:
+        found = explain_endless_loop(self._machine, self.monitor)
+        if found is not None:
+            self._machine.give_up("deadlock", *found)
+            self.monitor.stop()
+        return found is not None
+
+    def _report(
+        self, kind: int, at: Job, *lines: str, source_of: Claim | None = None, also: int = -1, **details: Any
+    ) -> None:
+        """The core's accesses on one source line are one place, since compilers unroll loops."""
+        by_line = source_of is not None and at.engine == CORE
+        place = (kind, by_line and self._machine.program.line_at(at.pc) or at.pc, also)
+        if place in self._places or self._counts[kind] == MOST_OF_A_KIND:
+            return
+        self._places.add(place)
+        self._counts[kind] += 1
+        if self._counts[kind] == MOST_OF_A_KIND:
+            lines += (f"note: this is report {MOST_OF_A_KIND} of its kind, and the last",)
+        is_error = kind not in _WARNINGS
+        severity: Any = "error" if is_error else "warning"
+        message = lines[0] + self._when(at, " (cycle {})") + "".join(f"\n  {line}" for line in lines[1:])
+        self._machine.report(KIND_NAMES[kind], message, at.pc, severity, at.cycle, **details)
+        if is_error and self._stops_on_error():
+            self.monitor.stop()
+
+    # Phrases.
+
+    def _deed(self, use: Claim, what: str) -> str:
+        agent = AGENT_NAMES[use.job.engine]
+        if use.role not in _ROLES:
+            return f"the {agent} {_VERBS[use.role]} {what}"
+        return f"this start lets the {agent} {_VERBS[use.role].removesuffix('s')} {what} as its {_ROLES[use.role]}"
+
+    def _bytes(self, start: int, end: int) -> str:
+        return f"{end - start:,} byte{'' if end - start == 1 else 's'} at {self._name(start)}"
+
+    def _name(self, address: int) -> str:
+        program = self._machine.program
+        return f"{program.describe(address)} ({address:#x})" if program.symbol_at(address) else f"{address:#x}"
+
+    def _when(self, job: Job, form: str) -> str:
+        return "" if self._machine.cycles is None else form.format(f"{job.cycle:,}")
+
+    def _start(self, job: Job) -> str:
+        line = self._machine.program.line_at(job.pc)
+        where = self._machine.program.describe(job.pc) + (f" ({line})" if line else "")
+        return f"{AGENT_NAMES[job.engine]} start {job.number:,}, at {where}{self._when(job, ' in cycle {}')}"
+
+    def _wait_for(self, job: Job) -> str:
+        if job.engine == MATRIX:
+            return "a wait until MATRIX_STATUS shows done"
+        if job.memory_mapped:
+            return "a wait until the DMA's STATUS register shows done"
+        offset = self._machine.engines.completed_offset
+        count, seen = ((each + offset) % (1 << 32) for each in (job.number, self.monitor.knowledge.seen(DMA)))
+        so_far = f" (the program has only made sure of {seen:,})" if 0 < seen < count else ""
+        return f"a wait until DMA_STATUS shows done, or until DMA_COMPLETED reaches {count:,}{so_far}"
+
+    # Details.
+
+    def _byte_details(self, start: int, end: int) -> dict[str, Any]:
+        program = self._machine.program
+        return {"address": start, "size": end - start, "data": program.describe(start)}
+
+    def _side(self, job: Job, claim: Claim | None = None) -> dict[str, Any]:
+        place = locate(self._machine.program, job.pc, self._machine.instruction_at(job.pc).word)
+        side = {"agent": AGENT_NAMES[job.engine], "cycle": None if self._machine.cycles is None else job.cycle, **place}
+        if job.number:
+            side["start"] = job.number
+        return side if claim is None else {**side, "writes": claim.writes}
+
+    def save(self) -> Any:
+        return self.made.copy(), self._places.copy(), self._counts.copy()
+
+    def restore(self, state: Any) -> None:
+        self.made, self._places, self._counts = (each.copy() for each in state)
