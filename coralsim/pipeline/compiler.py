@@ -1,0 +1,81 @@
+"""The four passes, in order."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+
+from coralsim.config import Config, load_config
+from coralsim.pipeline.emit import Emitter, tensor_sections
+from coralsim.pipeline.estimate import Estimate
+from coralsim.pipeline.loop import Loop
+from coralsim.pipeline.nest import Nest
+from coralsim.pipeline.plan import Plan, fit, plan_addresses
+from coralsim.pipeline.schedule import Schedule, schedule_loop
+from coralsim.pipeline.slots import DEFAULT_SLOTS, SlotRequest, assign_slots
+from coralsim.pipeline.work import lower_bound, work_of
+
+MachineName = str | os.PathLike[str] | Config | None
+
+
+class Pipeline:
+    """A loop, compiled for a machine. `slots`, `plan`, `schedule` and `assembly` are the passes, and each prints.
+
+    Whether it fits is settled at once, and the rest is worked out when it is first asked for.
+    """
+
+    def __init__(
+        self,
+        loop: Loop,
+        machine: MachineName = None,
+        settings: Mapping[str, object] | None = None,
+        *,
+        slots: SlotRequest = DEFAULT_SLOTS,
+        placement: str = "banked",
+        preload: bool = False,
+        chains: bool = True,
+        strict: bool = False,
+    ) -> None:
+        self.loop = loop
+        self.config = load_config(machine, settings)
+        self._placement, self._preload = placement, preload
+        self._nest = Nest(loop)
+        tensor_sections(loop.tensors, self.config)
+        self.slots = assign_slots(self._nest, slots)
+        self._fit = fit(self._nest, self.slots.counts, self.config, placement, chains, strict)
+        self._work = {each: work_of(each, self._nest, self.config) for each in self._nest.statements}
+
+    @cached_property
+    def plan(self) -> Plan:
+        return plan_addresses(self._nest, self._work, self._fit, self.config, self._placement)
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return schedule_loop(self._nest, self._fit.counts, self._preload)
+
+    @cached_property
+    def assembly(self) -> str:
+        return Emitter(self._nest, self._fit.counts, self.plan, self.schedule).assembly()
+
+    @property
+    def slot_counts(self) -> dict[str, int]:
+        """By buffer, after any overflow."""
+        return {buffer.name: count for buffer, count in self._fit.counts.items()}
+
+    @property
+    def notes(self) -> list[str]:
+        """What was given up to make it fit."""
+        return self._fit.notes
+
+    @property
+    def macs(self) -> int:
+        return sum(work.macs for work in self._work.values())
+
+    @property
+    def lower_bound(self) -> int:
+        """The roofline: no run on this machine takes fewer cycles, whatever the slots, placement or schedule."""
+        return lower_bound(self._work)
+
+    @cached_property
+    def estimate(self) -> float:
+        """The cost model's guess at the cycles without bank conflicts. It is quick, and good only for ranking."""
+        return Estimate(self._nest, self._work, self._fit.counts, self._fit.ring.descriptors).cycles()

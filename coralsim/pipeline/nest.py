@@ -1,0 +1,101 @@
+"""The loop as a flat sequence of steps: in which of them each statement runs, and how long each tile lives."""
+
+from collections.abc import Iterator
+from itertools import product
+from math import prod
+
+from coralsim.errors import CoralsimError
+from coralsim.pipeline.loop import Loop
+from coralsim.pipeline.spans import Axis
+from coralsim.pipeline.statements import Copy, Matmul, Statement
+from coralsim.pipeline.storage import Buffer, Storage
+
+MOST_STEPS = 1 << 30
+
+
+class Nest:
+    """Something at `depth` d happens once for each tile of the d outermost axes, so once in `period` steps.
+
+    A statement runs in the first step of its period, or in the last if it needs a sum over that period.
+    """
+
+    def __init__(self, loop: Loop) -> None:
+        self.loop = loop
+        self.axes = list(loop.axes)
+        self.statements = list(loop.statements)
+        self.copies = [each for each in self.statements if isinstance(each, Copy)]
+        self.matmuls = [each for each in self.statements if isinstance(each, Matmul)]
+        self.buffers: list[Storage] = list(loop.buffers)
+        self._periods = [prod(axis.tiles for axis in self.axes[depth:]) for depth in range(len(self.axes) + 1)]
+        self.steps = self._periods[0]
+        self.depth: dict[Statement | Storage, int] = {}
+        self.writer: dict[Storage, Statement] = {}
+        self.readers: dict[Storage, list[Statement]] = {buffer: [] for buffer in self.buffers}
+        self._varies_with: dict[Storage, set[Axis]] = {}
+        self._late: set[Statement | Storage] = set()
+        for statement in self.statements:
+            self._place(statement)
+        if not self.statements:
+            raise CoralsimError("the loop has no statements")
+        if unread := [buffer.name for buffer in self.buffers if not self.readers[buffer]]:
+            raise CoralsimError(f"nothing reads the buffer {unread[0]}: store it, or leave it out")
+        if self.steps > MOST_STEPS:
+            raise CoralsimError(f"the loop has {self.steps:,} steps, and the limit is {MOST_STEPS:,}: use larger tiles")
+
+    def period(self, thing: Statement | Storage) -> int:
+        return self._periods[self.depth[thing]]
+
+    def times(self, thing: Statement | Storage) -> int:
+        """How often a statement runs, or how many tiles pass through a buffer."""
+        return self.steps // self.period(thing)
+
+    def phase(self, statement: Statement) -> int:
+        return self.period(statement) - 1 if statement in self._late else 0
+
+    def summed_axes(self, statement: Statement) -> list[Axis]:
+        return self.axes[self.depth[statement.output.storage] : self.depth[statement]]
+
+    def is_held(self, buffer: Storage) -> bool:
+        """Whether it is an input that stays while other inputs come and go."""
+        loads = [copy for copy in self.copies if copy.is_load]
+        return self.writer[buffer] in loads and any(self.depth[load] > self.depth[buffer] for load in loads)
+
+    def tile_kinds(self, statement: Statement) -> Iterator[tuple[int, dict[Axis, int]]]:
+        """Each mix of full and ragged tiles: how often it occurs, and by how much each axis is then short."""
+        axes = self.axes[: self.depth[statement]]
+        choices = [
+            [(axis.tiles - 1, 0), (1, axis.tile - axis.last_size)] if axis.extent % axis.tile else [(axis.tiles, 0)]
+            for axis in axes
+        ]
+        for mix in product(*choices):
+            yield prod(times for times, _ in mix), {axis: short for axis, (_, short) in zip(axes, mix, strict=True)}
+
+    def _place(self, statement: Statement) -> None:
+        axes = set[Axis]().union(*(window.axes for window in (*statement.inputs, statement.output)))
+        axes = axes.union(*(self._varies_with[buffer] for buffer in statement.reads))
+        self.depth[statement] = _depth_of(axes)
+        for buffer in statement.reads:
+            self.readers[buffer].append(statement)
+            if buffer in self._late:
+                self._late.add(statement)
+                if self.depth[statement] > self.depth[buffer]:
+                    inner = self.axes[self.depth[statement] - 1].name
+                    raise CoralsimError(f"{statement}: it runs for each {inner}, before {buffer.name} is complete")
+        target = statement.output.storage
+        if not isinstance(target, Buffer):
+            return
+        self.writer[target] = statement
+        self._varies_with[target] = statement.output.axes if isinstance(statement, Matmul) else axes
+        self.depth[target] = _depth_of(self._varies_with[target])
+        summed = self.summed_axes(statement)
+        if misplaced := (axes - self._varies_with[target]) ^ set(summed):
+            raise CoralsimError(
+                f"{statement}: the axes that it sums over must come directly inside those of {target.name}; "
+                f"move the axis {min(misplaced).name}"
+            )
+        if summed or statement in self._late:
+            self._late.add(target)
+
+
+def _depth_of(axes: set[Axis]) -> int:
+    return max((axis.depth + 1 for axis in axes), default=0)

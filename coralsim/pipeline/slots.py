@@ -1,0 +1,53 @@
+"""Pass 1: how many slots each buffer gets."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from coralsim.errors import CoralsimError, suggest
+from coralsim.pipeline.nest import Nest
+from coralsim.pipeline.spans import positive
+from coralsim.pipeline.statements import Copy, Matmul
+from coralsim.pipeline.storage import Storage
+
+DEFAULT_SLOTS = 2
+MOST_SLOTS = 16
+ROLES = ("inputs", "accumulator", "output")
+
+SlotRequest = int | Mapping[str, int]
+Counts = Mapping[Storage, int]
+
+
+def role_of(nest: Nest, buffer: Storage) -> str:
+    writer = nest.writer[buffer]
+    return ROLES[0 if isinstance(writer, Copy) else 1 if isinstance(writer, Matmul) else 2]
+
+
+@dataclass(frozen=True)
+class Slots:
+    nest: Nest
+    counts: Counts
+
+    def __str__(self) -> str:
+        lines = [f"{'buffer':12}{'role':13}{'slots':>5}{'bytes each':>12}{'tiles':>10}"]
+        for buffer, count in self.counts.items():
+            role, tiles = role_of(self.nest, buffer), self.nest.times(buffer)
+            lines.append(f"{buffer.name:11} {role:13}{count:5}{buffer.size:12,}{tiles:10,}")
+        return "\n".join(lines)
+
+
+def assign_slots(nest: Nest, request: SlotRequest = DEFAULT_SLOTS) -> Slots:
+    """`request` is one count, or counts by a buffer's name or role. No buffer gets more slots than it has tiles."""
+    wanted = dict(request) if isinstance(request, Mapping) else dict.fromkeys(ROLES, request)
+    known = [*ROLES, *(buffer.name for buffer in nest.buffers)]
+    for name, count in wanted.items():
+        if name not in known:
+            hint = suggest(str(name), known) or f"; the names are {', '.join(known)}"
+            raise CoralsimError(f"there is no buffer or role {name!r} to give slots to{hint}")
+        what = f"the number of slots for {name}" if isinstance(request, Mapping) else "the number of slots"
+        if positive(count, what) > MOST_SLOTS:
+            raise CoralsimError(f"{what} can be at most {MOST_SLOTS}, not {count}")
+    counts = {
+        buffer: min(int(wanted.get(buffer.name, wanted.get(role_of(nest, buffer), DEFAULT_SLOTS))), nest.times(buffer))
+        for buffer in nest.buffers
+    }
+    return Slots(nest, counts)

@@ -1,0 +1,105 @@
+"""Tensors in DRAM, buffers in the DTCM, and windows on either."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from types import EllipsisType
+
+from coralsim.errors import CoralsimError
+from coralsim.pipeline.spans import Axis, Run, Span, as_span, merge
+
+ITEM_BYTES = {"int8": 1, "uint8": 1, "int16": 2, "uint16": 2, "int32": 4, "uint32": 4, "float32": 4}
+
+Index = Span | range | int | slice | EllipsisType
+
+
+@dataclass(frozen=True, eq=False)
+class Storage:
+    """A row-major array, indexed by the `spans` that it holds."""
+
+    name: str
+    dtype: str
+    spans: tuple[Span, ...]
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(span.size for span in self.spans)
+
+    @cached_property
+    def size(self) -> int:
+        """In bytes."""
+        return prod(self.shape) * ITEM_BYTES[self.dtype]
+
+    @cached_property
+    def strides(self) -> tuple[int, ...]:
+        return tuple(prod(self.shape[index + 1 :]) * ITEM_BYTES[self.dtype] for index in range(len(self.spans)))
+
+    def __str__(self) -> str:
+        return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
+
+    def __getitem__(self, indices: Index | tuple[Index, ...]) -> "Window":
+        """`:` is all of a dimension, and `...` alone is everything."""
+        if indices is ...:
+            return Window(self, self.spans)
+        given = indices if isinstance(indices, tuple) else (indices,)
+        if len(given) != len(self.spans):
+            raise CoralsimError(f"{self.name} is {self}, so it takes {len(self.spans)} indices, not {len(given)}")
+        return Window(self, tuple(self._span(index, whole) for index, whole in zip(given, self.spans, strict=True)))
+
+    def _span(self, index: Index, whole: Span) -> Span:
+        if index == slice(None):
+            return whole
+        if isinstance(index, slice | EllipsisType):
+            raise CoralsimError(f"in an index of {self.name}, write : for a whole dimension, or range(start, stop)")
+        return as_span(index)
+
+
+class Tensor(Storage):
+    """An array in DRAM, whose name is a symbol of the program."""
+
+
+class Buffer(Storage):
+    """Room in the DTCM for one tile, in each of its slots."""
+
+
+@dataclass(frozen=True)
+class Window:
+    storage: Storage
+    spans: tuple[Span, ...]
+
+    def __str__(self) -> str:
+        if isinstance(self.storage, Buffer) and self.spans == self.storage.spans:
+            return self.storage.name
+        return f"{self.storage.name}[{', '.join(map(str, self.spans))}]"
+
+    @property
+    def axes(self) -> set[Axis]:
+        return {axis for span in self.spans for axis in span.axes}
+
+    @property
+    def starts(self) -> list[Span]:
+        """Each span, counted from the first element that the storage holds."""
+        return [
+            Span(span.offset - held.offset, span.length, tuple(axis for axis in span.axes if axis not in held.axes))
+            for span, held in zip(self.spans, self.storage.spans, strict=True)
+        ]
+
+    @property
+    def is_inside(self) -> bool:
+        return all(
+            set(held.axes) <= set(span.axes) and not start.overhang(held.length)
+            for span, start, held in zip(self.spans, self.starts, self.storage.spans, strict=True)
+        )
+
+    @cached_property
+    def columns(self) -> Run:
+        return Run(self.spans[-1], self.storage.strides[-1:])
+
+    @cached_property
+    def rows(self) -> Run:
+        """All dimensions but the last, as the rows of a matrix."""
+        leading = zip(self.spans[:-1], self.storage.strides, strict=False)
+        runs = merge(reversed([Run(span, (stride,)) for span, stride in leading if span.size > 1]))
+        if len(runs) > 1:
+            raise CoralsimError(f"the rows of {self} are not evenly spaced in every tile, so it is not a matrix")
+        return runs[0] if runs else Run(Span(0, 1), (self.storage.size,))
