@@ -3,6 +3,7 @@
 Replace `from coralnpu_v2_sim_utils import CoralNPUV2Simulator` by `from coralsim.npusim import CoralNPUV2Simulator`.
 """
 
+import enum
 import os
 import sys
 import threading
@@ -14,14 +15,22 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from coralsim.errors import CoralsimWarning
+from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.machine import Machine, Result
 from coralsim.program import load_elf
 
-__all__ = ["CoralNPUV2Simulator"]
+__all__ = ["Architecture", "CoralNPUV2Simulator"]
 
 # Between slices, other threads may look at the machine or halt it.
 _SLICE_CYCLES = 50_000
+
+
+class Architecture(enum.Enum):
+    """Upstream's names for the generations of its simulator. The first two both get the one machine of coralsim."""
+
+    kV2 = enum.auto()
+    kM3 = enum.auto()
+    kM4 = enum.auto()
 
 
 class CoralNPUV2Simulator:
@@ -36,10 +45,13 @@ class CoralNPUV2Simulator:
         highmem_ld: bool = True,
         exit_on_ebreak: bool = True,
         semihost_htif: bool = True,
+        architecture: Architecture = Architecture.kM3,
         *,
         settings: dict[str, object] | None = None,
         files: str | os.PathLike[str] | None = None,
     ) -> None:
+        if getattr(architecture, "name", None) not in ("kV2", "kM3"):
+            raise CoralsimError(f"coralsim has no model of the architecture {architecture}; use Architecture.kM3")
         preset = "coralnpu-highmem" if highmem_ld else "coralnpu"
         self._options: dict[str, Any] = {"settings": settings, "files": files, "on_output": _print}
         self._highmem = highmem_ld

@@ -43,7 +43,9 @@ SECTIONS {
     /DISCARD/ : { *(.eh_frame) }
 }
 
-ASSERT(__stack_start__ + 1K <= __stack_end__, "the data will not fit in the DTCM beside 1 KiB of stack")
+/* If the data alone is too large, the linker says by how much. */
+ASSERT(__stack_start__ + 1K <= __stack_end__ || __stack_start__ > __stack_end__,
+       "the data will not fit in the DTCM beside 1 KiB of stack")
 ASSERT(!SIZEOF(.dtcm_bank0) || ADDR(.dtcm_bank0) + SIZEOF(.dtcm_bank0) <= ORIGIN(DTCM) + 1 * __quarter,
        "DTCM_BANK(0) will not fit in its quarter of the DTCM, after the other globals")
 ASSERT(!SIZEOF(.dtcm_bank1) || ADDR(.dtcm_bank1) + SIZEOF(.dtcm_bank1) <= ORIGIN(DTCM) + 2 * __quarter,

@@ -16,6 +16,7 @@ __all__ = ["main"]
 COMMANDS = [
     "asm",
     "disasm",
+    "init",
     "run",
     "settings",
     "sweep",

@@ -11,24 +11,34 @@ from coralsim.files import write_atomically
 
 
 @click.command("asm")
-@click.argument("file")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @click.option("-o", "--output", required=True, metavar="OUT.elf", help="The ELF file to write.")
 @source_options
 @machine_options
 def command(
-    file: str,
+    files: tuple[str, ...],
     output: str,
     defines: dict[str, str],
     include_dirs: tuple[str, ...],
     machine: str | None,
     settings: dict[str, Value],
 ) -> None:
-    """Assemble and link FILE into an ELF executable."""
-    from coralsim.assembler import assemble_file
+    """Assemble or compile FILE, and link it into an ELF executable.
 
-    assembly = assemble_file(file, load_config(machine, settings), defines=defines, include_dirs=include_dirs)
-    if Path(output).exists() and Path(output).samefile(file):
+    One assembly file needs no compiler. C, and several files together, need clang.
+    """
+    config = load_config(machine, settings)
+    if len(files) > 1 or Path(files[0]).suffix.lower() == ".c":
+        from coralsim.toolchain import compile_files
+
+        image = compile_files(files, config, defines, include_dirs)
+    else:
+        from coralsim.assembler import assemble_file
+
+        assembly = assemble_file(files[0], config, defines=defines, include_dirs=include_dirs)
+        for warning in assembly.warnings:
+            click.echo(warning, err=True)
+        image = assembly.elf()
+    if Path(output).exists() and any(Path(output).samefile(file) for file in files):
         raise CoralsimError(f"the output {output} is the source file; name another")
-    for warning in assembly.warnings:
-        click.echo(warning, err=True)
-    write_atomically(output, assembly.elf())
+    write_atomically(output, image)

@@ -16,6 +16,8 @@ from coralsim.program import Program
 # No machine has memory here, so only the function's return leads to it.
 RETURN_ADDRESS = 0x1FFFFFFC
 STACK_BYTES = 2048
+# Unused on each side of an array, so that an overrun of one does not look like an access to the next.
+MARGIN_BYTES = 32
 
 _ALIGNMENT = 32
 _ARGUMENT_REGISTERS = 8
@@ -49,13 +51,18 @@ def as_buffer(argument: Any) -> Buffer | None:
 
 
 class _FreeSpace:
-    """Hands out what no section occupies, from the top down, away from where a heap grows."""
+    """Hands out what no section occupies: from the top down, away from where a heap grows.
+
+    A program whose stack has all of the free DTCM gets it from the bottom up, away from that stack.
+    """
 
     def __init__(self, config: Config, program: Program) -> None:
         self._regions = {"dtcm": [config.dtcm], "dram": [config.extmem, config.ddr]}
         self._taken = [(each.address, each.size) for each in program.sections if each.name not in _UNUSED_SECTIONS]
         if not program.sections:
             self._taken = [(each.address, each.size) for each in program.segments]
+        stack_bottom = program.find_symbol("__stack_start__")
+        self._upward = config.dtcm if stack_bottom and not program.section_at(stack_bottom.address) else None
 
     def reserve(self, address: int, size: int) -> None:
         self._taken.append((address, size))
@@ -64,13 +71,21 @@ class _FreeSpace:
         if where.lower() not in self._regions:
             raise CoralsimError(f"{what} cannot go in {where!r}: use 'dtcm', 'dram' or an address")
         for region in self._regions[where.lower()]:
-            if (address := self._highest_gap(region, size)) is not None:
+            find_gap = self._lowest_gap if region is self._upward else self._highest_gap
+            if (address := find_gap(region, size)) is not None:
                 self.reserve(address, size)
                 return address
         raise CoralsimError(
             f"{what} needs {size:,} bytes, and the {where.upper()} has no such room left; "
             "pass Buffer(array, 'dram'), or use a larger machine such as coralnpu-highmem"
         )
+
+    def _lowest_gap(self, region: Region, size: int) -> int | None:
+        address = region.start
+        for start, length in sorted(self._taken):
+            if start < address + size and address < start + length:
+                address = -(-(start + length) // _ALIGNMENT) * _ALIGNMENT
+        return address if address + size <= region.end else None
 
     def _highest_gap(self, region: Region, size: int) -> int | None:
         address = (region.end - size) // _ALIGNMENT * _ALIGNMENT
@@ -106,9 +121,9 @@ def set_up_call(
         if identity not in placed:
             if buffer.offset < 0:
                 raise CoralsimError(f"{what} has the negative offset {buffer.offset}")
-            # The spare bytes keep an overrun of one buffer from looking like an access to the next.
-            size = buffer.offset + len(content) + _ALIGNMENT
-            base = space.allocate(buffer.where, size, what) if isinstance(buffer.where, str) else buffer.where
+            base = buffer.where
+            if isinstance(base, str):
+                base = space.allocate(base, buffer.offset + len(content) + 2 * MARGIN_BYTES, what) + MARGIN_BYTES
             placed[identity] = int(base + buffer.offset)
             write(placed[identity], content)
         words.append(placed[identity])

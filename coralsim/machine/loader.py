@@ -36,32 +36,24 @@ def read_program(source: Source, config: Config, defines: Defines, include_dirs:
         return source
     if isinstance(source, bytes):
         return program_of_elf(source, "<elf>")
-    if isinstance(source, str) and _is_text(source):
+    if isinstance(source, str) and is_source_text(source):
         build = _compile_text if _C_FUNCTION.search(source) else _assemble
         return build(source, config, defines, include_dirs)
     if not isinstance(source, str | os.PathLike):
-        return program_of_elf(compile_sources(source, config, defines, include_dirs), str(source[0]))
+        return _compile_files(source, config, defines, include_dirs)
     path = Path(source)
     content = read_program_file(path)
     if content.startswith(ELF_MAGIC) or path.suffix.lower() in _BINARY_SUFFIXES:
         return program_of_elf(content, str(path))
     if path.suffix.lower() == ".c":
-        return read_program([path], config, defines, include_dirs)
+        return _compile_files([path], config, defines, include_dirs)
     return _assemble(path, config, defines, include_dirs)
 
 
-def compile_sources(files: Paths, config: Config, defines: Defines, include_dirs: Folders) -> bytes:
-    """The ELF image of C and assembly files, linked together with the runtime."""
+def _compile_files(files: Paths, config: Config, defines: Defines, include_dirs: Folders) -> Program:
     from coralsim.toolchain import compile_files
 
-    paths = [Path(file) for file in files]
-    if not paths:
-        raise CoralsimError("there is nothing to load: the list of files is empty")
-    for path in paths:
-        read_program_file(path)
-        if path.suffix.lower() not in (".c", ".s"):
-            raise CoralsimError(f"cannot build {path} with other files: only .c, .s and .S files can be linked")
-    return compile_files(paths, config, defines, include_dirs)
+    return program_of_elf(compile_files(files, config, defines, include_dirs), str(files[0]))
 
 
 def _compile_text(text: str, config: Config, defines: Defines, include_dirs: Folders) -> Program:
@@ -72,7 +64,7 @@ def _compile_text(text: str, config: Config, defines: Defines, include_dirs: Fol
     return dataclasses.replace(program, sources={_C_TEXT_NAME: text})
 
 
-def _is_text(source: str) -> bool:
+def is_source_text(source: str) -> bool:
     """One line is source text only if it has a space, and neither is nor looks like a file."""
     if "\n" in source:
         return True

@@ -1,7 +1,9 @@
 """Compiling a program, and linking it with the runtime for one machine's memory map."""
 
+import codecs
 import contextlib
 import hashlib
+import json
 import os
 import shlex
 import subprocess
@@ -9,20 +11,22 @@ import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from coralsim.config import Config
 from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.files import write_atomically
-from coralsim.isa.csrs import ENGINE_CONSTANTS, ENGINE_CSRS
+from coralsim.program import read_program_file
 from coralsim.resources import FIRMWARE
 from coralsim.toolchain.compilers import Compiler, find_compiler
 
-Folders = Sequence[str | os.PathLike[str]]
+Paths = Sequence[str | os.PathLike[str]]
 
+_INCLUDE, _RUNTIME = FIRMWARE / "include", FIRMWARE / "runtime"
 _FLAGS = (
     "-O2",
     "-nostdlibinc",
-    f"-isystem{FIRMWARE / 'include'}",
+    f"-isystem{_INCLUDE}",
     "-fno-math-errno",
     "-fno-pic",
     # The core has no global pointer set up, and sections.ld keeps a program's variables only if they are not small.
@@ -31,29 +35,48 @@ _FLAGS = (
 )
 # No debug information: that of a dropped function would claim address 0, where real code is.
 _RUNTIME_FLAGS = ("-ffreestanding", "-ffunction-sections", "-fdata-sections", "-fno-vectorize", "-fno-slp-vectorize")
-_ENGINE_NAMES = tuple(f"-Wa,-defsym,{name}={value}" for name, value in (ENGINE_CSRS | ENGINE_CONSTANTS).items())
+_ASSEMBLY_LANGUAGES = {".s": ("-xassembler", "# 1"), ".S": ("-xassembler-with-cpp", "#line 1")}
 
 
-def compile_files(files: Sequence[Path], config: Config, defines: Mapping[str, object], include_dirs: Folders) -> bytes:
+class _Unit(NamedTuple):
+    """The arguments that name one source to clang, and its standard input."""
+
+    arguments: list[str]
+    text: bytes = b""
+
+
+def compile_files(files: Paths, config: Config, defines: Mapping[str, object], include_dirs: Paths) -> bytes:
     """An ELF executable from C files, and any assembly files beside them."""
-    # A name that starts with - or @ would be an option to clang.
-    names = [f"./{file}" if str(file).startswith(("-", "@")) else str(file) for file in files]
-    units = [(["-x", "c", name] if name.endswith(".C") else [name], None) for name in names]
-    return _build(units, str(files[0]), config, defines, include_dirs)
+    if not files:
+        raise CoralsimError("there is nothing to build: the list of files is empty")
+    return _build([_unit_of(Path(file)) for file in files], str(files[0]), config, defines, include_dirs)
 
 
-def compile_text(text: str, name: str, config: Config, defines: Mapping[str, object], include_dirs: Folders) -> bytes:
+def compile_text(text: str, name: str, config: Config, defines: Mapping[str, object], include_dirs: Paths) -> bytes:
     """The same from one C source, which messages and the line table call `name`."""
-    source = ["-fdebug-compilation-dir=.", "-x", "c", "-"]
-    return _build([(source, f'#line 1 "{name}"\n{text}')], name, config, defines, include_dirs)
+    unit = _Unit(["-fdebug-compilation-dir=.", "-xc", "-"], f'#line 1 "{name}"\n{text}'.encode())
+    return _build([unit], name, config, defines, include_dirs)
+
+
+def _unit_of(file: Path) -> _Unit:
+    content = read_program_file(file)
+    if file.suffix.lower() == ".c":
+        # A name that starts with - or @ would be an option to clang.
+        return _Unit(["-xc", f"./{file}" if str(file).startswith(("-", "@")) else str(file)])
+    if file.suffix not in _ASSEMBLY_LANGUAGES:
+        raise CoralsimError(f"cannot build {file} with other files: only .c, .s and .S files can be linked")
+    language, line_marker = _ASSEMBLY_LANGUAGES[file.suffix]
+    prelude = f'.include "engine_names.s"\n{line_marker} {json.dumps(str(file), ensure_ascii=False)}\n'
+    arguments = [f"-I{file.absolute().parent}", f"-I{_INCLUDE}", language, "-"]
+    return _Unit(arguments, os.fsencode(prelude) + content.removeprefix(codecs.BOM_UTF8))
 
 
 def _build(
-    units: Sequence[tuple[list[str], str | None]],
+    units: Sequence[_Unit],
     name: str,
     config: Config,
     defines: Mapping[str, object],
-    include_dirs: Folders,
+    include_dirs: Paths,
 ) -> bytes:
     compiler = find_compiler()
     flags = [*compiler.target_flags, *_FLAGS, "-g", *_user_flags()]
@@ -62,9 +85,8 @@ def _build(
     with tempfile.TemporaryDirectory(prefix="coralsim-") as temporary:
         scratch = Path(temporary)
         objects = [f"{index}.o" for index in range(len(units))]
-        for (source, text), output in zip(units, objects, strict=True):
-            names = _ENGINE_NAMES if source[-1].endswith(".s") else ()
-            _run([*compiler.clang, *flags, *names, "-c", *source, "-o", str(scratch / output)], text=text)
+        for unit, output in zip(units, objects, strict=True):
+            _run([*compiler.clang, *flags, "-c", *unit.arguments, "-o", str(scratch / output)], text=unit.text)
         (scratch / "runtime.o").write_bytes(_runtime(compiler))
         (scratch / "memory.ld").write_text(_memory_command(config))
         scripts = ["-T", "memory.ld", "-T", str(FIRMWARE / "sections.ld")]
@@ -94,10 +116,10 @@ def _memory_command(config: Config) -> str:
 
 def _runtime(compiler: Compiler) -> bytes:
     """The runtime as one object file, which is kept in the user's cache folder."""
-    sources = sorted((FIRMWARE / "runtime").glob("*.[cS]"))
+    sources = sorted(_RUNTIME.glob("*.[cS]"))
     command = [*compiler.clang, *compiler.target_flags, *_FLAGS, *_RUNTIME_FLAGS, "-c", *map(str, sources)]
     digest = hashlib.sha256(repr((compiler.version, command)).encode())
-    for file in (*sources, *sorted(FIRMWARE.glob("[ir]*/*.h"))):
+    for file in sorted((*_INCLUDE.glob("*.*"), *_RUNTIME.glob("*.*"))):
         digest.update(file.read_bytes())
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "coralsim")  # noqa: PTH111
     cached = cache / f"runtime-{digest.hexdigest()[:16]}.o"
@@ -113,10 +135,10 @@ def _runtime(compiler: Compiler) -> bytes:
     return runtime
 
 
-def _run(command: list[str], folder: Path | None = None, text: str | None = None) -> None:
+def _run(command: list[str], folder: Path | None = None, text: bytes = b"") -> None:
     """Pass on the tool's own messages: as an error if it fails, and otherwise as a warning."""
     try:
-        done = subprocess.run(command, cwd=folder, input=(text or "").encode(), capture_output=True)
+        done = subprocess.run(command, cwd=folder, input=text, capture_output=True)
     except (OSError, ValueError) as error:
         raise CoralsimError(f"cannot run {command[0]}: {error}") from None
     messages = done.stderr.decode(errors="replace").strip()

@@ -20,7 +20,9 @@ __attribute__((noinline)) void gemm(const int8_t *a, const int8_t *b, int32_t *c
     }
 }
 
+#ifndef SHELL_ONLY
 #include "gemm_inputs.h"
 int32_t c[M * N] DRAM_BSS;
 
 int main(void) { gemm(a, b, c, M, N, K); }
+#endif

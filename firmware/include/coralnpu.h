@@ -48,12 +48,7 @@
 #define CORALNPU_INLINE static inline __attribute__((always_inline, nodebug, unused))
 
 // Inline assembly can use the names as well.
-#define CORALNPU_NAME(name) __asm__(".set " #name ", " CORALNPU_TEXT(name));
-CORALNPU_NAME(DMA_CTRL) CORALNPU_NAME(DMA_STATUS) CORALNPU_NAME(DMA_DESC_ADDR) CORALNPU_NAME(DMA_COMPLETED)
-CORALNPU_NAME(KISA) CORALNPU_NAME(MATRIX_STATUS)
-CORALNPU_NAME(KSCM_ADDR_A) CORALNPU_NAME(KSCM_ADDR_B) CORALNPU_NAME(KSCM_ADDR_O)
-CORALNPU_NAME(KSCM_M) CORALNPU_NAME(KSCM_N) CORALNPU_NAME(KSCM_K)
-CORALNPU_NAME(KSCM_STRIDE_A) CORALNPU_NAME(KSCM_STRIDE_B) CORALNPU_NAME(KSCM_STRIDE_O)
+__asm__(".include \"engine_names.s\"");
 
 // The compiler moves no access to memory across these. `csr` is a name from above, a standard one or a number.
 #define csr_read(csr)                                                                     \

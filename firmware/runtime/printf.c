@@ -76,7 +76,7 @@ SMALL static void put_integer(Sink *sink, Format *format, uint64_t value) {
     repeat(sink, ' ', padding);
 }
 
-// A double's exact value, as limbs of four decimal digits, the lowest first. 767 digits are the most that one needs.
+// A double's exact value, as limbs of four decimal digits, the lowest first. None takes more than 773 digits.
 typedef struct {
     uint16_t limbs[194];
     int count, point;  // `point` digits are after the decimal point
@@ -131,8 +131,8 @@ SMALL __attribute__((noinline)) static void put_double(Sink *sink, Format *forma
     multiply_add(&decimal, 1 << 16, low >> 16);
     multiply_add(&decimal, 1 << 16, low & 0xFFFF);
     int exponent = decimal.count ? (field ? field : 1) - 1075 : 0;
-    for (; exponent > 0; exponent--) multiply_add(&decimal, 2, 0);
-    for (; exponent < 0; exponent += 4, decimal.point += 4) multiply_add(&decimal, 625, 0);
+    for (; exponent > 16; exponent -= 16) multiply_add(&decimal, 1 << 16, 0);
+    for (; exponent < 0; exponent += 8, decimal.point += 8) multiply_add(&decimal, 100000000 >> 8, 0);
     multiply_add(&decimal, 1 << exponent, 0);
 
     if (style == 'g' && precision) precision--;
@@ -187,8 +187,8 @@ SMALL static const char *convert(Sink *sink, const char *text, va_list *argument
     if (conversion == 'p') conversion = format.conversion = 'x', format.alternate = true;
 
     if (conversion == 'd' || conversion == 'i') {
-        int64_t value =
-            longs > 1 ? va_arg(*arguments, int64_t) : (int32_t)(va_arg(*arguments, uint32_t) << unused_bits) >> unused_bits;
+        int64_t value = longs > 1 ? va_arg(*arguments, int64_t)
+                                  : (int32_t)(va_arg(*arguments, uint32_t) << unused_bits) >> unused_bits;
         format.sign = value < 0 ? '-' : positive;
         put_integer(sink, &format, value < 0 ? -(uint64_t)value : (uint64_t)value);
     } else if (conversion == 'u' || conversion == 'o' || (conversion | 32) == 'x') {
