@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -30,7 +30,8 @@ class _ProgressLine:
     """Redrawn in place on a terminal. A log gets a line every few seconds."""
 
     def __init__(self) -> None:
-        self.latest: Progress | None = None
+        self.points = Progress("running", 0, 0)
+        self._stage = ""
         self._on_terminal = sys.stderr.isatty()
         self._interval = _TERMINAL_SECONDS if self._on_terminal else _LOG_SECONDS
         self._began = time.monotonic()
@@ -38,19 +39,21 @@ class _ProgressLine:
 
     def show(self, progress: Progress) -> None:
         now = time.monotonic()
-        if self.latest is None or progress.stage != self.latest.stage:
-            self._began = now
-        self.latest = progress
+        if progress.stage != self._stage:
+            self._stage, self._began = progress.stage, now
+        if progress.stage == self.points.stage:
+            self.points = progress
         if now < self._due:
             return
         self._due = now + self._interval
         done, total, new = progress.done, progress.total, progress.done - progress.resumed
-        text = f"{progress.stage} {done:,}/{total:,}" + (f", {progress.failed:,} failed" if progress.failed else "")
+        text = f"{progress.stage} {done:,}" + (f"/{total:,}" if total else "")
+        text += f", {progress.failed:,} failed" if progress.failed else ""
         if new and done < total:
             text += f", about {(now - self._began) * (total - done) / new:,.0f} s left"
         if self._on_terminal:
             # The cursor goes back to the margin, so that a warning takes the line's place.
-            bar = "#" * (_BAR_WIDTH * done // max(total, 1))
+            bar = "#" * (total and _BAR_WIDTH * done // total)
             click.echo(f"[{bar:.<{_BAR_WIDTH}}] {text}\x1b[K\r", nl=False, err=True)
         else:
             click.echo(text, err=True)
@@ -85,22 +88,29 @@ class GridOptions:
             finally:
                 line.clear()
         except (KeyboardInterrupt, CoralsimError):
-            if line.latest and line.latest.stage == "running" and line.latest.done:
-                click.echo(self._what_is_kept(line.latest), err=True)
+            if line.points.done:
+                click.echo(self._what_is_kept(line.points), err=True)
             raise
-        self.resumed = line.latest.resumed if line.latest else 0
+        self.resumed = line.points.resumed
 
     def _what_is_kept(self, progress: Progress) -> str:
-        count = f"{progress.done:,} of {progress.total:,} points are done"
+        count = f"{progress.done:,}{f' of {progress.total:,}' if progress.total else ''} points are done"
         if self.runner.output is None:
             return f"{count}; with -o FILE they would be kept"
         return f"{count}, and kept in {journal_path(Path(self.runner.output))}; the same command goes on from there"
 
-    def report(self, results: Results, summary: Callable[[], str], plot: Callable[[], str]) -> None:
+    def report(
+        self,
+        results: Results,
+        summary: Callable[[], str],
+        plot: Callable[[], str],
+        conclusions: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`conclusions` are what the summary says, for --json."""
         if self.plot:
             write_atomically(self.plot, plot())
         if self.print_as == "json":
-            click.echo(json.dumps(results.to_json()))
+            click.echo(json.dumps({**results.to_json(), **(conclusions or {})}))
         elif self.print_as == "csv":
             write_atomically("-", results.to_csv().encode(errors="backslashreplace"))
         else:

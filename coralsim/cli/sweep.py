@@ -83,6 +83,7 @@ def _parse_axes(option: str, texts: tuple[str, ...]) -> dict[str, list[str]]:
 @click.option("--machine", metavar="NAME|FILE.toml", help=f"{', '.join(PRESETS)}, or a machine file.")
 @click.option("--set", "settings", multiple=True, metavar="KEY=VALUES", help="Give a setting each value in turn.")
 @input_options
+@click.option("--check", is_flag=True, help="Run the checker at every point.")
 @grid_options
 def command(
     file: str,
@@ -94,6 +95,7 @@ def command(
     max_cycles: int,
     files: str | None,
     stdin: str | None,
+    check: bool,
     grid: GridOptions,
 ) -> None:
     """Run FILE over a grid of settings and -D values.
@@ -115,6 +117,7 @@ def command(
             stdin=b"" if stdin is None else read_program_file(stdin),
             files=files,
             max_cycles=max_cycles,
+            check=check,
             runner=runner,
         )
     grid.report(results, lambda: _summary(results, grid), lambda: plot_sweep(results, Path(file).name))

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from coralsim.errors import CoralsimError, CoralsimWarning
-from coralsim.tuning.identity import simulator_digest
+from coralsim.tuning.identity import package_digest
 from coralsim.tuning.workers import Crash
 
 CONNECT_SECONDS = 10
@@ -25,11 +25,11 @@ def _remote_entry(digest: str) -> Callable[[bytes, bytes], Any]:
 
     def coralsim_point(task: bytes, job: bytes) -> Any:
         try:
-            from coralsim.tuning.identity import simulator_digest
+            from coralsim.tuning.identity import package_digest
             from coralsim.tuning.workers import perform
         except ImportError as error:
             raise ImportError(f"a worker of the cluster cannot import coralsim ({error})") from None
-        if simulator_digest() != digest:
+        if package_digest() != digest:
             raise ImportError("a worker of the cluster has another version of coralsim, whose cycles may differ")
         return pickle.dumps(perform(pickle.loads(task), pickle.loads(job)))
 
@@ -58,7 +58,7 @@ class ClusterWorkers:
                 f"cannot reach a Dask scheduler at {address!r} ({error}); "
                 "`dask scheduler` starts one, and prints an address such as tcp://HOST:8786"
             ) from None
-        self._entry = _remote_entry(simulator_digest())
+        self._entry = _remote_entry(package_digest())
         self._tasks: dict[bytes, Any] = {}
         self._running: set[Any] = set()
         self._threads = -1

@@ -3,7 +3,7 @@
 import hashlib
 from functools import cache
 
-from coralsim._extension import source_digest
+from coralsim._extension import PACKAGE
 from coralsim.program import Program
 
 
@@ -15,9 +15,9 @@ def digest(*parts: bytes | str) -> str:
 
 
 @cache
-def simulator_digest() -> str:
-    """Of the code that decides what a program computes, and in how many cycles."""
-    return source_digest()
+def package_digest() -> str:
+    """Of all of coralsim's source."""
+    return digest(*(path.read_bytes() for path in sorted(PACKAGE.rglob("*.py"))))
 
 
 def image_digest(program: Program) -> str:

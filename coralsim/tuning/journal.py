@@ -34,9 +34,10 @@ class Journal:
 
 @contextmanager
 def open_journal(
-    output: Path, setup: Mapping[str, Any], programs: Mapping[str, str], overwrite: bool
+    output: Path, setup: Mapping[str, Any], programs: Mapping[str, str] | None, overwrite: bool
 ) -> Iterator[Journal]:
-    """Resume or begin the journal of `output`. `programs` has, by key, the digest of each point's program.
+    """Resume or begin the journal of `output`. `programs` has, by key, the digest of each point's program,
+    unless the setup decides those.
 
     The results of other work are an error, unless `overwrite` drops them.
     """
@@ -94,10 +95,12 @@ def _parse_points(lines: list[bytes]) -> list[Point]:
 
 
 def _difference(
-    stored_setup: Mapping[str, Any], points: list[Point], setup: Mapping[str, Any], programs: Mapping[str, str]
+    stored_setup: Mapping[str, Any], points: list[Point], setup: Mapping[str, Any], programs: Mapping[str, str] | None
 ) -> str | None:
     if changed := [name for name in {**setup, **stored_setup} if stored_setup.get(name) != setup.get(name)]:
         return f"a run with a different {' and '.join(changed)}"
+    if programs is None:
+        return None
     for point in points:
         program = programs.get(key_of(point.parameters))
         if program is None:

@@ -1,6 +1,6 @@
-"""A sweep's results as a picture."""
+"""Results as a picture."""
 
-from coralsim.charts import GREY, PALETTE, RED, Axis, Chart
+from coralsim.charts import BLUE, GREEN, GREY, ORANGE, PALETTE, RED, Axis, Chart
 from coralsim.config import parse_integer
 from coralsim.tuning.results import Point, Results, describe, spell
 
@@ -33,22 +33,41 @@ def plot_sweep(results: Results, title: str) -> str:
     failed = [point for point in results.points if point.failed]
     legend += [("failed", RED)] if failed else []
 
-    y_axis = Axis.fitting(cycles_label(results), (point.cycles or 0 for point in results.points if point.ok))
+    y_axis = Axis.fitting(_cycles_label(results), (point.cycles or 0 for point in results.points if point.ok))
     chart = Chart(x_axis, y_axis, title=title, legend=legend)
     for name in sorted(lines, key=lambda name: name in named):
         chart.line(((place(point), point.cycles or 0) for point in lines[name]), colors[name])
         for point in lines[name]:
-            chart.point(place(point), point.cycles or 0, colors[name], tooltip(point))
+            chart.point(place(point), point.cycles or 0, colors[name], _tooltip(point))
     for point in failed:
-        chart.point(place(point), 0, RED, tooltip(point))
+        chart.point(place(point), 0, RED, _tooltip(point))
     return chart.svg()
 
 
-def cycles_label(results: Results) -> str:
+def plot_search(results: Results, default: Point, title: str) -> str:
+    """Each run's cycles against its roofline. A tiling that was not run is drawn at its roofline."""
+    points = [point for point in results.points if not point.failed and point.bound_cycles]
+    # Most pruned tilings are far off, and would squeeze the runs into a corner.
+    most = max(point.cycles or 0 for point in results.points if point.ok)
+    least = min((point.bound_cycles or 0 for point in points), default=0)
+    x_axis = Axis.fitting("roofline, in cycles", [least, most], zero=False)
+    y_axis = Axis(_cycles_label(results), x_axis.low, x_axis.high)
+    legend = [("best", GREEN), ("default", ORANGE), ("other runs", BLUE), ("not run", GREY)]
+    chart = Chart(x_axis, y_axis, title=title, legend=legend)
+    chart.line([(x_axis.low, x_axis.low), (x_axis.high, x_axis.high)], GREY, dashed=True)
+    for point in reversed(points):
+        if (bound := point.bound_cycles or 0) <= x_axis.high:
+            chart.point(bound, point.cycles or bound, BLUE if point.ok else GREY, _tooltip(point), 3)
+    for point, color, radius in ((default, ORANGE, 7), (results.best or default, GREEN, 5)):
+        chart.point(point.bound_cycles or 0, point.cycles or 0, color, _tooltip(point), radius)
+    return chart.svg()
+
+
+def _cycles_label(results: Results) -> str:
     return "cycles, on assumed timing" if any(point.assumptions for point in results.points) else "cycles"
 
 
-def tooltip(point: Point) -> str:
+def _tooltip(point: Point) -> str:
     return f"{describe(point.parameters)}: " + (f"{point.cycles:,} cycles" if point.ok else point.status)
 
 

@@ -9,17 +9,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal, get_type_hints
 
+from coralsim.engines.matrix import MACS_PER_BLOCK
 from coralsim.errors import CoralsimError
 from coralsim.machine import Machine, Result
 from coralsim.program import read_program_file
 
 FORMAT = "coralsim-tuning"
 VERSION = 1
-PEAK_MACS_PER_CYCLE = 256
 LONGEST_TEXT = 4096
 
 Parameters = Mapping[str, int | bool | str]
-Status = Literal["ok", "fault", "limit", "wrong", "error", "crashed", "pruned"]
+Status = Literal["ok", "fault", "limit", "wrong", "error", "crashed", "pruned", "skipped"]
 
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -49,7 +49,7 @@ class Point:
 
     @property
     def failed(self) -> bool:
-        return self.status not in ("ok", "pruned")
+        return self.status not in ("ok", "pruned", "skipped")
 
 
 @dataclass(frozen=True)
@@ -105,9 +105,13 @@ def describe(parameters: Parameters, names: Iterable[str] | None = None) -> str:
     return " ".join(f"{name}={spell(parameters[name])}" for name in (parameters if names is None else names))
 
 
-def measured(parameters: Parameters, machine: Machine, result: Result) -> Point:
+def mac_utilisation(machine: Machine) -> float:
+    peak = MACS_PER_BLOCK / machine.config["matrix.block_cycles"]
+    return float(machine.describe_engines()["matrix"]["macs"] / peak / (machine.cycles or 1))
+
+
+def measured(parameters: Parameters, result: Result, utilisation: float) -> Point:
     """The point for a run that is over."""
-    macs = machine.describe_engines()["matrix"]["macs"]
     errors = [each for each in result.diagnostics if each.severity == "error"]
     findings = errors or result.diagnostics
     return Point(
@@ -117,7 +121,7 @@ def measured(parameters: Parameters, machine: Machine, result: Result) -> Point:
         instructions=result.instructions,
         dma_busy_cycles=result.dma_busy_cycles,
         matrix_busy_cycles=result.matrix_busy_cycles,
-        mac_utilisation=round(macs / PEAK_MACS_PER_CYCLE / (result.cycles or 1), 4),
+        mac_utilisation=round(utilisation, 4),
         exit_code=result.exit_code,
         assumptions=", ".join(result.assumptions),
         message=f"{findings[0].kind}: {findings[0].message}, at {findings[0].place}" if findings else "",

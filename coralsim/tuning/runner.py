@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from coralsim._extension import source_digest
 from coralsim.errors import CoralsimError
 from coralsim.files import write_atomically
 from coralsim.tuning.cluster import ClusterWorkers
-from coralsim.tuning.identity import simulator_digest
 from coralsim.tuning.journal import Journal, key_of, open_journal
 from coralsim.tuning.results import Parameters, Point, Results
 from coralsim.tuning.workers import Crash, Job, LocalWorkers, Outcome, Workers, distribute, usable_cores
@@ -30,7 +30,7 @@ AnyPointJob = TypeVar("AnyPointJob", bound=PointJob)
 
 @dataclass(frozen=True)
 class Progress:
-    """`done` of `total` programs are built, or points are settled. `resumed` of those came from the journal."""
+    """`done` of `total`, which is 0 if unknown. While `running` they are points, some `resumed` from a journal."""
 
     stage: str
     done: int
@@ -57,6 +57,8 @@ class Runner:
     def __post_init__(self) -> None:
         if self.jobs is not None and not 1 <= self.jobs <= MOST_JOBS:
             raise CoralsimError(f"--jobs cannot be {self.jobs}: it takes 1 to {MOST_JOBS}")
+        if self.scheduler is not None and not self.scheduler.strip():
+            raise CoralsimError("--scheduler is empty: give it an address such as tcp://HOST:8786")
         if self.output is not None:
             if Path(self.output).suffix.lower() not in OUTPUT_SUFFIXES:
                 raise CoralsimError(f"cannot tell the format of {self.output}: end its name in .csv or .json")
@@ -84,23 +86,27 @@ class Grid:
             self._workers = stack.enter_context(closing(ClusterWorkers(runner.scheduler)))
         self._journal: Journal | None = None
         self._setup: Mapping[str, Any] = {}
-        self._programs: dict[str, str] = {}
+        self._programs: dict[str, str] | None = None
         self._points: dict[str, Point] = {}
-        self._failed = self._resumed = 0
+        self._total = self._failed = self._resumed = 0
 
     def prepare(self, task: Callable[[Job], Outcome], jobs: Sequence[Job]) -> dict[Job, Outcome | Crash]:
         """Do work that needs this machine's files."""
         outcomes: dict[Job, Outcome | Crash] = {}
         for job, outcome in distribute(
-            self._local, task, jobs, lambda: self._report(Progress("building", len(outcomes), len(jobs)))
+            self._local, task, jobs, lambda: self.report(Progress("building", len(outcomes), len(jobs)))
         ):
             outcomes[job] = outcome
         return outcomes
 
-    def begin(self, setup: Mapping[str, Any], programs: Iterable[tuple[Parameters, str]]) -> None:
-        """`setup` is what all points share. `programs` has every point, in order, with its program's digest."""
-        self._setup = {**setup, "simulator": simulator_digest()}
-        self._programs = {key_of(parameters): program for parameters, program in programs}
+    def begin(
+        self, setup: Mapping[str, Any], total: int, programs: Iterable[tuple[Parameters, str]] | None = None
+    ) -> None:
+        """`setup` is what all points share. Unless it decides them, `programs` has each with its program's digest."""
+        self._setup = {**setup, "simulator": source_digest()}
+        self._total = total
+        if programs is not None:
+            self._programs = {key_of(parameters): program for parameters, program in programs}
         if self._runner.output is not None:
             self._journal = self._stack.enter_context(
                 open_journal(Path(self._runner.output), self._setup, self._programs, self._runner.overwrite)
@@ -113,7 +119,7 @@ class Grid:
         """The jobs' points. Only those that no earlier run finished are simulated."""
         missing = [job for job in jobs if key_of(job.parameters) not in self._points]
         for job, outcome in distribute(self._workers, task, missing, self._tick):
-            program = self._programs[key_of(job.parameters)]
+            program = self._programs[key_of(job.parameters)] if self._programs else ""
             if isinstance(outcome, Crash):
                 # A crash may be the host's fault, so it is not kept, and a rerun tries again.
                 point = Point(job.parameters, "crashed", message=outcome.message, program=program)
@@ -122,7 +128,7 @@ class Grid:
                 if self._journal:
                     self._journal.add(point)
             self.settle(point)
-        return [self._points[key_of(job.parameters)] for job in jobs]
+        return [self.point_at(job.parameters) for job in jobs]
 
     def settle(self, point: Point) -> None:
         """Record a point, such as one that needs no run."""
@@ -131,9 +137,17 @@ class Grid:
             self._points[key] = point
             self._failed += point.failed
 
-    def finish(self) -> Results:
+    @property
+    def points(self) -> list[Point]:
+        """All that are settled, those from the journal included."""
+        return list(self._points.values())
+
+    def point_at(self, parameters: Parameters) -> Point:
+        return self._points[key_of(parameters)]
+
+    def finish(self, points: Iterable[Point]) -> Results:
         self._tick()
-        results = Results(self._setup, tuple(self._points[key] for key in self._programs))
+        results = Results(self._setup, tuple(points))
         if output := self._runner.output:
             as_json = Path(output).suffix.lower() == ".json"
             text = json.dumps(results.to_json(), indent=1) + "\n" if as_json else results.to_csv()
@@ -141,9 +155,10 @@ class Grid:
         return results
 
     def _tick(self) -> None:
-        self._report(Progress("running", len(self._points), len(self._programs), self._failed, self._resumed))
+        done = len(self._points)
+        self.report(Progress("running", done, self._total and max(done, self._total), self._failed, self._resumed))
 
-    def _report(self, progress: Progress) -> None:
+    def report(self, progress: Progress) -> None:
         if self._runner.progress:
             self._runner.progress(progress)
 

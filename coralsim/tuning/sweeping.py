@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from coralsim.check import check as attach_checker
 from coralsim.config import SETTINGS, Config, load_config
 from coralsim.config.settings import find_setting
 from coralsim.errors import CoralsimError, CoralsimWarning
@@ -24,7 +25,7 @@ from coralsim.program import ELF_MAGIC, Program, read_program_file
 from coralsim.tuning.folders import Folder, read_folder, write_folder
 from coralsim.tuning.identity import digest, image_digest
 from coralsim.tuning.journal import journal_path
-from coralsim.tuning.results import LONGEST_TEXT, Parameters, Point, Results, measured, spell
+from coralsim.tuning.results import LONGEST_TEXT, Parameters, Point, Results, mac_utilisation, measured, spell
 from coralsim.tuning.runner import Runner, open_grid
 from coralsim.tuning.workers import Crash
 
@@ -83,6 +84,7 @@ class _Simulator:
     stdin: bytes
     folder: Folder | None = field(repr=False)
     max_cycles: int
+    checked: bool
 
     def __call__(self, job: _Job) -> Point:
         with ExitStack() as stack:
@@ -93,7 +95,10 @@ class _Simulator:
             machine = Machine(self.config, _settings_of(job.parameters), files=files, stdin=self.stdin)
             machine.load(job.program)
             _write_loads(machine, self.loads)
-            return measured(job.parameters, machine, machine.run(self.max_cycles))
+            if self.checked:
+                attach_checker(machine)
+            result = machine.run(self.max_cycles)
+            return measured(job.parameters, result, mac_utilisation(machine))
 
 
 def sweep(
@@ -107,6 +112,7 @@ def sweep(
     stdin: bytes = b"",
     files: str | os.PathLike[str] | None = None,
     max_cycles: int = DEFAULT_MAX_CYCLES,
+    check: bool = False,
     runner: Runner | None = None,
 ) -> Results:
     """Run the file `program` for every combination of `settings` and `defines`, each a value or a list of values.
@@ -129,6 +135,7 @@ def sweep(
         "stdin": digest(stdin),
         "files": None if folder is None else digest(*(part or b"" for entry in folder.items() for part in entry)),
         "max_cycles": max_cycles,
+        "check": check,
     }
     places = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     plans = [_plan(parameters, config) for parameters in places]
@@ -143,15 +150,17 @@ def sweep(
         _warn_about(built, axes)
 
         points = list(zip(places, outcomes, strict=True))
-        grid.begin(setup, ((place, each.digest if isinstance(each, _Build) else "") for place, each in points))
+        grid.begin(
+            setup, len(places), ((place, each.digest if isinstance(each, _Build) else "") for place, each in points)
+        )
         jobs = []
         for place, outcome in points:
             if isinstance(outcome, _Build):
                 jobs.append(_Job(place, outcome.program))
             else:
                 grid.settle(_unbuilt(place, outcome))
-        grid.run(_Simulator(config, data, stdin, folder, max_cycles), jobs)
-        return grid.finish()
+        grid.run(_Simulator(config, data, stdin, folder, max_cycles, check), jobs)
+        return grid.finish(grid.point_at(place) for place in places)
 
 
 def _axes(settings: Mapping[str, object], defines: Mapping[str, object]) -> Axes:

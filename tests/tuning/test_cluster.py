@@ -74,7 +74,7 @@ def test_a_cluster_through_the_loss_of_a_worker_and_of_the_scheduler(dask, tmp_p
     assert first_worker.returncode and [point.cycles for point in results.points] == expected
 
     with monkeypatch.context() as patch, pytest.raises(CoralsimError, match="another version of coralsim"):
-        patch.setattr(cluster, "simulator_digest", lambda: "other")
+        patch.setattr(cluster, "package_digest", lambda: "other")
         sweep(loop, defines={"N": 2}, runner=Runner(scheduler=dask.address))
 
     def kill_the_scheduler(progress):

@@ -95,6 +95,26 @@ def test_c_whose_points_each_get_a_copy_of_the_files(tmp_path):
     assert (tmp_path / "in" / "text").read_text() == "abcd"
 
 
+@pytest.mark.slow
+def test_the_checker_can_fail_a_point(tmp_path):
+    (tmp_path / "race.s").write_text("""
+        la t0, chain
+        csrw DMA_DESC_ADDR, t0
+        csrwi DMA_CTRL, START
+    1:  csrr t0, DMA_COMPLETED
+        .if WAIT
+        beqz t0, 1b
+        .endif
+        lw t0, word
+        mpause
+        .data
+    chain: .word 0x20000000, word, 4, 0, 0, 0, 0, 0
+    word: .word 0
+    """)
+    results = sweep(tmp_path / "race.s", defines={"WAIT": [0, 1]}, check=True, runner=ONE)
+    assert [point.status for point in results.points] == ["fault", "ok"]
+
+
 def test_a_macro_that_changes_nothing_is_pointed_out(loop):
     with pytest.warns(CoralsimWarning, match="-D M changes nothing") as caught:
         sweep(loop, defines={"N": [2, 3], "M": [1, 2]}, runner=ONE)
@@ -148,6 +168,7 @@ def test_lists_and_ranges(text, values):
         (["-o", "missing/out.csv"], "folder is missing"),
         (["--plot", "out.png"], ".svg"),
         (["--load", "x=data.json", "-o", "data.json"], "would replace"),
+        (["--scheduler", ""], "--scheduler is empty"),
         (["-j", "0"], "--jobs cannot be 0"),
     ],
 )
