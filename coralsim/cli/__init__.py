@@ -14,9 +14,13 @@ from coralsim.errors import CoralsimError, CoralsimWarning, suggest
 __all__ = ["main"]
 
 COMMANDS = [
+    "add",
     "asm",
+    "conv3x3",
     "disasm",
+    "gemm",
     "init",
+    "pointwise",
     "run",
     "settings",
     "sweep",

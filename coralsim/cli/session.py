@@ -81,11 +81,15 @@ class RunOptions:
                     stream.write(machine.read_bytes(dump.where, dump.size))
 
     def open_output(self, path: str) -> Any:
-        """As `atomic_writer`, but it refuses to replace the program or the machine file."""
-        for given in filter(None, (self.file, self.machine)):
-            if os.path.realpath(path) == os.path.realpath(given):
-                raise CoralsimError(f"the output {path} is the input {given}; name another")
-        return atomic_writer(path)
+        return open_output(path, self.file, self.machine)
+
+
+def open_output(path: str, *inputs: str | None) -> Any:
+    """As `atomic_writer`, but it refuses to replace one of the command's inputs."""
+    for given in filter(None, inputs):
+        if os.path.realpath(path) == os.path.realpath(given):
+            raise CoralsimError(f"the output {path} is the input {given}; name another")
+    return atomic_writer(path)
 
 
 @contextmanager
@@ -153,6 +157,16 @@ def _parse_cycles(_context: click.Context, _parameter: click.Parameter, text: st
     return count
 
 
+max_cycles_option = click.option(
+    "--max-cycles",
+    default=f"{DEFAULT_MAX_CYCLES:,}",
+    show_default=True,
+    metavar="N",
+    callback=_parse_cycles,
+    help="Give up after this many cycles.",
+)
+
+
 def input_options(command: Function) -> Function:
     """Add --load, --max-cycles, --files and --stdin, under their names in `RunOptions`."""
     options = (
@@ -164,14 +178,7 @@ def input_options(command: Function) -> Function:
             callback=_parse_loads,
             help="Put raw bytes or a .npy array at a symbol or an address before the run.",
         ),
-        click.option(
-            "--max-cycles",
-            default=f"{DEFAULT_MAX_CYCLES:,}",
-            show_default=True,
-            metavar="N",
-            callback=_parse_cycles,
-            help="Give up after this many cycles.",
-        ),
+        max_cycles_option,
         click.option("--files", metavar="DIR", help="Let the guest open files inside this folder."),
         click.option("--stdin", metavar="FILE", help="The guest's standard input."),
     )

@@ -33,7 +33,7 @@ class Issue(Action):
     lag: int
 
     def __str__(self) -> str:
-        return f"{self.statement.name}: {self.statement}"
+        return str(self.statement)
 
     @property
     def in_steady_state(self) -> str:

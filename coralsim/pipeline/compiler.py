@@ -38,8 +38,8 @@ class Pipeline:
         self.loop = loop
         self.config = load_config(machine, settings)
         self._placement, self._preload = placement, preload
-        self._nest = Nest(loop)
         tensor_sections(loop.tensors, self.config)
+        self._nest = Nest(loop)
         self.slots = assign_slots(self._nest, slots)
         self._fit = fit(self._nest, self.slots.counts, self.config, placement, chains, strict)
         self._work = {each: work_of(each, self._nest, self.config) for each in self._nest.statements}

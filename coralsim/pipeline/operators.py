@@ -11,10 +11,11 @@ from coralsim.errors import CoralsimError, suggest
 from coralsim.machine import DEFAULT_MAX_CYCLES, Machine, Result
 from coralsim.pipeline.compiler import MachineName, Pipeline
 from coralsim.pipeline.definitions import DEFINITIONS, MOST_SHIFT, Problem, default_shift
+from coralsim.pipeline.emit import tensor_sections
 from coralsim.pipeline.loop import Loop
 from coralsim.pipeline.nest import Nest
 from coralsim.pipeline.plan import DtcmOverflow, capacity
-from coralsim.pipeline.slots import DEFAULT_SLOTS, ROLES, SlotRequest
+from coralsim.pipeline.slots import DEFAULT_SLOTS, ROLES, SlotRequest, assign_slots
 from coralsim.pipeline.spans import positive
 from coralsim.pipeline.tiling import Candidate, Tile, choose, explore, sizes_along
 from coralsim.pipeline.verify import Report, run_and_compare
@@ -105,6 +106,16 @@ class Operator:
             **self._options,
         }
 
+    @property
+    def notes(self) -> list[str]:
+        """Each buffer that has fewer slots than were asked for, although it could use them, and why."""
+        asked = assign_slots(Nest(self.pipeline.loop), self._slots).counts
+        return self.pipeline.notes + [
+            f"{buffer.name} stays while other tiles pass, and the cost model gives it 1 slot, not {count}"
+            for buffer, count in asked.items()
+            if self.pipeline.slots.counts[buffer] < count
+        ]
+
     def candidate_tiles(self) -> list[Tile]:
         """The tiles of whole blocks that fit with these slots, those that the cost model likes best first.
 
@@ -138,6 +149,7 @@ class Operator:
 
     @cached_property
     def _chosen(self) -> Candidate:
+        tensor_sections(self._describe(tuple(self._extents.values()), self.orders[0]).tensors, self.config)
         if self._tile is None:
             for sizes in self._sizes_to_try():
                 found = [each for order in self.orders for each in explore(sizes, partial(self._variants, order))]
@@ -165,13 +177,13 @@ class Operator:
         ]
 
     def _variants(self, order: str, tile: Tile) -> list[Candidate]:
-        """With the slots that were asked for, and with one slot for each input that is held, as far as they fit."""
+        """Those that fit of two: with the slots that were asked for, and with one for the largest held input."""
         loop, requests = self._describe(tile, order), [self._slots]
         nest = Nest(loop)
         named = dict(self._slots) if isinstance(self._slots, Mapping) else dict.fromkeys(ROLES, self._slots)
-        held = {each.name: 1 for each in loop.buffers if nest.is_held(each) and nest.times(each) > 1}
-        if held.keys() - named.keys() and not self._strict and self._slots != 1:
-            requests.append(held | named)
+        held = [each for each in loop.buffers if nest.is_held(each) and nest.times(each) > 1 and each.name not in named]
+        if held and not self._strict and named.get("inputs") != 1:
+            requests.append(named | {max(held, key=lambda buffer: buffer.size).name: 1})
         found = []
         for request in requests:
             with suppress(DtcmOverflow):

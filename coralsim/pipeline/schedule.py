@@ -1,6 +1,6 @@
 """Pass 3: the prologue, the steady state and the drain."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from coralsim.pipeline.actions import Action, DmaWait, Issue, MatrixWait, SetUp
 from coralsim.pipeline.nest import Nest
@@ -42,12 +42,12 @@ def schedule_loop(nest: Nest, counts: Counts, preload: bool = False) -> Schedule
     order = order_statements(nest, counts, preload)
     trip = _full_trip(nest, counts, order, preload)
     steady = steady_waits(trip, order)
-    late = [action for action in trip if order.lag[action.statement] > 0 and action.happens_in(nest.steps)]
+    late = [action for action in trip if order.lag[action.statement] > 0]
     return Schedule(
         nest.steps,
         _early_loads(trip) + _first_trip(steady, order),
         [action for action in steady if _recurs(action, nest.steps)],
-        without_needless_waits(late),
+        _only_trip(nest.steps, late),
     )
 
 
@@ -70,6 +70,11 @@ def _full_trip(nest: Nest, counts: Counts, order: Order, preload: bool) -> list[
     return trip + prefetches
 
 
+def _only_trip(number: int, trip: list[Action]) -> list[Action]:
+    """In a known trip nothing is conditional, so more waits imply others."""
+    return without_needless_waits([replace(each, period=1, phase=0) for each in trip if each.happens_in(number)])
+
+
 def _early_loads(trip: list[Action]) -> list[Action]:
     """Those of the trips before 0, in the order of those trips, on which the waits rely."""
     issues = [action for action in trip if isinstance(action, Issue)]
@@ -80,12 +85,12 @@ def _early_loads(trip: list[Action]) -> list[Action]:
 def _first_trip(steady: list[Action], order: Order) -> list[Action]:
     """Nothing is deferred to it, and it need not wait for what has not been started."""
     first: list[Action] = []
-    for action in steady:
+    for action in _only_trip(0, steady):
         multiplying = any(isinstance(each, Issue) and isinstance(each.statement, Matmul) for each in first)
         idle = (
             not action.for_load if isinstance(action, DmaWait) else isinstance(action, MatrixWait) and not multiplying
         )
-        if order.lag[action.statement] <= 0 and action.happens_in(0) and not idle:
+        if order.lag[action.statement] <= 0 and not idle:
             first.append(action)
     return first
 

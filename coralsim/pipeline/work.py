@@ -11,8 +11,8 @@ from coralsim.pipeline.spans import ceil_div
 from coralsim.pipeline.statements import Copy, Kernel, Matmul, Statement
 from coralsim.pipeline.storage import ITEM_BYTES
 
-# A descriptor's two reads from the DTCM, and the cycle that ends it.
-_DESCRIPTOR_CYCLES = 3
+# A descriptor's two reads from the DTCM.
+_DESCRIPTOR_CYCLES = 2
 _SUMS_PER_LINE = LINE_BYTES // 4
 _STRIP_BYTES = 8 * LINE_BYTES
 _CYCLES_PER_STRIP = 8
