@@ -136,7 +136,7 @@ class Runner:
                 return AT_CYCLE
             if engines.active:
                 self._pass_time(cycle)
-                if hart.state == RUNNING and instruction.kind == CSR and self._is_held(instruction):
+                if hart.state == RUNNING and instruction.kind == CSR and self.is_held(instruction):
                     if not engines.can_progress():
                         return DEADLOCKED
                     self._hold(limit, DMA_QUEUE)
@@ -167,7 +167,7 @@ class Runner:
             self.engines.advance(cycle)
             self.port.signal()
 
-    def _is_held(self, instruction: Instruction) -> bool:
+    def is_held(self, instruction: Instruction) -> bool:
         """Whether a CSR instruction would start the DMA while its queue is full."""
         written: i64 = self.hart.read_x(instruction.rs1) | instruction.imm
         return instruction.word >> 12 & 3 != _CSR_CLEAR and self.engines.holds_csr_write(instruction.csr, written)

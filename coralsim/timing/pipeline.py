@@ -17,7 +17,7 @@ from coralsim.core.instruction import Instruction
 from coralsim.engines.engines import Engines
 from coralsim.events import Observer
 from coralsim.timing import causes
-from coralsim.timing.buses import ROW_BYTES, Buses
+from coralsim.timing.buses import ITCM, ROW_BYTES, Buses
 from coralsim.timing.model import RECORD_SHIFT, Interval, Model
 from coralsim.timing.operation import Operation
 from coralsim.timing.plan import Plan
@@ -289,6 +289,9 @@ class Pipeline:
             if slot is None
             else ("vector " if slot.is_vector else "") + ("store" if slot.writes else "load"),
             "lsu_on_ebus": model.lsu.on_ebus,
+            "lsu_bank": model.lsu.target if 0 <= model.lsu.target < ITCM else None,
+            # The retirement events that the slot and then the queue will bring, which tell their instructions apart.
+            "lsu_events": [access.event for access in ([] if slot is None else [slot]) + model.lsu.queue],
             "vector_commands": model.vector.commands + model.vector.checked,
             "vector_uops": model.vector.queued_uops,
             "vector_reorder_buffer": model.vector.reorder.count,
