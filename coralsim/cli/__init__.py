@@ -17,6 +17,7 @@ COMMANDS = [
     "add",
     "asm",
     "conv3x3",
+    "debug",
     "disasm",
     "gemm",
     "init",

@@ -17,6 +17,7 @@ from coralsim.machine.traces import DispatchTrace, InstructionTrace
 @run_options
 @click.option("--functional", is_flag=True, help="Run without timing: faster, and with no count of cycles.")
 @click.option("--check", "checked", is_flag=True, help="Find races, deadlocks and stack overflows, at any timing.")
+@click.option("--gdb", type=click.IntRange(0, 65535), metavar="PORT", help="Wait for GDB on this loopback port.")
 @click.option("--dispatch-trace", metavar="FILE", help="Write each cycle that dispatched, with its pcs.")
 @click.option("--trace", metavar="FILE", help="Write each instruction, with its cycle and what it wrote.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with the guest's output in it.")
@@ -25,6 +26,7 @@ def command(
     options: RunOptions,
     functional: bool,
     checked: bool,
+    gdb: int | None,
     dispatch_trace: str | None,
     trace: str | None,
     as_json: bool,
@@ -36,6 +38,8 @@ def command(
     """
     if functional and dispatch_trace:
         raise CoralsimError("--functional has no cycles for --dispatch-trace to show; drop one, or use --trace")
+    if gdb is not None and (functional or trace or dispatch_trace):
+        raise CoralsimError("--gdb replays a timed run, so it cannot go with --functional or a trace; drop one")
     outputs = [path for path in (dispatch_trace, trace, *(dump.file for dump in options.dumps)) if path]
     takes_standard_output = any(path in STANDARD_OUTPUT for path in outputs)
     if as_json and takes_standard_output:
@@ -55,7 +59,12 @@ def command(
             dispatches = DispatchTrace(stack.enter_context(options.open_output(dispatch_trace)))
             machine.attach(dispatches)
             stack.callback(dispatches.finish)
-        result = console.run(machine, options.max_cycles)
+        if gdb is None:
+            result = console.run(machine, options.max_cycles)
+        else:
+            from coralsim.cli.debug import run_under_gdb
+
+            result = run_under_gdb(machine, gdb, options.max_cycles, checked, console)
 
     if as_json:
         click.echo(json.dumps({**result.to_json(), "machine": machine.config.preset}))

@@ -49,7 +49,7 @@ def disassemble(word: int, address: int = 0, program: Program | None = None) -> 
     elif Syntax.TARGET in values:
         texts[-1] = _target(address, values[Syntax.TARGET], program)
     elif Syntax.VTYPE in values:
-        texts[2:] = _vtype(values[Syntax.VTYPE])
+        texts[2:] = vtype_words(values[Syntax.VTYPE])
     elif mnemonic.startswith("csr"):
         number = values[Syntax.CSR]
         texts[mnemonic.startswith("csrr")] = CSR_NAMES.get(number, hex(number))
@@ -65,7 +65,7 @@ def _fence_set(value: int) -> str:
     return "".join(letter for letter, bit in FENCE_BITS.items() if value & bit) or "0"
 
 
-def _vtype(value: int) -> list[str]:
+def vtype_words(value: int) -> list[str]:
     """Capstone 6 prints the element width in hex, as `e0x20`."""
     words = []
     rest = value

@@ -14,7 +14,7 @@ _SET_ADDRESS, _END_SEQUENCE = b"\0\5\2", b"\0\1\1"
 _OPCODE_LENGTHS = bytes((0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1))
 _PATH, _FOLDER_INDEX = 1, 2
 _FORM_ADDRESS, _FORM_DATA2, _FORM_STRING, _FORM_UDATA, _FORM_OFFSET = 0x01, 0x05, 0x08, 0x0F, 0x17
-_COMPILE_UNIT, _ASSEMBLY_LANGUAGE = 0x11, 0x8001
+_COMPILE_UNIT, ASSEMBLY_LANGUAGE = 0x11, 0x8001
 _UNIT_ATTRIBUTES = {
     "stmt_list": (0x10, _FORM_OFFSET),
     "low_pc": (0x11, _FORM_ADDRESS),
@@ -89,7 +89,7 @@ class DebugInformation(NamedTuple):
     def _unit(self) -> dict[str, bytes]:
         low, high = min(rows[0].address for rows, _ in self.sequences), max(end for _, end in self.sequences)
         abbreviation = bytes((1, _COMPILE_UNIT, 0, *(code for pair in _UNIT_ATTRIBUTES.values() for code in pair)))
-        entry = struct.pack("<BIIIH", 1, 0, low, min(high, 0xFFFFFFFF), _ASSEMBLY_LANGUAGE)
+        entry = struct.pack("<BIIIH", 1, 0, low, min(high, 0xFFFFFFFF), ASSEMBLY_LANGUAGE)
         entry += c_string(self.name) + c_string(str(Path.cwd()))
         return {
             ".debug_abbrev": abbreviation + bytes(3),

@@ -15,7 +15,6 @@ from coralsim.program.model import (
     Program,
     Section,
     Segment,
-    SourceLine,
     Symbol,
     SymbolKind,
     read_program_file,
@@ -49,13 +48,14 @@ def parse_elf(image: bytes, name: str = "<elf>") -> Program:
     """The program in the bytes of an ELF file. `name` stands for it in messages."""
     reader = _Reader(image, name)
     sections = reader.sections()
+    symbols = tuple(reader.symbols([header for _, header in sections]))
     program = Program(
         entry=reader.header.e_entry,
         segments=reader.segments(),
         sections=tuple(section for section, header in sections if _is_loaded(header)),
-        symbols=tuple(reader.symbols([header for _, header in sections])),
+        symbols=symbols,
         name=name,
-        read_lines=partial(_read_line_table, image),
+        read_lines=partial(_read_line_table, image, symbols),
         image=image,
     )
     attributes = b"".join(reader.contents(header) for section, header in sections if _is_attributes(section))
@@ -211,39 +211,8 @@ def _refuse_missing_extensions(program: Program, may_be_compressed: bool, attrib
                 )
 
 
-def _read_line_table(image: bytes) -> list[LineRange]:
-    from elftools.elf.elffile import ELFFile
+def _read_line_table(image: bytes, symbols: tuple[Symbol, ...]) -> Iterator[LineRange]:
+    from coralsim.program.dwarf import line_ranges
+    from coralsim.program.dwarf_reader import read_line_sequences
 
-    ranges: list[LineRange] = []
-    try:
-        dwarf = ELFFile(BytesIO(image)).get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
-        for unit in dwarf.iter_CUs():
-            ranges += _unit_lines(unit, dwarf.line_program_for_CU(unit))
-    except Exception:
-        # pyelftools raises all kinds of errors on damaged DWARF. Lines only decorate reports: keep those read so far.
-        pass
-    return ranges
-
-
-def unit_files(unit: Any, table: Any) -> dict[int, str]:
-    """The paths of a compilation unit's source files, by the numbers that its line table uses."""
-    folders = [printable(folder) for folder in table["include_directory"]]
-    first_file = 0
-    if table["version"] < 5:
-        working_folder = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
-        folders.insert(0, printable(working_folder.value) if working_folder else "")
-        first_file = 1
-    return {
-        number: os.path.normpath(os.path.join(folders[0], folders[entry.dir_index], printable(entry.name)))  # noqa: PTH118
-        for number, entry in enumerate(table["file_entry"], first_file)
-    }
-
-
-def _unit_lines(unit: Any, table: Any) -> Iterator[LineRange]:
-    if table is None:
-        return
-    files = unit_files(unit, table)
-    states = [entry.state for entry in table.get_entries() if entry.state is not None]
-    for state, following in zip(states, states[1:], strict=False):
-        if not state.end_sequence and state.line and following.address > state.address:
-            yield LineRange(state.address, following.address, SourceLine(files[state.file], state.line))
+    return line_ranges(read_line_sequences(image, symbols))

@@ -1,0 +1,247 @@
+"""The pipeline, the banks and the engines."""
+
+from typing import Any
+
+from coralsim.core.hart import WAITING
+from coralsim.debug.commands.table import COMMANDS, INFO, takes_nothing
+from coralsim.debug.outlook import look_ahead
+from coralsim.debug.reports import instruction_line, start_text
+from coralsim.debug.session import Session
+from coralsim.engines.dma import read_chain
+from coralsim.isa.registers import F_NAMES, X_NAMES
+from coralsim.timing import causes
+from coralsim.timing.lsu import QUEUE_ENTRIES
+from coralsim.timing.retirement import RETIREMENT_ENTRIES, VECTOR_END
+
+_ASSUMED = "(its timing is an assumption)"
+_LONGEST_CHAIN = 64
+_EXPLANATIONS = {
+    causes.FETCH: "it has not been fetched yet",
+    causes.BRANCH: "the instruction buffer is refilling after a jump, a branch or a trap",
+    causes.OPERAND: "a register that it needs is still being written",
+    causes.DIVIDER: "it needs the divider, or its result",
+    causes.FLOAT_UNIT: "it needs the float unit, or its result",
+    causes.LSU: "the LSU must make room, drain or bring a value",
+    causes.DRAM: "an access to DRAM, whose latency is an assumption, holds up the LSU or the fetch",
+    causes.VECTOR_QUEUE: "the vector unit must make room, drain or return a scalar",
+    causes.CSR: "a CSR access waits for everything before it to retire",
+}
+
+
+def _table(session: Session, rows: dict[str, object]) -> None:
+    session.say("\n".join(f"{name:20}{text}" for name, text in rows.items()))
+
+
+@COMMANDS.add("why")
+@INFO.add("stall")
+def info_stall(session: Session, arguments: str) -> None:
+    """info stall
+
+    When the next instruction dispatches, and what it waits for."""
+    takes_nothing(arguments)
+    machine, now = session.machine, session.debugger.timeline.now.cycle
+    if machine.finished:
+        session.say("The program has ended.")
+        return
+    session.say(instruction_line(session, machine.pc))
+    if machine.hart.state == WAITING:
+        session.say("stall: sleep: the core is in wfi until an interrupt is pending")
+        return
+    outlook, instruction = look_ahead(session.debugger.timeline), machine.instruction_at(machine.pc)
+    for cause, cycles in outlook.stalls:
+        session.say(f"stall: {causes.NAMES[cause]}, {cycles:,} cycle{'s' * (cycles > 1)}: {_EXPLANATIONS[cause]}")
+    awaited = _pending(
+        outlook.units, instruction.x_reads | instruction.x_writes, instruction.f_reads | instruction.f_writes
+    )
+    if awaited and outlook.dispatch_cycle > now:
+        session.say(f"It waits for {awaited}.")
+    if outlook.is_held_by_dma:
+        session.say("stall: dma_queue: this start waits for room in the DMA's queue")
+    elif outlook.dispatch_cycle == now:
+        session.say(f"It is not stalled, and dispatches in this cycle, {now:,}.")
+    else:
+        joins = "" if outlook.stalls else ", as it cannot join this cycle's instructions"
+        session.say(f"This is cycle {now:,}. It dispatches in cycle {outlook.dispatch_cycle:,}{joins}.")
+
+
+def _pending(units: dict[str, Any], x_mask: int = -1, f_mask: int = -1) -> str:
+    names = [X_NAMES[number] for number in units["x_registers_pending"] if x_mask >> number & 1]
+    return ", ".join(names + [F_NAMES[number] for number in units["f_registers_pending"] if f_mask >> number & 1])
+
+
+def _lsu(session: Session, units: dict[str, Any]) -> dict[str, object]:
+    accesses = [_access(session, event) for event in units["lsu_events"]]
+    slot = "empty"
+    if units["lsu_slot"]:
+        bank = "" if units["lsu_bank"] is None else f", in bank {units['lsu_bank']}"
+        slot = f"{units['lsu_slot']} {accesses.pop(0)}{', on the bus to DRAM' if units['lsu_on_ebus'] else bank}"
+    return {"LSU slot": slot, "LSU queue": "; ".join([f"{units['lsu_queue']} of {QUEUE_ENTRIES}", *accesses])}
+
+
+def _access(session: Session, event: int) -> str:
+    """The model knows a scalar load by its register, and any other access by its pc."""
+    if event < VECTOR_END:
+        return f"for {(X_NAMES + F_NAMES)[event]}"
+    return f"from the instruction at {session.code_place(event - VECTOR_END & ~3)}"
+
+
+@COMMANDS.add("pipeline")
+@INFO.add("pipeline")
+def info_pipeline(session: Session, arguments: str) -> None:
+    """info pipeline
+
+    What each unit of the core holds in this cycle, and what the next instruction waits for."""
+    takes_nothing(arguments)
+    timeline = session.debugger.timeline
+    units = look_ahead(timeline).units
+    vector = f"{units['vector_commands']} commands, {units['vector_uops']} micro-ops queued"
+    rows = {
+        "cycle": f"{timeline.now.cycle:,}",
+        "instruction buffer": f"{units['instruction_buffer']} instructions",
+        "retirement buffer": f"{units['retirement_buffer']} of {RETIREMENT_ENTRIES}",
+        "being written": _pending(units) or "no register",
+        "divider": "busy" if units["divider_busy"] else "idle",
+        "float unit": "busy" if units["float_unit_busy"] else "idle",
+        **_lsu(session, units),
+        "vector unit": f"{vector}, {units['vector_reorder_buffer']} in the reorder buffer",
+    }
+    _table(session, rows)
+    info_stall(session, "")
+
+
+@COMMANDS.add("lsu")
+@INFO.add("lsu")
+def info_lsu(session: Session, arguments: str) -> None:
+    """info lsu
+
+    The load/store unit's slot and queue."""
+    takes_nothing(arguments)
+    _table(session, _lsu(session, look_ahead(session.debugger.timeline).units))
+
+
+@COMMANDS.add("banks")
+@INFO.add("banks")
+def info_banks(session: Session, arguments: str) -> None:
+    """info banks
+
+    The DTCM's banks: their addresses, their conflicts so far, and who uses each in this cycle."""
+    takes_nothing(arguments)
+    arbiter, users = session.machine.engines.arbiter, look_ahead(session.debugger.timeline).bank_users
+    session.say(f"DTCM banks in cycle {session.debugger.timeline.now.cycle:,} (their timing is an assumption)")
+    session.say(f"bank  {'addresses':34}conflicts  used by")
+    for bank, conflicts in enumerate(session.machine.describe_engines()["conflicts_by_bank"]):
+        start, period = arbiter.base + bank * arbiter.stripe, arbiter.stripe * arbiter.banks
+        addresses = f"{start:#x}-{start + arbiter.stripe - 1:#x}" + (f", every {period:#x}" * (period < arbiter.size))
+        session.say(f"{bank:<6}{addresses:34}{conflicts:>9,}  {', '.join(users.get(bank, ['nobody']))}")
+
+
+def _engine_rows(engine: dict[str, Any]) -> dict[str, object]:
+    counts = ", ".join(f"{engine[name]:,} {name}" for name in ("started", "finished", "failed", "dropped"))
+    rows: dict[str, object] = {
+        "status": ", ".join(name for name in ("busy", "done", "error") if engine[name]) or "idle",
+        "starts": counts,
+        "cycles": f"{engine['busy_cycles']:,} busy, {engine['conflict_cycles']:,} of them refused by a bank",
+    }
+    return rows | ({"last problem": engine["last_problem"]} if engine["last_problem"] else {})
+
+
+def _start(session: Session, job: dict[str, Any]) -> str:
+    return start_text(session, job["number"], job["pc"], job["cycle"])
+
+
+@COMMANDS.add("dma")
+@INFO.add("dma")
+def info_dma(session: Session, arguments: str) -> None:
+    """info dma [ADDRESS]
+
+    The DMA's queue, each start with its chain of descriptors. With an address, the chain that begins there."""
+    if arguments:
+        _show_chain(session, _chain_at(session, session.evaluate(arguments).whole & 0xFFFFFFFF))
+        return
+    dma = session.machine.describe_engines()["dma"]
+    session.say(f"DMA {_ASSUMED}")
+    _table(session, _engine_rows(dma))
+    for position, job in enumerate(dma["jobs"]):
+        progress = (
+            "fetching a descriptor" if dma["phase"] == "fetch" else f"{dma['phase']}, {dma['remaining']:,} bytes left"
+        )
+        session.say(f"{'queued' if position else f'running ({progress})'}: {_start(session, job)}")
+        _show_chain(session, _chain_at(session, job["first_descriptor"]) if position else dma["chain"])
+
+
+def _chain_at(session: Session, address: int) -> list[dict[str, Any]]:
+    return [descriptor.describe() for descriptor in read_chain(session.machine.memory, address, _LONGEST_CHAIN)]
+
+
+def _show_chain(session: Session, chain: list[dict[str, Any]]) -> None:
+    address = session.address
+    for each in chain:
+        notes = [name.replace("_", " ") for name in ("fixed_source", "fixed_destination", "polls") if each[name]]
+        notes += [f"{each['beat_bytes']}-byte beats"] * (each["beat_bytes"] > 1)
+        transfer = f"{each['length']:,} bytes from {address(each['source'])} to {address(each['destination'])}"
+        session.say(f"  descriptor {address(each['address'])}: {', '.join([transfer, *notes])}")
+    if not chain:
+        session.say("  no descriptor: its address is not in memory, or not aligned to 32 bytes")
+    elif chain[-1]["next"]:
+        session.say(f"  and on to {address(chain[-1]['next'])}")
+
+
+@INFO.add("matrix")
+def info_matrix(session: Session, arguments: str) -> None:
+    """info matrix
+
+    The matrix engine's job and progress, or else its registers."""
+    takes_nothing(arguments)
+    engine = session.machine.describe_engines()["matrix"]
+    job = engine["jobs"][0] if engine["jobs"] else engine["registers"]
+    rows = _engine_rows(engine) | {"MACs": f"{engine['macs']:,}"}
+    if engine["jobs"]:
+        rows["running"] = _start(session, job)
+    modes = [name.replace("_", " ") for name in ("accumulate", "a_unsigned", "b_unsigned") if job.get(name)]
+    rows["shape"] = ", ".join([f"M {job['m']}, N {job['n']}, K {job['k']}", *modes])
+    for name in "abo":
+        stride = job[f"stride_{name}"]
+        rows[name.upper()] = f"{session.address(job[name])}, " + (
+            f"rows {stride:,} bytes apart" if stride else "packed"
+        )
+    for stage in ("computing", "writing"):
+        if engine[stage]:
+            rows[stage] = "the block at " + ", ".join(f"{name} {number}" for name, number in engine[stage].items())
+    session.say(f"Matrix engine {_ASSUMED}")
+    _table(session, rows)
+
+
+@INFO.add("engines")
+def info_engines(session: Session, arguments: str) -> None:
+    """info engines
+
+    Both engines."""
+    takes_nothing(arguments)
+    info_dma(session, "")
+    session.say()
+    info_matrix(session, "")
+
+
+@INFO.add("cycles", "program", "record")
+def info_cycles(session: Session, arguments: str) -> None:
+    """info cycles
+
+    The present cycle and count of instructions, and the size of the history."""
+    takes_nothing(arguments)
+    timeline = session.debugger.timeline
+    rows: dict[str, object] = {
+        "cycle": f"{timeline.now.cycle:,}" + (", and the program has ended" * session.machine.finished),
+        "instructions": f"{timeline.now.instructions:,}",
+        "history": f"{len(timeline.checkpoints)} checkpoints, {timeline.checkpoints.size / 1e6:.1f} MB",
+    }
+    _table(session, rows)
+
+
+@INFO.add("findings", "check")
+def info_findings(session: Session, arguments: str) -> None:
+    """info findings
+
+    The warnings up to this moment, and with --check the errors."""
+    takes_nothing(arguments)
+    nothing = "Nothing so far." + " To look for races, start with --check." * (session.debugger.checker is None)
+    session.say("\n".join(map(str, session.machine.execution.diagnostics)) or nothing)

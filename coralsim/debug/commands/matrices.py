@@ -1,0 +1,90 @@
+"""Memory as a typed matrix."""
+
+import re
+from typing import NamedTuple
+
+from coralsim.debug.commands.examining import split_format
+from coralsim.debug.commands.table import COMMANDS
+from coralsim.debug.formats import FORMAT_LETTERS
+from coralsim.debug.session import Session
+from coralsim.debug.syntax import parse_type
+from coralsim.debug.values import INT, Type, integer
+from coralsim.errors import CoralsimError
+from coralsim.events import Operands
+
+_MOST_ELEMENTS = 1 << 16
+_SHAPED = re.compile(
+    r"(.+?)[\s,]+([1-9]\d{0,8})(?:\s*[x,]\s*|\s+)(\d{1,9})(?:[\s,]+(?!stride)(\w+))?(?:[\s,]+stride\s+(.+))?"
+)
+_USAGE = "matrix ADDRESS TYPE ROWSxCOLUMNS, as in matrix sums int32 16x16; see help matrix"
+
+
+class _Matrix(NamedTuple):
+    address: int
+    element: Type
+    rows: int
+    columns: int
+    stride: int
+
+
+@COMMANDS.add("matrix")
+def matrix(session: Session, arguments: str) -> None:
+    """matrix[/FORMAT] ADDRESS [TYPE] ROWSxCOLUMNS [stride BYTES]
+
+    Show memory as a row-major matrix.
+    Types are int8, uint8, int16, uint16, int32, uint32, float32 and bfloat16, or i8, u8 and so on.
+    matrix table          a two-dimensional C array needs no more
+    matrix engine A       an operand of the matrix engine: A, B or O"""
+    _, letter, _, text = split_format(arguments, FORMAT_LETTERS)
+    address, element, rows, columns, stride = _parse(session, text)
+    if not 0 < rows * columns <= _MOST_ELEMENTS:
+        raise CoralsimError(f"a matrix is shown with 1 to {_MOST_ELEMENTS:,} elements, not {rows}x{columns}")
+    cells = [["", *(f"[{column}]" for column in range(columns))]]
+    for row in range(rows):
+        first = session.names.memory.at(element, address + row * stride)
+        values = (first.part(element, column * element.size) for column in range(columns))
+        cells.append([f"[{row}]", *(session.show(value, letter) for value in values)])
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    session.say(f"{rows}x{columns} {element.name} at {session.address(address)}, rows {stride:,} bytes apart")
+    for line in cells:
+        session.say(" ".join(cell.rjust(width) for cell, width in zip(line, widths, strict=True)))
+
+
+def _parse(session: Session, text: str) -> _Matrix:
+    if operand := re.fullmatch(r"engine\s+([abo])", text.lower()):
+        return _operand(session, operand[1])
+    match = _SHAPED.fullmatch(text)
+    if match is None:
+        value = session.evaluate(text) if text and not re.search(r"\w\s+\w", text) else None
+        if value is None or not value.in_memory or not value.type.element.has_elements:
+            raise CoralsimError(f"the form is {_USAGE}")
+        row = value.type.element
+        return _Matrix(value.offset, row.element, value.type.count, row.count, row.size)
+    where, _, last = match[1].replace(",", " ").rpartition(" ")
+    element = parse_type(match[4] or last, session.find_type)
+    if element is None and (match[4] or re.search(r"[\w)\]]\s+\w+$", match[1])):
+        raise CoralsimError(f"there is no element type {match[4] or last}; the form is {_USAGE}")
+    value = session.evaluate(where if element and not match[4] else match[1])
+    if element is None:
+        element = value.type.element
+        while element.has_elements:
+            element = element.element
+    if element.size == 0:
+        raise CoralsimError(f"the elements need a type; the form is {_USAGE}")
+    rows, columns = int(match[2]), int(match[3])
+    stride = session.evaluate(match[5]).whole if match[5] else columns * element.size
+    return _Matrix(
+        value.whole & 0xFFFFFFFF, integer(1, True) if element.kind == "char" else element, rows, columns, stride
+    )
+
+
+def _operand(session: Session, name: str) -> _Matrix:
+    """Of the running job, or else as the engine's registers describe it."""
+    engines = session.machine.engines
+    running = engines.matrix.jobs[0].operands if engines.matrix.jobs else None
+    job = running or Operands(engines.matrix_mode, list(engines.matrix.registers))
+    return {
+        "a": _Matrix(job.a, integer(1, not job.a_unsigned), job.m, job.k, job.stride_a),
+        "b": _Matrix(job.b, integer(1, not job.b_unsigned), job.k, job.n, job.stride_b),
+        "o": _Matrix(job.o, INT, job.m, job.n, job.stride_o),
+    }[name]

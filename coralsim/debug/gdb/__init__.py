@@ -1,0 +1,1 @@
+"""GDB's remote protocol, served on the loopback interface."""
