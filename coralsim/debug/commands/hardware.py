@@ -11,7 +11,7 @@ from coralsim.engines.dma import read_chain
 from coralsim.isa.registers import F_NAMES, X_NAMES
 from coralsim.timing import causes
 from coralsim.timing.lsu import QUEUE_ENTRIES
-from coralsim.timing.retirement import RETIREMENT_ENTRIES, VECTOR_END
+from coralsim.timing.retirement import NOTHING, RETIREMENT_ENTRIES, VECTOR_END
 
 _ASSUMED = "(its timing is an assumption)"
 _LONGEST_CHAIN = 64
@@ -79,7 +79,9 @@ def _lsu(session: Session, units: dict[str, Any]) -> dict[str, object]:
 
 
 def _access(session: Session, event: int) -> str:
-    """The model knows a scalar load by its register, and any other access by its pc."""
+    """The model knows a scalar load by its register, a store by its pc, and a vector load by neither."""
+    if event == NOTHING:
+        return "for a vector register"
     if event < VECTOR_END:
         return f"for {(X_NAMES + F_NAMES)[event]}"
     return f"from the instruction at {session.code_place(event - VECTOR_END & ~3)}"
