@@ -76,7 +76,11 @@ def pipeline_options(tile: str, orders: str = "") -> Callable[[Function], Functi
         click.option("--tile", metavar=tile, callback=_parse_tile, help="[default: the cost model's choice]"),
         *([order] if orders else []),
         click.option("--placement", type=click.Choice(PLACEMENTS), default=PLACEMENTS[0], show_default=True),
-        click.option("--preload", is_flag=True, help="Start each load as soon as its slot is free."),
+        click.option(
+            "--preload/--no-preload",
+            default=None,
+            help="Start each load as soon as its slot is free. [default: the cost model's choice]",
+        ),
         click.option("--chains/--no-chains", default=True, help="Chain descriptors, or start each by itself."),
         click.option("--strict", is_flag=True, help="Fail on overflow, rather than give up slots."),
         machine_options,
@@ -145,6 +149,7 @@ def _choices(operator: Operator) -> list[tuple[str, str]]:
         ("operator", f"{operator.title}, on {operator.config.preset}"),
         ("tile", "x".join(map(str, parameters["tile"])) + order),
         ("slots", ", ".join(f"{name} {count}" for name, count in pipeline.slot_counts.items())),
+        ("preloading", "on" if pipeline.preload else "off"),
         *(("note", note) for note in operator.notes),
         ("DTCM", f"{sum(pipeline.plan.sizes.values()):,} of {operator.config.dtcm.size:,} bytes"),
     ]

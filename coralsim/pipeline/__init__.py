@@ -24,7 +24,8 @@ Describe a loop of your own with `Loop`, and compile it with `Pipeline`. A built
     slots           a count, or counts by role ("inputs", "accumulator", "output") or by buffer ("a_tile", "b_tile",
                     "bias_tile", "sums", "c_tile")
     placement       "banked", "packed" (one after another) or "one-bank" (all must fit in one)
-    preload         start a load as soon as its slot is free, ahead of the present tile's work
+    preload         start a load as soon as its slot is free, ahead of the present tile's work; None, the default,
+                    leaves it to the cost model
     chains          False starts each descriptor by itself
     strict          raise `DtcmOverflow` rather than give up slots
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from coralsim.config import Config
-from coralsim.pipeline.estimate import Estimate, Item
+from coralsim.pipeline.estimate import Estimate
+from coralsim.pipeline.rivalries import Item, rivalries
 
 _MOST_COMPARISONS = 150_000
 _WORTHWHILE = 0.9995
@@ -35,9 +36,7 @@ class Arranger:
         self._items, self._sizes = list(sizes), list(sizes.values())
         self._alignment, self._banks, self._estimate = alignment, banks, estimate
         numbers = {item: number for number, item in enumerate(sizes)}
-        self._rivalries = [
-            (numbers[each.first], numbers[each.second], each.slower, each.blocked) for each in estimate.rivalries()
-        ]
+        self._rivalries = [(numbers[each.first], numbers[each.second], each) for each in rivalries(estimate)]
 
     def packed(self) -> tuple[dict[Item, int], float]:
         """Each item's offset, and the estimate of cycles that goes with them."""
@@ -79,14 +78,19 @@ class Arranger:
 
     def _cycles(self, sequence: list[int]) -> float:
         shares = list(map(self._banks.shares, self._offsets(sequence), self._sizes))
-        slower = blocked = 0.0
-        for first, second, slowing, blocking in self._rivalries:
+        slower = hindered = blocked = 0.0
+        for first, second, rivalry in self._rivalries:
             for bank, part in shares[first].items():
                 if bank in shares[second]:
                     together = part * shares[second][bank]
-                    slower += together * slowing
-                    blocked += together * blocking
-        return self._estimate.cycles(slower, blocked)
+                    slower += together * rivalry.slower
+                    hindered += together * rivalry.hindered
+                    # The engine sweeps an operand for every block, and the DMA gets through while it is elsewhere.
+                    if len(shares[first]) > 1:
+                        hindered += together * rivalry.blocked
+                    else:
+                        blocked += together * rivalry.blocked
+        return self._estimate.cycles(slower, hindered, blocked)
 
 
 def _neighbours(sequence: list[int]) -> Iterator[list[int]]:

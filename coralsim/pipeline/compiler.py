@@ -31,26 +31,28 @@ class Pipeline:
         *,
         slots: SlotRequest = DEFAULT_SLOTS,
         placement: str = "banked",
-        preload: bool = False,
+        preload: bool | None = None,
         chains: bool = True,
         strict: bool = False,
     ) -> None:
         self.loop = loop
         self.config = load_config(machine, settings)
-        self._placement, self._preload = placement, preload
+        self._placement = placement
         tensor_sections(loop.tensors, self.config)
         self._nest = Nest(loop)
         self.slots = assign_slots(self._nest, slots)
         self._fit = fit(self._nest, self.slots.counts, self.config, placement, chains, strict)
         self._work = {each: work_of(each, self._nest, self.config) for each in self._nest.statements}
+        self._model = Estimate(self._nest, self._work, self._fit.counts, self._fit.ring, preload)
+        self.preload = self._model.preload
 
     @cached_property
     def plan(self) -> Plan:
-        return plan_addresses(self._nest, self._work, self._fit, self.config, self._placement)
+        return plan_addresses(self._nest, self._fit, self._model, self.config, self._placement)
 
     @cached_property
     def schedule(self) -> Schedule:
-        return schedule_loop(self._nest, self._fit.counts, self._preload)
+        return schedule_loop(self._nest, self._fit.counts, self.preload)
 
     @cached_property
     def assembly(self) -> str:
@@ -78,4 +80,4 @@ class Pipeline:
     @cached_property
     def estimate(self) -> float:
         """The cost model's guess at the cycles without bank conflicts. It is quick, and good only for ranking."""
-        return Estimate(self._nest, self._work, self._fit.counts, self._fit.ring.descriptors).cycles()
+        return self._model.cycles()

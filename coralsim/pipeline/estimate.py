@@ -1,15 +1,12 @@
 """The cost model: about how many cycles a loop takes. It ranks tiles and placements, and is never reported."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
 from typing import NamedTuple
 
 from coralsim.pipeline.nest import Nest
 from coralsim.pipeline.ordering import deferred_statements
 from coralsim.pipeline.slots import Counts
 from coralsim.pipeline.statements import Copy, Kernel, Statement
-from coralsim.pipeline.storage import Storage
 from coralsim.pipeline.work import Work
 
 # The core's cycles in the code that is emitted.
@@ -17,22 +14,21 @@ _PER_CALL = 55
 _PER_DESCRIPTOR = 9
 _PER_HANDOVER = 25
 
-# A buffer's slot, or None for the descriptors.
-Item = tuple[Storage, int] | None
 
+class Ring(NamedTuple):
+    """Room for `chains` chains of up to `length` descriptors, which are used in turn."""
 
-class Rivalry(NamedTuple):
-    """If two items share a bank, the matrix engine is `slower`, and the DMA is `blocked`, for this part of the time."""
+    chains: int
+    length: int
 
-    first: Item
-    second: Item
-    slower: float
-    blocked: float
+    @property
+    def descriptors(self) -> int:
+        return self.chains * self.length
 
 
 @dataclass
-class _Trip:
-    """The cycles of each unit in `times` like stretches of the run."""
+class _Stretch:
+    """The cycles of each unit from one transfer to the next, in `times` like stretches of the run."""
 
     times: int
     matrix: float = 0
@@ -41,97 +37,84 @@ class _Trip:
     exposed_dma: float = 0
     issuing: float = 0
     descriptors: float = 0
+    prefetching: float = 0
 
 
 class Estimate:
-    def __init__(self, nest: Nest, work: dict[Statement, Work], counts: Counts, ring_descriptors: int) -> None:
-        self._nest, self._work, self._counts, self._ring = nest, work, counts, ring_descriptors
-        self._deferred = deferred_statements(nest, counts)
-        # Steps in which no transfer is due only lengthen the stretch that hides one.
-        self._stretch = min(map(nest.period, nest.copies), default=nest.steps)
-        periods = sorted({max(nest.period(statement), self._stretch) for statement in nest.statements})
-        stretches = [nest.steps // period for period in periods]
-        self._trips = [
-            self._trip(period, times - rarer)
-            for period, times, rarer in zip(periods, stretches, [*stretches[1:], 0], strict=True)
+    """With `preload` None, it is whichever comes out faster."""
+
+    def __init__(
+        self, nest: Nest, work: dict[Statement, Work], counts: Counts, ring: Ring, preload: bool | None
+    ) -> None:
+        self.nest, self.work, self.counts, self._ring = nest, work, counts, ring
+        self.deferred = deferred_statements(nest, counts)
+        self.stretch_steps = min(map(nest.period, nest.copies), default=nest.steps)
+        periods = sorted({max(nest.period(statement), self.stretch_steps) for statement in nest.statements})
+        totals = [nest.steps // period for period in periods]
+        self._stretches = [
+            self._stretch(period, times - rarer)
+            for period, times, rarer in zip(periods, totals, [*totals[1:], 0], strict=True)
         ]
         # The first load and the last store of a buffer have nothing to hide behind.
         self._ends = sum(
             work[each].cycles / nest.times(each)
             for each in nest.statements
-            if self._is_hidden(each) or each in self._deferred
+            if self.is_hidden(each) or each in self.deferred
         )
+        self.preload = self._cycles(True, 0, 0, 0) < self._cycles(False, 0, 0, 0) if preload is None else preload
 
-    def cycles(self, slower: float = 0, blocked: float = 0) -> float:
-        total, computing = 0.0, 0.0
-        for trip in self._trips:
-            matrix = trip.matrix * (1 + slower)
-            core = trip.kernel + trip.issuing
-            compute = max(matrix, core) if self._deferred else max(matrix, trip.issuing) + trip.kernel
-            # While a kernel has the core, the DMA has only the descriptors that are already written.
-            unfed = trip.kernel * max(1 - self._ring / trip.descriptors, 0) if trip.descriptors else 0
-            dma = trip.hidden_dma + unfed
-            lost = min(blocked, 1) * min(matrix, dma)
-            total += trip.times * (trip.exposed_dma + max(compute, dma) + lost + _PER_HANDOVER)
-            computing += trip.times * (trip.exposed_dma + compute + lost)
-        return max(total + (computing / self._nest.steps), computing + self._ends)
+    def is_hidden(self, statement: Statement) -> bool:
+        """Whether it is a transfer that can run under other work."""
+        return isinstance(statement, Copy) and self.counts[statement.in_dtcm.storage] > 1
 
-    def _is_hidden(self, statement: Statement) -> bool:
-        return isinstance(statement, Copy) and self._counts[statement.in_dtcm.storage] > 1
+    def cycles(self, slower: float = 0, hindered: float = 0, blocked: float = 0) -> float:
+        """The arguments are the parts of the matrix engine's time in which bank conflicts have each effect."""
+        return self._cycles(self.preload, slower, hindered, blocked)
 
-    def _trip(self, period: int, times: int) -> _Trip:
-        trip = _Trip(times)
-        for statement, work in self._work.items():
-            if self._nest.period(statement) > period:
+    def _cycles(self, preload: bool, slower: float, hindered: float, blocked: float) -> float:
+        total = computing = moving = 0.0
+        for each in self._stretches:
+            matrix = each.matrix * (1 + slower)
+            compute = (
+                max(matrix, each.kernel + each.issuing) if self.deferred else max(matrix, each.issuing) + each.kernel
+            )
+            dma = each.hidden_dma + hindered * min(matrix, each.hidden_dma)
+            if each.descriptors:
+                # While a kernel has the core, the DMA has only the descriptors that are already written.
+                dma += each.kernel * max(1 - self._ring.descriptors / each.descriptors, 0)
+            # Whichever engine is started second idles until the core gets to it.
+            if preload and matrix:
+                compute += each.prefetching
+            elif each.prefetching and not preload:
+                dma += _PER_HANDOVER + _PER_CALL + _PER_DESCRIPTOR * min(each.descriptors / 2, self._ring.length)
+            serial = each.exposed_dma + min(blocked, 1) * min(matrix, dma)
+            total += each.times * (serial + max(compute, dma))
+            computing += each.times * (serial + compute)
+            moving += each.times * (serial + dma)
+        # If the DMA is the limit, it has nothing to do during the last step.
+        return max(total, computing + self._ends, moving + compute / self.stretch_steps)
+
+    def _stretch(self, period: int, times: int) -> _Stretch:
+        stretch = _Stretch(times)
+        for statement, work in self.work.items():
+            if self.nest.period(statement) > period:
                 continue
-            runs = max(self._stretch // self._nest.period(statement), 1)
-            share = runs / self._nest.times(statement)
-            issuing = runs * _PER_CALL + share * work.descriptors * _PER_DESCRIPTOR
+            runs = max(self.stretch_steps // self.nest.period(statement), 1)
+            share = runs / self.nest.times(statement)
+            cycles, descriptors = share * work.cycles, share * work.descriptors
+            issuing = runs * _PER_CALL + descriptors * _PER_DESCRIPTOR
             if isinstance(statement, Kernel):
-                trip.kernel += share * work.cycles + issuing
+                stretch.kernel += cycles + issuing
             elif not isinstance(statement, Copy):
-                trip.matrix += share * work.cycles + runs * _PER_HANDOVER
-                trip.issuing += issuing
-            elif self._is_hidden(statement):
-                trip.hidden_dma += share * work.cycles
-                trip.issuing += issuing
-                trip.descriptors += share * work.descriptors
+                stretch.matrix += cycles + runs * _PER_HANDOVER
+                stretch.issuing += issuing
+            elif self.is_hidden(statement):
+                stretch.hidden_dma += cycles
+                stretch.issuing += issuing
+                stretch.descriptors += descriptors
+                if statement.is_load:
+                    # What the ring cannot hold is written only as fast as the DMA makes room.
+                    stretch.prefetching += max(issuing, cycles * (1 - self._ring.descriptors / descriptors))
             else:
-                trip.exposed_dma += max(share * work.cycles + _PER_CALL, issuing)
-        return trip
-
-    def rivalries(self) -> Iterator[Rivalry]:
-        """The matrix engine reads A and B in every cycle and outranks the DMA, which gets nothing of their banks."""
-        nest, work = self._nest, self._work
-        matrix_cycles = sum(work[matmul].cycles for matmul in nest.matmuls)
-        for matmul in nest.matmuls if matrix_cycles else ():
-            share, writing = work[matmul].cycles / matrix_cycles, work[matmul].accesses / matrix_cycles
-            a, b, sums = (window.storage for window in (*matmul.inputs, matmul.output))
-            yield from self._pairs(a, b, 0, share, 0)
-            for operand in (a, b):
-                yield from self._pairs(operand, sums, 0, writing, 0)
-            for operand, duty in ((a, share), (b, share), (sums, writing / 2)):
-                if any(map(self._is_hidden, nest.copies)):
-                    count = self._counts[operand]
-                    yield from (Rivalry((operand, slot), None, 0, duty / count) for slot in range(count))
-                for statement in nest.statements:
-                    if isinstance(statement, Copy) and self._is_hidden(statement):
-                        lead = -1 if statement.is_load else -int(statement in self._deferred)
-                        often = min(
-                            max(self._stretch / nest.period(statement), work[statement].cycles / matrix_cycles), 1
-                        )
-                        yield from self._pairs(operand, statement.in_dtcm.storage, lead, 0, duty * often)
-                    elif isinstance(statement, Kernel) and statement in self._deferred:
-                        moved = sum(buffer.size for buffer in statement.buffers)
-                        for buffer in statement.buffers:
-                            taken = work[statement].accesses / matrix_cycles * buffer.size / moved
-                            yield from self._pairs(operand, buffer, -1, duty * taken, 0)
-
-    def _pairs(self, first: Storage, second: Storage, lead: int, slower: float, blocked: float) -> Iterator[Rivalry]:
-        """Buffers that turn over together meet only in slots that are `lead` apart. Others meet in any."""
-        counts, period = self._counts, self._nest.period
-        pairs = list(product(range(counts[first]), range(counts[second])))
-        if counts[first] == counts[second] and period(first) == period(second):
-            pairs = [(slot, (slot + lead) % counts[first]) for slot in range(counts[first])]
-        for one, other in pairs:
-            yield Rivalry((first, one), (second, other), slower / len(pairs), blocked / len(pairs))
+                stretch.exposed_dma += max(cycles + _PER_CALL + _PER_HANDOVER, issuing)
+        return stretch

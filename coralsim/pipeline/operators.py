@@ -41,7 +41,7 @@ class Operator:
         order: str | None = None,
         slots: SlotRequest = DEFAULT_SLOTS,
         placement: str = "banked",
-        preload: bool = False,
+        preload: bool | None = None,
         chains: bool = True,
         strict: bool = False,
     ) -> None:
@@ -104,6 +104,7 @@ class Operator:
             "order": self._chosen.order,
             "slots": self.pipeline.slot_counts,
             **self._options,
+            "preload": self.pipeline.preload,
         }
 
     @property

@@ -8,13 +8,12 @@ from coralsim.config import Config
 from coralsim.engines.dma import DESCRIPTOR_BYTES
 from coralsim.errors import CoralsimError
 from coralsim.pipeline.banks import Arranger, Banks
-from coralsim.pipeline.estimate import Estimate, Item
+from coralsim.pipeline.estimate import Estimate, Ring
 from coralsim.pipeline.nest import Nest
+from coralsim.pipeline.rivalries import Item
 from coralsim.pipeline.slots import Counts
 from coralsim.pipeline.spans import ceil_div, round_up
-from coralsim.pipeline.statements import Statement
 from coralsim.pipeline.storage import Storage
-from coralsim.pipeline.work import Work
 
 PLACEMENTS = ("banked", "packed", "one-bank")
 SLOT_RECORD_BYTES = 12
@@ -33,17 +32,6 @@ class DtcmOverflow(CoralsimError):
     def __init__(self, message: str, needed: int = 0, available: int = 0) -> None:
         super().__init__(message)
         self.needed, self.available = needed, available
-
-
-class Ring(NamedTuple):
-    """Room for `chains` chains of up to `length` descriptors, which are used in turn."""
-
-    chains: int
-    length: int
-
-    @property
-    def descriptors(self) -> int:
-        return self.chains * self.length
 
 
 class Fit(NamedTuple):
@@ -129,12 +117,12 @@ def _ring(nest: Nest, counts: Counts, room: int, chains: bool) -> Ring:
     return Ring(max(min(wanted, room // length), 2), length)
 
 
-def plan_addresses(nest: Nest, work: dict[Statement, Work], fitted: Fit, config: Config, placement: str) -> Plan:
+def plan_addresses(nest: Nest, fitted: Fit, model: Estimate, config: Config, placement: str) -> Plan:
     counts, ring, notes = fitted
     sizes: dict[Item, int] = {
         (buffer, slot): round_up(buffer.size, _ALIGNMENT) for buffer, count in counts.items() for slot in range(count)
     }
     sizes[None] = ring.descriptors * DESCRIPTOR_BYTES + _state_bytes(nest, counts)
-    arranger = Arranger(sizes, _ALIGNMENT, Banks(config), Estimate(nest, work, counts, ring.descriptors))
+    arranger = Arranger(sizes, _ALIGNMENT, Banks(config), model)
     offsets, estimate = arranger.banked() if placement == "banked" else arranger.packed()
     return Plan(offsets, sizes, ring, notes, estimate, config)

@@ -33,7 +33,7 @@ class Schedule:
         return action.in_steady_state + (f", if {' and '.join(conditions)}" if conditions else "")
 
 
-def schedule_loop(nest: Nest, counts: Counts, preload: bool = False) -> Schedule:
+def schedule_loop(nest: Nest, counts: Counts, preload: bool) -> Schedule:
     """A buffer with n slots is loaded n - 1 tiles ahead.
 
     The load is started once the present tile has arrived and its work is under way. With `preload` it is started

@@ -23,8 +23,9 @@ class Candidate(NamedTuple):
 
 
 def sizes_along(extent: int, granule: int, largest: int) -> list[int]:
-    """Whole blocks: powers of two, and a finer series that is evened out so that the last tile is not a sliver."""
-    sizes = {extent, *(granule << power for power in range(extent.bit_length()))}
+    """Whole blocks: powers of two and a finer series, but none that leaves a sliver for the last of a few tiles."""
+    powers = (granule << power for power in range(extent.bit_length()))
+    sizes = {extent, granule, *(size for size in powers if round_up(extent, size) - extent <= extent // 8)}
     size = granule
     while size < min(extent, largest):
         sizes.add(round_up(ceil_div(extent, ceil_div(extent, size)), granule))
