@@ -1,11 +1,13 @@
 """The workers of a Dask `distributed` cluster. All that they need travels with the jobs."""
 
+import asyncio
 import logging
 import pickle
 import time
 import uuid
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -36,6 +38,15 @@ def _remote_entry(digest: str) -> Callable[[bytes, bytes], Any]:
     return coralsim_point
 
 
+async def _knock(address: str) -> None:
+    """A `Client` that fails to connect can hang the interpreter's exit, so a bare connection is tried first."""
+    from distributed.comm import core
+
+    connect: Any = core.connect
+    # Dask's own limit does not cover a server that accepts, and then says nothing.
+    (await asyncio.wait_for(connect(address, timeout=CONNECT_SECONDS), CONNECT_SECONDS + 1)).abort()
+
+
 class ClusterWorkers:
     """Dask moves the jobs of a dead worker to another, and gives up on one that has killed several."""
 
@@ -45,17 +56,20 @@ class ClusterWorkers:
         except ImportError:
             raise CoralsimError("--scheduler needs Dask: pip install 'coralsim[distributed]'") from None
         self._address = address
-        self._log = logging.getLogger("distributed")
-        self._log_level = self._log.level
         # Dask would log, with a traceback, each failure that is reported here.
-        self._log.setLevel(logging.CRITICAL)
+        self._log_levels = {log: log.level for log in map(logging.getLogger, ("distributed", "distributed.client"))}
+        for log in self._log_levels:
+            log.setLevel(logging.CRITICAL)
         try:
+            # In a thread of its own, as a notebook's has an event loop already.
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(asyncio.run, _knock(address)).result()
             client: Any = distributed.Client
             self._client = client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except Exception as error:
-            self._log.setLevel(self._log_level)
+            self._restore_logging()
             raise CoralsimError(
-                f"cannot reach a Dask scheduler at {address!r} ({error}); "
+                f"cannot reach a Dask scheduler at {address!r} ({_reason(error)}); "
                 "`dask scheduler` starts one, and prints an address such as tcp://HOST:8786"
             ) from None
         self._entry = _remote_entry(package_digest())
@@ -87,7 +101,11 @@ class ClusterWorkers:
     def close(self) -> None:
         with suppress(Exception):
             self._client.close(timeout=CONNECT_SECONDS)
-        self._log.setLevel(self._log_level)
+        self._restore_logging()
+
+    def _restore_logging(self) -> None:
+        for log, level in self._log_levels.items():
+            log.setLevel(level)
 
     def _count_threads(self) -> None:
         try:
@@ -114,5 +132,8 @@ class ClusterWorkers:
             raise self._lost(error) from None
 
     def _lost(self, error: Exception) -> CoralsimError:
-        reason = str(error).partition("\n")[0] or type(error).__name__
-        return CoralsimError(f"lost the Dask scheduler at {self._address} ({reason})")
+        return CoralsimError(f"lost the Dask scheduler at {self._address} ({_reason(error)})")
+
+
+def _reason(error: Exception) -> str:
+    return str(error).partition("\n")[0] or type(error).__name__

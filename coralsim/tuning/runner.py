@@ -11,7 +11,6 @@ from typing import Any, Protocol, TypeVar
 from coralsim._extension import source_digest
 from coralsim.errors import CoralsimError
 from coralsim.files import write_atomically
-from coralsim.tuning.cluster import ClusterWorkers
 from coralsim.tuning.journal import Journal, key_of, open_journal
 from coralsim.tuning.results import Parameters, Point, Results
 from coralsim.tuning.workers import Crash, Job, LocalWorkers, Outcome, Workers, distribute, usable_cores
@@ -83,6 +82,8 @@ class Grid:
         self._local = stack.enter_context(closing(LocalWorkers(runner.jobs or usable_cores())))
         self._workers: Workers = self._local
         if runner.scheduler is not None:
+            from coralsim.tuning.cluster import ClusterWorkers
+
             self._workers = stack.enter_context(closing(ClusterWorkers(runner.scheduler)))
         self._journal: Journal | None = None
         self._setup: Mapping[str, Any] = {}

@@ -92,11 +92,14 @@ def test_a_cluster_through_the_loss_of_a_worker_and_of_the_scheduler(dask, tmp_p
 
 
 @pytest.mark.slow
-def test_an_unreachable_scheduler(loop, monkeypatch):
+@pytest.mark.parametrize("listens", [False, True])
+def test_an_address_that_refuses_or_never_answers(loop, monkeypatch, listens):
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)
-    with socket.socket() as not_listening:
-        not_listening.bind(("127.0.0.1", 0))
-        result = run_cli("sweep", loop, "--scheduler", f"127.0.0.1:{not_listening.getsockname()[1]}")
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        if listens:
+            silent.listen()
+        result = run_cli("sweep", loop, "--scheduler", f"127.0.0.1:{silent.getsockname()[1]}")
     assert result.exit_code == 2 and "cannot reach a Dask scheduler" in result.stderr
 
 
