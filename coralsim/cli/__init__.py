@@ -25,6 +25,7 @@ COMMANDS = [
     "run",
     "settings",
     "sweep",
+    "tune",
 ]
 
 EXIT_GUEST_FAILED = 1
