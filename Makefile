@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: example build test test-uncompiled lint fuzz bench accuracy lock clean
+.PHONY: example build test test-uncompiled lint fuzz bench accuracy claims lock clean
 
 # Installs the locked dependencies.
 .venv/ready: requirements.lock
@@ -39,6 +39,9 @@ bench: build
 
 accuracy: build
 	$(BIN)/python benchmarks/accuracy.py docs/accuracy.svg
+
+claims: build
+	$(BIN)/python benchmarks/claims
 
 lock:
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate \
