@@ -9,6 +9,9 @@ from pathlib import Path
 
 # A module, then its functions and methods.
 INLINED = {
+    "live.claims": ("Claims.find",),
+    "live.knowledge": ("Knowledge.concerns", "Knowledge.follows_memory"),
+    "live.stack": ("Stack.concerns",),
     "core.bits": ("signed", "put_word"),
     "core.hart": ("Hart.execute", "Hart.read_x", "Hart.write_x", "Hart.read_f", "Hart.write_f"),
     "core.decoder": ("DecodeCache.at",),

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from coralsim.check.layout import loaded_ranges, stack_bounds
+from coralsim.check.layout import Range, loaded_ranges, stack_bounds, stack_bounds_in_call
 from coralsim.check.live.initialized import Initialized
 from coralsim.check.live.monitor import Monitor
 from coralsim.check.live.stack import SP
@@ -52,14 +52,15 @@ class _Follower:
         self._start_afresh().monitor.adopt_jobs()
         for address, size in written or ():
             self.on_write(address, size)
-        self._bound_stack([], None)
+        self._bound_stack(stack_bounds(self._machine.program, self._machine.config))
 
     def on_write(self, address: int, size: int) -> None:
         self._initialized.mark(address, address + size)
 
     def on_call(self, arguments: Collection[tuple[int, int]]) -> None:
         self._start_afresh()
-        self._bound_stack([(address, address + size) for address, size in arguments], self._machine.hart.read_x(SP))
+        machine, ranges = self._machine, [(address, address + size) for address, size in arguments]
+        self._bound_stack(stack_bounds_in_call(machine.program, machine.config, machine.hart.read_x(SP), ranges))
 
     def on_halt(self) -> None:
         self._current.unfinished()
@@ -78,10 +79,9 @@ class _Follower:
         assert self._reports is not None
         return self._reports
 
-    def _bound_stack(self, arguments: list[tuple[int, int]], call_top: int | None) -> None:
-        machine = self._machine
-        if bounds := stack_bounds(machine.program, machine.config, arguments, call_top):
-            self._current.monitor.stack.set_bounds(*bounds, machine.hart.read_x(SP))
+    def _bound_stack(self, bounds: Range | None) -> None:
+        if bounds is not None:
+            self._current.monitor.stack.set_bounds(*bounds, self._machine.hart.read_x(SP))
 
     def save(self) -> Any:
         reports = self._current

@@ -11,8 +11,9 @@ from coralsim.check.live.monitor import Monitor
 from coralsim.check.live.values import compute
 from coralsim.core.bits import WORD
 from coralsim.core.csr_file import NO_SUCH_CSR, read_csr
-from coralsim.core.hart import RUNNING
+from coralsim.core.hart import MSTATUS_MPIE, RUNNING
 from coralsim.core.instruction import Instruction
+from coralsim.engines.dma import read_chain
 from coralsim.engines.engines import STATUS_ADDRESS
 from coralsim.isa import csrs, kinds
 from coralsim.machine import Machine
@@ -20,9 +21,9 @@ from coralsim.memory.memory import ITCM, UNMAPPED
 
 _MOST_STEPS = 1500
 _MOST_PLACES = 250
-_POLLED_CSRS = (csrs.DMA_STATUS, csrs.MATRIX_STATUS, csrs.DMA_COMPLETED, csrs.MIP)
+_LONGEST_RING = 4096
 _ESCAPES = (
-    *(kinds.ECALL, kinds.EBREAK, kinds.MRET, kinds.MPAUSE, kinds.ILLEGAL),
+    *(kinds.ECALL, kinds.EBREAK, kinds.MPAUSE, kinds.ILLEGAL),
     *(kinds.VECTOR_LOAD, kinds.VECTOR_STORE),
 )
 
@@ -51,6 +52,7 @@ class _Search:
         self.csrs_read: dict[int, int] = {}
         self.addresses_read: dict[int, int] = {}
         self.addresses_written: set[int] = set()
+        self.reenters_at: int | None = None  # an mret after which the same interrupt is taken again
 
     def never_ends(self) -> bool:
         here: Place = (self._hart.pc, ())
@@ -123,6 +125,10 @@ class _Search:
             self._store(instruction, self._address(left, instruction), right if kind == kinds.STORE else None, state)
         elif kind == kinds.CSR:
             result = self._access_csr(instruction)
+        elif kind == kinds.MRET:
+            if not (self._hart.mip & self._hart.mie and self._hart.mstatus & MSTATUS_MPIE):
+                raise _MayEnd
+            targets, self.reenters_at = [read_csr(self._hart, csrs.MTVEC) & ~3], pc
         if instruction.x_writes:
             state.registers[instruction.rd] = result
         return [(target, calls) for target in targets]
@@ -168,7 +174,7 @@ class _Search:
         )
         if value == NO_SUCH_CSR or (writes and not is_harmless):
             raise _MayEnd
-        if number not in _POLLED_CSRS:
+        if number != csrs.MIP and not csrs.DMA_CTRL <= number < csrs.MCYCLE:
             return None
         self.csrs_read[instruction.pc] = number
         return value
@@ -177,8 +183,11 @@ class _Search:
 def explain_endless_loop(machine: Machine, monitor: Monitor) -> tuple[str, int] | None:
     """The message and the pc, if the program is in a loop that nothing can end."""
     search = _Search(machine, monitor)
-    if machine.hart.state != RUNNING or not search.never_ends():
+    if machine.hart.state != RUNNING or _dma_may_finish(machine, monitor) or not search.never_ends():
         return None
+    if search.reenters_at is not None:
+        why = "it leaves done set, so the interrupt is taken again at once; write DONE_BIT to the engine's status"
+        return f"nothing can end this handler: {why}", search.reenters_at
     if search.csrs_read:
         pc, number = min(search.csrs_read.items())
         reading = f"{csrs.CSR_NAMES[number]} stays {read_csr(machine.hart, number):#x}"
@@ -190,9 +199,22 @@ def explain_endless_loop(machine: Machine, monitor: Monitor) -> tuple[str, int] 
     return "nothing can end this loop; a program ends with mpause", min(pc for pc, _ in search.successors)
 
 
+def _dma_may_finish(machine: Machine, monitor: Monitor) -> bool:
+    """A chain that was a ring at its start may have been cut since, or may cut itself."""
+    dma = machine.engines.dma
+    if not dma.jobs or dma.is_stuck():
+        return False
+    following = dma.descriptor_address if dma.descriptor is None else dma.descriptor.next
+    chain = read_chain(machine.memory, following, _LONGEST_RING) if following else []
+    is_ring = bool(chain) and any(each.address == chain[-1].next for each in chain)
+    written = monitor.ownership.dma_writes
+    return not is_ring or any(written.find(each.address, each.address + 16, dma.finished) for each in chain)
+
+
 def _why_still(machine: Machine, monitor: Monitor, polled: int) -> str:
     dma, program = machine.engines.dma, machine.program
-    if dma.jobs and polled != csrs.MATRIX_STATUS:
+    is_matrix = polled >= csrs.KISA
+    if dma.jobs and not is_matrix:
         if dma.descriptor is not None and dma.is_stuck():
             return f"as the DMA polls {program.describe(dma.descriptor.poll_address)} for a value that nothing writes"
         return f"as the DMA's chain at {program.describe(dma.jobs[0].first_descriptor)} is a ring"
@@ -200,9 +222,7 @@ def _why_still(machine: Machine, monitor: Monitor, polled: int) -> str:
         unheard = machine.hart.mip and not machine.hart.in_handler
         return "as the pending interrupt is masked" if unheard else "as no engine is busy and no interrupt can come"
     name, engine, last = (
-        ("matrix engine", machine.engines.matrix, monitor.last_matrix)
-        if polled == csrs.MATRIX_STATUS
-        else ("DMA", dma, monitor.last_dma)
+        ("matrix engine", machine.engines.matrix, monitor.last_matrix) if is_matrix else ("DMA", dma, monitor.last_dma)
     )
     if engine.last_problem:
         return f"as the {name} is idle. Earlier, a start came to nothing: {engine.last_problem}"

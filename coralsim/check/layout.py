@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from coralsim.config import Config
-from coralsim.machine.calls import STACK_TOPS
+from coralsim.machine.calls import STACK_TOPS, UNUSED_SECTIONS
 from coralsim.program import Program
 
 Range = tuple[int, int]  # a start and an end
 
-_ONLY_RESERVED = (".stack", ".heap", "._heap", ".noinit")
+_ONLY_RESERVED = (".stack", ".noinit", *UNUSED_SECTIONS)
 _STACK_TOPS = (*STACK_TOPS, "__stack_end", "_stack_end", "stack_top", "stack_end")
 _STACK_BOTTOMS = (
     *("__stack_start__", "__stack_start", "_stack_start", "stack_start"),
@@ -28,40 +28,35 @@ def loaded_ranges(program: Program) -> list[Range]:
     ]
 
 
-def stack_bounds(program: Program, config: Config, arguments: Iterable[Range], call_top: int | None) -> Range | None:
-    """A stack with no stated bottom reaches down to the data, or to the `arguments` of a call.
-
-    `call_top` is that of the stack which a call has been given.
-    """
-
-    def first_of(names: Iterable[str]) -> int | None:
-        return next((symbol.address for name in names if (symbol := program.find_symbol(name))), None)
-
-    top, bottom, size = first_of(_STACK_TOPS), first_of(_STACK_BOTTOMS), first_of(_STACK_SIZES)
-    section = next((each for each in program.sections if each.name == ".stack"), None)
-    if top is None and section is not None:
-        top = section.address + section.size
-    if top is not None and bottom is not None and top != bottom:
-        bottom, top = sorted((bottom, top))  # some call the top the start, as the stack grows from there
-    elif top is not None and size:
-        bottom = top - size
-    else:
-        bottom = None
-    if call_top is not None and not (
-        top is not None and 0 <= top - call_top < 16 + _stacked_bytes(arguments, call_top)
-    ):
-        top, bottom = call_top + _stacked_bytes(arguments, call_top), None
-    if top is None or (region := config.region_at(top - 1)) is None:
-        return None
-    if bottom is not None:
-        return bottom, top
+def stack_bounds(program: Program, config: Config) -> Range | None:
+    """A stack with no stated bottom reaches down to the label before its top, or else to the data."""
+    top, bottom, size = (_first_of(program, names) for names in (_STACK_TOPS, _STACK_BOTTOMS, _STACK_SIZES))
+    if top is None:
+        return next(
+            ((each.address, each.address + each.size) for each in program.sections if each.name == ".stack"), None
+        )
+    if bottom is not None and bottom != top:
+        return min(bottom, top), max(bottom, top)  # some call the top the start, as the stack grows from there
+    if size:
+        return top - size, top
     if (holder := program.section_at(top - 1)) is not None:
         label = None if holder.name == ".stack" else program.symbol_at(top - 1)
         return holder.address if label is None else label[0].address, top
-    ends = [each.address + each.size for each in program.sections if each.name not in (".heap", "._heap")]
-    ends += [end for start, end in arguments if start != call_top]
-    return max([region.start, *(end for end in ends if end <= top)]), top
+    return _down_to_the_data(program, config, top)
 
 
-def _stacked_bytes(arguments: Iterable[Range], pointer: int) -> int:
-    return next((end - start for start, end in arguments if start == pointer), 0)
+def stack_bounds_in_call(program: Program, config: Config, pointer: int, arguments: Iterable[Range]) -> Range | None:
+    """A call begins with `pointer` in sp, on a stack of its own if need be. Its arrays may lie in the stack's way."""
+    has_own = _first_of(program, STACK_TOPS) is None
+    bounds = _down_to_the_data(program, config, pointer) if has_own else stack_bounds(program, config)
+    return bounds and (max([bounds[0], *(end for _, end in arguments if end <= pointer)]), bounds[1])
+
+
+def _first_of(program: Program, names: Iterable[str]) -> int | None:
+    return next((symbol.address for name in names if (symbol := program.find_symbol(name))), None)
+
+
+def _down_to_the_data(program: Program, config: Config, top: int) -> Range | None:
+    region = config.region_at(top - 1)
+    ends = (each.address + each.size for each in program.sections if each.name not in UNUSED_SECTIONS)
+    return region and (max([region.start, *(end for end in ends if end <= top)]), top)

@@ -49,15 +49,15 @@ class Reports(Findings):
 
     def race(self, kind: int, use: Claim, owner: Claim) -> None:
         start, end = max(use.start, owner.start), min(use.end, owner.end)
-        role = _ROLES[owner.role]
+        role = f"its {_ROLES[owner.role]}"
         if owner.descriptor is not None and owner.role != claims.DESCRIPTOR:
-            role += f" of the descriptor at {self._name(owner.descriptor.address)}"
+            role = f"the {_ROLES[owner.role]} in its descriptor at {self._name(owner.descriptor.address)}"
         self._report(
             kind,
             use.job,
             f"{self._deed(use, self._bytes(start, end))} while the {AGENT_NAMES[owner.job.engine]} may still "
             f"{_VERBS[owner.role].removesuffix('s')} there",
-            f"owner: {self._start(owner.job)}; the bytes are its {role}",
+            f"owner: {self._start(owner.job)}; the bytes are {role}",
             f"missing: {self._wait_for(owner.job)}",
             source_of=use,
             also=owner.job.pc,
@@ -86,7 +86,10 @@ class Reports(Findings):
         self._report(findings.ENGINE_ERROR, job, f"this start of the {AGENT_NAMES[job.engine]} {fate}: {problem}")
 
     def uninitialized(self, use: Claim, address: int) -> None:
-        deed = self._deed(use, self._bytes(use.start, use.end))
+        if address != use.start and self._machine.instruction_at(use.job.pc).row.mnemonic.endswith("ff.v"):
+            return  # a fault-only-first load is meant to read past the end
+        what = self._bytes(use.start, use.end)
+        deed = f"this start lets the matrix engine add to {what}" if use.writes else self._deed(use, what)
         which = "that memory" if address == use.start else self._name(address)
         message = f"{deed}, but {which} was never loaded or written"
         self._report(findings.UNINITIALIZED, use.job, message, source_of=use, **self._byte_details(address, use.end))

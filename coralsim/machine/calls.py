@@ -23,7 +23,7 @@ _ALIGNMENT = 32
 _ARGUMENT_REGISTERS = 8
 _RA, _SP, _GP, _A0 = 1, 2, 3, 10
 STACK_TOPS = ("__stack_end__", "__stack_top", "_stack_top", "__stack")
-_UNUSED_SECTIONS = (".heap", "._heap")
+UNUSED_SECTIONS = (".heap", "._heap")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class _FreeSpace:
 
     def __init__(self, config: Config, program: Program) -> None:
         self._regions = {"dtcm": [config.dtcm], "dram": [config.extmem, config.ddr]}
-        self._taken = [(each.address, each.size) for each in program.sections if each.name not in _UNUSED_SECTIONS]
+        self._taken = [(each.address, each.size) for each in program.sections if each.name not in UNUSED_SECTIONS]
         if not program.sections:
             self._taken = [(each.address, each.size) for each in program.segments]
         stack_bottom = program.find_symbol("__stack_start__")

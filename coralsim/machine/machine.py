@@ -282,9 +282,10 @@ class Machine:
             self._connect_observers()
 
     def _connect_observers(self) -> None:
-        # Reporting the core's accesses takes them off the fast path, so it happens only if someone listens.
-        listens = any(type(observer).on_access is not Observer.on_access for observer in self._observers)
-        self._execution.runner.observe(list(self._observers), listens)
+        # Reporting the core's accesses and stalls takes them off the fast path, so it happens only if someone listens.
+        accesses = any(type(observer).on_access is not Observer.on_access for observer in self._observers)
+        stalls = any(type(observer).on_stall is not Observer.on_stall for observer in self._observers)
+        self._execution.runner.observe(list(self._observers), accesses, stalls)
 
     def report(
         self, kind: str, message: str, pc: int, severity: Severity = "error", cycle: int | None = None, **details: Any

@@ -100,11 +100,11 @@ class Runner:
         self.breakpoints: set[int] = set()
         self.breakpoint_filter: i64 = 0  # a bit for each word address modulo 32, to spare most lookups
 
-    def observe(self, observers: list[Observer], core_accesses: bool) -> None:
+    def observe(self, observers: list[Observer], core_accesses: bool, stalls: bool) -> None:
         self.observers = observers
         self.observer = Broadcast(observers) if len(observers) > 1 else observers[0] if observers else None
         self.engines.observe(self.observer)
-        self.pipeline.observer = self.observer
+        self.pipeline.observer = self.observer if stalls else None
         observer = self.observer
         self.memory.observe(AccessRelay(self.hart, observer) if observer is not None and core_accesses else None)
 
@@ -148,9 +148,11 @@ class Runner:
                 if not self.functional:
                     pipeline.dispatch(instruction)
                 count -= 1
-                if self.observer is not None:
-                    self._report(self.observer, instruction)
-                    if hart.state < HALTED and self._stop_requested():
+                observer = self.observer
+                if observer is not None:
+                    self._report(observer, instruction)
+                    may_stop = observer.stop_requested or isinstance(observer, Broadcast)
+                    if may_stop and hart.state < HALTED and self._stop_requested():
                         return OBSERVER_STOPPED
             elif hart.state == INTERRUPT_DUE:
                 self._take_interrupt()

@@ -55,8 +55,9 @@ class Claims:
 
     def find(self, start: i64, end: i64, seen: i64) -> Claim | None:
         """The first claim on any of these bytes by a job after the first `seen`."""
-        if self._last_job <= seen or end <= self._lowest:
-            return None
+        return None if self._last_job <= seen or end <= self._lowest else self._search(start, end, seen)
+
+    def _search(self, start: i64, end: i64, seen: i64) -> Claim | None:
         claims = self._sorted
         index = self._first_ending_after(start)
         while index < len(claims) and claims[index].start < end:

@@ -32,7 +32,10 @@ class Initialized:
     def mark(self, start: i64, end: i64) -> None:
         while start < end:
             word = _word_for(start)
-            self.bits.store(word, 4, self.bits.load(word, 4) | _bits_for(start, end))
+            old: i64 = self.bits.load(word, 4)
+            new: i64 = old | _bits_for(start, end)
+            if new != old:
+                self.bits.store(word, 4, new)
             start = (start | 31) + 1
 
     def first_missing(self, start: i64, end: i64) -> i64:

@@ -144,8 +144,6 @@ class Knowledge:
         """Called before the core's access."""
         if is_write and self._interrupted is not None:
             self._note_store_by_handler(self._interrupted, address, size)
-        if self.word_filter == 0:
-            return
         for index in range(address >> 2, (address + size + 3) >> 2):
             word = self._words.get(index) if self.word_filter >> (index & 31) & 1 else None
             if word is None or word.address >= address + size or word.address + word.size <= address:
@@ -159,14 +157,20 @@ class Knowledge:
             else:
                 self._rely_on(word.value)
 
-    def on_instruction(self, instruction: Instruction) -> None:
-        self.just_woken = False
-        kind = instruction.kind
-        if self.marked != 0 or self._incoming is not None or kind == kinds.CSR or kind == kinds.MRET:
-            self._follow(instruction)
-            self._look_ahead()
-
     # Following values.
+
+    def follows_memory(self) -> bool:
+        return self.word_filter != 0 or self._interrupted is not None
+
+    def concerns(self, kind: i64) -> bool:
+        """Whether `follow` must be shown the instruction that has just run."""
+        is_following = self.marked != 0 or self._incoming is not None or self.just_woken
+        return is_following or kind == kinds.CSR or kind == kinds.MRET
+
+    def follow(self, instruction: Instruction) -> None:
+        self.just_woken = False
+        self._follow(instruction)
+        self._look_ahead()
 
     def _look_ahead(self) -> None:
         if self.marked != 0:
@@ -295,11 +299,13 @@ class Knowledge:
         for number in range(i64(1), 32):
             before, after = interrupted.registers[number], self._register(number)
             self.marked &= ~(i64(1) << number)
-            self._mark(number, before if before.actual == after.actual else Changed(before, after, dma, matrix))
+            self._mark(number, _after_handler(before, after, dma, matrix))
         for word in interrupted.words.values():
             after = self._in_memory(word.address, word.size)
-            self._words.pop(word.address >> 2, None)
-            self._keep(_Word(word.address, word.size, Changed(word.value, after, dma, matrix)))
+            kept = self._words.get(word.address >> 2)
+            if kept is not None and kept.address == word.address:
+                del self._words[word.address >> 2]
+            self._keep(_Word(word.address, word.size, _after_handler(word.value, after, dma, matrix)))
 
     def save(self) -> tuple[Any, ...]:
         interrupted = None if self._interrupted is None else self._interrupted.copy()
@@ -309,6 +315,10 @@ class Knowledge:
         restore_fields(self, _SAVED, state[0])
         self._registers, self._words = state[1].copy(), state[2].copy()
         self._interrupted = None if state[3] is None else state[3].copy()
+
+
+def _after_handler(before: Value, after: Value, dma: i64, matrix: i64) -> Value:
+    return before if before.actual == after.actual else Changed(before, after, dma, matrix)
 
 
 def _once_finished(before: Value, actual: i64, engine: i64, finished: i64) -> Value:

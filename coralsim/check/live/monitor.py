@@ -63,14 +63,15 @@ class Monitor(Observer):
             self._accept(job, dma.descriptor_address if is_running else job.first_descriptor)
 
     def on_instruction(self, cycle: i64, pc: i64, word: i64, kind: i64) -> None:
-        hart, instruction = self._hart, self._decoder.at(pc)
         if self.ownership.dma_writes.find(pc, pc + 4, self.knowledge.dma) is not None:
             self.ownership.check(Claim(pc, pc + 4, claims.EXECUTED, Job(CORE, 0, cycle, pc), None, 0))
-        self.knowledge.on_instruction(instruction)
-        if self.stack.concerns(instruction) and self.stack.overflows(instruction, hart.read_x(SP)):
-            if self._found.is_new(findings.STACK_OVERFLOW, pc):
-                self._found.stack_overflow(pc, hart.read_x(SP))
-        if hart.instructions >= self.next_search:
+        if self.knowledge.concerns(kind):
+            self.knowledge.follow(self._decoder.at(pc))
+        if self.stack.concerns(word):
+            pointer = self._hart.read_x(SP)
+            if self.stack.overflows(self._decoder.at(pc), pointer) and self._found.is_new(findings.STACK_OVERFLOW, pc):
+                self._found.stack_overflow(pc, pointer)
+        if self._hart.instructions >= self.next_search:
             self._search_for_deadlock()
 
     def on_access(self, cycle: i64, agent: i64, pc: i64, address: i64, size: i64, is_write: bool) -> None:
@@ -81,7 +82,7 @@ class Monitor(Observer):
                 self._check_latched_start(pc)
             return
         end: i64 = address + size
-        if agent == CORE:
+        if agent == CORE and self.knowledge.follows_memory():
             self.knowledge.on_access(address, size, is_write)
         if is_write:
             self._initialized.mark(address, end)

@@ -25,9 +25,10 @@ class Stack:
         self.bottom, self.top = bottom, top
         self.derived = _SP_BIT if bottom <= pointer <= top else 0
 
-    def concerns(self, instruction: Instruction) -> bool:
-        touched: i64 = instruction.x_reads & self.derived | instruction.x_writes & (self.derived | _SP_BIT)
-        return touched != 0 or self.half_set
+    def concerns(self, word: i64) -> bool:
+        """A quick test of an instruction's register fields, whatever its format. It errs toward yes."""
+        sources: i64 = (self.derived >> (word >> 15 & 31)) | (self.derived >> (word >> 20 & 31))
+        return (sources | (self.derived | _SP_BIT) >> (word >> 7 & 31)) & 1 != 0 or self.half_set
 
     def overflows(self, instruction: Instruction, pointer: i64) -> bool:
         """Follow an instruction that has left `pointer` in sp."""
