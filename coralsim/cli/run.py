@@ -2,14 +2,16 @@
 
 import json
 import sys
+from collections import Counter
 from contextlib import ExitStack
 
 import click
 
-from coralsim.cli.console import Console, exit_status, summarize
+from coralsim.cli.console import INTERRUPTED, Console, exit_status, summarize
 from coralsim.cli.session import RunOptions, run_options
 from coralsim.errors import CoralsimError
 from coralsim.files import STANDARD_OUTPUT
+from coralsim.machine import Result
 from coralsim.machine.traces import DispatchTrace, InstructionTrace
 
 
@@ -74,5 +76,12 @@ def command(
         for diagnostic in result.diagnostics:
             click.echo(diagnostic, err=True)
         if not quiet:
-            click.echo(summarize(machine, result), err=takes_standard_output)
+            tally = f"\n{'check':15}{_tally(result)}" if checked else ""
+            click.echo(summarize(machine, result) + tally, err=takes_standard_output)
     sys.exit(exit_status(result))
+
+
+def _tally(result: Result) -> str:
+    counts = Counter(each.severity for each in result.diagnostics if each.kind not in ("limit", INTERRUPTED))
+    parts = [f"{count} {severity}{'s' * (count > 1)}" for severity, count in sorted(counts.items())]
+    return ", ".join(parts) or "nothing found"
