@@ -14,6 +14,7 @@ from coralsim.check import check
 TOOLS: dict[str, Callable[[Machine], object]] = {"plain": lambda machine: None, "--check": check}
 
 TILE_LOOP = (Path(__file__).parent.parent / "asm" / "tile_loop.s").read_text()
+LONG_TILE_LOOP = TILE_LOOP.replace("TILES, 8", "TILES, 3000").replace(".rept   \\bytes / 4", ".zero \\bytes; .rept 0")
 START = "csrw DMA_DESC_ADDR, {0}\n csrwi DMA_CTRL, START\n"
 SMALL_TRANSFERS = f"""
     li s0, 300000                       # eight are always under way
@@ -92,7 +93,7 @@ tiles: .zero 2048
 """
 PROGRAMS: dict[str, str | Path] = {
     **{f"`{name}`": KERNELS / f"{name}.elf" for name in SCALAR + VECTOR},
-    "`asm/tile_loop.s`, 2,000 tiles": TILE_LOOP.replace("TILES, 8", "TILES, 2000").replace("\\bytes / 4", "0"),
+    "`asm/tile_loop.s`, 3,000 tiles": LONG_TILE_LOOP,
     "16 MiB DMA": DMA_JOB,
     "32-byte transfers": SMALL_TRANSFERS,
     "chains of 64 rows": ROW_CHAINS,

@@ -60,7 +60,8 @@ class _Search:
         pending = [here]
         for _ in range(_MOST_STEPS):
             if not pending:
-                return self._all_lead_back()
+                rewrites_itself = any((address & ~3) == pc for address in self.addresses_written for pc, _ in states)
+                return not rewrites_itself and self._all_lead_back()
             place = pending.pop()
             state = _State(states[place].registers.copy(), states[place].memory.copy())
             try:

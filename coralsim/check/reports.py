@@ -136,12 +136,11 @@ class Reports(Findings):
                 owner=self._side(job),
             )
 
-    def is_deadlock(self) -> bool:
+    def possible_deadlock(self) -> None:
         found = explain_endless_loop(self._machine, self.monitor)
         if found is not None:
             self._machine.give_up("deadlock", *found)
             self.monitor.stop()
-        return found is not None
 
     def _report(
         self, kind: int, at: Job, *lines: str, source_of: Claim | None = None, also: int = -1, **details: Any

@@ -93,12 +93,12 @@ def test_memory_stays_flat():
     data = "step: descriptor far, x, 16"
     text = "la s0, step; 1: lw a0, 0(s0); addi a0, a0, 16; sw a0, 0(s0); start step; start fill_y; wait; j 1b"
     machine = checked(shell(text, data + "\n.section .extdata\n.zero 1 << 20"), functional=True)
-    machine.step(50_000)
+    machine.step(10_000)
     tracemalloc.start()
-    machine.step(500_000)
+    machine.step(150_000)
     grown = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert grown < 400_000 and machine.result.diagnostics == ()
+    assert grown < 100_000 and machine.result.diagnostics == ()
 
 
 def test_command_line(tmp_path):

@@ -2,7 +2,7 @@
 
 from typing import Final, final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, mypyc_attr
 
 from coralsim.events import Descriptor, Job
 
@@ -21,6 +21,7 @@ _FEWEST_WORTH_PRUNING: Final = 32
 
 
 @final
+@mypyc_attr(acyclic=True)
 class Claim:
     """A use of the bytes from `start` up to `end`. An access by the core or the host is a job with the number 0."""
 
@@ -74,22 +75,28 @@ class Claims:
             self._prune_at = 2 * len(self._sorted) + _FEWEST_WORTH_PRUNING
         self._last_job = claim.job.number
         claims = self._sorted
+        if not claims or claims[-1].end <= claim.start:
+            claims.append(claim)
+        else:
+            self._overlay(claim)
+        self._lowest = claims[0].start
+
+    def _overlay(self, claim: Claim) -> None:
+        claims = self._sorted
         first = self._first_ending_after(claim.start)
         last = first
         while last < len(claims) and claims[last].start < claim.end:
             last += 1
         if first == last:
             claims.insert(first, claim)
-        else:
-            left, right = claims[first], claims[last - 1]
-            pieces = [left.part(left.start, claim.start), claim] if left.start < claim.start else [claim]
-            if right.end > claim.end:
-                pieces.append(right.part(claim.end, right.end))
-            if len(pieces) == 1 and last == first + 1:
-                claims[first] = claim
-            else:
-                claims[first:last] = pieces
-        self._lowest = claims[0].start
+            return
+        left, right = claims[first], claims[last - 1]
+        if left is right and claim.start <= left.start and left.end <= claim.end:
+            claims[first] = claim
+            return
+        before = [left.part(left.start, claim.start)] if left.start < claim.start else []
+        after = [right.part(claim.end, right.end)] if right.end > claim.end else []
+        claims[first:last] = [*before, claim, *after]
 
     def _first_ending_after(self, address: i64) -> i64:
         low: i64 = 0

@@ -53,6 +53,5 @@ class Findings:
     def stack_overflow(self, pc: int, pointer: int) -> None:
         """The instruction took the stack pointer out of its bounds."""
 
-    def is_deadlock(self) -> bool:
+    def possible_deadlock(self) -> None:
         """The program may be in a loop that nothing can end: look, and report it if so."""
-        return False

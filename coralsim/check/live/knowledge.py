@@ -113,9 +113,10 @@ class Knowledge:
     # Events.
 
     def on_status_read(self, engine: i64, register: i64, value: i64, finished: i64) -> None:
-        if register == STATUS_REGISTER and self.source_unknown and value & csrs.DONE_BIT == 0:
+        if register == STATUS_REGISTER and self.source_unknown:
+            self.source_unknown = False
             other = self._engine(DMA + MATRIX - engine)
-            if other.done:
+            if value & csrs.DONE_BIT == 0 and other.done:
                 self.learn(other.agent, other.finished)
         if finished <= self.seen(engine):
             return

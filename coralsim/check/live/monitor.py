@@ -21,13 +21,27 @@ from coralsim.events import CORE, DMA, DROPPED, MATRIX, Job, Observer
 
 _INTERRUPT_BIT: Final = 1 << 31
 _LOAD_SLOTS: Final = 64
-# A search for a deadlock is costly, so each one that finds nothing doubles the wait for the next.
+# Reads and instructions before a search for a deadlock. A search is costly, so each one doubles the wait for the next.
 _FIRST_PATIENCE: Final = 8
-_INSTRUCTIONS_PER_REPEAT: Final = 512
+_SHORTEST_WAIT: Final = 4096
 _LONGEST_WAIT: Final = 1 << 21
 
-_SAVED: Final = "last_dma previous_dma last_matrix repeats patience next_search"
-_SAVED_OF_STACK: Final = "bottom top derived half_set"
+
+@final
+class _Streak:
+    """Reads in a row that look like a poll."""
+
+    def __init__(self) -> None:
+        self.length: i64 = 0
+        self.patience: i64 = _FIRST_PATIENCE
+
+    def grows_suspicious(self) -> bool:
+        self.length += 1
+        if self.length < self.patience:
+            return False
+        self.length = 0
+        self.patience = min(2 * self.patience, i64(_LONGEST_WAIT))
+        return True
 
 
 @final
@@ -50,11 +64,10 @@ class Monitor(Observer):
         self.last_dma: Job | None = None
         self.previous_dma: Job | None = None
         self.last_matrix: Job | None = None
-        # A poll shows as reads that go to the same place as the time before.
+        self._status_reads: Final = _Streak()
+        self._repeated_loads: Final = _Streak()  # each from the address that it had the time before
         self._last_loads = vec[i64]([0] * _LOAD_SLOTS)
-        self.repeats: i64 = 0
-        self.patience: i64 = _FIRST_PATIENCE
-        self.next_search: i64 = hart.instructions + _FIRST_PATIENCE * _INSTRUCTIONS_PER_REPEAT
+        self.next_search: i64 = hart.instructions + _SHORTEST_WAIT
 
     def adopt_jobs(self) -> None:
         dma = self._engines.dma
@@ -87,10 +100,10 @@ class Monitor(Observer):
         if is_write:
             self._initialized.mark(address, end)
         elif self._last_loads[pc >> 2 & (_LOAD_SLOTS - 1)] == address:
-            self._count_repeat()
+            self._extend(self._repeated_loads)
         else:
             self._last_loads[pc >> 2 & (_LOAD_SLOTS - 1)] = address
-            self.repeats = 0
+            self._repeated_loads.length = 0
         if self.ownership.forbids(address, end, is_write) or (not is_write and self._lacks_value(address, end)):
             role: i64 = claims.STORED if is_write else claims.LOADED
             self.ownership.check(Claim(address, end, role, Job(agent, 0, cycle, pc), None, 0))
@@ -106,7 +119,7 @@ class Monitor(Observer):
         return True
 
     def on_start(self, job: Job, outcome: i64) -> None:
-        self.repeats = 0
+        self._status_reads.length = self._repeated_loads.length = 0
         self.knowledge.source_unknown = False
         earlier = self.last_matrix if job.engine == MATRIX else self.previous_dma if job.memory_mapped else None
         if earlier is not None and earlier.number > self.knowledge.seen(job.engine):
@@ -145,7 +158,7 @@ class Monitor(Observer):
 
     def on_status_read(self, cycle: i64, engine: i64, pc: i64, register: i64, value: i64, finished: i64) -> None:
         self.knowledge.on_status_read(engine, register, value, finished)
-        self._count_repeat()
+        self._extend(self._status_reads)
 
     def on_abort(self, cycle: i64) -> None:
         self.knowledge.learn(DMA, self._engines.dma.finished)
@@ -156,13 +169,11 @@ class Monitor(Observer):
     def on_trap(self, cycle: i64, pc: i64, cause: i64) -> None:
         self.knowledge.on_trap(cause & _INTERRUPT_BIT != 0)
 
-    def _count_repeat(self) -> None:
+    def _extend(self, streak: _Streak) -> None:
         if self._engines_will_change():
-            self.repeats = 0
-        else:
-            self.repeats += 1
-            if self.repeats >= self.patience:
-                self.next_search = 0
+            streak.length = 0
+        elif streak.grows_suspicious():
+            self.next_search = 0
 
     def _engines_will_change(self) -> bool:
         engines = self._engines
@@ -172,18 +183,26 @@ class Monitor(Observer):
         return bool(engines.matrix.jobs) if is_in_ring else engines.can_progress()
 
     def _search_for_deadlock(self) -> None:
-        self.repeats = 0
-        if not self._engines_will_change() and not self._found.is_deadlock():
-            self.patience = min(2 * self.patience, i64(_LONGEST_WAIT))
-        self.next_search = self._hart.instructions + min(self.patience * _INSTRUCTIONS_PER_REPEAT, i64(_LONGEST_WAIT))
+        so_far = self._hart.instructions
+        self.next_search = so_far + min(max(so_far, i64(_SHORTEST_WAIT)), i64(_LONGEST_WAIT))
+        if not self._engines_will_change():
+            self._found.possible_deadlock()
 
     def save(self) -> tuple[Any, ...]:
-        own = save_fields(self, _SAVED), save_fields(self.stack, _SAVED_OF_STACK), list(self._last_loads)
-        return own, self.knowledge.save(), self.ownership.save()
+        fields = [save_fields(part, names) for part, names in self._plain_parts()]
+        return fields, list(self._last_loads), self.knowledge.save(), self.ownership.save()
 
     def restore(self, state: tuple[Any, ...]) -> None:
-        restore_fields(self, _SAVED, state[0][0])
-        restore_fields(self.stack, _SAVED_OF_STACK, state[0][1])
-        self._last_loads = vec[i64](state[0][2])
-        self.knowledge.restore(state[1])
-        self.ownership.restore(state[2])
+        for (part, names), fields in zip(self._plain_parts(), state[0], strict=True):
+            restore_fields(part, names, fields)
+        self._last_loads = vec[i64](state[1])
+        self.knowledge.restore(state[2])
+        self.ownership.restore(state[3])
+
+    def _plain_parts(self) -> list[tuple[object, str]]:
+        return [
+            (self, "last_dma previous_dma last_matrix next_search"),
+            (self.stack, "bottom top derived half_set"),
+            (self._status_reads, "length patience"),
+            (self._repeated_loads, "length patience"),
+        ]

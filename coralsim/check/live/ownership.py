@@ -107,22 +107,29 @@ class Ownership:
     # The DMA.
 
     def claim_chain(self, job: Job, address: i64) -> None:
-        visited: set[int] = set()
-        problem = ""
-        while not problem:
+        # Brent's method finds a ring, after going round it at most a few times.
+        marker: i64 = -1
+        length: i64 = 0
+        while address != marker:
+            length += 1
+            if length & (length - 1) == 0:
+                marker = address
             problem = fetch_problem(self._memory, address)
-            if not problem:
-                descriptor = self._foresee_descriptor(address)
-                problem = self._claim_transfer(job, descriptor)
-                if not problem:
-                    if descriptor.next == 0:
-                        return
-                    visited.add(address)
-                    address = descriptor.next
-                    if address in visited:
-                        if self.endless_job <= self._dma.finished:
-                            self.endless_job = job.number
-                        return
+            if problem:
+                self._fail(job, address, problem)
+                return
+            descriptor = self._foresee_descriptor(address)
+            problem = self._claim_transfer(job, descriptor)
+            if problem:
+                self._fail(job, address, problem)
+                return
+            address = descriptor.next
+            if address == 0:
+                return
+        if self.endless_job <= self._dma.finished:
+            self.endless_job = job.number
+
+    def _fail(self, job: Job, address: i64, problem: str) -> None:
         if self._found.is_new(findings.ENGINE_ERROR, job.pc):
             self._found.failure(job, f"{problem} (descriptor at {hex(address)})")
 
