@@ -143,15 +143,16 @@ def _print(operator: Operator, report: Report | None, passes: dict[str, str], as
 
 
 def _choices(operator: Operator) -> list[tuple[str, str]]:
-    parameters, pipeline = operator.parameters, operator.pipeline
+    parameters, pipeline, config = operator.parameters, operator.pipeline, operator.config
     order = f", in the order {parameters['order']}" if len(parameters["order"]) > 1 else ""
     return [
-        ("operator", f"{operator.title}, on {operator.config.preset}"),
+        ("operator", operator.title),
+        ("machine", ", ".join([config.preset, *(f"{key}={value}" for key, value in config.changes.items())])),
         ("tile", "x".join(map(str, parameters["tile"])) + order),
         ("slots", ", ".join(f"{name} {count}" for name, count in pipeline.slot_counts.items())),
         ("preloading", "on" if pipeline.preload else "off"),
         *(("note", note) for note in operator.notes),
-        ("DTCM", f"{sum(pipeline.plan.sizes.values()):,} of {operator.config.dtcm.size:,} bytes"),
+        ("DTCM", f"{sum(pipeline.plan.sizes.values()):,} of {config.dtcm.size:,} bytes"),
     ]
 
 
@@ -163,7 +164,7 @@ def _figures(report: Report) -> list[tuple[str, str]]:
     return [
         ("result", f"DIFFERS from NumPy in {report.mismatches:,} elements" if report.mismatches else "equals NumPy"),
         ("cycles", f"{report.cycles:,} (the roofline for this tile is {report.lower_bound:,})"),
-        *([("MAC utilisation", f"{report.mac_utilisation:.1%}")] if report.macs else []),
+        *([("MAC utilisation", f"{report.mac_utilisation:.1%}")] if result.matrix_busy_cycles else []),
         ("busy", ", ".join(f"{name} {(cycles or 0) / report.cycles:.0%}" for name, cycles in busy.items())),
         ("assumed", f"these figures rest on the timing of: {', '.join(result.assumptions)} (see `coralsim settings`)"),
     ]

@@ -8,6 +8,8 @@ from coralsim.pipeline.rivalries import Item, rivalries
 
 _MOST_COMPARISONS = 150_000
 _WORTHWHILE = 0.9995
+# A conflict that costs nothing here may under other timing, so it is avoided where that is nearly free.
+_PRUDENCE = 0.02
 _NEXT_BANK = -1
 
 
@@ -84,13 +86,11 @@ class Arranger:
                 if bank in shares[second]:
                     together = part * shares[second][bank]
                     slower += together * rivalry.slower
-                    hindered += together * rivalry.hindered
-                    # The engine sweeps an operand for every block, and the DMA gets through while it is elsewhere.
-                    if len(shares[first]) > 1:
-                        hindered += together * rivalry.blocked
-                    else:
+                    if rivalry.blocked and len(shares[first]) == 1:
                         blocked += together * rivalry.blocked
-        return self._estimate.cycles(slower, hindered, blocked)
+                    else:
+                        hindered += together * rivalry.hindered
+        return self._estimate.cycles(slower, hindered, blocked) * (1 + _PRUDENCE * slower)
 
 
 def _neighbours(sequence: list[int]) -> Iterator[list[int]]:

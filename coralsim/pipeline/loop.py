@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from coralsim.errors import CoralsimError
+from coralsim.isa.csrs import ENGINE_CONSTANTS, ENGINE_CSRS
 from coralsim.pipeline.spans import Axis, Span, as_span, positive
 from coralsim.pipeline.statements import Copy, Kernel, Matmul, Statement
 from coralsim.pipeline.storage import ITEM_BYTES, Buffer, Storage, Tensor, Window
@@ -90,6 +91,8 @@ class Loop:
     def _claim(self, name: str) -> str:
         if not isinstance(name, str) or not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name):
             raise CoralsimError(f"{name!r} cannot be a name: start with a letter, and use letters, digits and _")
+        if name in ENGINE_CSRS or name in ENGINE_CONSTANTS:
+            raise CoralsimError(f"the generated code needs the name {name} for the engines; choose another")
         if name in self._names:
             raise CoralsimError(f"the loop already has something called {name}")
         self._names.add(name)

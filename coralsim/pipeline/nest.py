@@ -56,9 +56,9 @@ class Nest:
         return self.axes[self.depth[statement.output.storage] : self.depth[statement]]
 
     def is_held(self, buffer: Storage) -> bool:
-        """Whether it is an input that stays while other inputs come and go."""
-        loads = [copy for copy in self.copies if copy.is_load]
-        return self.writer[buffer] in loads and any(self.depth[load] > self.depth[buffer] for load in loads)
+        """Whether each of its several tiles stays while those of an input come and go."""
+        deepest_load = max((self.depth[copy] for copy in self.copies if copy.is_load), default=0)
+        return 0 < self.depth[buffer] < deepest_load
 
     def tile_kinds(self, statement: Statement) -> Iterator[tuple[int, dict[Axis, int]]]:
         """Each mix of full and ragged tiles: how often it occurs, and by how much each axis is then short."""

@@ -15,7 +15,7 @@ from coralsim.pipeline.emit import tensor_sections
 from coralsim.pipeline.loop import Loop
 from coralsim.pipeline.nest import Nest
 from coralsim.pipeline.plan import DtcmOverflow, capacity
-from coralsim.pipeline.slots import DEFAULT_SLOTS, ROLES, SlotRequest, assign_slots
+from coralsim.pipeline.slots import DEFAULT_SLOTS, SlotRequest, assign_slots, role_of
 from coralsim.pipeline.spans import positive
 from coralsim.pipeline.tiling import Candidate, Tile, choose, explore, sizes_along
 from coralsim.pipeline.verify import Report, run_and_compare
@@ -120,7 +120,7 @@ class Operator:
     def candidate_tiles(self) -> list[Tile]:
         """The tiles of whole blocks that fit with these slots, those that the cost model likes best first.
 
-        An input that stays while other inputs pass may have to make do with one slot.
+        A buffer that stays while the tiles of an input pass may have to make do with one slot.
         """
         for sizes in self._sizes_to_try():
             found = [each for tile in product(*sizes) for order in self.orders for each in self._variants(order, tile)]
@@ -142,7 +142,7 @@ class Operator:
         if not settings and self.pipeline.lower_bound > max_cycles:
             raise CoralsimError(
                 f"{self.title} takes at least {self.pipeline.lower_bound:,} cycles, and the limit is {max_cycles:,}: "
-                "use a smaller shape, or raise the limit"
+                "use a smaller shape, or raise --max-cycles"
             )
         return run_and_compare(
             self.pipeline, self._definition, self._problem, machine, seed, check, lambda: runner(machine, max_cycles)
@@ -178,13 +178,16 @@ class Operator:
         ]
 
     def _variants(self, order: str, tile: Tile) -> list[Candidate]:
-        """Those that fit of two: with the slots that were asked for, and with one for the largest held input."""
-        loop, requests = self._describe(tile, order), [self._slots]
+        """As far as they fit: with the slots asked for, then with one for more and more of the held buffers."""
+        loop = self._describe(tile, order)
         nest = Nest(loop)
-        named = dict(self._slots) if isinstance(self._slots, Mapping) else dict.fromkeys(ROLES, self._slots)
-        held = [each for each in loop.buffers if nest.is_held(each) and nest.times(each) > 1 and each.name not in named]
-        if held and not self._strict and named.get("inputs") != 1:
-            requests.append(named | {max(held, key=lambda buffer: buffer.size).name: 1})
+        asked = assign_slots(nest, self._slots).counts
+        requests = [{buffer.name: count for buffer, count in asked.items()}]
+        named = self._slots if isinstance(self._slots, Mapping) else {}
+        for buffer in [] if self._strict else sorted(asked, key=lambda each: -each.size):
+            is_free = buffer.name not in named and role_of(nest, buffer) not in named
+            if is_free and asked[buffer] > 1 and nest.is_held(buffer):
+                requests.append(requests[-1] | {buffer.name: 1})
         found = []
         for request in requests:
             with suppress(DtcmOverflow):

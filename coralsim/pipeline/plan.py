@@ -10,7 +10,7 @@ from coralsim.errors import CoralsimError
 from coralsim.pipeline.banks import Arranger, Banks
 from coralsim.pipeline.estimate import Estimate, Ring
 from coralsim.pipeline.nest import Nest
-from coralsim.pipeline.rivalries import Item
+from coralsim.pipeline.rivalries import Item, rivalries
 from coralsim.pipeline.slots import Counts
 from coralsim.pipeline.spans import ceil_div, round_up
 from coralsim.pipeline.storage import Storage
@@ -48,6 +48,7 @@ class Plan:
     sizes: dict[Item, int]
     ring: Ring
     notes: list[str]
+    compromises: list[str]
     estimate: float
     config: Config
 
@@ -60,7 +61,7 @@ class Plan:
                 f"{self.config.dtcm.start + offset:<#12x}{self.sizes[item]:9,}  {self.banks_of(item):9} {what}"
             )
         lines.append(f"{sum(self.sizes.values()):,} of {self.config.dtcm.size:,} bytes")
-        return "\n".join(lines + self.notes)
+        return "\n".join(lines + self.notes + self.compromises)
 
     def banks_of(self, item: Item) -> str:
         return ",".join(map(str, Banks(self.config).shares(self.offsets[item], self.sizes[item])))
@@ -69,7 +70,11 @@ class Plan:
 def capacity(config: Config, placement: str) -> int:
     if placement not in PLACEMENTS:
         raise CoralsimError(f"there is no placement {placement!r}; the placements are {', '.join(PLACEMENTS)}")
-    return min(Banks(config).stripe, config.dtcm.size) if placement == "one-bank" else config.dtcm.size
+    if placement != "one-bank":
+        return config.dtcm.size
+    if config["dtcm.interleave"]:
+        raise CoralsimError("an interleaved DTCM has no range that is one bank: set dtcm.interleave=0")
+    return Banks(config).stripe
 
 
 def _state_bytes(nest: Nest, counts: Counts) -> int:
@@ -96,7 +101,7 @@ def fit(nest: Nest, wanted: Counts, config: Config, placement: str, chains: bool
         spare = [buffer for buffer, count in counts.items() if count > 1]
         if strict or not spare:
             parts = ", ".join(f"{buffer.name} {count} x {buffer.size:,}" for buffer, count in counts.items())
-            advice = "use a smaller tile" + (" or fewer slots" if spare else ", as each buffer has only one slot")
+            advice = "use a smaller tile" + (" or fewer slots" if spare else "")
             raise DtcmOverflow(f"{problem} ({parts}, and descriptors): {advice}", needed, available)
         buffer = min(spare, key=loss)
         notes.append(f"overflow: {problem}, so {buffer.name} gives up multi-buffering: 1 slot, not {counts[buffer]}")
@@ -123,6 +128,14 @@ def plan_addresses(nest: Nest, fitted: Fit, model: Estimate, config: Config, pla
         (buffer, slot): round_up(buffer.size, _ALIGNMENT) for buffer, count in counts.items() for slot in range(count)
     }
     sizes[None] = ring.descriptors * DESCRIPTOR_BYTES + _state_bytes(nest, counts)
-    arranger = Arranger(sizes, _ALIGNMENT, Banks(config), model)
+    banks = Banks(config)
+    arranger = Arranger(sizes, _ALIGNMENT, banks, model)
     offsets, estimate = arranger.banked() if placement == "banked" else arranger.packed()
-    return Plan(offsets, sizes, ring, notes, estimate, config)
+    used = {item: banks.shares(offsets[item], sizes[item]).keys() for item in sizes}
+    shared = {
+        f"{each.first[0].name} and {each.second[0].name}": None
+        for each in rivalries(model)
+        if placement == "banked" and each.slower and each.first and each.second and used[each.first] & used[each.second]
+    }
+    compromise = f"the banks cannot keep everything apart, and it costs least that these meet: {'; '.join(shared)}"
+    return Plan(offsets, sizes, ring, notes, [compromise] if shared else [], estimate, config)

@@ -5,8 +5,11 @@ from itertools import product
 from typing import NamedTuple
 
 from coralsim.pipeline.estimate import Estimate
-from coralsim.pipeline.statements import Copy, Kernel, Matmul
+from coralsim.pipeline.statements import Kernel, Matmul
 from coralsim.pipeline.storage import Storage
+
+# The part of a descriptor's time in which it needs its own bank, counted with the waiting that a refusal causes.
+_FETCH_CYCLES = 16
 
 # A buffer's slot, or None for the descriptors.
 Item = tuple[Storage, int] | None
@@ -15,8 +18,8 @@ Item = tuple[Storage, int] | None
 class Rivalry(NamedTuple):
     """The arguments of `Estimate.cycles`, if the two are wholly in one bank.
 
-    The matrix engine outranks the DMA. It reads A and B in every cycle, which leaves the DMA `blocked` in their banks,
-    and writes its sums now and then, by which the DMA is only `hindered`.
+    The matrix engine outranks the DMA. It reads A and B in every cycle, so the DMA is `blocked` in a bank that holds
+    all of one. Where the engine comes and goes, as in writing its sums, the DMA is only `hindered`.
     """
 
     first: Item
@@ -46,21 +49,24 @@ def _rivalries_of(matmul: Matmul, estimate: Estimate, matrix_cycles: float) -> I
         for one, other in pairs:
             yield Rivalry(one, other, **{name: part / len(pairs) for name, part in effects.items()})
 
-    reading, writing = work[matmul].cycles / matrix_cycles, work[matmul].accesses / matrix_cycles
+    reading, writing = work[matmul].least / matrix_cycles, work[matmul].accesses / matrix_cycles
     a, b, sums = (window.storage for window in (*matmul.inputs, matmul.output))
     yield from between(a, b, 0, slower=reading)
     yield from between(a, sums, 0, slower=writing)
     yield from between(b, sums, 0, slower=writing)
-    for operand, duty, effect in ((a, reading, "blocked"), (b, reading, "blocked"), (sums, writing, "hindered")):
-        if any(map(estimate.is_hidden, nest.copies)):
-            yield from between(operand, None, 0, **{effect: duty})
-        for statement in nest.statements:
-            if isinstance(statement, Copy) and estimate.is_hidden(statement):
-                # The one channel is held up in every stretch in which this transfer runs.
-                often = max(estimate.stretch_steps / nest.period(statement), work[statement].cycles / matrix_cycles)
-                lead = 0 if not statement.is_load and statement not in estimate.deferred else -1
-                yield from between(operand, statement.in_dtcm.storage, lead, **{effect: duty * min(often, 1)})
-            elif isinstance(statement, Kernel) and statement in estimate.deferred:
-                per_byte = work[statement].accesses / matrix_cycles / sum(each.size for each in statement.buffers)
-                for buffer in statement.buffers:
-                    yield from between(operand, buffer, -1, slower=duty * per_byte * buffer.size)
+    copies = [copy for copy in nest.copies if estimate.is_hidden(copy) and work[copy].cycles]
+    dma_cycles = sum(work[copy].cycles for copy in copies)
+    for operand, duty, blocking in ((a, reading, reading), (b, reading, reading), (sums, writing, 0)):
+        if copies:
+            fetching = sum(work[copy].descriptors for copy in copies) * _FETCH_CYCLES / dma_cycles
+            yield from between(operand, None, 0, hindered=duty * min(fetching, 1), blocked=blocking)
+        for copy in copies:
+            # The one channel is held up in every stretch in which this transfer runs.
+            often = min(max(estimate.stretch_steps / nest.period(copy), work[copy].cycles / matrix_cycles), 1)
+            lead = -1 if copy.is_load or copy in estimate.deferred else 0
+            part = work[copy].cycles / dma_cycles
+            yield from between(operand, copy.in_dtcm.storage, lead, hindered=duty * part, blocked=blocking * often)
+        for kernel in (each for each in estimate.deferred if isinstance(each, Kernel)):
+            per_byte = work[kernel].accesses / matrix_cycles / sum(buffer.size for buffer in kernel.buffers)
+            for buffer in kernel.buffers:
+                yield from between(operand, buffer, -1, slower=duty * per_byte * buffer.size)

@@ -53,7 +53,7 @@ def run_and_compare(
     if (size := sum(tensor.size for tensor in tensors.values())) > MOST_CHECKED_BYTES:
         raise CoralsimError(
             f"the tensors have {size:,} bytes, and at most {MOST_CHECKED_BYTES:,} are run and compared with NumPy: "
-            "use a smaller shape, or only generate the program"
+            "use a smaller shape, or --no-run"
         )
     machine.load(pipeline.assembly)
     random = np.random.default_rng(seed)

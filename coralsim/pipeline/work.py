@@ -15,7 +15,7 @@ from coralsim.pipeline.storage import ITEM_BYTES
 _DESCRIPTOR_CYCLES = 2
 _SUMS_PER_LINE = LINE_BYTES // 4
 _STRIP_BYTES = 8 * LINE_BYTES
-_CYCLES_PER_STRIP = 8
+_CYCLES_PER_INSTRUCTION = 3
 
 
 class Work(NamedTuple):
@@ -80,14 +80,15 @@ def _matrix_work(matmul: Matmul, nest: Nest, config: Config) -> Work:
 
 def _kernel_work(kernel: Kernel, nest: Nest) -> Work:
     moved = [window for window in (*kernel.inputs, kernel.output) if not kernel.repeats(window)]
-    cycles, lines = 0.0, 0
+    cycles, lines, moved_bytes = 0.0, 0, 0
     for times, shortfalls in nest.tile_kinds(kernel):
         rows, columns = times * kernel.output.rows.size_in(shortfalls), kernel.output.columns.size_in(shortfalls)
         accesses = rows * sum(ceil_div(columns * ITEM_BYTES[each.storage.dtype], LINE_BYTES) for each in moved)
-        # The LSU takes a cycle for each register, and the arithmetic is taken to hide about as much again.
-        cycles += 1.5 * accesses + rows * ceil_div(columns * kernel.widest, _STRIP_BYTES) * _CYCLES_PER_STRIP
+        strips = rows * ceil_div(columns * kernel.widest, _STRIP_BYTES)
+        cycles += accesses + strips * (len(kernel.body) + 1) * _CYCLES_PER_INSTRUCTION
         lines += accesses
-    return Work(cycles, lines // 2, 0, lines)
+        moved_bytes += rows * columns * sum(ITEM_BYTES[each.storage.dtype] for each in moved)
+    return Work(cycles, moved_bytes // LINE_BYTES, 0, lines)
 
 
 def lower_bound(work: dict[Statement, Work]) -> int:

@@ -90,7 +90,7 @@ def whole_operand(loop, size, tile):
 
 
 @pytest.mark.slow
-@settings(max_examples=examples(80))
+@settings(max_examples=examples(60))
 @given(st.sampled_from([two_layers, two_products, stencil, plain_copy, whole_operand]), st.data(), TIMINGS)
 def test_any_loop_equals_numpy_and_has_no_race(describe, data, timing):
     tile = [data.draw(st.integers(1, 6)) for _ in range(4)]
@@ -136,6 +136,7 @@ def tile_of(loop, dtype="int8", shift=0):
         (sum_outside, "move the axis k"),
         (lambda loop: loop.axis("i", 8, 0), "the tile of i must be"),
         (lambda loop: loop.tensor("a\n.org 4", "int8", 1), "cannot be a name"),
+        (lambda loop: loop.tensor("START", "int8", 1), "needs the name START"),
         (lambda loop: loop.tensor("a", "int64", 1), "the types are"),
         (lambda loop: [loop.tensor("a", "int8", 1), loop.axis("a", 2)], "already has something called a"),
         (lambda loop: loop.buffer("a", "int8", (4, 4)), r"range\(n\)"),

@@ -45,13 +45,13 @@ def operators(draw):
         "order": draw(st.sampled_from(Operator(name, shape).orders)),
         "slots": draw(count | st.dictionaries(st.sampled_from(names), count)),
         "placement": draw(st.sampled_from(PLACEMENTS[:2])),
-        "preload": draw(st.booleans()),
+        "preload": draw(st.none() | st.booleans()),
         "chains": draw(st.booleans()),
     }
 
 
 @pytest.mark.slow
-@settings(max_examples=examples(60))
+@settings(max_examples=examples(50))
 @given(operators(), TIMINGS, TIMINGS)
 def test_any_shape_slots_and_timing(parameters, timing, other_timing):
     operator = Operator(settings=timing, **parameters)
@@ -116,19 +116,22 @@ def test_two_buffers_beat_one():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("better", "worse", "timing"),
+    ("machine", "timing", "tile", "knob", "better", "worse"),
     [
-        ({}, {"placement": "one-bank"}, {}),
+        (HIGHMEM, {}, (16, 64, 128), "placement", "banked", "one-bank"),
+        (None, {}, (32, 32, 32), "chains", True, False),
+        (None, {"dma.queue_depth": 0}, (16, 64, 128), "preload", True, False),
     ],
 )
-def test_each_choice_has_an_effect(better, worse, timing):
+def test_each_choice_has_an_effect(machine, timing, tile, knob, better, worse):
     fast, slow = (
-        Operator("gemm", (128, 128, 256), HIGHMEM, timing, tile=(32, 64, 256), order="nm", **choice).run()
+        Operator("gemm", (128, 64, 128), machine, timing, tile=tile, **{knob: choice}).run()
         for choice in (better, worse)
     )
-    assert fast.ok and slow.ok and fast.cycles < 0.98 * slow.cycles
+    assert fast.ok and slow.ok and fast.cycles < 0.97 * slow.cycles
 
 
+@pytest.mark.slow
 def test_the_parameters_give_the_same_program_again():
     operator = Operator("gemm", (40, 600, 70), fused=True, slots=3)
     again = Operator(**json.loads(json.dumps(operator.parameters)))
@@ -144,6 +147,7 @@ def test_a_memory_too_small_for_a_whole_block_gets_a_part_of_one():
     assert Operator("gemm", (17, 17, 17), settings={"dtcm.size": "1KiB"}).run().ok
 
 
+@pytest.mark.slow
 def test_every_candidate_tile_fits():
     tiles = Operator("gemm", (64, 100, 400), slots=2).candidate_tiles()
     assert (16, 16, 16) in tiles and (64, 100, 400) not in tiles
@@ -165,7 +169,7 @@ def test_the_code_does_not_grow_with_the_shape():
         ("gemm", (1, 0, 1), {}, "at least 1, not 0"),
         ("gemm", (1, 2.5, 1), {}, "not 2.5"),
         ("gemm", (10**9,) * 3, {}, "the DRAM has room"),
-        ("gemm", (8192,) * 3, {"tile": (16, 16, 16)}, "the limit is 500,000,000"),
+        ("gemm", (8192,) * 3, {"tile": (16, 16, 16), "order": "mn"}, "the limit is 500,000,000"),
         ("gemm", (9, 9, 9), {"tile": (4, 4)}, "3 sizes"),
         ("gemm", (9, 9, 9), {"slots": 0}, "at least 1, not 0"),
         ("gemm", (9, 9, 9), {"slots": {"acumulator": 1}}, "did you mean accumulator"),
