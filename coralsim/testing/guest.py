@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +24,16 @@ Timing = Mapping[str, object]
 
 # Far above any example that is small enough for a property test, and low enough for an endless loop to fail soon.
 DEFAULT_MAX_CYCLES = 5_000_000
+# A machine that has met the program's instructions is much faster than a new one. `timings()` draws fewer than this.
+_MACHINES_KEPT = 32
 
 
 @dataclass(frozen=True)
 class Run:
-    """`results` are the value returned, if the guest has `returns`, and then each Output and InOut, by their names."""
+    """`results` are the value returned, if the guest has `returns`, and then each Output and InOut, by their names.
+
+    `machine` stands as the run left it until the guest's next run.
+    """
 
     results: dict[str, NDArray[Any]]
     result: Result
@@ -65,6 +72,7 @@ class Guest:
             raise CoralsimError(f"returns={self._returns} needs a function, and a dtype of at most 8 bytes")
         self._check = check
         self._max_cycles = max_cycles
+        self._machine_for = lru_cache(_MACHINES_KEPT)(self._new_machine)
         # What builds the same guest again from any folder, for a replay.
         self._recipe = (
             (_located(source), function),
@@ -83,7 +91,7 @@ class Guest:
         return self._function or self._program.name
 
     def run(self, arguments: Arguments, timing: Timing | None = None) -> Run:
-        """Run on a new machine, with the settings in `timing` on top. A bad run raises `PropertyFailure`."""
+        """Run the program as loaded, with the settings in `timing` on top. A bad run raises `PropertyFailure`."""
         __tracebackhide__ = True
         with self._case("Guest.run", arguments, timing=timing):
             return self._run(arguments, timing)
@@ -91,20 +99,27 @@ class Guest:
     def _case(self, check: str, arguments: Arguments, **options: object) -> Case:
         return Case(repr(self), self._recipe, check, arguments, options)
 
+    def _new_machine(self, timing: tuple[tuple[str, object], ...]) -> Machine:
+        machine = Machine(self._config, dict(timing))
+        machine.load(self._program)
+        if self._check:
+            attach_checker(machine).stop_on_error = True
+        return machine
+
     def _run(
         self,
         arguments: Arguments,
         timing: Timing | None,
         make_observer: Callable[[Machine, list[Placed]], Observer] | None = None,
     ) -> Run:
-        machine = Machine(self._config, timing)
-        machine.load(self._program)
-        if self._check:
-            attach_checker(machine).stop_on_error = True
+        machine = self._machine_for(tuple((timing or {}).items()))
+        machine.reset()
         placed = place(machine, self._function, arguments)
-        if make_observer is not None:
-            machine.attach(make_observer(machine, placed))
-        result = machine.run(self._max_cycles)
+        with ExitStack() as stack:
+            if make_observer is not None:
+                machine.attach(observer := make_observer(machine, placed))
+                stack.callback(machine.detach, observer)
+            result = machine.run(self._max_cycles)
         if result.status == "limit":
             where = result.diagnostics[-1].place
             raise Violation(f"was still running after max_cycles={self._max_cycles:,}\n  at {where}")

@@ -1,7 +1,9 @@
 """Hypothesis strategies for what kernels and shells get wrong. Each shrinks toward the plainest case."""
 
 import math
+import random
 from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 from typing import Any
 
 import hypothesis
@@ -13,34 +15,42 @@ from coralsim.config import Value
 from coralsim.errors import CoralsimError
 
 Shape = int | Sequence[int]
+_Fill = Callable[[Shape, int], NDArray[Any]]
 
-# The first value of each is the plainest, and the last two are its extremes.
 _TIMING_CHOICES: dict[str, tuple[Value, ...]] = {
-    "dram.latency": (20, 2, 5, 10, 40, 80, 1, 200),
-    "dram.jitter": (0, 1, 7, 0, 50),
-    "dma.jitter": (0, 3, 20, 0, 200),
-    "dma.burst_bytes": (256, 64, 4096, 32),
-    "dma.bytes_per_cycle": (16, 8, 16, 2),
-    "dma.descriptor_cycles": (4, 0, 50),
-    "dma.beat_cycles": (7, 0, 20),
-    "dma.queue_depth": (16, 1, 64, 0),
-    "matrix.block_cycles": (16, 32, 16, 128),
-    "matrix.start_cycles": (0, 10, 0, 300),
+    "dram.latency": (1, 2, 5, 10, 40, 80, 200),
+    "dram.jitter": (0, 1, 7, 50),
+    "dma.jitter": (0, 3, 20, 200),
+    "dma.burst_bytes": (4096, 64, 32),
+    "dma.bytes_per_cycle": (16, 8, 2),
+    "dma.descriptor_cycles": (0, 50),
+    "dma.beat_cycles": (0, 20),
+    "dma.queue_depth": (64, 1, 0),
+    "matrix.block_cycles": (16, 32, 128),
+    "matrix.start_cycles": (0, 10, 300),
 }
-_FASTEST = {key: choices[-2] for key, choices in _TIMING_CHOICES.items()}
-_SLOWEST = {key: choices[-1] for key, choices in _TIMING_CHOICES.items() if key != "dma.queue_depth"}
+_FAST = {key: choices[0] for key, choices in _TIMING_CHOICES.items()}
+# A short queue stalls the core, which hides a missing wait rather than show it.
+_SLOW = {key: choices[-1] for key, choices in _TIMING_CHOICES.items() if key != "dma.queue_depth"}
 EXTREME_TIMINGS = (
-    _FASTEST,
-    {key: value for key, value in _SLOWEST.items() if not key.startswith("matrix.")},
-    _FASTEST | {key: value for key, value in _SLOWEST.items() if key.startswith("matrix.")},
+    _FAST,
+    {key: value for key, value in _SLOW.items() if not key.startswith("matrix.")},
+    _FAST | {key: value for key, value in _SLOW.items() if key.startswith("matrix.")},
     {"dram.jitter": 50, "dma.jitter": 200, "jitter.seed": 1},
 )
-_TIMING_CHANGES = [
-    (key, value) for key, choices in _TIMING_CHOICES.items() for value in sorted({*choices} - {choices[0]})
-]
+# The easiest to read come first, as that is where a failure shrinks to.
+_FIRST_TIMINGS: tuple[dict[str, Value], ...] = (
+    {},
+    {"dram.latency": 200},
+    {"dram.latency": 1},
+    {"matrix.start_cycles": 300},
+    {"dma.queue_depth": 0},
+    *EXTREME_TIMINGS,
+)
 
 _FLOAT_BOUND = 100.0
 _BOUNDARY = 32
+_SEEDS = st.integers(0, 2**32 - 1)
 
 
 def for_all(
@@ -58,6 +68,7 @@ def for_all(
     return lambda test: settings(hypothesis.given(*strategies, **by_name)(test))
 
 
+@lru_cache
 def ragged_sizes(tile: int, max_tiles: int = 4, *, smallest: int = 1) -> st.SearchStrategy[int]:
     """Sizes up to `max_tiles` tiles, often a whole number of tiles, one more or one less."""
     if tile < 1 or not 0 <= smallest <= tile * max_tiles or max_tiles < 1:
@@ -81,14 +92,22 @@ def alignments(dtype: DTypeLike = numpy.uint8) -> st.SearchStrategy[int]:
     return st.sampled_from(range(0, _BOUNDARY, numpy.dtype(dtype).itemsize))
 
 
-def timings() -> st.SearchStrategy[dict[str, Value]]:
-    """Settings for other speeds of the DRAM, the DMA and the matrix engine, with seeded jitter. They shrink to none."""
+@cache
+def timings(count: int = 24, seed: int = 0) -> st.SearchStrategy[dict[str, Value]]:
+    """Settings for other speeds of the DRAM, the DMA and the matrix engine, with seeded jitter. They shrink to none.
 
-    def settings(changes: list[tuple[str, Value]], seed: int) -> dict[str, Value]:
-        jitters = any(key.endswith(".jitter") for key, _ in changes)
-        return dict(changes) | ({"jitter.seed": seed} if jitters else {})
-
-    return st.builds(settings, st.lists(st.sampled_from(_TIMING_CHANGES), max_size=8), st.integers(0, 2**32 - 1))
+    There are `count` of them: the extremes, and mixtures made from `seed`. A guest keeps a machine for each, because a
+    small case runs some fifteen times faster on a machine that has seen the program than on a new one.
+    """
+    if count < 1:
+        raise CoralsimError(f"timings needs a count of at least 1, not {count}")
+    generator = random.Random(seed)
+    mixtures = (
+        {key: generator.choice(choices) for key, choices in _TIMING_CHOICES.items() if generator.random() < 0.6}
+        | {"jitter.seed": generator.getrandbits(32)}
+        for _ in range(count)
+    )
+    return st.sampled_from([*_FIRST_TIMINGS, *mixtures][:count]).map(dict)
 
 
 def tensors(
@@ -99,7 +118,16 @@ def tensors(
     Every element is random, or random among the extremes, so that no misplaced one goes unseen. That takes one draw,
     whatever the size. They shrink to 1, 2, 3 and so on.
     """
-    element: numpy.dtype[Any] = numpy.dtype(dtype)
+    return _tensors(shape, _filler(numpy.dtype(dtype), low, high))
+
+
+@st.composite
+def _tensors(draw: st.DrawFn, shape: Shape | st.SearchStrategy[Shape], fill: _Fill) -> NDArray[Any]:
+    return fill(draw(shape) if isinstance(shape, st.SearchStrategy) else shape, draw(_SEEDS))
+
+
+@lru_cache
+def _filler(element: numpy.dtype[Any], low: float | None, high: float | None) -> _Fill:
     is_integer = element.kind in "iub"
     if is_integer:
         least, most = (0, 1) if element.kind == "b" else (numpy.iinfo(element).min, numpy.iinfo(element).max)
@@ -107,26 +135,19 @@ def tensors(
     top = high if high is not None else most if is_integer else _FLOAT_BOUND
     if not (least <= bottom <= top <= most if is_integer else bottom <= top and math.isfinite(top - bottom)):
         raise CoralsimError(f"a tensor of {element} cannot have values from {bottom} through {top}")
-    extremes = [value for value in (bottom, top, top, bottom, 0, 1, -1) if bottom <= value <= top]
-    start = min(max(1, bottom), top)
+    extremes = numpy.array([each for each in (bottom, top, top, bottom, 0, 1, -1) if bottom <= each <= top], element)
+    # The count repeats after a prime, so that no two tiles look alike.
+    start = 1 if bottom <= 1 < top else bottom
+    counting = numpy.array([start + step for step in range(int(min(top - start + 1, 127)))], element)
 
-    def fill(lengths: Shape, style: int, seed: int) -> NDArray[Any]:
+    def fill(shape: Shape, seed: int) -> NDArray[Any]:
+        if seed == 0:
+            return numpy.resize(counting, shape)
         generator = numpy.random.default_rng(seed)
-        values: NDArray[Any]
-        if style == 0:
-            period = int(min(top - start + 1, 251))
-            steps = numpy.arange(numpy.prod(lengths, dtype=int)).reshape(lengths) % period
-            values = steps.astype(element) + numpy.array(start, element)
-        elif style == 1:
-            values = generator.choice(numpy.array(extremes, element), lengths)
-        elif is_integer:
-            values = generator.integers(int(bottom), int(top), lengths, element, endpoint=True)
-        else:
-            values = generator.uniform(bottom, top, lengths)
-        return numpy.asarray(values).astype(element)
+        if seed % 4 == 3:
+            return numpy.asarray(generator.choice(extremes, shape))
+        if is_integer:
+            return generator.integers(int(bottom), int(top), shape, element, endpoint=True)
+        return generator.uniform(bottom, top, shape).astype(element)
 
-    shapes = shape if isinstance(shape, st.SearchStrategy) else st.just(shape)
-    return st.tuples(shapes, _STYLES, _SEEDS).map(lambda choices: fill(*choices))
-
-
-_STYLES, _SEEDS = st.integers(0, 5), st.integers(0, 2**32 - 1)
+    return fill

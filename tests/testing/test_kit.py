@@ -173,5 +173,16 @@ def test_sizes_favour_the_edges_of_tiles():
 
 def test_alignments_and_timings_shrink_to_what_matters():
     assert find(alignments(np.int32), bool) == 4
-    jittery = find(timings(), lambda timing: Config(settings=timing)["dma.jitter"] > 0)
-    assert jittery == {"dma.jitter": 3, "jitter.seed": 0}
+    assert find(timings(), lambda timing: Config(settings=timing)["dram.latency"] > 50) == {"dram.latency": 200}
+
+
+def test_timings_are_valid_and_have_jitter_under_many_seeds():
+    configs = {Config(settings=timing) for timing in drawn(timings())}
+    assert len({config["jitter.seed"] for config in configs if config["dram.jitter"] or config["dma.jitter"]}) > 5
+
+
+def test_one_run_leaves_nothing_for_the_next():
+    guest, arguments = Guest(SOURCE, "clock", returns=np.int32), [Buffer(FOUR, "dram")]
+    first = guest.run(arguments, {"dram.jitter": 100}).result
+    fails("DRAM", assert_stays_in_buffers, guest, arguments, timing={"dram.jitter": 100})
+    assert guest.run(arguments, {"dram.jitter": 100}).result == first
