@@ -20,7 +20,7 @@ Folders = Paths
 _MAP_KEYS = ("itcm.size", "dtcm.base", "dtcm.size")
 _BINARY_SUFFIXES = (".elf", ".o", ".out", ".bin")
 # The start of a function's body, outside any comment or string, which no assembly has.
-_C_FUNCTION = re.compile(r"""^[^#/"\n]*\)\s*\{""", re.MULTILINE)
+_C_FUNCTION = re.compile(r"""(?:^|\*/)[^#/"\n]*\)\s*\{""", re.MULTILINE)
 _C_TEXT_NAME = "<source>"
 _FLAGS_OFFSET = 36
 _FLOAT_ABI_BITS = 6
@@ -39,7 +39,7 @@ def read_program(source: Source, config: Config, defines: Defines, include_dirs:
     if isinstance(source, str) and is_source_text(source):
         build = _compile_text if _C_FUNCTION.search(source) else _assemble
         return build(source, config, defines, include_dirs)
-    if not isinstance(source, str | os.PathLike):
+    if isinstance(source, Sequence) and not isinstance(source, str):
         return _compile_files(source, config, defines, include_dirs)
     path = Path(source)
     content = read_program_file(path)

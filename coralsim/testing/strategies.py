@@ -97,7 +97,7 @@ def timings(count: int = 24, seed: int = 0) -> st.SearchStrategy[dict[str, Value
     """Settings for other speeds of the DRAM, the DMA and the matrix engine, with seeded jitter. They shrink to none.
 
     There are `count` of them: the extremes, and mixtures made from `seed`. A guest keeps a machine for each, because a
-    small case runs some fifteen times faster on a machine that has seen the program than on a new one.
+    small case runs several times faster on a machine that has seen the program than on a new one.
     """
     if count < 1:
         raise CoralsimError(f"timings needs a count of at least 1, not {count}")

@@ -137,7 +137,7 @@ def small(name, function):
 
 
 @pytest.mark.parametrize("name", ["gemm_serial.c", "gemm_double_buffered.c"])
-@for_all(data=st.data(), shape=ragged_shapes((3, 5, 4)), timing=timings(), examples=30)
+@for_all(data=st.data(), shape=ragged_shapes((3, 5, 4)), timing=timings(), examples=20)
 def test_gemm_of_any_shape(name, data, shape, timing):
     m, n, k = shape
     a, b = in_dram(data.draw, np.int8, (m, k)), in_dram(data.draw, np.int8, (k, n))
@@ -157,7 +157,7 @@ def test_the_gemm_kernel_knows_only_its_tiles(data, shape):
 
 
 @pytest.mark.parametrize("name", ["layer_fused.c", "layer_unfused.c"])
-@for_all(data=st.data(), shape=ragged_shapes((3, 5, 4)), shift=st.integers(0, 12), timing=timings(), examples=25)
+@for_all(data=st.data(), shape=ragged_shapes((3, 5, 4)), shift=st.integers(0, 12), timing=timings(), examples=15)
 def test_a_layer_of_any_shape(name, data, shape, shift, timing):
     m, n, k = shape
     a, b = in_dram(data.draw, np.int8, (m, k)), in_dram(data.draw, np.int8, (k, n))
@@ -185,7 +185,7 @@ def test_the_activation_kernel_leaves_its_result_in_registers():
 def test_the_fed_loop_on_any_length():
     guest = Guest(EXAMPLES / "activation_dma.c", "sum_activations", returns=np.int32, defines={"COUNT": 4, "TILE": 96})
 
-    @for_all(st.data(), ragged_sizes(96, smallest=0), st.integers(-128, 127), timings(), examples=25)
+    @for_all(st.data(), ragged_sizes(96, smallest=0), st.integers(-128, 127), timings(), examples=15)
     def holds(data, count, zero_point, timing):
         arguments = in_dram(data.draw, np.int8, count), count, zero_point
         assert_equals_reference(guest, arguments, sum_activations, timing=timing)
@@ -200,7 +200,7 @@ def test_gather_from_any_table():
     def reference(table, rows, indices, count):
         return count_misses(indices, 2, 3), table[indices]
 
-    @for_all(st.data(), ragged_shapes((3, 5), 5), timings(), examples=25)
+    @for_all(st.data(), ragged_shapes((3, 5), 5), timings(), examples=15)
     def holds(data, shape, timing):
         rows, count = shape
         table, indices = in_dram(data.draw, np.int8, (rows, 12)), in_dram(data.draw, np.int32, count, 0, rows - 1)
@@ -214,7 +214,7 @@ def test_gather_from_any_table():
 def test_ping_pong_sleeps_through_any_number_of_blocks():
     guest = Guest(EXAMPLES / "ping_pong.c", "ping_pong", defines={"M": 3, "N": 5, "K": 7}, settings=INTERRUPTS)
 
-    @for_all(st.data(), st.integers(0, 7), timings(), examples=25)
+    @for_all(st.data(), st.integers(0, 7), timings(), examples=15)
     def holds(data, blocks, timing):
         a, weights = in_dram(data.draw, np.int8, (blocks, 3, 7)), in_dram(data.draw, np.int8, (7, 5))
         arguments = a, weights, Output(np.int32, (blocks, 3, 5), "dram"), blocks

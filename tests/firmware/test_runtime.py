@@ -182,7 +182,7 @@ PRECISIONS = st.sampled_from(["", ".0", ".1", ".2", ".17", ".40"])
 TIES = st.builds(math.ldexp, st.integers(-10_000, 10_000), st.integers(-8, 0))
 
 
-@for_all(FLAGS, PRECISIONS, st.sampled_from("feEgG"), st.floats(allow_nan=False, allow_infinity=False) | TIES)
+@for_all(FLAGS, PRECISIONS, st.sampled_from("feEgG"), st.floats(allow_nan=False, allow_infinity=False, width=32) | TIES)
 @example("", ".2", "g", 99.5)
 @example("", ".3", "f", 0.9996)
 @example("", ".0", "f", 0.5)

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from coralsim import Machine
 from tests.support import ROOT
 
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -29,7 +30,9 @@ def pattern_of(shown):
 @pytest.mark.slow
 def test_the_tutorial(compiler, tmp_path):
     (tmp_path / "conftest.py").write_text(CONFTEST)
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTEST_ADDOPTS": f"--confcutdir={tmp_path}"}
+    # Loading plugins would take longer than all the rest.
+    options = {"PYTEST_ADDOPTS": f"--confcutdir={tmp_path}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    environment = os.environ | options | {"PYTHONPATH": str(ROOT)}
     folder, transcript = tmp_path, ""
     for language, text in BLOCK.findall((ROOT / "docs" / "tutorial.md").read_text()):
         if language == "c":
@@ -45,3 +48,13 @@ def test_the_tutorial(compiler, tmp_path):
             transcript += done.stdout
     serial, overlapped = (int(count.replace(",", "")) for count in re.findall(r"^cycles +(\S+)", transcript, re.M))
     assert overlapped < 0.75 * serial
+
+
+@pytest.mark.slow
+def test_the_examples_in_the_manual(compiler, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    machine, module = Machine(), {}
+    machine.load(BLOCK.search((ROOT / "docs" / "firmware.md").read_text())[2])
+    assert machine.run().output == "21\n"
+    exec(BLOCK.search((ROOT / "docs" / "testing.md").read_text())[2], module)
+    module["test_gemm"]()
