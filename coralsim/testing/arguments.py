@@ -1,12 +1,13 @@
 """What a test passes to a guest: inputs, outputs and numbers, and where each array lies during a run."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy
 from numpy.typing import DTypeLike
 
-from coralsim.errors import CoralsimError
+from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.machine import Buffer, Machine
 from coralsim.machine.arrays import bytes_of
 from coralsim.machine.calls import MARGIN_BYTES, as_buffer
@@ -67,7 +68,11 @@ def place(machine: Machine, function: str | None, arguments: Arguments) -> list[
             raise CoralsimError("a whole program takes {symbol: array}; to pass a list, give Guest a function's name")
         buffers = {name: as_buffer(value) or Buffer(value) for name, value in arguments.items()}
         for name, buffer in buffers.items():
-            machine.write(name, buffer.array)
+            with warnings.catch_warnings():
+                # Start-up code may wipe an output.
+                if isinstance(buffer, Output):
+                    warnings.simplefilter("ignore", CoralsimWarning)
+                machine.write(name, buffer.array)
         return [Placed(name, each, machine.address_of(name), bytes_of(each.array), 0) for name, each in buffers.items()]
 
     if not isinstance(arguments, list | tuple):

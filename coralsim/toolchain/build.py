@@ -35,6 +35,8 @@ _FLAGS = (
 )
 # No debug information: that of a dropped function would claim address 0, where real code is.
 _RUNTIME_FLAGS = ("-ffreestanding", "-ffunction-sections", "-fdata-sections", "-fno-vectorize", "-fno-slp-vectorize")
+_ASSEMBLY_PRELUDE = '.include "engine_names.s"\n.include "engine_bits.s"\n'
+_AS_C = ("-include", str(_INCLUDE / "engine_names.h"), "-xc")
 _ASSEMBLY_LANGUAGES = {".s": ("-xassembler", "# 1"), ".S": ("-xassembler-with-cpp", "#line 1")}
 
 
@@ -54,7 +56,7 @@ def compile_files(files: Paths, config: Config, defines: Mapping[str, object], i
 
 def compile_text(text: str, name: str, config: Config, defines: Mapping[str, object], include_dirs: Paths) -> bytes:
     """The same from one C source, which messages and the line table call `name`."""
-    unit = _Unit(["-fdebug-compilation-dir=.", "-xc", "-"], f'#line 1 "{name}"\n{text}'.encode())
+    unit = _Unit(["-fdebug-compilation-dir=.", *_AS_C, "-"], f'#line 1 "{name}"\n{text}'.encode())
     return _build([unit], name, config, defines, include_dirs)
 
 
@@ -62,11 +64,11 @@ def _unit_of(file: Path) -> _Unit:
     content = read_program_file(file)
     if file.suffix.lower() == ".c":
         # A name that starts with - or @ would be an option to clang.
-        return _Unit(["-xc", f"./{file}" if str(file).startswith(("-", "@")) else str(file)])
+        return _Unit([*_AS_C, f"./{file}" if str(file).startswith(("-", "@")) else str(file)])
     if file.suffix not in _ASSEMBLY_LANGUAGES:
         raise CoralsimError(f"cannot build {file} with other files: only .c, .s and .S files can be linked")
     language, line_marker = _ASSEMBLY_LANGUAGES[file.suffix]
-    prelude = f'.include "engine_names.s"\n{line_marker} {json.dumps(str(file), ensure_ascii=False)}\n'
+    prelude = f"{_ASSEMBLY_PRELUDE}{line_marker} {json.dumps(str(file), ensure_ascii=False)}\n"
     arguments = [f"-I{file.absolute().parent}", f"-I{_INCLUDE}", language, "-"]
     return _Unit(arguments, os.fsencode(prelude) + content.removeprefix(codecs.BOM_UTF8))
 

@@ -48,7 +48,8 @@
 #define CORALNPU_INLINE static inline __attribute__((always_inline, nodebug, unused))
 
 // Inline assembly can use the names as well.
-__asm__(".include \"engine_names.s\"");
+#include <engine_names.h>
+__asm__(".include \"engine_bits.s\"");
 
 // The compiler moves no access to memory across these. `csr` is a name from above, a standard one or a number.
 #define csr_read(csr)                                                                     \

@@ -15,12 +15,6 @@
     .set KSCM_STRIDE_A, 0x818
     .set KSCM_STRIDE_B, 0x819
     .set KSCM_STRIDE_O, 0x81a
-    .set ENABLE, 0x1
-    .set START, 0x2
-    .set START_BIT, 0x2
-    .set BUSY_BIT, 0x1
-    .set DONE_BIT, 0x2
-    .set ERROR_BIT, 0x4
 
     .macro mpause
     .insn 4, 0x08000073

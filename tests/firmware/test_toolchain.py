@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -43,7 +44,7 @@ def test_the_header_has_the_machines_numbers():
     header = (FIRMWARE / "include" / "coralnpu.h").read_text()
     defined = {name: int(value, 0) for name, value in re.findall(r"^#define (\w+) (0x\w+|\d+)$", header, re.MULTILINE)}
     assert (ENGINE_CSRS | ENGINE_CONSTANTS).items() <= defined.items()
-    for_assembly = re.findall(r"\.set (\w+), (0x\w+)", (FIRMWARE / "include" / "engine_names.s").read_text())
+    for_assembly = re.findall(r"\.set (\w+), (0x\w+)", "".join(map(Path.read_text, FIRMWARE.glob("include/*.s"))))
     assert {name: int(value, 0) for name, value in for_assembly} == ENGINE_CSRS | ENGINE_CONSTANTS
 
 
@@ -101,6 +102,12 @@ def test_addresses_may_be_pointers_or_integers_and_inline_assembly_knows_the_csr
     far = np.arange(256).astype(np.int8).reshape(16, 16)
     machine.write("far", far)
     assert machine.run().ok and (machine.read("o", np.int32, (16, 16)) == far.astype(int) @ far).all()
+
+
+def test_inline_assembly_needs_no_header_and_takes_no_common_name(compiler):
+    machine = Machine()
+    machine.load('int START = 1;\nint main(void) { int k; __asm__("csrr %0, KSCM_K" : "=r"(k)); return k + START; }')
+    assert machine.run().exit_code == 17
 
 
 def test_a_fault_names_its_line_of_c(compiler, folder):

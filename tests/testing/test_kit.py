@@ -39,7 +39,8 @@ crash:      ebreak
 constant:   .word 2
     .data
 number:     .word 1; .size number, 4
-copy:       .word 0; .size copy, 4
+    .bss
+copy:       .zero 4; .size copy, 4
 """
 FOUR = np.arange(1, 5, dtype=np.int8)
 
@@ -71,6 +72,7 @@ def test_every_run_has_to_end_cleanly():
     fails("still running after max_cycles=100", Guest(SOURCE, "forever", max_cycles=100).run, [])
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_whole_program_takes_its_arrays_by_symbol():
     arguments = {"number": np.int32(5), "copy": Output(np.int32, ())}
     assert_equals_reference(Guest(SOURCE), arguments, lambda number: number)
