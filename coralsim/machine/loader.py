@@ -39,7 +39,7 @@ def read_program(source: Source, config: Config, defines: Defines, include_dirs:
     if isinstance(source, str) and is_source_text(source):
         build = _compile_text if _C_FUNCTION.search(source) else _assemble
         return build(source, config, defines, include_dirs)
-    if isinstance(source, Sequence) and not isinstance(source, str):
+    if not isinstance(source, str | os.PathLike):
         return _compile_files(source, config, defines, include_dirs)
     path = Path(source)
     content = read_program_file(path)

@@ -5,10 +5,10 @@ import subprocess
 import numpy as np
 import pytest
 
-from coralsim import Config, CoralsimWarning, Machine
+from coralsim import Config, CoralsimError, CoralsimWarning, Machine
 from coralsim.assembler import assemble
 from coralsim.machine.host import CLOSE, EXIT, LSEEK, MOST_OUTPUT_BYTES, OPENAT, READ, WRITE
-from coralsim.npusim import CoralNPUV2Simulator
+from coralsim.npusim import Architecture, CoralNPUV2Simulator
 from tests.support import CORPUS, outside_program
 
 TEXT = 0x11000
@@ -235,3 +235,9 @@ def test_npusim_counts_the_rtls_cycles():
     simulator.run()
     simulator.wait()
     assert simulator.get_cycle_count() == 408
+
+
+def test_npusim_takes_upstreams_architecture_and_refuses_one_that_is_not_modelled():
+    assert CoralNPUV2Simulator(False, True, True, Architecture.kV2).get_cycle_count() == 0
+    with pytest.raises(CoralsimError, match="kM4"):
+        CoralNPUV2Simulator(architecture=Architecture.kM4)
