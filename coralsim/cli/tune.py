@@ -69,7 +69,7 @@ def _subcommand(name: str) -> click.Command:
             tuning.results,
             lambda: _summary(tuning, rebuild, grid),
             lambda: plot_search(tuning.results, tuning.default, tuning.operator.title),
-            {"best": tuning.best.parameters, "gain": tuning.gain, "rebuild": rebuild},
+            {"best": tuning.best.parameters, "gain": tuning.gain, "rebuild": rebuild, "complete": tuning.complete},
         )
         sys.exit(EXIT_GUEST_FAILED if any(point.status in ("fault", "wrong") for point in tuning.results.points) else 0)
 
@@ -107,8 +107,7 @@ def _summary(tuning: Tuning, rebuild: str, grid: GridOptions) -> str:
     }
     if best == default:
         rows["gain"] = "none: the default is the fastest found"
-    if bounds := [point.bound_cycles or 0 for point in points if point.status == "skipped"]:
-        rows["untried"] = f"{len(bounds):,} tilings, with rooflines from {min(bounds):,}; a larger --budget goes on"
+    rows["search"] = "complete" if tuning.complete else "ended by --budget, with candidates left"
     return f"{table(lines)}\n\n{labelled(rows | grid.closing_rows(tuning.results))}"
 
 

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Literal, get_type_hints
+from typing import Any, Literal, get_args, get_type_hints
 
 from coralsim.engines.matrix import MACS_PER_BLOCK
 from coralsim.errors import CoralsimError
@@ -158,8 +158,8 @@ def parse_point(record: Any) -> Point:
     """Raises TypeError for anything but a stored point."""
     point = Point(**record)
     plain = all(isinstance(getattr(point, name), kind) for name, kind in _PLAIN_FIELDS.items())
-    if not (plain and isinstance(point.parameters, dict) and isinstance(point.status, str)):
-        raise TypeError("a point has a value of the wrong type")
+    if not (plain and isinstance(point.parameters, dict) and point.status in get_args(Status)):
+        raise TypeError("a point has a value that it cannot have")
     return point
 
 

@@ -8,7 +8,7 @@ only on measured cycles, so the search is the same on any workers, and a larger 
 import heapq
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -28,12 +28,16 @@ _SMALLEST_WAVE = 16
 
 @dataclass(frozen=True)
 class Tuning:
-    """`operator` is built with the choices of `best`. `default` is what the same request gives with no search."""
+    """`operator` is built with the choices of `best`. `default` is what the same request gives with no search.
+
+    `complete` is false if the budget ended the search while a candidate might still have been faster.
+    """
 
     results: Results
     default: Point
     best: Point
     operator: Operator
+    complete: bool
 
     @property
     def gain(self) -> float:
@@ -64,18 +68,28 @@ class _Search:
         self._taken: set[Candidate] = set()
         self._to_refine: list[tuple[float, int, Candidate]] = []
         self._fastest = math.inf
-        self.runs = 0
+        self._runs = 0
 
     def note(self, candidate: Candidate, point: Point) -> None:
         cycles = point.cycles if point.ok and point.cycles else math.inf
-        self.runs += 1
+        self._runs += 1
         self._taken.add(candidate)
         self._fastest = min(self._fastest, cycles)
-        heapq.heappush(self._to_refine, (cycles, self.runs, candidate))
+        heapq.heappush(self._to_refine, (cycles, self._runs, candidate))
 
-    def next_wave(self) -> list[Candidate]:
+    def run(self, simulate: Callable[[list[Candidate]], list[Point]], budget: int | None) -> bool:
+        """Return whether the budget was enough."""
+        while wave := self._next_wave():
+            allowed = wave[: None if budget is None else budget - self._runs]
+            for candidate, point in zip(allowed, simulate(allowed), strict=True):
+                self.note(candidate, point)
+            if len(allowed) < len(wave):
+                return False
+        return True
+
+    def _next_wave(self) -> list[Candidate]:
         """Waves grow, so that a long search keeps a cluster busy."""
-        size = max(_SMALLEST_WAVE, self.runs // 4)
+        size = max(_SMALLEST_WAVE, self._runs // 4)
         wave = list(islice(self._refinements(), size // 2))
         wave += islice(self._new_tilings(), size - len(wave))
         return [*wave, *islice(self._refinements(), size - len(wave))]
@@ -140,12 +154,10 @@ def tune(
         ranked = _ranked_tilings(space, grid)
         search = _Search(space, ranked, prune)
         search.note(default, untuned_point)
-        while wave := search.next_wave()[: None if budget is None else budget - search.runs]:
-            for candidate, point in zip(wave, grid.run(trial, wave), strict=True):
-                search.note(candidate, point)
+        complete = search.run(lambda wave: grid.run(trial, wave), budget)
         results = grid.finish(_in_order(grid.points, untuned_point, ranked))
     best = results.points[0]
-    return Tuning(results, untuned_point, best, space.operator(**choices_at(best.parameters)))
+    return Tuning(results, untuned_point, best, space.operator(**choices_at(best.parameters)), complete)
 
 
 def _ranked_tilings(space: Space, grid: Grid) -> list[Candidate]:

@@ -45,6 +45,7 @@ def test_includes_and_data_reach_the_points(tmp_path):
     assert read_results(tmp_path / "out.json").to_json() == json.loads(result.stdout)
 
 
+@pytest.mark.slow
 def test_each_memory_map_gets_its_own_build(tmp_path):
     (tmp_path / "map.s").write_text("la t0, x\nsw t0, 0(t0)\nmpause\n.data\nx: .zero 2000\n")
     results = sweep(
@@ -115,12 +116,14 @@ def test_the_checker_can_fail_a_point(tmp_path):
     assert [point.status for point in results.points] == ["fault", "ok"]
 
 
+@pytest.mark.slow
 def test_a_macro_that_changes_nothing_is_pointed_out(loop):
     with pytest.warns(CoralsimWarning, match="-D M changes nothing") as caught:
         sweep(loop, defines={"N": [2, 3], "M": [1, 2]}, runner=ONE)
     assert len(caught) == 1
 
 
+@pytest.mark.slow
 def test_a_crashed_worker_costs_one_point_which_a_rerun_tries_again(loop, tmp_path):
     killed = []
 

@@ -26,7 +26,7 @@ ONE = Runner(jobs=1)
     ],
 )
 def test_the_default_and_the_rebuilt_best_take_the_reported_cycles(problem):
-    result = run_cli("tune", *problem.split(), "--budget", 5, "-j", 1, "--json")
+    result = run_cli("tune", *problem.split(), "--budget", 3, "-j", 1, "--json")
     found = json.loads(result.stdout)
     best = found["points"][0]
     assert result.exit_code == 0 and best["parameters"] == found["best"]
@@ -45,7 +45,7 @@ def test_pruning_keeps_the_best_of_all_candidates():
         Operator("gemm", (32, 48, 32), tile=tile, preload=preload, **fixed).run().cycles
         for tile, preload in product(tiles, (False, True))
     ]
-    assert tuning.best.cycles == min(cycles) == tuning.operator.run().cycles
+    assert tuning.complete and tuning.best.cycles == min(cycles) == tuning.operator.run().cycles
     assert {point.status for point in tuning.results.points} == {"ok", "pruned"}
 
 
@@ -55,7 +55,7 @@ def test_a_larger_budget_goes_on_from_the_journal(tmp_path):
     command = ["tune", "add", 2000, "--tile", 512, "-j", 1, "-o", output]
     run_cli(*command, "--budget", 2)
     result = run_cli(*command, "--budget", 6, "--plot", plot)
-    assert "6 ok; 2 from the journal" in result.stdout
+    assert "6 ok; 2 from the journal" in result.stdout and "ended by --budget" in result.stdout
     assert {point.parameters["tile"] for point in read_results(output).points} == {"512"}
     assert len(ElementTree.parse(plot).findall(".//{*}circle")) == 6 + 2
     assert "a different operator" in run_cli(*command[:2], 2001, *command[3:]).stderr
