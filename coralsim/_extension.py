@@ -7,7 +7,7 @@ what it compiled, and a mismatch falls back to the source.
 import os
 import sys
 import zlib
-from importlib.machinery import SOURCE_SUFFIXES, FileFinder, SourceFileLoader
+from importlib.machinery import EXTENSION_SUFFIXES, SOURCE_SUFFIXES, FileFinder, SourceFileLoader
 from pathlib import Path
 
 PACKAGE = Path(__file__).absolute().parent
@@ -41,8 +41,8 @@ def choose_implementation() -> str | None:
     stamp = PACKAGE / STAMP
     if os.environ.get("CORALSIM_UNCOMPILED"):
         reason = "CORALSIM_UNCOMPILED is set"
-    elif not stamp.exists():
-        reason = "the extension was not built; install a C compiler, then reinstall coralsim"
+    elif not (stamp.exists() and (PACKAGE / f"events{EXTENSION_SUFFIXES[0]}").exists()):
+        reason = "the extension was not built for this Python; install a C compiler, then reinstall coralsim"
     elif stamp.read_text() != source_digest():
         reason = "the source changed after the extension was built; reinstall coralsim, or run `make build`"
     else:
