@@ -12,12 +12,12 @@ typedef struct FILE FILE;
 
 int printf(const char *format, ...);
 int vprintf(const char *format, va_list arguments);
+int sprintf(char *text, const char *format, ...);
 int snprintf(char *text, size_t size, const char *format, ...);
 int vsnprintf(char *text, size_t size, const char *format, va_list arguments);
 int puts(const char *text);
 int putchar(int character);
 
-#define sprintf(text, ...) snprintf(text, __INT_MAX__, __VA_ARGS__)
 #define fprintf(stream, ...) ((void)(stream), printf(__VA_ARGS__))
 static inline int fflush(FILE *stream) { return (void)stream, 0; }
 

@@ -249,3 +249,11 @@ REPLACEABLE SMALL int snprintf(char *text, size_t size, const char *format, ...)
     va_end(arguments);
     return total;
 }
+
+REPLACEABLE SMALL int sprintf(char *text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int total = vsnprintf(text, SIZE_MAX, format, arguments);
+    va_end(arguments);
+    return total;
+}

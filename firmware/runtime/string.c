@@ -59,3 +59,6 @@ REPLACEABLE int strcmp(const char *left, const char *right) {
 REPLACEABLE char *strcpy(char *destination, const char *source) {
     return memcpy(destination, source, strlen(source) + 1);
 }
+
+// What clang makes of sprintf(destination, "%s", source).
+REPLACEABLE char *stpcpy(char *destination, const char *source) { return strcpy(destination, source) + strlen(source); }

@@ -35,12 +35,13 @@ MAP(unsigned_quotient, uint64_t, uint64_t, x / y) MAP(unsigned_rest, uint64_t, u
 MAP(exponential, float, float, expf(x)) MAP(logarithm, float, float, logf(x)) MAP(tangent, float, float, tanhf(x))
 MAP(rounded, float, float, floorf(x) + ceilf(x) + truncf(x) + rintf(x) + sqrtf(fabsf(x)))
 
+typedef _Float16 float16_t;
 typedef float float32_t;
 typedef double float64_t;
 #define CAST(from, to) MAP(from##_to_##to, from##_t, to##_t, x)
 #define CASTS(a, b) CAST(a, b) CAST(b, a)
 CASTS(float32, float64) CASTS(int32, float64) CASTS(uint32, float64) CASTS(int64, float64) CASTS(uint64, float64)
-CASTS(int64, float32) CASTS(uint64, float32)
+CASTS(int64, float32) CASTS(uint64, float32) CASTS(float16, float32) CASTS(float16, float64)
 
 int format_double(char *text, int size, const char *format, double *x) { return snprintf(text, size, format, *x); }
 int format_long(char *text, int size, const char *format, int64_t *x) { return snprintf(text, size, format, *x); }
@@ -53,7 +54,10 @@ void print_all(void) {
                        -1, 2, 3, -4, 5, -1u, 255, 8, 200, 70000, sizeof(int), 'a', 'b', "text", "text", -4, "x",
                        (void *)16, 0, -INFINITY, NAN);
     printf("%d\n", count);
-    printf("plain\n");
+    char word[8] = "plain", line[16];
+    __asm__("" : : "r"(word) : "memory");
+    sprintf(line + sprintf(line, "%s", word), "%d", 2);
+    printf("%s\n", line);
 }
 
 // More copies than the ring has descriptors, and no wait between them.
@@ -137,12 +141,13 @@ def test_conversions_between_integers_and_floats(integer):
         assert mapped(f"{floating}_to_{integer}", fractions, integer).tolist() == [int(each) for each in fractions]
 
 
-def test_conversions_between_floats_and_doubles():
-    doubles = np.append(double_pairs()[0], np.geomspace(1e-46, 1e-37, 50))
+@pytest.mark.parametrize(("wide", "narrow"), [("float64", "float32"), ("float64", "float16"), ("float32", "float16")])
+def test_conversions_between_floats(wide, narrow):
     with np.errstate(all="ignore"):
-        floats = doubles.astype(np.float32)
-    assert_same(mapped("float64_to_float32", doubles, np.float32), floats)
-    assert_same(mapped("float32_to_float64", floats, np.float64), floats.astype(np.float64))
+        values = np.append(np.unique(double_pairs()[0]), [-0.0, *np.geomspace(1e-46, 1e-3, 200)]).astype(wide)
+        rounded = values.astype(narrow)
+    assert_same(mapped(f"{wide}_to_{narrow}", values, narrow), rounded)
+    assert_same(mapped(f"{narrow}_to_{wide}", rounded, wide), rounded.astype(wide))
 
 
 @pytest.mark.parametrize(("prefix", "dtype"), [("", np.int64), ("unsigned_", np.uint64)])
@@ -208,7 +213,7 @@ def test_snprintf_cuts_its_text_and_counts_all_of_it():
 
 def test_printf_reaches_the_host():
     line = "-1|    2|3    |-0004|+5|4294967295|0xff|010|-56|4464|4|a|  b|text|te|x   |0x10|%||-inf|NAN\n"
-    assert call("print_all").output == f"{line}{len(line)}\nplain\n"
+    assert call("print_all").output == f"{line}{len(line)}\nplain2\n"
 
 
 @for_all(st.integers(0, 200), st.integers(0, 200), st.integers(0, 300), examples=25)

@@ -16,6 +16,9 @@ from coralsim.resources import FIRMWARE
 from coralsim.toolchain import find_compiler
 from tests.support import run_cli
 
+# They wait for clang, and a second pass with the uncompiled core would show nothing new.
+pytestmark = pytest.mark.slow
+
 HELLO = '#include <stdio.h>\n#include "word.h"\nint main(void) {\n    printf("%s %d\\n", WORD, COUNT);\n}\n'
 PLACES = """
 #include <coralnpu.h>
@@ -130,6 +133,7 @@ def test_a_call_leaves_a_deep_stack_room(compiler):
         ("char big[40000];\nint main(void) {}", r"bad.c does not fit: section '.bss' .* 'DTCM'.*coralnpu-highmem"),
         ("char big[32000];\nint main(void) {}", r"bad.c does not fit: .* stack"),
         ("#include <coralnpu.h>\nchar big[9000] DTCM_BANK(1);", r"does not fit: DTCM_BANK\(1\)"),
+        ("#include <stdlib.h>\nint main(void) { return !malloc(1); }", "there is no heap"),
         ("int kernel(void) { return 1; }", r"bad.c has no main"),
     ],
 )
@@ -176,7 +180,6 @@ def test_the_newest_versioned_clang_is_found(folder, monkeypatch):
     assert find_compiler().linker == (str(folder / "ld.lld-21"),)
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not importlib.util.find_spec("ziglang"), reason="the ziglang extra is not installed")
 def test_ziglang_builds_even_where_nothing_can_be_cached(folder, monkeypatch):
     monkeypatch.setenv("PATH", str(folder))
