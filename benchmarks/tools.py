@@ -38,9 +38,11 @@ SMALL_TRANSFERS = f"""
     .data
 ring:
     .irp slot, 0, 1, 2, 3, 4, 5, 6, 7
-    .word 0x20000000 + 32 * \\slot, slots + 32 * \\slot, 32, 0, 0, 0, 0, 0
+    .word far + 32 * \\slot, slots + 32 * \\slot, 32, 0, 0, 0, 0, 0
     .endr
 slots: .zero 256
+    .section .extdata, "aw"
+far: .zero 256
 """
 ROW_CHAINS = f"""
     li s0, 6000
@@ -63,11 +65,13 @@ ROW_CHAINS = f"""
 rows:
     .set row, 0
     .rept 64
-    .word 0x20000000 + 256 * row, tile + 32 * row, 16, (rows + 32 * row + 32) & (row < 63), 0, 0, 0, 0
+    .word far + 256 * row, tile + 32 * row, 16, (rows + 32 * row + 32) & (row < 63), 0, 0, 0, 0
     .set row, row + 1
     .endr
 tile: .zero 16
 gaps: .zero 2048
+    .section .extdata, "aw"
+far: .zero 64 * 256
 """
 STRIDED_JOBS = """
     li s0, 30000
@@ -94,7 +98,7 @@ tiles: .zero 2048
 PROGRAMS: dict[str, str | Path] = {
     **{f"`{name}`": KERNELS / f"{name}.elf" for name in SCALAR + VECTOR},
     "`asm/tile_loop.s`, 3,000 tiles": LONG_TILE_LOOP,
-    "16 MiB DMA": DMA_JOB,
+    "16 MiB DMA": DMA_JOB + '.section .ddr_bss, "aw", @nobits; .zero 16 << 20\n',
     "32-byte transfers": SMALL_TRANSFERS,
     "chains of 64 rows": ROW_CHAINS,
     "strided matrix jobs": STRIDED_JOBS,

@@ -10,6 +10,8 @@ from pathlib import Path
 # A module, then its functions and methods.
 INLINED = {
     "live.claims": ("Claims.find",),
+    "live.initialized": ("_word_for", "_bits_for"),
+    "live.ownership": ("Ownership.forbids",),
     "live.knowledge": ("Knowledge.concerns", "Knowledge.follows_memory"),
     "live.stack": ("Stack.concerns",),
     "core.bits": ("signed", "put_word"),

@@ -135,3 +135,33 @@ def test_a_handler_that_runs_the_whole_pipeline():
     1:  mret"""
     text = f"{HANDLED} li s1, 70; start fill_x; 1: lw a0, flag; bne a0, s1, 1b; lw a0, x"
     assert verdict(text, handler, **{"dma.interrupt": True}) == ""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flag, expected", [("flag", ""), ("flag + 1", "dma-race")])
+def test_each_flag_of_a_handler_proves_only_its_own_engine(flag, expected):
+    handler = """.text
+    handler:
+        csrr t3, DMA_STATUS; andi t3, t3, DONE_BIT; beqz t3, 1f
+        csrw DMA_STATUS, t3; sb t3, flag, t4; mret
+    1:  csrwi MATRIX_STATUS, DONE_BIT; li t3, 1; sb t3, flag + 1, t4; mret"""
+    text = f"{HANDLED} {BOTH} 1: lbu a0, {flag}; beqz a0, 1b; lw a0, x; 1: lh a0, flag; li a1, 0x102; bne a0, a1, 1b"
+    assert verdict(text, handler, **SHARED_LINE) == expected
+
+
+def test_a_job_that_a_handler_starts_carries_what_the_handler_saw():
+    handler = ".text\n handler: csrwi DMA_STATUS, DONE_BIT; csrwi KISA, START; mret"
+    operands = "la t0, x; csrw KSCM_ADDR_A, t0; csrw KSCM_ADDR_B, t0; la t0, o; csrw KSCM_ADDR_O, t0;"
+    text = f"{HANDLED} {operands} start fill_x; wait MATRIX_STATUS; sw zero, x, t0"
+    assert verdict(text, handler, **{"dma.interrupt": True}) == ""
+
+
+@pytest.mark.slow
+def test_a_handler_knows_what_it_waited_for_the_time_before():
+    handler = """.text
+    handler:
+        csrwi DMA_STATUS, DONE_BIT; addi s0, s0, 1; beq s0, s1, 1f
+        start fill_x
+    1:  multiply a, b, o; wait MATRIX_STATUS; mret"""
+    text = f"{HANDLED} li s1, 3; start fill_x; 1: bne s0, s1, 1b; lw a0, o"
+    assert verdict(text, handler, **{"dma.interrupt": True}) == ""

@@ -5,7 +5,7 @@ followed through registers and memory until it decides something, such as a bran
 fewest finished jobs with which the decision would have been the same.
 
 An interrupt comes whether or not the program waits for it. What a handler sees therefore reaches the code that it
-interrupted only through a wfi, or through the values that the handler changed.
+interrupted only through a wfi, through the values that the handler changed, or through a job that it started.
 """
 
 from typing import Any, Final, final
@@ -23,7 +23,7 @@ from coralsim.isa import csrs, kinds
 
 # Past these limits a value is no longer followed, and is taken to have decided something.
 _LARGEST_EXPRESSION: Final = 48
-_MOST_WORDS: Final = 256
+_MOST_FOLLOWED: Final = 256
 
 _ZERO: Final = Value(0)
 _BUSY: Final = Value(csrs.BUSY_BIT)
@@ -72,7 +72,9 @@ class Knowledge:
         self.just_woken = False
         self.source_unknown = False  # either engine may have raised the last interrupt
         self._registers = [_ZERO] * 32
-        self._words: dict[int, _Word] = {}
+        self._words: dict[int, _Word] = {}  # by address
+        # An engine, the number of a job, and how many of the other engine's a handler is sure to have seen by its end.
+        self._implied: list[tuple[int, int, int]] = []
         self._incoming: Value | None = None  # what the present instruction has read
         self._interrupted: _Interrupted | None = None
 
@@ -96,13 +98,20 @@ class Knowledge:
             self.dma = finished
         else:
             self.matrix = finished
+        for whose, job, others in self._implied:
+            if whose == engine and job <= finished:
+                self.learn(_other(engine), others)
         if self._interrupted is None:
             self._forget_certainties()
 
     def _forget_certainties(self) -> None:
-        for number in range(i64(1), 32):
+        number: i64 = 1
+        while self.marked >> number != 0:
             if self.marked >> number & 1 and not self._is_worth_following(self._registers[number]):
                 self.marked &= ~(i64(1) << number)
+            number += 1
+        if self._implied:
+            self._implied = [each for each in self._implied if each[2] > self.seen(_other(each[0]))]
         if self.word_filter != 0:
             words = list(self._words.values())
             self._words.clear()
@@ -112,10 +121,15 @@ class Knowledge:
 
     # Events.
 
+    def on_start(self, engine: i64, number: i64) -> None:
+        self.source_unknown = False
+        if number != 0:
+            self._imply(engine, number)
+
     def on_status_read(self, engine: i64, register: i64, value: i64, finished: i64) -> None:
         if register == STATUS_REGISTER and self.source_unknown:
             self.source_unknown = False
-            other = self._engine(DMA + MATRIX - engine)
+            other = self._engine(_other(engine))
             if value & csrs.DONE_BIT == 0 and other.done:
                 self.learn(other.agent, other.finished)
         if finished <= self.seen(engine):
@@ -136,8 +150,6 @@ class Knowledge:
             if not awaited:
                 registers = [self._register(number) for number in range(32)]
                 self._interrupted = _Interrupted(self.dma, self.matrix, registers, {})
-            self.learn(DMA, self.handled_dma)
-            self.learn(MATRIX, self.handled_matrix)
             self._learn_from_interrupt()
         self._look_ahead()
 
@@ -146,17 +158,21 @@ class Knowledge:
         if is_write and self._interrupted is not None:
             self._note_store_by_handler(self._interrupted, address, size)
         for index in range(address >> 2, (address + size + 3) >> 2):
-            word = self._words.get(index) if self.word_filter >> (index & 31) & 1 else None
-            if word is None or word.address >= address + size or word.address + word.size <= address:
-                continue
-            if is_write:
-                del self._words[index]
-                if word.address < address or word.address + word.size > address + size:
-                    self._rely_on(word.value)
-            elif word.address == address and word.size >= size:
-                self._incoming = word.value
-            else:
+            if self.word_filter >> (index & 31) & 1:
+                for start in range(index << 2, (index + 1) << 2):
+                    word = self._words.get(start)
+                    if word is not None and start < address + size and address < start + word.size:
+                        self._touch(word, address, size, is_write)
+
+    def _touch(self, word: _Word, address: i64, size: i64, is_write: bool) -> None:
+        if is_write:
+            del self._words[word.address]
+            if word.address < address or word.address + word.size > address + size:
                 self._rely_on(word.value)
+        elif word.address == address and word.size >= size:
+            self._incoming = word.value
+        else:
+            self._rely_on(word.value)
 
     # Following values.
 
@@ -242,12 +258,11 @@ class Knowledge:
             self.marked |= i64(1) << number
 
     def _keep(self, word: _Word) -> None:
-        index: i64 = word.address >> 2
-        if index in self._words or len(self._words) >= _MOST_WORDS or (word.address & 3) + word.size > 4:
+        if len(self._words) >= _MOST_FOLLOWED or (word.address & 3) + word.size > 4:
             self._rely_on(word.value)
         elif self._is_worth_following(word.value):
-            self._words[index] = word
-            self.word_filter |= i64(1) << (index & 31)
+            self._words[word.address] = word
+            self.word_filter |= i64(1) << (word.address >> 2 & 31)
 
     def _rely_on(self, value: Value) -> None:
         for engine in range(i64(DMA), MATRIX + 1):
@@ -277,25 +292,37 @@ class Knowledge:
         if source is not None:
             self.learn(source.agent, source.finished)
 
+    def _imply(self, engine: i64, job: i64) -> None:
+        """Whoever sees that job finish comes after the present handler."""
+        other = _other(engine)
+        if self.seen(other) > self.settled(other):
+            self._implied.append((engine, job, self.seen(other)))
+
     def _note_store_by_handler(self, interrupted: _Interrupted, address: i64, size: i64) -> None:
-        index: i64 = address >> 2
-        first = interrupted.words.get(index)
-        is_simple = (address & 3) + size <= 4 and (first is None or (first.address == address and first.size == size))
-        if not is_simple or len(interrupted.words) >= _MOST_WORDS:
+        first = interrupted.words.get(address)
+        is_simple = (address & 3) + size <= 4 and (first is None or first.size == size)
+        if not is_simple or len(interrupted.words) >= _MOST_FOLLOWED:
             self._interrupted = None
         elif first is None:
-            interrupted.words[index] = _Word(address, size, self._in_memory(address, size))
+            interrupted.words[address] = _Word(address, size, self._in_memory(address, size))
 
     def _in_memory(self, address: i64, size: i64) -> Value:
-        word = self._words.get(address >> 2)
-        if word is not None and word.address == address and word.size == size:
+        word = self._words.get(address)
+        if word is not None and word.size == size:
             return word.value
         return Value(self._hart.memory.peek(address, size))
 
     def _return_to(self, interrupted: _Interrupted) -> None:
-        self._interrupted = None
         dma, matrix = self.dma, self.matrix
-        self.handled_dma, self.handled_matrix = dma, matrix
+        if dma > interrupted.dma:
+            self._imply(DMA, dma + 1)
+        if matrix > interrupted.matrix:
+            self._imply(MATRIX, matrix + 1)
+        self._interrupted = None
+        if len(self._implied) > _MOST_FOLLOWED:
+            self._forget_certainties()
+            return
+        self.handled_dma, self.handled_matrix = self.seen_anywhere(DMA), self.seen_anywhere(MATRIX)
         self.dma, self.matrix = interrupted.dma, interrupted.matrix
         for number in range(i64(1), 32):
             before, after = interrupted.registers[number], self._register(number)
@@ -303,19 +330,21 @@ class Knowledge:
             self._mark(number, _after_handler(before, after, dma, matrix))
         for word in interrupted.words.values():
             after = self._in_memory(word.address, word.size)
-            kept = self._words.get(word.address >> 2)
-            if kept is not None and kept.address == word.address:
-                del self._words[word.address >> 2]
+            self._words.pop(word.address, None)
             self._keep(_Word(word.address, word.size, _after_handler(word.value, after, dma, matrix)))
 
     def save(self) -> tuple[Any, ...]:
         interrupted = None if self._interrupted is None else self._interrupted.copy()
-        return save_fields(self, _SAVED), self._registers.copy(), self._words.copy(), interrupted
+        return save_fields(self, _SAVED), self._registers.copy(), self._words.copy(), self._implied.copy(), interrupted
 
     def restore(self, state: tuple[Any, ...]) -> None:
         restore_fields(self, _SAVED, state[0])
-        self._registers, self._words = state[1].copy(), state[2].copy()
-        self._interrupted = None if state[3] is None else state[3].copy()
+        self._registers, self._words, self._implied = state[1].copy(), state[2].copy(), state[3].copy()
+        self._interrupted = None if state[4] is None else state[4].copy()
+
+
+def _other(engine: i64) -> i64:
+    return DMA + MATRIX - engine
 
 
 def _after_handler(before: Value, after: Value, dma: i64, matrix: i64) -> Value:

@@ -59,7 +59,7 @@ class Monitor(Observer):
         self._found: Final = found
         self.scratch: Final = Hart(hart.memory)
         self.knowledge: Final = Knowledge(hart, decoder, engines, self.scratch)
-        self.ownership: Final = Ownership(engines.dma, self.knowledge, initialized, found)
+        self.ownership: Final = Ownership(engines, self.knowledge, initialized, found)
         self.stack: Final = Stack()
         self.last_dma: Job | None = None
         self.previous_dma: Job | None = None
@@ -120,7 +120,7 @@ class Monitor(Observer):
 
     def on_start(self, job: Job, outcome: i64) -> None:
         self._status_reads.length = self._repeated_loads.length = 0
-        self.knowledge.source_unknown = False
+        self.knowledge.on_start(job.engine, job.number)
         earlier = self.last_matrix if job.engine == MATRIX else self.previous_dma if job.memory_mapped else None
         if earlier is not None and earlier.number > self.knowledge.seen(job.engine):
             # Even where it was in time it claims nothing, so that the findings are those of a slower engine.

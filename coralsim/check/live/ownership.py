@@ -13,7 +13,8 @@ from coralsim.check.live.findings import Findings
 from coralsim.check.live.initialized import Initialized
 from coralsim.check.live.knowledge import Knowledge
 from coralsim.engines.arbiter import LINE_BYTES
-from coralsim.engines.dma import Dma, fetch_problem, moves_in_bursts, read_descriptor, shape_problem
+from coralsim.engines.dma import fetch_problem, moves_in_bursts, read_descriptor, shape_problem
+from coralsim.engines.engines import Engines
 from coralsim.events import DMA, MATRIX, Descriptor, Job, Operands
 from coralsim.memory.memory import DTCM, UNMAPPED, Memory
 
@@ -24,9 +25,10 @@ _BULK_OF_MISALIGNED: Final = 256
 
 @final
 class Ownership:
-    def __init__(self, dma: Dma, knowledge: Knowledge, initialized: Initialized, found: Findings) -> None:
-        self._dma: Final = dma
-        self._memory: Final[Memory] = dma.memory
+    def __init__(self, engines: Engines, knowledge: Knowledge, initialized: Initialized, found: Findings) -> None:
+        self._dma: Final = engines.dma
+        self._matrix: Final = engines.matrix
+        self._memory: Final[Memory] = engines.dma.memory
         self._knowledge: Final = knowledge
         self._initialized: Final = initialized
         self._found: Final = found
@@ -50,10 +52,12 @@ class Ownership:
         return self.matrix_reads.find(start, end, seen) if owner is None and is_write else owner
 
     def forbids(self, start: i64, end: i64, is_write: bool) -> bool:
-        return (
+        knowledge = self._knowledge
+        if self._matrix.started > knowledge.matrix and self.matrix_claim(start, end, is_write) is not None:
+            return True
+        return self._dma.started > knowledge.dma and (
             self.dma_claim(start, end, is_write) is not None
-            or self.matrix_claim(start, end, is_write) is not None
-            or (is_write and self.descriptors.find(start, end, self._knowledge.dma) is not None)
+            or (is_write and self.descriptors.find(start, end, knowledge.dma) is not None)
         )
 
     def check(self, use: Claim) -> None:
