@@ -122,7 +122,7 @@ class Reports(Findings):
     def unfinished(self) -> None:
         hart = self._machine.hart
         for job in (self.monitor.last_dma, self.monitor.last_matrix):
-            if job is None or job.number <= self.monitor.knowledge.seen_anywhere(job.engine):
+            if job is None or job.number <= self.monitor.interrupts.seen_anywhere(job.engine):
                 continue
             # A called function has returned to an address with no code, so its start is the place to show.
             here = Job(CORE, 0, hart.cycle, hart.pc if self._machine.config.region_at(hart.pc) else job.pc)

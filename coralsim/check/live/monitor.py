@@ -9,6 +9,7 @@ from coralsim.check.live import claims, findings
 from coralsim.check.live.claims import Claim
 from coralsim.check.live.findings import Findings
 from coralsim.check.live.initialized import Initialized
+from coralsim.check.live.interrupts import Interrupts
 from coralsim.check.live.knowledge import Knowledge
 from coralsim.check.live.ownership import Ownership
 from coralsim.check.live.stack import SP, Stack
@@ -17,7 +18,7 @@ from coralsim.core.hart import Hart
 from coralsim.engines.dma import ABORTED_PROBLEM
 from coralsim.engines.engine import restore_fields, save_fields
 from coralsim.engines.engines import DESC_ADDR_ADDRESS, REGISTERS_BASE, REGISTERS_SIZE, Engines
-from coralsim.events import CORE, DMA, DROPPED, MATRIX, Job, Observer
+from coralsim.events import CORE, DMA, DROPPED, MATRIX, STATUS_REGISTER, Job, Observer
 
 _INTERRUPT_BIT: Final = 1 << 31
 _LOAD_SLOTS: Final = 64
@@ -58,7 +59,8 @@ class Monitor(Observer):
         self._initialized: Final = initialized
         self._found: Final = found
         self.scratch: Final = Hart(hart.memory)
-        self.knowledge: Final = Knowledge(hart, decoder, engines, self.scratch)
+        self.knowledge: Final = Knowledge(hart, decoder, self.scratch, engines.dma.finished, engines.matrix.finished)
+        self.interrupts: Final = Interrupts(hart, engines, self.knowledge)
         self.ownership: Final = Ownership(engines, self.knowledge, initialized, found)
         self.stack: Final = Stack()
         self.last_dma: Job | None = None
@@ -78,7 +80,9 @@ class Monitor(Observer):
     def on_instruction(self, cycle: i64, pc: i64, word: i64, kind: i64) -> None:
         if self.ownership.dma_writes.find(pc, pc + 4, self.knowledge.dma) is not None:
             self.ownership.check(Claim(pc, pc + 4, claims.EXECUTED, Job(CORE, 0, cycle, pc), None, 0))
-        if self.knowledge.concerns(kind):
+        if self.interrupts.concerns(kind):
+            self.interrupts.follow(self._decoder.at(pc))
+        if self.knowledge.is_following():
             self.knowledge.follow(self._decoder.at(pc))
         if self.stack.concerns(word):
             pointer = self._hart.read_x(SP)
@@ -95,7 +99,9 @@ class Monitor(Observer):
                 self._check_latched_start(pc)
             return
         end: i64 = address + size
-        if agent == CORE and self.knowledge.follows_memory():
+        if agent == CORE and is_write and self.knowledge.provisional:
+            self.interrupts.on_store_by_handler(address, size)
+        if agent == CORE and self.knowledge.word_filter != 0:
             self.knowledge.on_access(address, size, is_write)
         if is_write:
             self._initialized.mark(address, end)
@@ -120,7 +126,7 @@ class Monitor(Observer):
 
     def on_start(self, job: Job, outcome: i64) -> None:
         self._status_reads.length = self._repeated_loads.length = 0
-        self.knowledge.on_start(job.engine, job.number)
+        self.interrupts.source_unknown = False
         earlier = self.last_matrix if job.engine == MATRIX else self.previous_dma if job.memory_mapped else None
         if earlier is not None and earlier.number > self.knowledge.seen(job.engine):
             # Even where it was in time it claims nothing, so that the findings are those of a slower engine.
@@ -132,6 +138,7 @@ class Monitor(Observer):
             self._accept(job, job.first_descriptor)
 
     def _accept(self, job: Job, first_descriptor: i64) -> None:
+        self.knowledge.imply(job.engine, job.number)
         if job.operands is None:
             self.previous_dma, self.last_dma = self.last_dma, job
             self.ownership.claim_chain(job, first_descriptor)
@@ -157,6 +164,8 @@ class Monitor(Observer):
             self._found.failure(job, job.problem)
 
     def on_status_read(self, cycle: i64, engine: i64, pc: i64, register: i64, value: i64, finished: i64) -> None:
+        if register == STATUS_REGISTER:
+            self.interrupts.on_status_read(engine, value)
         self.knowledge.on_status_read(engine, register, value, finished)
         self._extend(self._status_reads)
 
@@ -164,10 +173,10 @@ class Monitor(Observer):
         self.knowledge.learn(DMA, self._engines.dma.finished)
 
     def on_wake(self, cycle: i64) -> None:
-        self.knowledge.on_wake()
+        self.interrupts.on_wake()
 
     def on_trap(self, cycle: i64, pc: i64, cause: i64) -> None:
-        self.knowledge.on_trap(cause & _INTERRUPT_BIT != 0)
+        self.interrupts.on_trap(cause & _INTERRUPT_BIT != 0)
 
     def _extend(self, streak: _Streak) -> None:
         if self._engines_will_change():
@@ -190,14 +199,15 @@ class Monitor(Observer):
 
     def save(self) -> tuple[Any, ...]:
         fields = [save_fields(part, names) for part, names in self._plain_parts()]
-        return fields, list(self._last_loads), self.knowledge.save(), self.ownership.save()
+        return fields, list(self._last_loads), self.knowledge.save(), self.interrupts.save(), self.ownership.save()
 
     def restore(self, state: tuple[Any, ...]) -> None:
         for (part, names), fields in zip(self._plain_parts(), state[0], strict=True):
             restore_fields(part, names, fields)
         self._last_loads = vec[i64](state[1])
         self.knowledge.restore(state[2])
-        self.ownership.restore(state[3])
+        self.interrupts.restore(state[3])
+        self.ownership.restore(state[4])
 
     def _plain_parts(self) -> list[tuple[object, str]]:
         return [

@@ -84,6 +84,13 @@ class Computed(Value):
         return compute(self._instruction, left, self._right.given(engine, finished, scratch), scratch)
 
 
+ZERO: Final = Value(0)
+
+
+def once_finished(before: Value, actual: i64, engine: i64, finished: i64) -> Value:
+    return Changed(before, Value(actual), finished if engine == DMA else 0, 0 if engine == DMA else finished)
+
+
 def compute(instruction: Instruction, left: i64, right: i64, scratch: Hart) -> i64:
     """Execute integer arithmetic or a branch on other operands."""
     scratch.write_x(instruction.rs1, left)
