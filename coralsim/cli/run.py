@@ -3,25 +3,22 @@
 import json
 import sys
 from collections import Counter
-from contextlib import ExitStack
 
 import click
 
 from coralsim.cli.console import INTERRUPTED, Console, exit_status, summarize
 from coralsim.cli.session import RunOptions, run_options
+from coralsim.cli.watchers import watch_options, watching
 from coralsim.errors import CoralsimError
 from coralsim.files import STANDARD_OUTPUT
 from coralsim.machine import Result
-from coralsim.machine.traces import DispatchTrace, InstructionTrace
 
 
 @click.command("run")
 @run_options
 @click.option("--functional", is_flag=True, help="Run without timing: faster, and with no count of cycles.")
-@click.option("--check", "checked", is_flag=True, help="Find races, deadlocks and stack overflows, at any timing.")
+@watch_options
 @click.option("--gdb", type=click.IntRange(0, 65535), metavar="PORT", help="Wait for GDB on this loopback port.")
-@click.option("--dispatch-trace", metavar="FILE", help="Write each cycle that dispatched, with its pcs.")
-@click.option("--trace", metavar="FILE", help="Write each instruction, with its cycle and what it wrote.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, with the guest's output in it.")
 @click.option("-q", "--quiet", is_flag=True, help="Print no summary.")
 def command(
@@ -49,18 +46,7 @@ def command(
 
     console = Console()
     machine = options.prepare(functional=functional, on_output=None if as_json else console.print_guest_output)
-    if checked:
-        from coralsim.check import check
-
-        check(machine)
-    with ExitStack() as stack:
-        stack.enter_context(options.dumping(machine))
-        if trace:
-            machine.attach(InstructionTrace(stack.enter_context(options.open_output(trace)), machine))
-        if dispatch_trace:
-            dispatches = DispatchTrace(stack.enter_context(options.open_output(dispatch_trace)))
-            machine.attach(dispatches)
-            stack.callback(dispatches.finish)
+    with watching(options, machine, checked, dispatch_trace, trace):
         if gdb is None:
             result = console.run(machine, options.max_cycles)
         else:
