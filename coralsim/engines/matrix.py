@@ -102,6 +102,21 @@ class Matrix(Engine):
         self.next_cycle = cycle + self.start_cycles
         self._begin_block(self.next_cycle)
 
+    def unhindered_cycles(self, job: Operands) -> i64:
+        """How long the job takes if no bank refuses it. Each tile is computed while the one before is written."""
+        if self.instant:
+            return 0
+        computing: i64 = (job.k + BLOCK - 1) // BLOCK * self.block_cycles
+        accesses: i64 = 2 if job.accumulate and self.accumulate_reads else 1
+        cycles: i64 = self.start_cycles
+        writing: i64 = 0
+        for row in range(i64(0), job.m, BLOCK):
+            for column in range(i64(0), job.n, BLOCK):
+                cycles += max(computing, writing)
+                lines: i64 = (min(job.n - column, BLOCK) + _SUMS_PER_LINE - 1) // _SUMS_PER_LINE
+                writing = min(job.m - row, BLOCK) * lines * accesses
+        return cycles + writing
+
     def _begin_block(self, cycle: i64) -> None:
         self.a_rows = self.b_rows = 0
         self.block_ends = cycle + self.block_cycles - 1

@@ -38,8 +38,8 @@ class GuestFiles:
     """No host file stays open between calls, so the open files are plain data that a snapshot can hold."""
 
     def __init__(self, folder: str | os.PathLike[str] | None) -> None:
-        self._folder = None if folder is None else Path(os.path.realpath(folder))
-        if self._folder is not None and not self._folder.is_dir():
+        self.folder = None if folder is None else Path(os.path.realpath(folder))
+        if self.folder is not None and not self.folder.is_dir():
             raise CoralsimError(f"the guest's files cannot be in {folder}: it is not a folder")
         self._files: dict[int, _OpenFile] = {}
 
@@ -94,11 +94,11 @@ class GuestFiles:
 
     @contextmanager
     def _opened(self, name: str, flags: int) -> Iterator[int]:
-        if self._folder is None:
+        if self.folder is None:
             raise Refused(f"the guest may not open {name!r}: name a folder with --files DIR, or Machine(files=DIR)")
-        path = Path(os.path.realpath(self._folder / name))
-        if not path.is_relative_to(self._folder):
-            raise Refused(f"the guest may not open {name!r}: it is outside {self._folder}")
+        path = Path(os.path.realpath(self.folder / name))
+        if not path.is_relative_to(self.folder):
+            raise Refused(f"the guest may not open {name!r}: it is outside {self.folder}")
         if path.exists() and not stat.S_ISREG(path.stat().st_mode):
             raise Refused(f"the guest may not open {name!r}: it is not a regular file")
         handle = os.open(path, flags | _SAFETY_FLAGS, 0o666)

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import coralsim
@@ -333,6 +334,11 @@ class Machine:
         return self.engines.describe(self._execution.runner.cycles)
 
     # The parts, for coralsim's own tools. They are not a stable interface, and `load` may replace them.
+
+    def clone(self, settings: Mapping[str, object]) -> "Machine":
+        """A machine in this state and with these inputs, but with other timing settings and no observers."""
+        state = replace(self.snapshot(), config=self.config.with_settings(settings))
+        return Machine.from_snapshot(state, files=self._files.folder, stdin=self._stdin)
 
     @property
     def execution(self) -> Execution:

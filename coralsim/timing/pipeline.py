@@ -266,6 +266,8 @@ class Pipeline:
             return
         self.vector_busy_cycles += interval.vector_cycles
         self.lsu_busy_cycles += interval.lsu_cycles
+        if interval.stalled == 0:
+            return
         cycle = self.cycle + interval.cycles - interval.stalled
         for stall in interval.stalls:
             observer.on_stall(cycle, pc, stall & _RECORD_MASK, stall >> RECORD_SHIFT)
