@@ -1,4 +1,4 @@
-"""What each tool costs, beside a plain run. A figure is the best CPU time of `Machine.run`, without start-up."""
+"""What each tool costs, beside a plain run. A figure is the best CPU time of a run, without start-up."""
 
 import argparse
 import time
@@ -7,11 +7,22 @@ from pathlib import Path
 
 from speed import DMA_JOB, KERNELS, SCALAR, VECTOR
 
-from coralsim import Machine
+from coralsim import Machine, Result
 from coralsim.check import check
+from coralsim.profile import profile
 
-# Each attaches itself to a machine.
-TOOLS: dict[str, Callable[[Machine], object]] = {"plain": lambda machine: None, "--check": check}
+
+def run_checked(machine: Machine) -> Result:
+    check(machine)
+    return machine.run()
+
+
+# Each runs a loaded machine.
+TOOLS: dict[str, Callable[[Machine], Result]] = {
+    "plain": Machine.run,
+    "--check": run_checked,
+    "profile": lambda machine: profile(machine).result,
+}
 
 TILE_LOOP = (Path(__file__).parent.parent / "asm" / "tile_loop.s").read_text()
 LONG_TILE_LOOP = TILE_LOOP.replace("TILES, 8", "TILES, 3000").replace(".rept   \\bytes / 4", ".zero \\bytes; .rept 0")
@@ -111,12 +122,11 @@ def measure(source: str | Path, repeats: int) -> dict[str, float]:
     seconds = dict.fromkeys(TOOLS, float("inf"))
     cycles = set()
     for _ in range(repeats):
-        for name, attach in TOOLS.items():
+        for name, run in TOOLS.items():
             machine = Machine()
             machine.load(program)
-            attach(machine)
             began = time.process_time()
-            result = machine.run()
+            result = run(machine)
             seconds[name] = min(seconds[name], time.process_time() - began)
             cycles.add(result.cycles)
             if not result.ok or len(cycles) > 1:

@@ -24,6 +24,7 @@ COMPILED = (
     "isa/vtype.py",
     "machine/runner.py",
     "memory/*.py",
+    "profile/recording/*.py",
     "timing/**/*.py",
 )
 

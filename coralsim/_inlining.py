@@ -24,7 +24,10 @@ INLINED = {
     "core.floating": ("FloatArithmetic._compute",),
     "memory.memory": ("_translate", "Memory.load", "Memory.store"),
     "memory.pages": ("Pages.get", "Pages.put"),
-    "timing.pipeline": ("Pipeline.wait", "Pipeline.dispatch"),
+    "machine.runner": ("Runner._report",),
+    "recording.recorder": ("Recorder._charge_held", "Recorder._count"),
+    "recording.sites": ("Site.count_bytes", "Sites.at"),
+    "timing.pipeline": ("Pipeline.wait", "Pipeline.dispatch", "Pipeline._report"),
     "timing.planner": ("Planner.key",),
 }
 

@@ -22,6 +22,7 @@ COMMANDS = [
     "gemm",
     "init",
     "pointwise",
+    "profile",
     "run",
     "settings",
     "sweep",

@@ -1,0 +1,51 @@
+"""The substitution experiments: the same program again, on a machine in which one cost is gone."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from coralsim.config import Value
+from coralsim.machine import Result
+
+if TYPE_CHECKING:
+    from coralsim.profile.report import Report
+
+
+@dataclass(frozen=True)
+class WhatIf:
+    """`saved` is None if either run hit the limit, or if the two did not end alike."""
+
+    name: str
+    meaning: str
+    settings: dict[str, Value]
+    status: str
+    cycles: int
+    saved: int | None
+
+
+def run_experiments(report: "Report", rerun: Callable[[dict[str, Value]], tuple[Result, int]]) -> Iterator[WhatIf]:
+    """`rerun` gives the result and the picked cycles. A cost that the run never met needs no rerun."""
+    used, before = report.result.assumptions, report.result
+    experiments: list[tuple[str, str, dict[str, Value], bool]] = [
+        ("transfers free", "the DMA takes no time", {"whatif.free_transfers": True}, "DMA" in used),
+        (
+            "compute free",
+            "the matrix engine takes no time; core and vector unit still do",
+            {"whatif.free_matrix": True},
+            "matrix engine" in used,
+        ),
+        (
+            "no bank conflicts",
+            "a bank grants every access at once",
+            {"whatif.no_bank_conflicts": True},
+            "DMA" in used or "matrix engine" in used,
+        ),
+    ]
+    if report.cycles_by_cause["dram"]:
+        settings: dict[str, Value] = {"dram.latency": 1, "dram.jitter": 0}
+        experiments.append(("fast DRAM", "DRAM answers in one cycle, to the core too", settings, True))
+    for name, meaning, settings, matters in experiments:
+        result, cycles = rerun(settings) if matters else (before, report.cycles)
+        alike = (result.status, result.exit_code, result.pc) == (before.status, before.exit_code, before.pc)
+        saved = report.cycles - cycles if alike and result.status != "limit" else None
+        yield WhatIf(name, meaning, settings, result.status, cycles, saved)

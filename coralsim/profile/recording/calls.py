@@ -1,0 +1,98 @@
+"""The call stack, followed from the jumps alone: it needs no frame pointer and no unwind table."""
+
+from typing import Final, final
+
+from mypy_extensions import i64, mypyc_attr
+
+from coralsim.profile.recording.sites import CALLED, FLOWED, JUMPED_INDIRECTLY, RESUMED, TRAPPED, Function, Site
+from coralsim.profile.recording.tracks import Track
+
+# In place of a return address.
+_SHARED: Final = -1  # the frame was not called, and ends with the one below it
+_BY_MRET: Final = -2
+_NEVER: Final = -3
+
+# A program can link without ever returning, and its stack must cost neither unbounded memory nor long searches.
+_MOST_FRAMES: Final = 200_000
+_DEEPEST_SEARCH: Final = 64
+
+
+@final
+@mypyc_attr(acyclic=True)
+class Frame:
+    def __init__(self, function: Function, returns_to: i64, cycle: i64, counted: i64) -> None:
+        self.function: Final = function
+        self.returns_to: Final[i64] = returns_to
+        self.cycle: Final[i64] = cycle
+        self.counted: Final[i64] = counted
+
+
+@final
+class CallStack:
+    """A function's inclusive time runs while it has any frame, so recursion counts once."""
+
+    def __init__(self) -> None:
+        self._frames: Final[list[Frame]] = []
+        self.track: Final = Track()
+        # The present cycle, and how many the profile has counted by then.
+        self._cycle: i64 = 0
+        self._counted: i64 = 0
+
+    def arrive(self, site: Site, how: i64, link: i64, cycle: i64, counted: i64) -> bool:
+        """The pc has come to `site`; a call returns to `link`. Return whether that is a new call of its function."""
+        self._cycle, self._counted = cycle, counted
+        frames, function = self._frames, site.function
+        if not frames:
+            self._push(function, _NEVER)
+            return True
+        at_start = site.pc == function.start
+        if (how == CALLED or how == TRAPPED) and len(frames) < _MOST_FRAMES:
+            self._push(function, link if how == CALLED else i64(_BY_MRET))
+            return at_start
+        if how == JUMPED_INDIRECTLY or how == RESUMED:
+            self._return_to(i64(_BY_MRET) if how == RESUMED else site.pc)
+        if self._go_back_to(function, at_start):
+            return False
+        # A tail call keeps its caller's time running. Code that merely runs on into the next function does not.
+        if (how == FLOWED or not at_start) and frames[-1].returns_to == _SHARED:
+            self._unwind(len(frames) - 1)
+        self._push(function, _SHARED)
+        return at_start
+
+    def finish(self, cycle: i64, counted: i64) -> None:
+        self._cycle, self._counted = cycle, counted
+        self._unwind(0)
+
+    def _return_to(self, address: i64) -> None:
+        height: i64 = len(self._frames)
+        for index in range(height - 1, max(height - _DEEPEST_SEARCH, 0), -1):
+            frame = self._frames[index]
+            if frame.returns_to == address:
+                self._unwind(index)
+                return
+
+    def _go_back_to(self, function: Function, at_start: bool) -> bool:
+        """Unwind to the function's frame. Only a jump into its middle, as by longjmp, abandons calls."""
+        index: i64 = len(self._frames) - 1
+        while function.frames > 0:
+            frame = self._frames[index]
+            if frame.function is function:
+                self._unwind(index + 1)
+                return True
+            if at_start and frame.returns_to != _SHARED:
+                break
+            index -= 1
+        return False
+
+    def _push(self, function: Function, returns_to: i64) -> None:
+        function.frames += 1
+        self._frames.append(Frame(function, returns_to, self._cycle, self._counted))
+
+    def _unwind(self, height: i64) -> None:
+        while len(self._frames) > height:
+            frame = self._frames.pop()
+            frame.function.frames -= 1
+            if frame.function.frames == 0:
+                frame.function.inclusive += self._counted - frame.counted
+            if self._counted > frame.counted:
+                self.track.add(frame.cycle, self._cycle, frame.function)

@@ -1,0 +1,250 @@
+"""The observer behind a profile.
+
+Most instructions come in easy stretches, in which no engine starts or stops and no bucket of the timeline ends. There
+they only add to their sites' counts, and the ledger hears of the whole stretch afterwards.
+"""
+
+from collections.abc import Callable
+from typing import Final, final
+
+from librt.vecs import append, vec
+from mypy_extensions import i64
+
+from coralsim.events import DMA, DROPPED, Descriptor, Job, Observer
+from coralsim.isa import kinds
+from coralsim.machine.runner import Runner
+from coralsim.profile.recording.calls import CallStack
+from coralsim.profile.recording.excerpt import Excerpt
+from coralsim.profile.recording.jobs import Jobs
+from coralsim.profile.recording.ledger import NEVER, Ledger
+from coralsim.profile.recording.meter import Meter
+from coralsim.profile.recording.polls import Polls
+from coralsim.profile.recording.sites import JUMPED, POLL_DMA, POLL_MATRIX, TRAPPED, Function, Site, Sites
+from coralsim.profile.recording.tracks import Track
+from coralsim.profile.recording.window import Window
+from coralsim.timing.causes import BRANCH, DISPATCH, DMA_QUEUE, DRAM, SLEEP
+
+_INTERRUPT_BIT: Final = 1 << 31
+_CAUSE_BITS: Final = 4
+_CAUSE_MASK: Final = 15
+
+
+@final
+class Recorder(Observer):
+    """It counts the cycles from `begin` up to `end` in which the function `picked`, if any, is on the stack."""
+
+    def __init__(
+        self, runner: Runner, function_at: Callable[[int], Function], picked: Function | None, begin: i64, end: i64
+    ) -> None:
+        super().__init__()
+        self._runner: Final = runner
+        self._hart: Final = runner.hart
+        self._picked: Final = picked
+        self.sites: Final = Sites(runner.decoder, function_at)
+        self.meter: Final = Meter(runner, begin)
+        self.window: Final = Window(begin, end, self.meter)
+        self.ledger: Final = Ledger(runner.engines, self.meter)
+        self.jobs: Final = Jobs(runner.engines, self.ledger, self.sites.nowhere)
+        self.stack: Final = CallStack()
+        self.excerpt: Final = Excerpt()
+        self.descriptor_track: Final = Track()
+        self._descriptor_began: i64 = 0
+        self._polls: Final = Polls(self.ledger, self.sites.nowhere)
+
+        self._site = self.sites.nowhere
+        self._trapped = False
+        self._clock: i64 = 0  # the first cycle that is not accounted for
+        # The stalls from then on, each a length above a cause. They are held until the engines have lived through them.
+        self._stalls = vec[i64]()
+        self._held: i64 = 0
+        self._easy_since: i64 = 0
+        self._easy_until: i64 = 0
+        self._easy_dram: i64 = 0
+        self._counting = False
+
+    def on_stall(self, cycle: i64, pc: i64, cause: i64, cycles: i64) -> None:
+        if self._held == len(self._stalls):
+            self._stalls = append(self._stalls, 0)
+        self._stalls[self._held] = cycles << _CAUSE_BITS | cause
+        self._held += 1
+        if cause >= DMA_QUEUE:
+            self._easy_until = 0
+
+    def on_instruction(self, cycle: i64, pc: i64, word: i64, kind: i64) -> None:
+        site = self._site.follower
+        if site.pc != pc or site.word != word or self._trapped:
+            site = self._arrive(pc, word)
+        if cycle >= self._easy_until or site.seen < self._polls.since:
+            self._take_care(cycle, site, kind)
+            return
+        if self._polls.cause:
+            if kind == kinds.LOAD or kind == kinds.STORE:
+                self._take_care(cycle, site, kind)
+                return
+        elif self._counting and cycle >= self._clock:
+            site.dispatches += 1
+            if self._held:
+                self._charge_held(site)
+        self._site, self._clock, self._held = site, cycle + 1, 0
+        if self._counting:
+            self._count(cycle, site, kind)
+
+    def _charge_held(self, site: Site) -> None:
+        for index in range(self._held):
+            cause: i64 = self._stalls[index] & _CAUSE_MASK
+            cycles: i64 = self._stalls[index] >> _CAUSE_BITS
+            if cause == BRANCH:
+                self._site.branch_stalls += cycles
+            else:
+                site.stalls[cause] += cycles
+                if cause == DRAM:
+                    self._easy_dram += cycles
+
+    def _count(self, cycle: i64, site: Site, kind: i64) -> None:
+        site.executed += 1
+        if self._polls.cause:
+            site.polled += 1
+        if site.access_size:
+            site.count_bytes(self._hart.memory, self._hart.access_address, site.access_size)
+        elif kind > kinds.VECTOR_CONFIGURE:
+            site.count_vector_work(self._hart)
+            self.meter.note_vector_dispatch(cycle)
+
+    def _take_care(self, cycle: i64, site: Site, kind: i64) -> None:
+        """Take the instruction through the ledger, and see whether an easy stretch can follow."""
+        polls, ledger, window = self._polls, self.ledger, self.window
+        self._catch_up(site, cycle)
+        if cycle >= self._clock:
+            self._spend(site, DISPATCH, 1)
+        self._trapped = self._hart.trapped
+        self._counting = window.first <= cycle < window.end
+        if self._counting:
+            if self._trapped:
+                site.executed += 1
+            else:
+                self._count(cycle, site, kind)
+            self.excerpt.add_dispatch(cycle, site, polls.trial + polls.cause > 0)
+        if polls.trial or polls.cause:
+            polls.follow(site, kind, self._hart.access_address)
+
+        if polls.trial:
+            self._easy_until = 0
+        elif not self._counting:
+            self._easy_until = window.first if cycle < window.first else i64(NEVER)
+        elif not self.excerpt.left:
+            self._easy_until = min(self._clock + ledger.room, ledger.next_change)
+
+    def _catch_up(self, site: Site, cycle: i64) -> None:
+        """End the easy stretch, and account for the stalls before the instruction at `site`, which came in `cycle`."""
+        polls, previous = self._polls, self._site
+        easy: i64 = self._clock - self._easy_since
+        if easy > 0 and self._counting:
+            self._clock = self._easy_since
+            self._spend(self.sites.nowhere, DRAM, self._easy_dram)
+            self._spend(previous if polls.cause else self.sites.nowhere, DISPATCH, easy - self._easy_dram)
+        self._easy_since, self._easy_until, self._easy_dram = self._clock, 0, 0
+        if site.seen < polls.since:
+            polls.close()
+        for index in range(self._held):
+            cause: i64 = self._stalls[index] & _CAUSE_MASK
+            cycles: i64 = self._stalls[index] >> _CAUSE_BITS
+            self.excerpt.add_stall(self._clock, cause, cycles)
+            # These two are the doing of the instruction before, not of the one that waits.
+            self._spend(previous if cause == BRANCH or cause == SLEEP else site, cause, cycles)
+        self._site, self._held = site, 0
+        if not polls.trial:
+            self.ledger.settle(cycle)
+
+    def _spend(self, site: Site, cause: i64, cycles: i64) -> None:
+        first: i64 = max(self._clock, self.window.first)
+        self._clock = self._easy_since = self._clock + cycles
+        end: i64 = min(self._clock, self.window.end)
+        if first < end:
+            if self._polls.cause:
+                site, cause = self._polls.payer(site), self._polls.cause
+            self.ledger.defer(first, site, cause, end - first)
+
+    def _arrive(self, pc: i64, word: i64) -> Site:
+        """Find the site of the next instruction, and follow the call stack there."""
+        previous, site = self._site, self.sites.at(pc, word)
+        how: i64 = TRAPPED if self._trapped else previous.leaves
+        if how <= JUMPED and site.function is previous.function:
+            previous.follower = site
+            return site
+        self._trapped = False
+        cycle: i64 = self._clock
+        for index in range(self._held):
+            if self._stalls[index] & _CAUSE_MASK == BRANCH or self._stalls[index] & _CAUSE_MASK == SLEEP:
+                cycle += self._stalls[index] >> _CAUSE_BITS
+        window, picked = self.window, self._picked
+        is_call = self.stack.arrive(site, how, previous.pc + 4, cycle, window.counted_by(cycle))
+        if window.is_open != (picked is None or picked.frames > 0):
+            window.toggle(cycle)
+            self._easy_until = 0
+        if is_call and window.first <= cycle < window.end:
+            site.function.calls += 1
+        if self._polls.cause:
+            self._easy_until = 0
+        return site
+
+    def _reach(self, cycle: i64, pc: i64) -> Site:
+        """Catch up for an event that comes before its instruction's."""
+        site = self._arrive(pc, self._runner.decoder.at(pc).word)
+        self._catch_up(site, cycle)
+        return site
+
+    def on_trap(self, cycle: i64, pc: i64, cause: i64) -> None:
+        self._easy_until = 0
+        if cause & _INTERRUPT_BIT:
+            self._reach(cycle, pc)
+            self._polls.close()
+            self._trapped = True
+
+    def on_status_read(self, cycle: i64, engine: i64, pc: i64, register: i64, value: i64, finished: i64) -> None:
+        engines, polls = self._runner.engines, self._polls
+        busy = finished < (engines.dma.started if engine == DMA else engines.matrix.started)
+        if polls.cause and polls.found_busy and polls.site.pc == pc:
+            polls.found_busy = busy
+        elif busy or polls.trial or polls.cause:
+            polls.read(cycle, self._reach(cycle, pc), POLL_DMA if engine == DMA else POLL_MATRIX, busy)
+
+    def on_start(self, job: Job, outcome: i64) -> None:
+        if outcome != DROPPED:
+            self._polls.trial = 0
+            site = self._reach(job.cycle, job.pc)
+            self._polls.close()
+            self.jobs.start(job, outcome, site)
+
+    def on_job_begin(self, cycle: i64, job: Job) -> None:
+        self._easy_until = 0
+        self.jobs.begin(cycle, job)
+
+    def on_job_end(self, cycle: i64, job: Job) -> None:
+        self._easy_until = 0
+        self.jobs.end(cycle, job, self.window.counted_by(cycle) > 0)
+
+    def on_descriptor_begin(self, cycle: i64, job: Job, descriptor: Descriptor) -> None:
+        self._descriptor_began = cycle
+
+    def on_descriptor_end(self, cycle: i64, job: Job, descriptor: Descriptor) -> None:
+        if self.window.counted_by(cycle) > 0:
+            self.descriptor_track.add(self._descriptor_began, cycle, descriptor)
+
+    def finish(self) -> None:
+        """Close the books where the run stands, which may be in the middle of a stall and of a job."""
+        cycle, engines = self._runner.cycles, self._runner.engines
+        self.window.cut(cycle)
+        if engines.dma.descriptor is not None:
+            self.on_descriptor_end(cycle, engines.dma.jobs[0], engines.dma.descriptor)
+        for job in engines.dma.jobs[:1] + engines.matrix.jobs:
+            self.on_job_end(cycle, job)
+        self._polls.trial = 0
+        if self._held:
+            self._reach(cycle, self._hart.pc)
+        else:
+            self._catch_up(self._site, cycle)
+        self.ledger.close_bucket()
+        self.jobs.review_dma_start()
+        self.jobs.review_matrix_job()
+        self.stack.finish(cycle, self.window.counted_by(cycle))
+        self.meter.finish()

@@ -1,0 +1,154 @@
+"""How much of each unit and each memory a run used, and where that puts it on the roofline."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from coralsim.config import Config
+from coralsim.engines.matrix import MACS_PER_BLOCK
+from coralsim.isa import kinds
+from coralsim.isa.vtype import VLEN
+from coralsim.memory.memory import REGION_NAMES
+from coralsim.profile.recording.meter import Meter
+from coralsim.profile.recording.sites import Site
+from coralsim.profile.timeline import Time
+from coralsim.timing.model import LANES
+
+DRAM_REGIONS = ("EXTMEM", "DDR")
+STORES = (kinds.STORE, kinds.FLOAT_STORE, kinds.VECTOR_STORE)
+
+# The vector unit has two integer multipliers and two float units, each one register wide. Two multiply-adds take all
+# six read ports, so that is the most that it starts in a cycle.
+_VECTOR_BITS_A_CYCLE = 2 * VLEN
+_FUSED = ("macc", "msac", "madd", "msub")
+_SCALAR_ARITHMETIC = (kinds.ALU, kinds.MULTIPLY, kinds.DIVIDE, *range(kinds.FLOAT_ARITHMETIC, kinds.FLOAT_MOVE))
+# Synchronisation is the limit if overlapping the units perfectly would save this share of the cycles.
+_NOTABLE_SLACK = 0.2
+
+
+@dataclass(frozen=True)
+class MacUse:
+    """`utilisation` is `macs` over `peak_per_cycle` in every cycle of the profile."""
+
+    macs: int
+    peak_per_cycle: float
+    utilisation: float
+
+
+@dataclass(frozen=True)
+class DramUse:
+    bytes: int
+    bytes_per_cycle: float
+    peak_bytes_per_cycle: float
+    utilisation: float
+
+
+@dataclass(frozen=True)
+class Roofline:
+    """For the unit that did most of the operations. With no DRAM traffic, `operations_per_byte` is None."""
+
+    unit: str
+    operations: int
+    dram_bytes: int
+    operations_per_byte: float | None
+    ridge: float
+    operations_per_cycle: float
+    peak_operations_per_cycle: float
+    attainable_operations_per_cycle: float
+    # The roof above the run, `compute` or `bandwidth`; and what holds it back, one of those or `synchronisation`.
+    roof: str
+    limit: str
+
+
+Traffic = dict[str, dict[str, dict[str, int]]]
+
+
+def traffic_of(sites: Iterable[Site], meter: Meter) -> Traffic:
+    """Bytes as `[region][agent]["read" or "written"]`."""
+    traffic = {
+        region: {
+            "core": {"read": 0, "written": 0},
+            "dma": {"read": meter.dma_read[index], "written": meter.dma_written[index]},
+            "matrix": {"read": 0, "written": 0},
+        }
+        for index, region in enumerate(REGION_NAMES)
+    }
+    traffic["DTCM"]["matrix"] = {"read": meter.matrix_read, "written": meter.matrix_written}
+    for site in sites:
+        for region, count in zip(REGION_NAMES, site.bytes, strict=True):
+            traffic[region]["core"]["written" if site.instruction.kind in STORES else "read"] += count
+    return traffic
+
+
+def dma_bytes(traffic: Traffic) -> int:
+    return sum(agents["dma"]["written"] for agents in traffic.values())
+
+
+def dram_use(traffic: Traffic, config: Config, cycles: int) -> DramUse:
+    """The peak is that of the DMA's bursts. A burst from DRAM to DRAM counts once, as it pays one latency."""
+    by_core, by_dma = (
+        sum(sum(traffic[region][agent].values()) for region in DRAM_REGIONS) for agent in ("core", "dma")
+    )
+    moved, burst = by_core + min(by_dma, dma_bytes(traffic)), config["dma.burst_bytes"]
+    peak = burst / (config["dram.latency"] + config["dram.jitter"] / 2 + burst / config["dma.bytes_per_cycle"])
+    return DramUse(moved, moved / cycles, peak, moved / cycles / peak)
+
+
+def _is_fused(site: Site) -> bool:
+    return any(part in site.instruction.row.mnemonic for part in _FUSED)
+
+
+def _vector_lanes(sites: list[Site]) -> float:
+    """The elements that fit in a cycle, at the mean width of those that these instructions worked on."""
+    elements, bits = sum(int(site.elements) for site in sites), sum(int(site.element_bits) for site in sites)
+    return _VECTOR_BITS_A_CYCLE * elements / bits if bits else _VECTOR_BITS_A_CYCLE / 8
+
+
+def mac_use(sites: Iterable[Site], meter: Meter, config: Config, cycles: int) -> dict[str, MacUse]:
+    """A vector multiplication with no addition counts too: it takes the same multiplier."""
+    products = [site for site in sites if site.elements and (_is_fused(site) or "mul" in site.instruction.row.mnemonic)]
+    units = {
+        "matrix": (int(meter.macs), MACS_PER_BLOCK / config["matrix.block_cycles"]),
+        "vector": (sum(int(site.elements) for site in products), _vector_lanes(products)),
+    }
+    return {unit: MacUse(macs, peak, macs / peak / cycles) for unit, (macs, peak) in units.items()}
+
+
+def roofline_of(sites: list[Site], matrix: MacUse, dram: DramUse, time: Time) -> Roofline:
+    """A multiply-add is two operations. Scalar arithmetic is mostly addresses, so it leads only if it is nearly all."""
+    scalar = sum(
+        (site.executed - site.polled) * (1 + _is_fused(site))
+        for site in sites
+        if site.instruction.kind in _SCALAR_ARITHMETIC
+    )
+    vector = sum(site.elements * (1 + _is_fused(site)) for site in sites)
+    unit, operations, peak = max(
+        ("matrix", 2 * matrix.macs, 2 * matrix.peak_per_cycle),
+        ("vector", vector, 2 * _vector_lanes(sites)),
+        key=lambda candidate: candidate[1],
+    )
+    if 10 * operations <= scalar:
+        unit, operations, peak = "scalar", scalar, LANES
+    intensity = operations / dram.bytes if dram.bytes else None
+    ridge = peak / dram.peak_bytes_per_cycle
+    under_bandwidth = intensity is not None and intensity < ridge
+    return Roofline(
+        unit=unit,
+        operations=operations,
+        dram_bytes=dram.bytes,
+        operations_per_byte=intensity,
+        ridge=ridge,
+        operations_per_cycle=operations / time.total,
+        peak_operations_per_cycle=peak,
+        attainable_operations_per_cycle=peak if intensity is None else peak * min(intensity / ridge, 1),
+        roof="bandwidth" if under_bandwidth else "compute",
+        limit=_limit(time),
+    )
+
+
+def _limit(time: Time) -> str:
+    """Perfect overlap would leave the longer of compute and transfer. Only waits for an engine can be overlapped."""
+    moving = time.transfer + time.hidden
+    slack = min(time.total - max(time.compute, moving), time.waiting + time.waiting_on_dma)
+    if slack >= _NOTABLE_SLACK * time.total:
+        return "synchronisation"
+    return "compute" if time.compute >= moving else "bandwidth"

@@ -1,0 +1,132 @@
+"""The report as plain text. It has no markup and no escape code, so names and source stay text."""
+
+import math
+import textwrap
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from coralsim.profile import tables
+from coralsim.profile.causes import ASSUMED, WORDS
+from coralsim.profile.recording.sites import CAUSE_NAMES
+from coralsim.profile.tables import Table
+from coralsim.profile.timeline import UNITS
+
+if TYPE_CHECKING:
+    from coralsim.profile.report import Report
+
+_HEIGHTS = " ▁▂▃▄▅▆▇█"
+_LONGEST_NAME = 40
+_LETTERS = dict(zip(CAUSE_NAMES, "Dfboiulmvcqs", strict=False))
+_LONGEST_SHOWN_STALL = 8
+_PIPELINE_COLUMNS = 48
+
+
+def _shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def table_lines(table: Table, width: int | None = None) -> list[str]:
+    """The last column is cut to fit `width`, but never to nothing."""
+    if not table.rows:
+        return []
+    rows = [table.headings, *(("  " + row[0], *row[1:]) for row in table.rows)]
+    rows = [(*(_shortened(cell, _LONGEST_NAME) for cell in row[:-1]), row[-1]) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(format, row, map("{}{}".format, table.align, widths))).rstrip() for row in rows]
+    room = None if width is None or table.align[-1] == ">" else max(width, sum(widths[:-1]) + 2 * len(widths) + 30)
+    return [_shortened(line, room) if room else line for line in lines]
+
+
+def joined(blocks: Iterable[list[str]]) -> str:
+    """Names and source are the user's, and their control characters must not reach a terminal."""
+    printable = (
+        "\n".join(
+            line if line.isprintable() else "".join(c if c.isprintable() else "?" for c in line) for line in block
+        )
+        for block in blocks
+        if block
+    )
+    return "\n\n".join(printable)
+
+
+def _wrapped(text: str, width: int, first: str, rest: int) -> list[str]:
+    return textwrap.wrap(text, width, initial_indent=first.ljust(rest), subsequent_indent=" " * rest)
+
+
+def verdict_lines(report: "Report", width: int) -> list[str]:
+    return [line for name, text in tables.verdicts(report) for line in _wrapped(text, width, f"  {name}", 14)]
+
+
+def _finding_lines(report: "Report", width: int) -> list[str]:
+    lines = []
+    for number, each in enumerate(report.findings, 1):
+        stake = f"{each.cycles:,}{'*' * each.assumed} cycles at stake ({tables.percent(each.cycles / report.cycles)})"
+        lines += _wrapped(f"{each.message} {stake}.", width, f"  {number}.", 5)
+        lines += _wrapped(f"{each.evidence} {each.advice}", width, "", 5)
+    return ["Findings", *lines] if lines else []
+
+
+def timeline_lines(report: "Report", width: int, title: str = "Timeline", scale: int | None = None) -> list[str]:
+    """With `scale`, the full width stands for that many cycles."""
+    timeline = report.timeline
+    scale = scale or report.cycles
+    columns = math.ceil(min(width - 12, scale) * report.cycles / scale)
+    lines = [f"{title}: the height is the busy share of {tables.figure(report.cycles / columns)} cycles"]
+    for unit, name in UNITS.items():
+        shares = timeline.shares(timeline.busy[unit], columns)
+        bars = "".join(_HEIGHTS[max(round(8 * share), 1)] if share else " " for share in shares)
+        lines.append(f"  {name:7}|{bars}|")
+    first, last = f"{timeline.first_cycle:,}", f"{timeline.first_cycle + report.cycles:,}"
+    return [*lines, f"{'':9}{first} {last:>{max(columns + 1 - len(first), 0)}}"]
+
+
+def report_text(report: "Report", top: int, width: int) -> str:
+    return joined(
+        [
+            [tables.heading(report), *verdict_lines(report, width)],
+            _finding_lines(report, width),
+            table_lines(tables.what_if_table(report)),
+            table_lines(tables.time_table(report)),
+            table_lines(tables.cause_table(report)),
+            timeline_lines(report, width),
+            table_lines(tables.unit_table(report)),
+            table_lines(tables.bytes_table(report)),
+            ["Roofline", *_wrapped(tables.roofline_sentence(report), width, "", 2)],
+            table_lines(tables.function_table(report, top)),
+            table_lines(tables.label_table(report, top)),
+            table_lines(tables.line_table(report, top), width),
+            [tables.footnote(report)],
+        ]
+    )
+
+
+def annotated(report: "Report") -> str:
+    return joined([table_lines(tables.listing(report))])
+
+
+def pipeline_view(report: "Report") -> str:
+    """A row for each instruction and a column for each cycle. The picture starts again at the left when it is full."""
+    lines = [f"{'Cycle':>11}  {'Instruction':36}"]
+    seen = {"dispatch": None}
+    column, marks = -1, ""
+    last_cycle = None
+    for cycle, pc, number, cycles in report.recorder.excerpt.entries:
+        cause = CAUSE_NAMES[number]
+        seen[cause] = None
+        if cause != "dispatch":
+            letter = _LETTERS[cause]
+            marks += letter * cycles if cycles <= _LONGEST_SHOWN_STALL else f"{letter}[{cycles:,}]"
+            continue
+        if cycle != last_cycle:
+            marks += "D"
+            column = column + 1 if column + len(marks) < _PIPELINE_COLUMNS else 0
+            row, column = " " * column + marks, column + len(marks) - 1
+        else:
+            row = " " * column + "D"
+        lines.append(f"{cycle:>11,}  {_shortened(report.code.at[pc].text, 36):36}|{row}")
+        marks, last_cycle = "", cycle
+    legend = ", ".join(f"{_LETTERS[cause]} {WORDS[cause]}{'*' * (cause in ASSUMED)}" for cause in seen)
+    first = next((pc for _, pc, number, _ in report.recorder.excerpt.entries if not number), None)
+    if first is None:
+        return "Pipeline: nothing was dispatched in these cycles"
+    return joined([[f"Pipeline, from {report.program.describe(first)}: {legend}", *(line.rstrip() for line in lines)]])
