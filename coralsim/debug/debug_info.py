@@ -1,6 +1,7 @@
 """A program's functions, blocks and variables, as far as its DWARF tells them."""
 
 import warnings
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -62,6 +63,7 @@ class DebugInfo:
         self.globals: dict[str, list[Any]] = {}
         self._type_entries: dict[str, Any] = {}
         self._enumerators: dict[str, Any] = {}
+        self._declarations: dict[SourceLine, str] = {}
         self._types = Types()
         self._scopes_at: dict[int, tuple[Scope, ...]] = {}
         self._bodies: dict[Scope, int] = {}
@@ -73,7 +75,17 @@ class DebugInfo:
 
     @cached_property
     def lines(self) -> Lines:
-        return Lines(self.program)
+        declared = sorted(self._declarations)
+        inlined = {routine.name for routine in self.routines() if routine.kind == "inline"}
+
+        def is_stray(address: int, line: SourceLine) -> bool:
+            index = bisect_right(declared, line)
+            if not index or declared[index - 1].file != line.file:
+                return False
+            owner = self._declarations[declared[index - 1]]
+            return owner in inlined and all(routine.name != owner for routine in self.routines_at(address))
+
+        return Lines(self.program, is_stray)
 
     def _read_units(self) -> None:
         if not self.program.image:
@@ -103,6 +115,9 @@ class DebugInfo:
 
     def _read_scope(self, entry: Any, name: str, parent: Scope | None, files: dict[int, str]) -> None:
         scope = Scope(_KINDS[entry.tag], name, ranges_of(entry), entry)
+        if entry.tag == "DW_TAG_subprogram" and "DW_AT_declaration" not in entry.attributes:
+            file = files.get(attribute(entry, "DW_AT_decl_file"), "")
+            self._declarations[SourceLine(file, attribute(entry, "DW_AT_decl_line", 0))] = name
         if not scope.ranges:
             return
         if scope.kind == "function" and scope.start == 0:

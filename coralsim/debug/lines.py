@@ -2,13 +2,16 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from collections.abc import Callable
 
 from coralsim.program import Program, SourceLine
 from coralsim.program.dwarf import LineRow, LineSequence
 
 
 class Lines:
-    def __init__(self, program: Program) -> None:
+    """`is_stray` tells a statement of an inlined function that the compiler has left outside that function's code."""
+
+    def __init__(self, program: Program, is_stray: Callable[[int, SourceLine], bool]) -> None:
         # Each address at which a statement begins, and the other way round. Several can begin at one address.
         self.statements: dict[int, SourceLine] = {}
         self.addresses: dict[SourceLine, list[int]] = defaultdict(list)
@@ -24,7 +27,8 @@ class Lines:
                         # GCC marks no prologues, but optimized code begins its body where its function begins.
                         if row.address in self.statements:
                             self._shared.add(row.address)
-                        self.statements[row.address] = line
+                        if not is_stray(row.address, line):
+                            self.statements[row.address] = line
                         self.addresses[line].append(row.address)
                 if row.ends_prologue:
                     self._body_starts.add(row.address)

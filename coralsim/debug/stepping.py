@@ -77,7 +77,7 @@ def step_line(debugger: Debugger, frame: Frame, over_calls: bool, only_onward: b
     while True:
         own = info.lines.addresses.get(line, []) if line else []
         addresses = (info.lines.statements.keys() - own) | bodies
-        addresses.update(address for address in own if info.lines.statements[address] != line)
+        addresses.update(address for address in own if info.lines.statements.get(address, line) != line)
         addresses.update(call.site + 4 for call in calls[-1:])
         stop = debugger.forward(addresses=addresses)
         depth = shared_depth(timeline.calls, calls)

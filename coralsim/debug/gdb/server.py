@@ -29,7 +29,7 @@ _FIXED_REPLIES = {
 # The one file that a client can open. It is not on the host's disk.
 _EXECUTABLE = b"/program.elf"
 # What GDB has no command for, and cannot move the program behind its back.
-_MONITORED = ("info", "why", "pipeline", "lsu", "banks", "dma", "matrix", "output", "catch", "delete")
+_MONITORED = ("info", "backtrace", "why", "pipeline", "lsu", "banks", "dma", "matrix", "output", "catch", "delete")
 _NUMBER = "([0-9a-fA-F]{1,16})"
 
 
