@@ -142,7 +142,7 @@ class Debugger:
             result, has_arrived = self.timeline.advance(goal, until, limit, breakpoints)
         first = min(map(moment_after, probe.events), default=END)
         events = [event for event in probe.events if moment_after(event) == first]
-        if first >= self.timeline.now or events[0].in_instruction:
+        if not events or first == self.timeline.now or events[0].in_instruction:
             return result, has_arrived, events
         # The machine stops only after an instruction, which may be long after an engine's event.
         self.timeline.seek(first)

@@ -61,7 +61,7 @@ def locate(entry: Any, code: list[int], type: Type, context: Context) -> Value:
                 waiting.append(operation)
         if not pieces:
             return _run(entry, waiting, type, context)
-    return Value(type, _Pieces(pieces))
+    return Value(type, _Pieces(pieces) if pieces else Constant(None))
 
 
 def compute_constant(entry: Any, code: list[int]) -> int | None:

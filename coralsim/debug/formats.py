@@ -9,6 +9,7 @@ from coralsim.debug.values import (
     DOUBLE,
     FLOAT,
     INT,
+    Constant,
     Type,
     Unavailable,
     Value,
@@ -43,6 +44,8 @@ class Formatter:
 
     def _text(self, value: Value) -> str:
         type = value.type
+        if value.storage == Constant(None):
+            raise Unavailable
         if type.kind == "void":
             return "void"
         if type.kind == "struct":

@@ -67,7 +67,7 @@ class Timeline:
             goal = min(goal, self._edits[next_edit].moment)
         until = min(until, (now.cycle // CHECKPOINT_CYCLES + 1) * CHECKPOINT_CYCLES)
         count = goal.instructions - now.instructions
-        innermost = self.calls[-1:]
+        innermost, cycles_before = self.calls[-1:], machine.execution.runner.cycles
         result = machine.execution.run(count or 1, until if count else min(until, goal.cycle), limit, breakpoints, None)
         if machine.finished:
             return result, False
@@ -76,7 +76,8 @@ class Timeline:
         entered = self.calls[-1:]
         interrupted = entered != innermost and any(call.instructions == hart.instructions for call in entered)
         cycles = machine.execution.runner.cycles
-        if result.reason == "cycle" or result.status == "limit" or interrupted or cycles > hart.cycle + 1:
+        has_waited = cycles > (hart.cycle + 1 if hart.instructions > now.instructions else cycles_before)
+        if result.reason == "cycle" or result.status == "limit" or interrupted or has_waited:
             boundary = max(cycles, hart.cycle + interrupted)
             if result.reason in ("observer", "breakpoint"):
                 machine.execution.run(1, boundary, FOREVER, set(), None)

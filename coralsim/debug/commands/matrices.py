@@ -62,7 +62,7 @@ def _parse(session: Session, text: str) -> _Matrix:
         return _Matrix(value.offset, row.element, value.type.count, row.count, row.size)
     where, _, last = match[1].replace(",", " ").rpartition(" ")
     element = parse_type(match[4] or last, session.find_type)
-    if element is None and (match[4] or re.search(r"[\w)\]]\s+\w+$", match[1])):
+    if element is None and (match[4] or re.search(r"[\w\]]\s+\w+$", match[1])):
         raise CoralsimError(f"there is no element type {match[4] or last}; the form is {_USAGE}")
     value = session.evaluate(where if element and not match[4] else match[1])
     if element is None:
