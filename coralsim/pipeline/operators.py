@@ -52,7 +52,7 @@ class Operator:
         self.config = load_config(machine, settings)
         self._definition = DEFINITIONS[name]
         self.shape = _sizes(shape, self._definition.dimensions.split(), f"the shape of {name}")
-        self._padding = padding or "same" if name == "conv3x3" else padding
+        self._padding = "same" if padding is None and name == "conv3x3" else padding
         self._problem = Problem(self.shape, self._settle_shift(fused, shift), self._settle_padding())
         self._extents = self._definition.extents(self._problem)
         self._tile = None if tile is None else _sizes(tile, list(self._extents), f"a tile of {name}")

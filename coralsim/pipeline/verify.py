@@ -18,7 +18,10 @@ MOST_CHECKED_BYTES = 128 << 20
 
 @dataclass(frozen=True)
 class Report:
-    """`mac_utilisation` is the operator's own MACs, as a part of all that the matrix engine could do in `cycles`."""
+    """`mac_utilisation` is the operator's own MACs, as a part of all that the matrix engine could do in `cycles`.
+
+    `lower_bound` is for the machine that the program was compiled for.
+    """
 
     result: Result
     mismatches: int
