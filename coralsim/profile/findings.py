@@ -211,7 +211,7 @@ def _direct_dram(report: "Report") -> Iterator[Finding]:
             who = f"A loop in {function.name}" if worst.executed > max(function.calls, 1) else function.name
             evidence = (
                 f"{sum(site.executed for site in accesses):,} accesses moved {sum(map(_dram_bytes, accesses)):,} "
-                f"bytes, each after a latency of {report.config['dram.latency']}; "
+                f"bytes, at {report.config['dram.latency']} cycles for each 16-byte row; "
                 f"{worst.executed:,} of them are {_place(report, worst.pc)}."
             )
             advice = "Let the DMA move the data to the DTCM and back."
