@@ -129,10 +129,10 @@ def command(
     with ExitStack() as stack:
         page, picture, slices = (path and stack.enter_context(options.open_output(path)) for path in written)
         with watching(options, machine, checked, dispatch_trace, trace):
-            reports = [profile_with(run, machine, function, cycles, what_if, options.max_cycles)]
+            reports = [profile_with(run, machine, function, cycles, what_if, bool(perfetto), options.max_cycles)]
         shown: Report | Comparison = reports[0]
         if other_machine and reports[0].result.reason != INTERRUPTED:
-            reports.append(profile_with(run, other_machine, function, cycles, what_if, options.max_cycles))
+            reports.append(profile_with(run, other_machine, function, cycles, what_if, False, options.max_cycles))
             shown = Comparison(reports[0], reports[1])
             shown.names = (shown.names[0], " ".join([shown.names[1], *(each for each in against if each[:2] == "-D")]))
         if page:

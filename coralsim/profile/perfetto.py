@@ -5,9 +5,10 @@ import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from coralsim.errors import CoralsimWarning
+from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.events import Descriptor, Job
 from coralsim.profile.causes import WORDS
+from coralsim.profile.recording.recorder import Recorder
 from coralsim.profile.recording.sites import Function
 from coralsim.profile.recording.tracks import MOST_SPANS, Track
 from coralsim.profile.tables import name_of
@@ -16,15 +17,28 @@ if TYPE_CHECKING:
     from coralsim.profile.report import Report
 
 
-def write_trace(report: "Report", stream: BinaryIO) -> None:
-    recorder = report.recorder
-    tracks = {
+def _tracks(recorder: Recorder) -> dict[str, list[Track]]:
+    return {
         "core": [recorder.stack.track],
         "core waits": [recorder.ledger.waits],
         "vector unit": [recorder.meter.vector_track],
         "DMA": [recorder.jobs.dma_track, recorder.descriptor_track],
         "matrix engine": [recorder.jobs.matrix_track],
     }
+
+
+def keep_no_spans(recorder: Recorder) -> None:
+    """Keeping them is much of the cost of profiling a program with many short jobs."""
+    for parts in _tracks(recorder).values():
+        for track in parts:
+            track.full_at = 0
+
+
+def write_trace(report: "Report", stream: BinaryIO) -> None:
+    recorder = report.recorder
+    if not report.traced:
+        raise CoralsimError("this profile kept no trace; make it with profile(..., trace=True)")
+    tracks = _tracks(recorder)
     # All tracks end together: one that ended early would look like an idle unit.
     filled = [track.full_at for parts in tracks.values() for track in parts if track.full_at >= 0]
     end = min([recorder.window.latest, *filled])

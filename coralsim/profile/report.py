@@ -49,6 +49,7 @@ class Report:
 
         # For coralsim's own pictures and findings. They are not a stable interface.
         self.recorder = recorder
+        self.traced = False
         self.code = Code(recorder.sites.by_pc.values(), machine.program, functions)
         calls_adjoin = window.latest - window.earliest == self.cycles
         self.timeline = Timeline(recorder.ledger, self.cycles, window.earliest if calls_adjoin else 0)

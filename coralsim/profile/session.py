@@ -11,6 +11,7 @@ from coralsim.machine.loader import Source
 from coralsim.machine.places import Where
 from coralsim.profile.experiments import run_experiments
 from coralsim.profile.functions import FunctionMap
+from coralsim.profile.perfetto import keep_no_spans
 from coralsim.profile.recording.recorder import Recorder
 from coralsim.profile.report import Pick, Report
 
@@ -24,20 +25,21 @@ def profile(
     function: Where | None = None,
     cycles: tuple[int | None, int | None] | None = None,
     what_if: bool = False,
+    trace: bool = False,
     max_cycles: int | None = DEFAULT_MAX_CYCLES,
 ) -> Report:
     """Run a program, and report where its cycles went.
 
     `program` is anything that `Machine.load` takes, or a machine that is loaded and has not run yet. `function` picks
     out the cycles from each call of a function to its return, and `cycles` those from a first up to an end.
-    `what_if` reruns the program with each cost removed.
+    `what_if` reruns the program with each cost removed. `trace` keeps what `write_perfetto` needs.
     """
     if isinstance(program, Machine):
         machine = program
     else:
         machine = Machine()
         machine.load(program)
-    return profile_with(Machine.run, machine, function, cycles, what_if, max_cycles)
+    return profile_with(Machine.run, machine, function, cycles, what_if, trace, max_cycles)
 
 
 def profile_with(
@@ -46,6 +48,7 @@ def profile_with(
     function: Where | None,
     cycles: tuple[int | None, int | None] | None,
     what_if: bool,
+    trace: bool,
     max_cycles: int | None,
 ) -> Report:
     """As `profile`, with the command line's way to run."""
@@ -61,7 +64,7 @@ def profile_with(
     begin, end = _bounds(cycles, limit)
     start = machine.clone({}) if what_if else None
 
-    recorder, functions, picked, result = _record(run, machine, function, begin, end, limit, cycles is None)
+    recorder, functions, picked, result = _record(run, machine, function, begin, end, limit, cycles is None, trace)
     if not recorder.window.counted_by(FOREVER):
         ending = f"the run ended at cycle {result.cycles:,} ({result.reason})"
         during = "" if cycles is None else " in those cycles"
@@ -70,6 +73,7 @@ def profile_with(
         raise CoralsimError(f"{missing}: {ending}{hint}")
     pick = Pick(picked, None if cycles is None else (begin, min(end, result.cycles or 0)))
     report = Report(machine, result, recorder, functions, pick)
+    report.traced = trace
 
     def rerun(settings: dict[str, Value]) -> tuple[Result, int]:
         assert start is not None
@@ -77,7 +81,7 @@ def profile_with(
         if function is None:
             outcome = run(changed, limit)
             return outcome, outcome.cycles or 0
-        again, _, _, outcome = _record(run, changed, function, 0, limit, limit, True)
+        again, _, _, outcome = _record(run, changed, function, 0, limit, limit, True, False)
         return outcome, again.window.counted_by(FOREVER)
 
     if what_if and result.status != "stopped":
@@ -99,12 +103,21 @@ def _bounds(cycles: tuple[int | None, int | None] | None, limit: int) -> tuple[i
 
 
 def _record(
-    run: Run, machine: Machine, function: Where | None, begin: int, end: int, limit: int, from_hottest: bool
+    run: Run,
+    machine: Machine,
+    function: Where | None,
+    begin: int,
+    end: int,
+    limit: int,
+    from_hottest: bool,
+    trace: bool,
 ) -> tuple[Recorder, FunctionMap, str | None, Result]:
     functions = FunctionMap(machine.program)
     picked = None if function is None else functions.pick(function)
     recorder = Recorder(machine.execution.runner, functions.function_at, picked, begin, end)
     recorder.excerpt.follows_heat = from_hottest
+    if not trace:
+        keep_no_spans(recorder)
     machine.attach(recorder)
     try:
         result = run(machine, begin) if begin else None

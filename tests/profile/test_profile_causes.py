@@ -168,7 +168,7 @@ def test_a_run_that_faults_adds_up(ending):
 
 def test_ctrl_c_inside_a_stall_leaves_a_report_that_adds_up():
     machine = machine_with(BY_CAUSE["dram"], {"dram.latency": 500})
-    report = profile_with(lambda machine, _: machine.run(until_cycle=700), machine, None, None, False, None)
+    report = profile_with(lambda machine, _: machine.run(until_cycle=700), machine, None, None, False, False, None)
     assert report.result.status == "stopped"
     assert_adds_up(report, report.result.cycles)
 

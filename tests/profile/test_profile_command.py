@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from coralsim import CoralsimWarning
+from coralsim import CoralsimError, CoralsimWarning
 from coralsim.profile import Comparison, profile
 from coralsim.profile.recording.tracks import MOST_SPANS
 from tests.profile.bottlenecks import (
@@ -181,7 +181,7 @@ def test_hostile_names_and_source_stay_text(tmp_path):
         ],
         sources={hostile: f"<script>alert(1)</script>{hostile}\n" * 200},
     )
-    report = profile(program, function=hostile + "fetch")
+    report = profile(program, function=hostile + "fetch", trace=True)
     both = Comparison(report, report)
     for page in map(Page, (report.html(), both.html())):
         assert not page.tags & {"script", "img"} and not page.attributes & {"onerror", "src"}
@@ -224,15 +224,21 @@ def test_the_perfetto_trace(source, tmp_path):
 
 @pytest.mark.parametrize("options", [{"cycles": (100, 700)}, {"max_cycles": 300}])
 def test_a_trace_is_cut_to_the_picked_cycles(tmp_path, options):
-    report = profile_of(BODY, **options)
+    report = profile_of(BODY, trace=True, **options)
     report.write_perfetto(tmp_path / "trace.json")
     tracks = slices_of(tmp_path / "trace.json")
     assert (tracks["core"][0]["dur"], tracks["DMA"][0]["dur"]) == (report.cycles, report.busy_cycles["dma"])
 
 
+def test_a_trace_must_be_asked_for(tmp_path):
+    with pytest.raises(CoralsimError, match="trace=True"):
+        known("csr").write_perfetto(tmp_path / "trace.json")
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.slow
 def test_a_long_trace_is_bounded_and_says_so(tmp_path):
-    report = profile_of(loop("call leaf", 2 * MOST_SPANS) + "mpause\nleaf: ret")
+    report = profile_of(loop("call leaf", 2 * MOST_SPANS) + "mpause\nleaf: ret", trace=True)
     with pytest.warns(CoralsimWarning, match="the Perfetto trace ends at cycle"):
         report.write_perfetto(tmp_path / "trace.json")
     names = [each["name"] for each in slices_of(tmp_path / "trace.json")["core"]]
