@@ -89,7 +89,7 @@ def _rebuilding_command(tuning: Tuning, machine: str | None, settings: dict[str,
     }
     words = ["coralsim", built["name"], *built["shape"]]
     words += [word for option, value in options.items() if value is not None for word in (option, value)]
-    words += ["--preload"] * built["preload"] + ["--no-chains"] * (not built["chains"])
+    words += ["--preload" if built["preload"] else "--no-preload"] + ["--no-chains"] * (not built["chains"])
     words += [word for key, value in settings.items() for word in ("--set", f"{key}={SETTINGS[key].format(value)}")]
     return shlex.join(map(str, words))
 
