@@ -57,7 +57,8 @@ def command(
         try:
             with session.catching_interrupts():
                 if is_interactive:
-                    session.say("Type help for the commands. The program is stopped before its first instruction.")
+                    hint = ", and start to run to main" if machine.program.find_symbol("main") else ""
+                    session.say(f"Stopped before the first instruction. Type help for the commands{hint}.")
                     session.execute("frame")
                 for name, text in zip(scripts, texts, strict=True):
                     run_script(session, name, text.splitlines())

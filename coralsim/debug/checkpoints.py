@@ -9,6 +9,8 @@ from coralsim.machine.snapshot import Snapshot, unshared_size
 MOST_CHECKPOINTS = 64
 MOST_BYTES = 128 << 20
 
+_CALL_BYTES = 500
+
 
 class Moment(NamedTuple):
     """`instructions` have executed, and the engines have done every cycle before `cycle`.
@@ -72,4 +74,6 @@ class Checkpoints:
 
     def _measure(self, index: int) -> None:
         if 0 < index < len(self._kept):
-            self._sizes[index] = unshared_size(self._kept[index].snapshot, self._kept[index - 1].snapshot)
+            before, checkpoint = self._kept[index - 1 : index + 1]
+            new_calls = sum(call.instructions >= before.moment.instructions for call in checkpoint.calls)
+            self._sizes[index] = unshared_size(checkpoint.snapshot, before.snapshot) + _CALL_BYTES * new_calls

@@ -164,6 +164,8 @@ class Debugger:
 
     def backward(self, floor: Moment = BEFORE_START) -> Stop:
         """The run has `arrived` once it is at `floor`, or is at the `start` if that comes first."""
+        if self.is_interrupted():
+            return Stop("interrupted")
         origin = self.timeline.now
         while (stop := self._search_backward(max(floor, START))) is not None:
             stop.hits = self.points.count(stop.hits)

@@ -9,6 +9,7 @@ from coralsim.debug.values import Type
 from coralsim.errors import CoralsimError
 from coralsim.events import CORE
 from coralsim.machine import Machine
+from coralsim.program import SourceLine
 
 
 @dataclass(eq=False, kw_only=True)
@@ -27,6 +28,7 @@ class Point:
 @dataclass(eq=False, kw_only=True)
 class Breakpoint(Point):
     addresses: set[int]
+    line: SourceLine | None = None
 
 
 @dataclass(eq=False, kw_only=True)

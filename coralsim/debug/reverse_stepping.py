@@ -86,7 +86,7 @@ def step_back_line(debugger: Debugger, frame: Frame, over_calls: bool) -> tuple[
         return step_back_instruction(debugger, over_calls), 0
     with debugger.timeline.excursion():
         goal, inlined = _start_of_line(debugger, frame, over_calls)
-    stop = Stop("interrupted") if debugger.is_interrupted() else debugger.backward(goal)
+    stop = debugger.backward(goal)
     return stop, inlined if stop.reason == "arrived" else 0
 
 

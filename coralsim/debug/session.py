@@ -1,5 +1,6 @@
 """A user's session: it runs command lines, and holds what they share."""
 
+import re
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,8 @@ from coralsim.debug.values import Type, Value
 from coralsim.errors import CoralsimError
 from coralsim.machine import Result
 from coralsim.program import SourceLine
+
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class Quit(Exception):
@@ -44,6 +47,7 @@ class Session:
         # The selected frame, and the inlined calls at the pc that a step has yet to enter.
         self.level = 0
         self.unentered = 0
+        self._selected_at = self.machine.pc
         self.displays: dict[int, str] = {}
         self.last_display = 0
         # What an empty line does.
@@ -60,7 +64,7 @@ class Session:
 
     def say(self, text: str = "") -> None:
         """A program's source and names must not steer the terminal."""
-        self._write("".join(letter if letter.isprintable() or letter in "\n\t" else "?" for letter in text))
+        self._write(_CONTROL_CHARACTER.sub("?", text))
 
     def execute(self, line: str, place: str = "") -> None:
         """Run a line, and the commands of the breakpoints that it hits. `place` is its file and line number."""
@@ -91,7 +95,13 @@ class Session:
             signal.signal(signal.SIGINT, previous)
 
     def frames(self) -> Iterator[Frame]:
+        if self._selected_at != self.machine.pc:  # the user has set the pc
+            self.arrive()
         return islice(backtrace(self.debugger), self.unentered, None)
+
+    def arrive(self, unentered: int = 0) -> None:
+        """Select the innermost frame at a new pc."""
+        self.level, self.unentered, self.listed, self._selected_at = 0, unentered, None, self.machine.pc
 
     @property
     def frame(self) -> Frame:

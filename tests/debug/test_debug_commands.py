@@ -106,6 +106,7 @@ def test_a_watchpoint_names_who_wrote(engines):
 
 def test_read_and_register_watchpoints(user):
     assert "The core read 4 bytes" in user("rwatch total", "c")
+    assert "(8 bytes at 0x10000)" in user("watch total 8") and "(2 bytes at 0x10001)" in user("watch total+1:2")
     assert "Old value = 3\nNew value = 2" in user("d", "watch $s0", "c")
 
 

@@ -132,3 +132,12 @@ def test_damaged_dwarf_leaves_symbols_and_instructions():
     user = User(image[:at] + b"\xff" * 1200 + image[at + 1200 :])
     user("b *fact", "c", "si", "bt")
     assert user.machine.pc == parse_elf(image).symbol("fact").address + 4
+
+
+@every_build
+def test_a_breakpoint_shows_the_line_that_was_named_and_not_what_is_inlined_there(build):
+    user = User(compiled(*build))
+    user("b 24", "c")
+    assert (user.functions[0], user.line) == ("sum", 24)
+    user("set $pc = main")
+    assert user.functions[0] == "main"

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from coralsim.debug.commands.table import COMMANDS
 from coralsim.debug.frames import Frame, backtrace, frames_at
-from coralsim.debug.locations import find_addresses
+from coralsim.debug.locations import find_addresses, parse_line
 from coralsim.debug.points import Breakpoint, Catchpoint, Point, Watchpoint
 from coralsim.debug.probe import FINISH, READ, START, TRAP, WRITE
 from coralsim.debug.reports import title
@@ -79,7 +79,7 @@ def _add(session: Session, point: Point, condition: str) -> None:
 def _break(session: Session, arguments: str, temporary: bool) -> None:
     location, condition = _split_condition(arguments)
     addresses = find_addresses(session, location)
-    point = Breakpoint(addresses=set(addresses), text=location, temporary=temporary)
+    point = Breakpoint(addresses=set(addresses), line=parse_line(session, location), text=location, temporary=temporary)
     _add(session, point, condition)
     more = f", and {len(addresses) - 1} more places" if len(addresses) > 1 else ""
     session.say(f"{title(point)} at {session.code_place(addresses[0])}{more}")
@@ -107,7 +107,9 @@ def temporary_break(session: Session, arguments: str) -> None:
 
 def _watch(session: Session, arguments: str, accesses: int) -> None:
     text, condition = _split_condition(re.sub(r"^-l(ocation)?\s", "", arguments))
-    node, frame = _without_effect(session, text), session.frame
+    sized = re.fullmatch(r"([^?]*[\w)\]])(?:\s*[:,]\s*|\s+)(\d\w*)", text)
+    node = _without_effect(session, f"{{i8}} ({sized[1]}) @ {sized[2]}" if sized else text)
+    frame = session.frame
     value = _watched_value(session, node)
     if not value.in_memory and accesses != WRITE:
         raise CoralsimError(f"{text} is not in memory, so its reads cannot be watched")
@@ -161,7 +163,7 @@ def watch(session: Session, arguments: str) -> None:
     Stop when the core changes a value, or an engine writes to it, and say who did.
     watch buffer          a variable, or all of a label's data
     watch *0x10000        a word
-    watch {i8}$a0@256     256 bytes, at the address that a0 holds now
+    watch $a0 256         256 bytes, at the address that a0 holds now
     watch $a0 > 9         anything else is compared after every instruction, which is slow"""
     _watch(session, arguments, WRITE)
 

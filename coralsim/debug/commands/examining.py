@@ -175,8 +175,6 @@ def set_(session: Session, arguments: str) -> None:
         if not node.assigns:
             raise CoralsimError("set needs an assignment, as in set $a0 = 5")
         session.evaluate(node)
-        if session.machine.pc != session.frame.site:
-            session.unentered = 0
 
 
 @COMMANDS.add("display", "disp")

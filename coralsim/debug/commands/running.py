@@ -7,7 +7,7 @@ from coralsim.debug.checkpoints import Moment
 from coralsim.debug.commands.examining import show_displays
 from coralsim.debug.commands.table import COMMANDS, required, takes_nothing
 from coralsim.debug.debugger import Stop
-from coralsim.debug.frames import Frame
+from coralsim.debug.frames import Frame, frames_at
 from coralsim.debug.locations import find_addresses
 from coralsim.debug.points import Breakpoint
 from coralsim.debug.reports import report_stop
@@ -31,8 +31,8 @@ def move(session: Session, go: Callable[[], Outcome], times: int = 1, by_instruc
     )
     for _ in range(times):
         outcome = go()
-        stop, session.unentered = outcome if isinstance(outcome, tuple) else (outcome, 0)
-        session.level, session.listed = 0, None
+        stop, unentered = outcome if isinstance(outcome, tuple) else (outcome, 0)
+        session.arrive(unentered or _inlined_past_breakpoint(session, stop))
         if stop.reason != "arrived":
             break
     for diagnostic in session.machine.execution.diagnostics[known:]:
@@ -47,13 +47,25 @@ def move(session: Session, go: Callable[[], Outcome], times: int = 1, by_instruc
     return stop
 
 
+def _inlined_past_breakpoint(session: Session, stop: Stop) -> int:
+    """A line or a function can begin with an inlined call. The frame to show is the one that the user named."""
+    breakpoints = [hit.point for hit in stop.hits if isinstance(hit.point, Breakpoint)]
+    frames = frames_at(session.debugger, session.machine.pc, len(session.debugger.timeline.calls))
+    named = (
+        level
+        for level, frame in enumerate(frames)
+        if any(frame.name == point.text or (point.line and frame.line == point.line) for point in breakpoints)
+    )
+    return next(named, 0)
+
+
 def _restart(session: Session, arguments: str) -> None:
     """A run that has not begun keeps what the user has set."""
     if arguments:
         raise CoralsimError("the program takes no arguments; give it data with --load, --stdin or set")
     if session.debugger.timeline.now != START:
         session.debugger.restart()
-    session.level = session.unentered = 0
+    session.arrive()
     for point in session.debugger.points.by_number.values():
         point.hit_count = 0
 
@@ -154,7 +166,7 @@ def next_instruction(session: Session, arguments: str) -> None:
     move(session, lambda: stepping.step_instruction(session.debugger, True), session.count(arguments), True)
 
 
-@COMMANDS.add("cycle", "stepc", "sc", repeats=True)
+@COMMANDS.add("cycle", "sc", "stepc", "step-cycle", repeats=True)
 def cycle(session: Session, arguments: str) -> None:
     """cycle [N]
 
