@@ -179,6 +179,7 @@ def test_the_engines_and_the_banks(engines):
     assert "M 2, N 16, K 16" in text and "computing" in text and "stall: sleep" in text
 
 
+@pytest.mark.slow
 def test_why_agrees_with_the_stalls_of_the_run():
     source = "li a0, 0x20000000\n lw a1, (a0)\n add a2, a1, a1\n div a3, a2, a0\n csrr a4, mcycle\n j 1f\n1: mpause"
     stalled = {}

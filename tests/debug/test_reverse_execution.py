@@ -61,6 +61,7 @@ def test_a_debugged_run_takes_the_cycles_of_a_plain_one(command):
     assert user.value("$cycle") == str(plain.cycles)
 
 
+@pytest.mark.slow
 def test_going_backward_meets_the_stops_of_going_forward():
     user = User(ENGINES, ENGINE_SETTINGS)
     user("b handler", "watch tile", "watch sums", "catch engine")
