@@ -43,8 +43,9 @@ class Ledger:
         self._wait_names: Final = list(CAUSE_NAMES)
 
         self._state: i64 = 0
-        # Coming changes of the state, in order, each as (cycle, bits to set or minus those to clear).
-        self._changes: Final[list[tuple[i64, i64]]] = []
+        # Coming changes of the state, the next one last. Each is a cycle above 8 plus the bits of `change_state`.
+        self._changes = vec[i64]()
+        self._change_count: i64 = 0
         self.next_change: i64 = NEVER
         # The backlog: three numbers an entry (first cycle, cause and length), and its site. Slots are reused.
         self._entries = vec[i64]()
@@ -90,11 +91,15 @@ class Ledger:
 
     def change_state(self, cycle: i64, bits: i64) -> None:
         """From `cycle` on, set the bits, or clear them if they are negated."""
-        position = len(self._changes)
-        while position > 0 and self._changes[position - 1][0] > cycle:
+        position: i64 = self._change_count
+        if position == len(self._changes):
+            self._changes = append(self._changes, 0)
+        while position > 0 and self._changes[position - 1] >> 4 <= cycle:
+            self._changes[position] = self._changes[position - 1]
             position -= 1
-        self._changes.insert(position, (cycle, bits))
-        self.next_change = self._changes[0][0]
+        self._changes[position] = cycle << 4 | bits + 8
+        self._change_count += 1
+        self.next_change = self._changes[self._change_count - 1] >> 4
 
     def defer(self, cycle: i64, site: Site, cause: i64, cycles: i64) -> None:
         if self._length == len(self._sites):
@@ -130,9 +135,10 @@ class Ledger:
 
     def _reach(self, cycle: i64) -> None:
         while self.next_change <= cycle:
-            bits: i64 = self._changes.pop(0)[1]
+            self._change_count -= 1
+            bits: i64 = (self._changes[self._change_count] & 15) - 8
             self._state = self._state | bits if bits > 0 else self._state & ~-bits
-            self.next_change = self._changes[0][0] if self._changes else NEVER
+            self.next_change = self._changes[self._change_count - 1] >> 4 if self._change_count else i64(NEVER)
 
     def _enter_steady(self, cycle: i64, site: Site, cause: i64, cycles: i64) -> i64:
         """Enter some of these cycles, in which no engine starts or stops, and return how many.
@@ -152,6 +158,7 @@ class Ledger:
                 self.lost_through_dma += cycles
             elif (cause == POLL_DMA or cause == SLEEP) and not self._state & MATRIX_BUSY:
                 self.bare_dma_wait += cycles
-            self.waits.extend(cycle, cycle + cycles, self._wait_names[cause])
+            if self.waits.full_at < 0:
+                self.waits.extend(cycle, cycle + cycles, self._wait_names[cause])
         self._enter(site, cause, cycles)
         return cycles

@@ -169,7 +169,8 @@ class Recorder(Observer):
         previous, site = self._site, self.sites.at(pc, word)
         how: i64 = TRAPPED if self._trapped else previous.leaves
         if how <= JUMPED and site.function is previous.function:
-            previous.follower = site
+            if site is not previous:
+                previous.follower = site
             return site
         self._trapped = False
         cycle: i64 = self._clock
