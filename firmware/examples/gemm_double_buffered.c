@@ -1,12 +1,13 @@
 // GEMM under a double-buffered shell: while the kernel works in one slot, the DMA fills the other.
 #include "gemm_kernel.h"
 
-// Each slot has two banks, so the matrix engine reads a and b at once, and a fetch is in nobody's way.
-static int8_t a_tile0[TILE_M * TILE_K] DTCM_BANK(0), b_tile0[TILE_K * TILE_N] DTCM_BANK(1);
-static int8_t a_tile1[TILE_M * TILE_K] DTCM_BANK(2), b_tile1[TILE_K * TILE_N] DTCM_BANK(3);
-static int32_t c_tile0[TILE_M * TILE_N] DTCM_BANK(0), c_tile1[TILE_M * TILE_N] DTCM_BANK(2);
-static dma_descriptor fetch0[TILE_M + TILE_K] DTCM_BANK(1), fetch1[TILE_M + TILE_K] DTCM_BANK(3);
-static dma_descriptor write0[TILE_M] DTCM_BANK(1), write1[TILE_M] DTCM_BANK(2);
+// Each slot has a bank to itself, so the matrix engine is never in the way of the DMA, which sets the pace.
+// That a and b then share a bank slows the engine, but it has time to spare.
+static int8_t a_tile0[TILE_M * TILE_K] DTCM_BANK(0), b_tile0[TILE_K * TILE_N] DTCM_BANK(0);
+static int8_t a_tile1[TILE_M * TILE_K] DTCM_BANK(1), b_tile1[TILE_K * TILE_N] DTCM_BANK(1);
+static int32_t c_tile0[TILE_M * TILE_N] DTCM_BANK(2), c_tile1[TILE_M * TILE_N] DTCM_BANK(3);
+static dma_descriptor fetch0[TILE_M + TILE_K] DTCM_BANK(0), fetch1[TILE_M + TILE_K] DTCM_BANK(1);
+static dma_descriptor write0[TILE_M] DTCM_BANK(2), write1[TILE_M] DTCM_BANK(3);
 
 static const struct {
     int8_t *a, *b;
