@@ -52,7 +52,7 @@ def assemble_file(
     """Assemble a source file for a machine's memory map. A .S file goes through the C preprocessor."""
     file = Path(path)
     if file.suffix in _C_SUFFIXES:
-        raise CoralsimError(f"{file} is C, not assembly; compile it to an ELF file, or to assembly with -S")
+        raise CoralsimError(f"{file} is C or C++, not assembly; compile it to an ELF file, or to assembly with -S")
     preprocess = file.suffix in _PREPROCESSED_SUFFIXES
     return _Assembler(str(file), config, include_dirs).assemble(read_source(file), defines or {}, preprocess, {})
 

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from coralsim.charts import shortened
 from coralsim.profile import tables
 from coralsim.profile.causes import ASSUMED, WORDS
 from coralsim.profile.recording.sites import CAUSE_NAMES
@@ -21,20 +22,16 @@ _LONGEST_SHOWN_STALL = 8
 _PIPELINE_COLUMNS = 48
 
 
-def _shortened(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 1] + "…"
-
-
 def table_lines(table: Table, width: int | None = None) -> list[str]:
     """The last column is cut to fit `width`, but never to nothing."""
     if not table.rows:
         return []
     rows = [table.headings, *(("  " + row[0], *row[1:]) for row in table.rows)]
-    rows = [(*(_shortened(cell, _LONGEST_NAME) for cell in row[:-1]), row[-1]) for row in rows]
+    rows = [(*(shortened(cell, _LONGEST_NAME) for cell in row[:-1]), row[-1]) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(format, row, map("{}{}".format, table.align, widths))).rstrip() for row in rows]
     room = None if width is None or table.align[-1] == ">" else max(width, sum(widths[:-1]) + 2 * len(widths) + 30)
-    return [_shortened(line, room) if room else line for line in lines]
+    return [shortened(line, room) if room else line for line in lines]
 
 
 def joined(blocks: Iterable[list[str]]) -> str:
@@ -123,7 +120,7 @@ def pipeline_view(report: "Report") -> str:
             row, column = " " * column + marks, column + len(marks) - 1
         else:
             row = " " * column + "D"
-        lines.append(f"{cycle:>11,}  {_shortened(report.code.at[pc].text, 36):36}|{row}")
+        lines.append(f"{cycle:>11,}  {shortened(report.code.at[pc].text, 36):36}|{row}")
         marks, last_cycle = "", cycle
     legend = ", ".join(f"{_LETTERS[cause]} {WORDS[cause]}{'*' * (cause in ASSUMED)}" for cause in seen)
     first = next((pc for _, pc, number, _ in report.recorder.excerpt.entries if not number), None)

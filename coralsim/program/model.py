@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from coralsim.errors import CoralsimError, suggest
@@ -125,19 +125,6 @@ class Program:
         index = bisect_right(self.lines, address, key=lambda entry: entry.start)
         return self.lines[index - 1].source if index and address < self.lines[index - 1].end else None
 
-    def addresses_of(self, file: str, line: int) -> list[int]:
-        """Where each run of code from that line starts, or from the next line that has code.
-
-        `file` is any tail of the path, such as `kernel.c`.
-        """
-        tail = PurePath(file).parts
-        files = {name for name in {entry.source.file for entry in self.lines} if _ends_with(name, tail)}
-        later = [entry for entry in self.lines if entry.source.file in files and entry.source.line >= line]
-        nearest = min((entry.source.line for entry in later), default=line)
-        matching = [entry for entry in later if entry.source.line == nearest]
-        continued = {entry.end for entry in matching}
-        return [entry.start for entry in matching if entry.start not in continued]
-
     def source_lines(self, file: str) -> list[str]:
         """The text of a file that the line table names; empty if it cannot be read."""
         if file in self.sources:
@@ -158,10 +145,6 @@ class Program:
             (symbol for symbol in self.symbols if symbol.kind != "constant" and not symbol.name.startswith(".L")),
             key=lambda symbol: (symbol.address, symbol.size > 0, not symbol.name.startswith("__"), symbol.is_global),
         )
-
-
-def _ends_with(file: str, tail: tuple[str, ...]) -> bool:
-    return PurePath(os.path.abspath(file)).parts[-len(tail) :] == tail  # noqa: PTH100 (links must stay as written)
 
 
 def read_program_file(path: str | os.PathLike[str]) -> bytes:

@@ -90,7 +90,7 @@ class Pipeline:
         self.observer: Observer | None = None
         # That of the last dispatch, or of the one waited for.
         self.cycle: i64 = 0
-        # The cycles with work in the vector unit and in the LSU, counted only while there is an observer.
+        # The cycles with work in the vector unit and in the LSU, counted only while an observer listens to stalls.
         self.vector_busy_cycles: i64 = 0
         self.lsu_busy_cycles: i64 = 0
 

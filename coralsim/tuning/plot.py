@@ -1,6 +1,6 @@
 """Results as a picture."""
 
-from coralsim.charts import BLUE, GREEN, GREY, ORANGE, PALETTE, RED, Axis, Chart
+from coralsim.charts import BLUE, GREEN, GREY, ORANGE, PALETTE, RED, Axis, Chart, shortened
 from coralsim.config import parse_integer
 from coralsim.tuning.results import Point, Results, describe, spell
 
@@ -76,14 +76,10 @@ def _axis(label: str, values: list[str]) -> tuple[Axis, dict[str, float]]:
     numbers = {value: float(number) for value in values if (number := parse_integer(value)) is not None}
     if len(numbers) < len(values) or len(set(numbers.values())) < 2:
         step = -(-len(values) // _MOST_TICKS)
-        names = [_shortened(value) if index % step == 0 else "" for index, value in enumerate(values)]
+        names = [shortened(value, _LONGEST_LABEL) if index % step == 0 else "" for index, value in enumerate(values)]
         return Axis.categories(names, label), {value: index for index, value in enumerate(values)}
     ordered = sorted(numbers.values())
     low, middle, high = ordered[0], ordered[len(ordered) // 2], ordered[-1]
     log = low > 0 and middle - low < (high - low) / 3
     ticks = [(number, value) for value, number in numbers.items()] if len(values) <= _MOST_TICKS else None
     return Axis(label, low, high, log=log, ticks=ticks), numbers
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "\N{HORIZONTAL ELLIPSIS}"

@@ -203,7 +203,6 @@ def test_symbols_and_lines_survive_the_elf_file_and_pickling(tmp_path):
         }  # fmt: skip
         assert [program.line_at(address).line for address in range(0, 36, 4)] == [5, 9, 9, 12, 12, 13, 12, 12, 13]
         assert program.line_at(36) is None
-        assert program.addresses_of("lines.s", 10) == [12, 24]
         assert program.source_lines(program.line_at(0).file)[4] == "helper: ret"
         assert [program.describe(address) for address in (0, 12, 0x4000)] == ["helper", "_start+0x8", "0x4000"]
 

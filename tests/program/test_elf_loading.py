@@ -99,5 +99,3 @@ def test_an_object_file_must_be_linked(tmp_path):
 def test_source_lines_come_from_dwarf(tmp_path, version):
     program = load_elf(build(tmp_path, "nop\n\nret", f"-gdwarf-{version}"))
     assert program.line_at(program.entry + 4) == (str(tmp_path / "a.s"), 4)
-    assert program.addresses_of("a.s", 3) == [program.entry + 4]
-    assert program.addresses_of("other.s", 3) == []

@@ -138,21 +138,20 @@ def test_saved_state_is_plain_data_and_restores():
 
 
 @pytest.mark.parametrize(
-    ("instruction", "written", "operations", "multiply_accumulates"),
+    ("instruction", "written", "elements"),
     [
-        ("vwmacc.vv v4, v2, v3", [4, 5], 6, 6),
-        ("vmacc.vx v4, a0, v3, v0.t", [4], 2, 2),
-        ("vmseq.vi v0, v2, 1, v0.t", [0], 2, 0),
-        ("vlseg3e8.v v4, (a0)", [4, 5, 6], 18, 0),
-        ("vse8.v v4, (a0), v0.t", [], 2, 0),
-        ("vmv2r.v v2, v4", [2, 3], 32, 0),
-        ("vcpop.m a1, v2", [], 6, 0),
+        ("vwmacc.vv v4, v2, v3", [4, 5], 6),
+        ("vmacc.vx v4, a0, v3, v0.t", [4], 2),
+        ("vmseq.vi v0, v2, 1, v0.t", [0], 2),
+        ("vlseg3e8.v v4, (a0)", [4, 5, 6], 6),
+        ("vse8.v v4, (a0), v0.t", [], 2),
+        ("vmv2r.v v2, v4", [2, 3], 32),
+        ("vcpop.m a1, v2", [], 6),
     ],
 )
-def test_an_executed_instruction_tells_what_it_did(instruction, written, operations, multiply_accumulates):
+def test_an_executed_instruction_tells_what_it_did(instruction, written, elements):
     machine = prepare(f"vsetivli x0, 6, e8, m1, ta, ma; {instruction}", a0=DTCM, v0=mask(1, 0, 0, 1, 0, 0, 1))
     machine.step(2)
     executed, state = machine.instruction_at(4), machine.hart.vector
     assert executed.written_registers() == written
-    assert executed.element_operations(state) == operations
-    assert executed.multiply_accumulates(state) == multiply_accumulates
+    assert state.active_elements == elements

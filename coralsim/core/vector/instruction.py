@@ -7,15 +7,12 @@ from mypy_extensions import i64
 from coralsim.core import softfloat
 from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction
-from coralsim.core.vector import operations
 from coralsim.core.vector.lanes import fill
 from coralsim.core.vector.legality import broken_rule, why_vill
 from coralsim.core.vector.plan import F_SCALAR, X_SCALAR, Plan
 from coralsim.core.vector.state import VectorState
 from coralsim.isa.row import Row
 from coralsim.isa.vtype import VILL
-
-_MULTIPLY_ACCUMULATES: Final = (operations.MULTIPLY_ADD, operations.MULTIPLY_SUBTRACT, operations.FLOAT_MULTIPLY_ADD)
 
 
 class VectorInstruction(Instruction):
@@ -68,16 +65,6 @@ class VectorInstruction(Instruction):
         """The destination group, with every field of a segment. Empty if there is none, or after an illegal trap."""
         plan = self.plan
         return [] if plan is None else [number for number in range(32) if int(plan.written_registers) >> number & 1]
-
-    def element_operations(self, state: VectorState) -> i64:
-        """How many elements it computed or moved. Masked-off and tail elements do not count."""
-        plan = self.plan
-        return i64(0) if plan is None else state.active_elements * plan.fields
-
-    def multiply_accumulates(self, state: VectorState) -> i64:
-        """The active elements of an integer or float multiply-add, and 0 for anything else."""
-        plan = self.plan
-        return state.active_elements if plan is not None and int(plan.code) in _MULTIPLY_ACCUMULATES else i64(0)
 
 
 def scalar_source(hart: Hart, plan: Plan) -> i64:

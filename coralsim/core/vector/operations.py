@@ -78,7 +78,6 @@ SLIDE_ONE_UP: Final = 0x62
 SLIDE_ONE_DOWN: Final = 0x63
 GATHER: Final = 0x64
 
-SCAN: Final = 0x70
 INDEX: Final = 0x70
 IOTA: Final = 0x71
 SET_BEFORE_FIRST: Final = 0x72
