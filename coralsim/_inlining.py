@@ -9,12 +9,12 @@ from pathlib import Path
 
 # A module, then its functions and methods.
 INLINED = {
-    "live.claims": ("Claims.find",),
-    "live.initialized": ("_word_for", "_bits_for"),
-    "live.ownership": ("Ownership.forbids",),
-    "live.interrupts": ("Interrupts.concerns",),
-    "live.knowledge": ("Knowledge.is_following",),
-    "live.stack": ("Stack.concerns",),
+    "check.live.claims": ("Claims.find",),
+    "check.live.initialized": ("_word_for", "_bits_for"),
+    "check.live.ownership": ("Ownership.forbids",),
+    "check.live.interrupts": ("Interrupts.concerns",),
+    "check.live.knowledge": ("Knowledge.is_following",),
+    "check.live.stack": ("Stack.concerns",),
     "core.bits": ("signed", "put_word"),
     "core.hart": ("Hart.execute", "Hart.read_x", "Hart.write_x", "Hart.read_f", "Hart.write_f"),
     "core.decoder": ("DecodeCache.at",),
@@ -25,10 +25,10 @@ INLINED = {
     "memory.memory": ("_translate", "Memory.load", "Memory.store"),
     "memory.pages": ("Pages.get", "Pages.put"),
     "machine.runner": ("Runner._report",),
-    "recording.recorder": ("Recorder._charge_held", "Recorder._count", "Recorder._spend"),
-    "recording.ledger": ("Ledger.defer", "Ledger._reach", "Ledger._enter", "Ledger._enter_steady"),
-    "recording.excerpt": ("Excerpt.add_stall",),
-    "recording.sites": ("Site.count_bytes", "Sites.at"),
+    "profile.recording.recorder": ("Recorder._charge_held", "Recorder._count", "Recorder._spend"),
+    "profile.recording.ledger": ("Ledger.defer", "Ledger._reach", "Ledger._enter", "Ledger._enter_steady"),
+    "profile.recording.excerpt": ("Excerpt.add_stall",),
+    "profile.recording.sites": ("Site.count_bytes", "Sites.at"),
     "timing.pipeline": ("Pipeline.wait", "Pipeline.dispatch", "Pipeline._report"),
     "timing.planner": ("Planner.key",),
 }
@@ -36,7 +36,7 @@ INLINED = {
 
 def _c_name(module: str, function: str) -> str:
     """mypyc joins the parts with three underscores, and keeps a package's name only where it needs it."""
-    package, name = module.split(".")
+    package, name = module.split(".")[-2:]
     return f"CPyDef_(?:{package}___)?{name}___{function.replace('.', '___')}"
 
 
