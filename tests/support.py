@@ -1,9 +1,11 @@
 """Helpers that tests share: `from tests.support import ...`."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ from coralsim.cli import main
 
 ROOT = Path(__file__).absolute().parent.parent
 CORPUS = ROOT / "tests" / "corpus"
+OLDEST_LLVM = 19
 
 
 def unavailable(reason):
@@ -31,11 +34,19 @@ def shared_path(name):
 
 
 def outside_program(name):
-    """The path of a program on PATH. A versioned name such as clang-19 wins, as the plain one may be too old."""
-    for candidate in (*(f"{name}-{version}" for version in range(30, 16, -1)), name):
-        if path := shutil.which(candidate):
+    """The path of a program on PATH. One of LLVM's may have its version in its name, and must know BF16."""
+    if not name.startswith(("clang", "llvm-", "ld.lld")):
+        return shutil.which(name) or unavailable(f"{name} is not on PATH")
+    for candidate in (*(f"{name}-{version}" for version in range(OLDEST_LLVM, 40)), name):
+        if (path := shutil.which(candidate)) and _major_version(path) >= OLDEST_LLVM:
             return path
-    unavailable(f"{name} is not on PATH")
+    unavailable(f"{name} {OLDEST_LLVM} or newer is not on PATH")
+
+
+@cache
+def _major_version(path):
+    shown = subprocess.run([path, "--version"], capture_output=True, text=True).stdout
+    return int(re.search(r"(\d+)\.\d+\.\d+", shown)[1])
 
 
 def run_cli(*arguments, stdin=None):

@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import signal
 import warnings
 import zipfile
@@ -261,12 +260,3 @@ def test_a_newer_or_damaged_snapshot_is_refused(machine, tmp_path, change, messa
         Machine.from_snapshot(tmp_path / "bad")
     with pytest.raises(CoralsimError, match="not a coralsim snapshot"):
         Machine.from_snapshot(__file__)
-
-
-@pytest.mark.slow
-def test_the_manuals_examples_run(monkeypatch):
-    monkeypatch.chdir(ROOT)
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)
-    assert examples
-    for example in examples:
-        exec(example, {})

@@ -1,0 +1,45 @@
+"""The manual's links lead somewhere, and its examples run."""
+
+import re
+
+import pytest
+
+from tests.support import ROOT, run_cli
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def prose(page):
+    return BLOCK.sub("", page.read_text(encoding="utf-8"))
+
+
+def blocks(page, language):
+    return [text for kind, text in BLOCK.findall((ROOT / page).read_text(encoding="utf-8")) if kind == language]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+def test_the_readme_shows_what_its_first_example_prints():
+    assert run_cli("run", ROOT / "asm" / "tile_loop.s").stdout in blocks("README.md", "")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/profiling.md"])
+def test_python_examples(page, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    examples = blocks(page, "python")
+    assert examples
+    for example in examples:
+        exec(example, {})
