@@ -104,4 +104,4 @@ if __name__ == "__main__":
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     time_kernels(arguments.repeats)
-    time_small_jobs(arguments.repeats)
+    time_small_jobs(4 * arguments.repeats)  # they are short, so a busy host upsets them more
