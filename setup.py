@@ -13,7 +13,7 @@ from setuptools.command.build_py import build_py
 from setuptools.errors import BaseError, CCompilerError
 
 extension = runpy.run_path("coralsim/_extension.py")
-mark_inlined = runpy.run_path("coralsim/_inlining.py")["mark_inlined"]
+add_hints = runpy.run_path("coralsim/_c_hints.py")["add_hints"]
 
 # Calls between compiled functions are inlined only if the linker may not replace them.
 # The vector unit's loops are written to become SIMD code, which GCC does not try at -O2 unless asked.
@@ -23,6 +23,7 @@ GCC_FLAGS = ["-fno-semantic-interposition", "-ftree-vectorize", "-fno-jump-table
 
 class BuildIfPossible(build_ext):
     def run(self) -> None:
+        self.parallel = True
         # The shims are useless without the library that they load, so one failure abandons them all.
         try:
             super().run()
@@ -57,7 +58,7 @@ if not os.environ.get("CORALSIM_UNCOMPILED"):
         for module in modules:
             module.extra_compile_args = [*module.extra_compile_args, *GCC_FLAGS]
             for source in module.sources:
-                mark_inlined(Path(source))
+                add_hints(Path(source))
 
 setup(
     ext_modules=modules, cmdclass={"build_py": BuildWithResources} | ({"build_ext": BuildIfPossible} if modules else {})

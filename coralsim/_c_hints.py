@@ -1,7 +1,7 @@
-"""The functions that the build tells the C compiler to inline.
+"""What the build tells the C compiler about mypyc's output, which mypyc has no way to say.
 
-mypyc has no way to ask for it, and its error handling makes even a one-line function look too big to the compiler. The
-list is what every simulated instruction passes through, where the calls would cost as much as the work.
+Its error handling makes even a one-line function look too big to inline. The list is what every simulated instruction
+passes through, where the calls would cost as much as the work.
 """
 
 import re
@@ -32,6 +32,8 @@ INLINED = {
     "timing.pipeline": ("Pipeline.wait", "Pipeline.dispatch", "Pipeline._report"),
     "timing.planner": ("Planner.key",),
 }
+# The bodies of modules and the wrappers for calls from Python. Optimising them would lengthen the build by a third.
+_COLD = r"CPyDef_\w+___top_level__|CPyPy_\w+"
 
 
 def _c_name(module: str, function: str) -> str:
@@ -40,10 +42,11 @@ def _c_name(module: str, function: str) -> str:
     return f"CPyDef_(?:{package}___)?{name}___{function.replace('.', '___')}"
 
 
-def mark_inlined(generated: Path) -> None:
+def add_hints(generated: Path) -> None:
     """Edit a C file that mypyc wrote. A name that is not there costs speed, and nothing else."""
-    names = "|".join(_c_name(module, function) for module, functions in INLINED.items() for function in functions)
-    definition = re.compile(rf"^(?=\w+ \*?(?:{names})\(.*\{{$)", re.MULTILINE)
-    marked, count = definition.subn("__attribute__((always_inline)) inline ", generated.read_text(encoding="utf-8"))
-    if count:
-        generated.write_text(marked, encoding="utf-8")
+    inlined = "|".join(_c_name(module, function) for module, functions in INLINED.items() for function in functions)
+    original = text = generated.read_text(encoding="utf-8")
+    for names, hint in ((inlined, "__attribute__((always_inline)) inline"), (_COLD, '__attribute__((optimize("O0")))')):
+        text = re.sub(rf"^(?=\w+ \*?(?:{names})\(.*\{{$)", f"{hint} ", text, flags=re.MULTILINE)
+    if text != original:
+        generated.write_text(text, encoding="utf-8")
