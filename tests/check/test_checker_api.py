@@ -131,6 +131,7 @@ def test_the_tile_loop_of_the_article(defines, expected):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["asm/tile_loop.s", "firmware/examples/gemm_double_buffered.c"])
+@pytest.mark.usefixtures("compiler")
 def test_examples_are_clean_and_keep_their_cycles(source):
     machine = Machine()
     program = machine.load(ROOT / source)

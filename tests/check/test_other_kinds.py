@@ -157,6 +157,7 @@ def test_a_called_function_may_not_grow_its_stack_into_its_arguments():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("depth, expected", [(8, []), (40, ["stack-overflow"])])
+@pytest.mark.usefixtures("compiler")
 def test_the_stack_of_a_c_program(tmp_path, depth, expected):
     source = tmp_path / "deep.c"
     source.write_text(

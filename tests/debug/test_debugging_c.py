@@ -105,6 +105,7 @@ def test_a_watched_local_fires_only_during_its_call(build):
     assert "New value = 77" in user("c", "c") and user("c") == "mpause"
 
 
+@pytest.mark.usefixtures("compiler")
 def test_a_c_file_with_vector_variables(monkeypatch):
     monkeypatch.setenv("CORALSIM_CFLAGS", "-O0")
     user = User(
@@ -116,6 +117,7 @@ def test_a_c_file_with_vector_variables(monkeypatch):
     assert user.value("loaded") == "{1, 2, 3, 4, 5, 6, 7, 8}"
 
 
+@pytest.mark.usefixtures("compiler")
 def test_a_function_that_the_linker_dropped_does_not_claim_address_zero(monkeypatch):
     monkeypatch.setenv("CORALSIM_CFLAGS", "-ffunction-sections")
     user = User(
