@@ -1,10 +1,11 @@
 """`coralsim disasm`."""
 
+from pathlib import Path
+
 import click
 
 from coralsim.cli.options import machine_options, source_options
 from coralsim.config import Value, load_config
-from coralsim.program import is_elf, load_elf
 
 
 @click.command("disasm")
@@ -22,14 +23,10 @@ def command(
     machine: str | None,
     settings: dict[str, Value],
 ) -> None:
-    """Print FILE, ELF or assembly, as text that assembles to the same words."""
-    from coralsim.assembler import assemble_file
+    """Print FILE, which is ELF or source, as text that assembles to the same words."""
     from coralsim.assembler.listing import listing
+    from coralsim.machine.loader import read_program
 
-    config = load_config(machine, settings)
-    if is_elf(file):
-        program = load_elf(file)
-    else:
-        program = assemble_file(file, config, defines=defines, include_dirs=include_dirs).program
+    program = read_program(Path(file), load_config(machine, settings), defines, include_dirs)
     for line in listing(program, with_data=with_data, with_source=with_source):
         click.echo(line)

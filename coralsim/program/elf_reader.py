@@ -6,7 +6,6 @@ import struct
 from collections.abc import Iterator
 from functools import partial
 from io import BytesIO
-from pathlib import Path
 from typing import Any
 
 from coralsim.errors import CoralsimError
@@ -33,11 +32,6 @@ _HEADER_BYTES = 52
 _COMPRESSED_FLAG = 1
 _ATOMIC_OPCODE = 0x2F
 _MAX_NAME_BYTES = 4096
-
-
-def is_elf(path: str | os.PathLike[str]) -> bool:
-    """By its first bytes, or else by its name, so that a damaged file gets the ELF loader's message."""
-    return Path(path).suffix.lower() in (".elf", ".o") or read_program_file(path).startswith(ELF_MAGIC)
 
 
 def load_elf(path: str | os.PathLike[str]) -> Program:

@@ -59,3 +59,11 @@ def test_the_command_prints_a_program_that_assembles_back(path):
     assert contents(assemble(whole).program) == contents(original)
     assert contents(assemble(code_only).program) == {".text": contents(original)[".text"]}
     assert "_start:" in code_only
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("compiler")
+def test_c_is_compiled_first(tmp_path):
+    (tmp_path / "triple.c").write_text("int triple(int x) { return 3 * x; }\n")
+    listed = run_cli("disasm", tmp_path / "triple.c", "--source").stdout
+    assert "triple:" in listed and "return 3 * x;" in listed
