@@ -130,14 +130,12 @@ class Chart:
         self._draw_axes()
         self.height = self._draw_legend(legend, height)
 
-    def bar(
-        self, x: tuple[float, float], y: tuple[float, float], color: str, tooltip: str = "", opacity: float = 1
-    ) -> None:
+    def bar(self, x: tuple[float, float], y: tuple[float, float], color: str, tooltip: str = "") -> None:
         """A rectangle between two values on each axis."""
         left, right = sorted(map(self._across, x))
         top, bottom = sorted(map(self._down, y))
         place = f'x="{left:.2f}" y="{top:.2f}" width="{right - left:.2f}" height="{bottom - top:.2f}"'
-        self._shape("rect", place + (f' opacity="{opacity:.2f}"' if opacity < 1 else ""), color, tooltip)
+        self._shape("rect", place, color, tooltip)
 
     def point(self, x: float, y: float, color: str = BLUE, tooltip: str = "", radius: float = 4) -> None:
         place = f'cx="{self._across(x):.1f}" cy="{self._down(y):.1f}" r="{radius:g}"'

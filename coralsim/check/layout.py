@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from coralsim.config import Config
-from coralsim.machine.calls import STACK_TOPS, UNUSED_SECTIONS
+from coralsim.machine.calls import STACK_TOPS, UNUSED_SECTIONS, declared_stack_top
 from coralsim.program import Program
 
 Range = tuple[int, int]  # a start and an end
@@ -47,7 +47,7 @@ def stack_bounds(program: Program, config: Config) -> Range | None:
 
 def stack_bounds_in_call(program: Program, config: Config, pointer: int, arguments: Iterable[Range]) -> Range | None:
     """A call begins with `pointer` in sp, on a stack of its own if need be. Its arrays may lie in the stack's way."""
-    has_own = _first_of(program, STACK_TOPS) is None
+    has_own = declared_stack_top(program) is None
     bounds = _down_to_the_data(program, config, pointer) if has_own else stack_bounds(program, config)
     return bounds and (max([bounds[0], *(end for _, end in arguments if end <= pointer)]), bounds[1])
 

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -78,6 +79,10 @@ def exit_status(result: Result) -> int:
     return 0 if result.ok else EXIT_GUEST_FAILED
 
 
+def assumed_timing(parts: Iterable[str]) -> str:
+    return f"the timing of: {', '.join(parts)} (see `coralsim settings`)"
+
+
 def summarize(machine: Machine, result: Result) -> str:
     engines = machine.describe_engines()
     dma, matrix = engines["dma"], engines["matrix"]
@@ -97,7 +102,7 @@ def summarize(machine: Machine, result: Result) -> str:
     if machine.config.preset != "coralnpu":
         rows["machine"] = machine.config.preset
     if result.assumptions:
-        rows["assumed"] = f"the timing of: {', '.join(result.assumptions)} (see `coralsim settings`)"
+        rows["assumed"] = assumed_timing(result.assumptions)
     return "\n".join(f"{name:15}{text}" for name, text in rows.items())
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from coralsim.cli import EXIT_GUEST_FAILED
-from coralsim.cli.console import Console, exit_status
-from coralsim.cli.options import Function, machine_options
+from coralsim.cli.console import Console, assumed_timing, exit_status
+from coralsim.cli.options import Function, machine_options, stacked
 from coralsim.cli.session import max_cycles_option, open_output
 from coralsim.errors import CoralsimError
 from coralsim.files import STANDARD_OUTPUT
@@ -42,17 +42,8 @@ def _parse_slots(_context: click.Context, _parameter: click.Parameter, text: str
     return {entry[1]: int(entry[2]) for entry in entries if entry}
 
 
-def _stacked(*options: Callable[[Function], Function]) -> Callable[[Function], Function]:
-    def add(command: Function) -> Function:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return add
-
-
 def fusing_options(command: Function) -> Function:
-    return _stacked(
+    return stacked(
         click.option("--fused", is_flag=True, help="Add the int32 `bias`, requantize to int8, and apply ReLU."),
         click.option(
             "--shift", type=int, metavar="N", help="Fuse, and shift by N. [default: one that suits the shape]"
@@ -63,7 +54,7 @@ def fusing_options(command: Function) -> Function:
 def pipeline_options(tile: str, orders: str = "") -> Callable[[Function], Function]:
     """The options that `generate` takes. `tile` and `orders` are the operator's own spellings."""
     order = click.option("--order", metavar=orders, help="The nesting of the output's axes, outermost first.")
-    return _stacked(
+    return stacked(
         click.option(
             "--buffers",
             "slots",
@@ -166,5 +157,5 @@ def _figures(report: Report) -> list[tuple[str, str]]:
         ("cycles", f"{report.cycles:,} (the roofline for this tile is {report.lower_bound:,})"),
         *([("MAC utilisation", f"{report.mac_utilisation:.1%}")] if result.matrix_busy_cycles else []),
         ("busy", ", ".join(f"{name} {(cycles or 0) / report.cycles:.0%}" for name, cycles in busy.items())),
-        ("assumed", f"these figures rest on the timing of: {', '.join(result.assumptions)} (see `coralsim settings`)"),
+        ("assumed", f"these figures rest on {assumed_timing(result.assumptions)}"),
     ]

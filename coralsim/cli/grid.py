@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from typing import Any
 
 import click
 
+from coralsim.cli.console import assumed_timing
 from coralsim.errors import CoralsimError
 from coralsim.files import STANDARD_OUTPUT, write_atomically
 from coralsim.tuning import Point, Progress, Results, Runner
@@ -118,15 +120,13 @@ class GridOptions:
 
     def closing_rows(self, results: Results) -> dict[str, str]:
         """The end of a summary."""
-        counts: dict[str, int] = {}
-        for point in results.points:
-            counts[point.status] = counts.get(point.status, 0) + 1
+        counts = Counter(point.status for point in results.points)
         rows = {"points": ", ".join(f"{count:,} {status}" for status, count in counts.items())}
         if self.resumed:
             rows["points"] += f"; {self.resumed:,} from the journal"
         assumed = dict.fromkeys(part for point in results.points for part in point.assumptions.split(", ") if part)
         if assumed:
-            rows["assumed"] = f"the timing of: {', '.join(assumed)} (see `coralsim settings`)"
+            rows["assumed"] = assumed_timing(assumed)
         if written := [os.fspath(path) for path in (self.runner.output, self.plot) if path]:
             rows["wrote"] = ", ".join(written)
         return rows

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from coralsim.cli.options import Function, machine_options, source_options
+from coralsim.cli.options import Function, machine_options, source_options, stacked
 from coralsim.config import Value, parse_integer
 from coralsim.errors import CoralsimError
 from coralsim.files import atomic_writer
@@ -169,7 +169,7 @@ max_cycles_option = click.option(
 
 def input_options(command: Function) -> Function:
     """Add --load, --max-cycles, --files and --stdin, under their names in `RunOptions`."""
-    options = (
+    return stacked(
         click.option(
             "--load",
             "loads",
@@ -181,10 +181,7 @@ def input_options(command: Function) -> Function:
         max_cycles_option,
         click.option("--files", metavar="DIR", help="Let the guest open files inside this folder."),
         click.option("--stdin", metavar="FILE", help="The guest's standard input."),
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
+    )(command)
 
 
 def run_options(command: Callable[..., None]) -> Callable[..., None]:

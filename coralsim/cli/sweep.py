@@ -9,8 +9,9 @@ import click
 
 from coralsim.cli import EXIT_GUEST_FAILED
 from coralsim.cli.grid import GridOptions, grid_options, labelled, outcome, table
+from coralsim.cli.options import include_option, machine_option
 from coralsim.cli.session import Load, input_options, read_data_file
-from coralsim.config import PRESETS, parse_integer
+from coralsim.config import parse_integer
 from coralsim.config.settings import find_setting
 from coralsim.errors import CoralsimError
 from coralsim.program import read_program_file
@@ -79,8 +80,8 @@ def _parse_axes(option: str, texts: tuple[str, ...]) -> dict[str, list[str]]:
 @click.command("sweep")
 @click.argument("file")
 @click.option("-D", "defines", multiple=True, metavar="NAME[=VALUES]", help="Define a macro as each value in turn.")
-@click.option("-I", "include_dirs", multiple=True, metavar="DIR", help="Look for included files here too.")
-@click.option("--machine", metavar="NAME|FILE.toml", help=f"{', '.join(PRESETS)}, or a machine file.")
+@include_option
+@machine_option
 @click.option("--set", "settings", multiple=True, metavar="KEY=VALUES", help="Give a setting each value in turn.")
 @input_options
 @click.option("--check", is_flag=True, help="Run the checker at every point.")

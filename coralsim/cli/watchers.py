@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 import click
 
-from coralsim.cli.options import Function
+from coralsim.cli.options import Function, stacked
 from coralsim.cli.session import RunOptions
 from coralsim.machine import Machine
 from coralsim.machine.traces import DispatchTrace, InstructionTrace
@@ -14,14 +14,11 @@ from coralsim.machine.traces import DispatchTrace, InstructionTrace
 def watch_options(command: Function) -> Function:
     """Add --check, --dispatch-trace and --trace, as the arguments of `watching`."""
     check_help = "Find races, deadlocks and stack overflows, at any timing."
-    options = (
+    return stacked(
         click.option("--check", "checked", is_flag=True, help=check_help),
         click.option("--dispatch-trace", metavar="FILE", help="Write each cycle that dispatched, with its pcs."),
         click.option("--trace", metavar="FILE", help="Write each instruction, with its cycle and what it wrote."),
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
+    )(command)
 
 
 @contextmanager

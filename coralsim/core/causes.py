@@ -10,6 +10,8 @@ STORE_FAULT: Final = 7
 ECALL: Final = 11
 EBREAK: Final = 25
 EXTERNAL_INTERRUPT: Final = 0x8000_000B
+# Set in the cause of every interrupt.
+INTERRUPT_BIT: Final = 1 << 31
 
 CAUSE_NAMES: Final[dict[int, str]] = {
     MISALIGNED_TARGET: "misaligned jump target",

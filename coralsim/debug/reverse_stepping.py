@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from coralsim.core.causes import INTERRUPT_BIT
 from coralsim.debug.checkpoints import Moment
 from coralsim.debug.debugger import Debugger, Stop
 from coralsim.debug.frames import Frame
@@ -39,7 +40,7 @@ class _Recorder(Observer):
         self._calls_from = calls[self._deepest].instructions if len(calls) > self._deepest else -1
 
     def on_trap(self, cycle: int, pc: int, cause: int) -> None:
-        if cause >> 31:  # an interrupt, so the next instruction is already the handler's
+        if cause & INTERRUPT_BIT:  # the next instruction is already the handler's
             self._look()
 
     def on_instruction(self, cycle: int, pc: int, word: int, kind: int) -> None:

@@ -10,13 +10,18 @@ LINE_BYTES: Final = 16
 _COMPACT_AFTER: Final = 256
 
 
+def stripe_of(config: Mapping[str, int]) -> int:
+    """The bytes of the DTCM after which the next bank follows."""
+    return config["dtcm.interleave"] or config["dtcm.size"] // config["dtcm.banks"]
+
+
 @final
 class Arbiter:
     def __init__(self, config: Mapping[str, int]) -> None:
         self.base: Final[i64] = config["dtcm.base"]
         self.size: Final[i64] = config["dtcm.size"]
         self.banks: Final[i64] = config["dtcm.banks"]
-        self.stripe: Final[i64] = config["dtcm.interleave"] or config["dtcm.size"] // config["dtcm.banks"]
+        self.stripe: Final[i64] = stripe_of(config)
         self.grants_all: Final = bool(config["whatif.no_bank_conflicts"])
         self.taken: i64 = 0  # a bit for each bank granted in the present cycle
         self.conflicts = vec[i64]([0] * self.banks)

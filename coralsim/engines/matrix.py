@@ -28,6 +28,11 @@ _SAVED: Final = (
 )
 
 
+def peak_macs(config: Mapping[str, int]) -> float:
+    """In a cycle."""
+    return MACS_PER_BLOCK / config["matrix.block_cycles"]
+
+
 @final
 class Matrix(Engine):
     def __init__(self, config: Mapping[str, int], memory: Memory, arbiter: Arbiter, functional: bool) -> None:

@@ -11,7 +11,7 @@ from coralsim.machine.loader import HardFloatProgram
 from coralsim.machine.registers import bits_of_float, is_float, word_of
 from coralsim.machine.result import Result
 from coralsim.machine.runner import Runner
-from coralsim.program import Program
+from coralsim.program import Program, Symbol
 
 # No machine has memory here, so only the function's return leads to it.
 RETURN_ADDRESS = 0x1FFFFFFC
@@ -48,6 +48,10 @@ def as_buffer(argument: Any) -> Buffer | None:
         return argument
     is_array = getattr(argument, "ndim", 0) > 0 or isinstance(argument, bytes | bytearray)
     return Buffer(argument) if is_array else None
+
+
+def declared_stack_top(program: Program) -> Symbol | None:
+    return next(filter(None, map(program.find_symbol, STACK_TOPS)), None)
 
 
 class _FreeSpace:
@@ -105,7 +109,7 @@ def set_up_call(
     for buffer, content in zip(buffers, contents, strict=True):
         if buffer is not None and not isinstance(buffer.where, str):
             space.reserve(buffer.where + buffer.offset, len(content))
-    declared = next(filter(None, map(program.find_symbol, STACK_TOPS)), None)
+    declared = declared_stack_top(program)
     stack_top = declared.address if declared else space.allocate("dtcm", STACK_BYTES, "the stack") + STACK_BYTES
     space.reserve(stack_top - STACK_BYTES, STACK_BYTES)
 

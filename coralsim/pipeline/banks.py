@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from coralsim.config import Config
+from coralsim.engines.arbiter import stripe_of
 from coralsim.pipeline.estimate import Estimate
 from coralsim.pipeline.rivalries import Item, rivalries
 
@@ -17,7 +18,7 @@ class Banks:
     def __init__(self, config: Config) -> None:
         self.count: int = config["dtcm.banks"]
         self.size: int = config["dtcm.size"]
-        self.stripe: int = config["dtcm.interleave"] or self.size // self.count
+        self.stripe = stripe_of(config)
 
     def shares(self, offset: int, size: int) -> dict[int, float]:
         """The part of these bytes that is in each bank."""

@@ -21,8 +21,8 @@ class Listing:
         self._labels += 1
         return f".L{hint}{self._labels}"
 
-    def comment(self, text: str, indent: str = "") -> None:
-        self.lines += [f"{indent}# {line}".rstrip() for line in text.splitlines()]
+    def comment(self, text: str) -> None:
+        self.lines += [f"# {line}".rstrip() for line in text.splitlines()]
 
     def heading(self, text: str) -> None:
         self.lines.append("")

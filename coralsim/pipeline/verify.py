@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from coralsim.engines.matrix import MACS_PER_BLOCK
+from coralsim.engines.matrix import peak_macs
 from coralsim.errors import CoralsimError
 from coralsim.machine import Machine, Result
 from coralsim.pipeline.compiler import Pipeline
@@ -77,6 +77,6 @@ def run_and_compare(
         attach_checker(machine)
     result = run()
     mismatches = int(np.count_nonzero(machine.read("c", expected.dtype, expected.shape) != expected))
-    peak = MACS_PER_BLOCK / machine.config["matrix.block_cycles"]
+    peak = peak_macs(machine.config)
     utilisation = pipeline.macs / peak / (result.cycles or 1)
     return Report(result, mismatches, pipeline.macs, utilisation, pipeline.lower_bound)

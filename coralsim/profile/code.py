@@ -112,7 +112,7 @@ class Code:
 
 
 def _cost(site: Site, program: Program, functions: FunctionMap) -> InstructionCost:
-    source = program.line_at(site.pc)
+    source, by_cause = program.line_at(site.pc), site.cycles()
     return InstructionCost(
         pc=site.pc,
         text=disassemble(site.instruction.word, site.pc, program),
@@ -121,8 +121,8 @@ def _cost(site: Site, program: Program, functions: FunctionMap) -> InstructionCo
         file=source.file if source else None,
         line=source.line if source else None,
         executed=site.executed,
-        cycles=sum(site.cycles()),
-        cycles_by_cause={cause: cycles for cause, cycles in zip(CAUSE_NAMES, site.cycles(), strict=True) if cycles},
+        cycles=sum(by_cause),
+        cycles_by_cause={cause: cycles for cause, cycles in zip(CAUSE_NAMES, by_cause, strict=True) if cycles},
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from coralsim.config import Config
-from coralsim.engines.matrix import MACS_PER_BLOCK
+from coralsim.engines.matrix import peak_macs
 from coralsim.isa import kinds
 from coralsim.isa.vtype import VLEN
 from coralsim.memory.memory import REGION_NAMES
@@ -107,7 +107,7 @@ def mac_use(sites: Iterable[Site], meter: Meter, config: Config, cycles: int) ->
     """A vector multiplication with no addition counts too: it takes the same multiplier."""
     products = [site for site in sites if site.elements and (_is_fused(site) or "mul" in site.instruction.row.mnemonic)]
     units = {
-        "matrix": (int(meter.macs), MACS_PER_BLOCK / config["matrix.block_cycles"]),
+        "matrix": (int(meter.macs), peak_macs(config)),
         "vector": (sum(int(site.elements) for site in products), _vector_lanes(products)),
     }
     return {unit: MacUse(macs, peak, macs / peak / cycles) for unit, (macs, peak) in units.items()}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from coralsim.errors import CoralsimError
 from coralsim.events import AGENT_NAMES, HOST, Observer
 from coralsim.machine import Machine
-from coralsim.machine.calls import MARGIN_BYTES, STACK_TOPS
+from coralsim.machine.calls import MARGIN_BYTES, declared_stack_top
 from coralsim.testing.arguments import Placed
 
 _SP = 2
@@ -21,7 +21,7 @@ class Fence(Observer):
         config, program = machine.config, machine.program
         self._dram_start = 1 << 32 if is_shell else config.extmem.start
         # A call leaves the arguments that have no register just above the stack pointer.
-        declared = next(filter(None, map(program.find_symbol, STACK_TOPS)), None)
+        declared = declared_stack_top(program)
         self._stack_top = declared.address if declared else machine.hart.read_x(_SP) + 4 * argument_count
         own = [(each.address, each.address + each.size) for each in program.sections if is_shell and each.writable]
         for name in symbols:

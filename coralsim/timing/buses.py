@@ -5,6 +5,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from coralsim.engines.arbiter import stripe_of
 from coralsim.timing.tape import Tape
 
 ROW_BYTES: Final = 16
@@ -23,7 +24,7 @@ class Buses:
         self._dtcm_base: Final[i64] = config["dtcm.base"]
         self._dtcm_size: Final[i64] = config["dtcm.size"]
         self._banks: Final[i64] = config["dtcm.banks"]
-        self._stripe: Final[i64] = config["dtcm.interleave"] or config["dtcm.size"] // config["dtcm.banks"]
+        self._stripe: Final[i64] = stripe_of(config)
         self._latency: Final[i64] = config["dram.latency"]
         self.jitter: Final[i64] = config["dram.jitter"]
         self._random: i64 = config["jitter.seed"] if self.jitter else 0

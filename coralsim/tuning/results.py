@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal, get_args, get_type_hints
 
-from coralsim.engines.matrix import MACS_PER_BLOCK
+from coralsim.engines.matrix import peak_macs
 from coralsim.errors import CoralsimError
 from coralsim.machine import Machine, Result
 from coralsim.program import read_program_file
@@ -106,7 +106,7 @@ def describe(parameters: Parameters, names: Iterable[str] | None = None) -> str:
 
 
 def mac_utilisation(machine: Machine) -> float:
-    peak = MACS_PER_BLOCK / machine.config["matrix.block_cycles"]
+    peak = peak_macs(machine.config)
     return float(machine.describe_engines()["matrix"]["macs"] / peak / (machine.cycles or 1))
 
 

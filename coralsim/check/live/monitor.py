@@ -13,6 +13,7 @@ from coralsim.check.live.interrupts import Interrupts
 from coralsim.check.live.knowledge import Knowledge
 from coralsim.check.live.ownership import Ownership
 from coralsim.check.live.stack import SP, Stack
+from coralsim.core.causes import INTERRUPT_BIT
 from coralsim.core.decoder import DecodeCache
 from coralsim.core.hart import Hart
 from coralsim.engines.dma import ABORTED_PROBLEM
@@ -20,7 +21,6 @@ from coralsim.engines.engine import restore_fields, save_fields
 from coralsim.engines.engines import DESC_ADDR_ADDRESS, REGISTERS_BASE, REGISTERS_SIZE, Engines
 from coralsim.events import CORE, DMA, DROPPED, MATRIX, STATUS_REGISTER, Job, Observer
 
-_INTERRUPT_BIT: Final = 1 << 31
 _LOAD_SLOTS: Final = 64
 # Reads and instructions before a search for a deadlock. A search is costly, so each one doubles the wait for the next.
 _FIRST_PATIENCE: Final = 8
@@ -176,7 +176,7 @@ class Monitor(Observer):
         self.interrupts.on_wake()
 
     def on_trap(self, cycle: i64, pc: i64, cause: i64) -> None:
-        self.interrupts.on_trap(cause & _INTERRUPT_BIT != 0)
+        self.interrupts.on_trap(cause & INTERRUPT_BIT != 0)
 
     def _extend(self, streak: _Streak) -> None:
         if self._engines_will_change():

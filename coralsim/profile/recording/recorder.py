@@ -10,6 +10,7 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
+from coralsim.core.causes import INTERRUPT_BIT
 from coralsim.events import DMA, DROPPED, Descriptor, Job, Observer
 from coralsim.isa import kinds
 from coralsim.machine.runner import Runner
@@ -24,7 +25,6 @@ from coralsim.profile.recording.tracks import Track
 from coralsim.profile.recording.window import Window
 from coralsim.timing.causes import BRANCH, DISPATCH, DMA_QUEUE, DRAM, SLEEP
 
-_INTERRUPT_BIT: Final = 1 << 31
 _CAUSE_BITS: Final = 4
 _CAUSE_MASK: Final = 15
 
@@ -196,7 +196,7 @@ class Recorder(Observer):
 
     def on_trap(self, cycle: i64, pc: i64, cause: i64) -> None:
         self._easy_until = 0
-        if cause & _INTERRUPT_BIT:
+        if cause & INTERRUPT_BIT:
             self._reach(cycle, pc)
             self._polls.close()
             self._trapped = True
