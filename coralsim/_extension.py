@@ -15,8 +15,8 @@ STAMP = "_extension.digest"
 COMPILED = (
     "check/live/*.py",
     "core/**/*.py",
-    "debug/calls.py",
-    "debug/probe.py",
+    "debug/control/probe.py",
+    "debug/replay/calls.py",
     "engines/*.py",
     "events.py",
     "isa/csrs.py",

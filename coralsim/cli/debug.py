@@ -13,13 +13,13 @@ from coralsim.machine import Machine, Result
 from coralsim.program import read_program_file
 
 if TYPE_CHECKING:
-    from coralsim.debug.debugger import Debugger
-    from coralsim.debug.session import Session
+    from coralsim.debug.control.debugger import Debugger
+    from coralsim.debug.prompt.session import Session
 
 
 def _debugger(machine: Machine, max_cycles: int, checked: bool) -> "Debugger":
     from coralsim.check import check
-    from coralsim.debug.debugger import Debugger
+    from coralsim.debug.control.debugger import Debugger
 
     return Debugger(machine, max_cycles, check(machine) if checked else None)
 
@@ -39,7 +39,7 @@ def command(
     otherwise that of the run.
     """
     from coralsim.debug.commands.general import run_script
-    from coralsim.debug.session import Quit, Session
+    from coralsim.debug.prompt.session import Quit, Session
 
     texts = [read_program_file(script) for script in scripts]
     console = Console()
@@ -66,7 +66,7 @@ def command(
                     if not session.interrupted:
                         session.execute(line)
                 if is_interactive:
-                    from coralsim.debug.terminal import interact
+                    from coralsim.debug.prompt.terminal import interact
 
                     interact(session)
             if not is_interactive and not batch and not session.interrupted:

@@ -18,9 +18,9 @@ from coralsim.errors import CoralsimError, suggest
 from coralsim.files import STANDARD_OUTPUT
 from coralsim.machine import Machine, Result
 from coralsim.profile import Comparison, Report
-from coralsim.profile.perfetto import write_trace
 from coralsim.profile.report import DEFAULT_ROWS
 from coralsim.profile.session import profile_with
+from coralsim.profile.views.perfetto import write_trace
 
 _WIDTHS = (60, 120)
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from coralsim import charts
-from coralsim.profile import page, pictures, tables, terminal
 from coralsim.profile.causes import ASSUMED, WORDS
 from coralsim.profile.report import DEFAULT_ROWS, Report
-from coralsim.profile.tables import Table, percent
+from coralsim.profile.views import page, pictures, tables, terminal
+from coralsim.profile.views.tables import Table, percent
 
 
 class Comparison:

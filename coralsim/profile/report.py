@@ -1,36 +1,27 @@
-"""A profile's figures, and the ways to show them."""
+"""A profile as its user has it: the figures, the advice, and the ways to show them."""
 
 import os
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any
 
 from coralsim.files import atomic_writer
 from coralsim.machine import Machine, Result
-from coralsim.profile import causes, resources
-from coralsim.profile.code import Code
-from coralsim.profile.experiments import WhatIf
-from coralsim.profile.findings import find
+from coralsim.profile import causes
+from coralsim.profile.advice.findings import find
+from coralsim.profile.figures import Figures, Pick
 from coralsim.profile.functions import FunctionMap
-from coralsim.profile.page import page_of
-from coralsim.profile.perfetto import write_trace
-from coralsim.profile.pictures import timeline_chart, titled
 from coralsim.profile.recording.recorder import Recorder
-from coralsim.profile.tables import name_of
-from coralsim.profile.terminal import annotated, pipeline_view, report_text
-from coralsim.profile.timeline import Timeline
+from coralsim.profile.views.page import page_of
+from coralsim.profile.views.perfetto import write_trace
+from coralsim.profile.views.pictures import timeline_chart, titled
+from coralsim.profile.views.tables import name_of
+from coralsim.profile.views.terminal import annotated, pipeline_view, report_text
 
 JSON_VERSION = 1
 DEFAULT_ROWS = 5
 
 
-class Pick(NamedTuple):
-    """The part of the run that was profiled. None stands for no restriction."""
-
-    function: str | None
-    cycles: tuple[int, int] | None
-
-
-class Report:
+class Report(Figures):
     """Where the cycles went. The attributes have the names and the meanings of the keys of `to_json`.
 
     `result` is that of the whole run, and every figure here is of the picked part.
@@ -39,37 +30,7 @@ class Report:
     def __init__(
         self, machine: Machine, result: Result, recorder: Recorder, functions: FunctionMap, pick: Pick
     ) -> None:
-        self.result = result
-        self.program = machine.program
-        self.config = machine.config
-        self.pick = pick
-        window = recorder.window
-        self.cycles = int(window.counted_by(window.latest))
-        self.what_if: list[WhatIf] = []
-
-        # For coralsim's own pictures and findings. They are not a stable interface.
-        self.recorder = recorder
-        self.traced = False
-        self.code = Code(recorder.sites.by_pc.values(), machine.program, functions)
-        calls_adjoin = window.latest - window.earliest == self.cycles
-        self.timeline = Timeline(recorder.ledger, self.cycles, window.earliest if calls_adjoin else 0)
-
-        sites, meter = list(self.code.sites.values()), recorder.meter
-        self.instructions = sum(site.executed for site in sites)
-        self.cycles_by_cause = causes.added(each.cycles_by_cause for each in self.code.instructions)
-        self.bottleneck = causes.bottleneck(self.cycles_by_cause)
-        self.time = self.timeline.time()
-        self.busy_cycles = {unit: int(sum(series)) for unit, series in self.timeline.busy.items()}
-        self.busy_cycles["lsu"] = min(int(meter.lsu_cycles), self.cycles)
-        self.macs = resources.mac_use(sites, meter, self.config, self.cycles)
-        self.bytes_by_region = resources.traffic_of(sites, meter)
-        self.dram = resources.dram_use(self.bytes_by_region, self.config, self.cycles)
-        self.conflicts_by_bank = list(meter.conflicts)
-        self.roofline = resources.roofline_of(sites, self.macs["matrix"], self.dram, self.time)
-        self.functions = self.code.functions
-        self.labels = self.code.labels
-        self.lines = self.code.lines
-        self.disassembly = self.code.instructions
+        super().__init__(machine, result, recorder, functions, pick)
         self.findings = find(self, recorder, machine.engines.arbiter)
 
     def to_json(self) -> dict[str, Any]:

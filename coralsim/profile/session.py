@@ -9,11 +9,12 @@ from coralsim.machine import DEFAULT_MAX_CYCLES, Machine, Result
 from coralsim.machine.execution import FOREVER
 from coralsim.machine.loader import Source
 from coralsim.machine.places import Where
-from coralsim.profile.experiments import run_experiments
+from coralsim.profile.advice.experiments import run_experiments
+from coralsim.profile.figures import Pick
 from coralsim.profile.functions import FunctionMap
-from coralsim.profile.perfetto import keep_no_spans
 from coralsim.profile.recording.recorder import Recorder
-from coralsim.profile.report import Pick, Report
+from coralsim.profile.report import Report
+from coralsim.profile.views.perfetto import keep_no_spans
 
 # Runs a machine until it ends, stops or reaches a limit of cycles.
 Run = Callable[[Machine, int], Result]

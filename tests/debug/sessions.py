@@ -7,8 +7,8 @@ from pathlib import Path
 
 from coralsim import Machine
 from coralsim.check import check
-from coralsim.debug.debugger import Debugger
-from coralsim.debug.session import Session
+from coralsim.debug.control.debugger import Debugger
+from coralsim.debug.prompt.session import Session
 from tests.support import outside_program
 
 SAMPLE = Path(__file__).with_name("sample.c")

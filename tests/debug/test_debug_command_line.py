@@ -10,7 +10,7 @@ import pytest
 from prompt_toolkit.completion import CompleteEvent
 from prompt_toolkit.document import Document
 
-from coralsim.debug.terminal import CommandCompleter
+from coralsim.debug.prompt.terminal import CommandCompleter
 from tests.debug.sessions import CALLS, RACY, User
 from tests.support import cli_command, run_cli
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import pytest
 
 from coralsim.check import check
-from coralsim.debug.debugger import Debugger
+from coralsim.debug.control.debugger import Debugger
 from coralsim.debug.gdb.server import LOOPBACK, serve
 from tests.debug.sessions import CALLS, ENGINE_SETTINGS, ENGINES, RACY, User, compiled, loaded, state
 from tests.support import cli_command, outside_program, run_cli

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from coralsim.debug import checkpoints, timeline
+from coralsim.debug.replay import checkpoints, timeline
 from tests.debug.sessions import CALLS, ENGINE_SETTINGS, ENGINES, RACY, User, host_calls, loaded, state
 
 MOVES = "si|si 7|ni|cycle|cycle 13|s|n|c|c|rsi|rsi 5|rni|rsc|rsc 17|rs|rn|rc|rc|goto 150|info pipeline".split("|")

@@ -4,7 +4,7 @@ import importlib
 import re
 
 from coralsim.debug.commands.table import COMMANDS, MODULES
-from coralsim.debug.session import Session
+from coralsim.debug.prompt.session import Session
 
 for _module in MODULES:
     importlib.import_module(f"{__name__}.{_module}")

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from coralsim.debug.commands.table import COMMANDS
-from coralsim.debug.frames import Frame, backtrace, frames_at
-from coralsim.debug.locations import find_addresses, parse_line
-from coralsim.debug.points import Breakpoint, Catchpoint, Point, Watchpoint
-from coralsim.debug.probe import FINISH, READ, START, TRAP, WRITE
-from coralsim.debug.reports import title
-from coralsim.debug.session import Session
-from coralsim.debug.syntax import Node
+from coralsim.debug.control.frames import Frame, backtrace, frames_at
+from coralsim.debug.control.points import Breakpoint, Catchpoint, Point, Watchpoint
+from coralsim.debug.control.probe import FINISH, READ, START, TRAP, WRITE
+from coralsim.debug.expressions.syntax import Node
+from coralsim.debug.prompt.locations import find_addresses, parse_line
+from coralsim.debug.prompt.reports import title
+from coralsim.debug.prompt.session import Session
 from coralsim.debug.values import INT, Value, array_of, integer
 from coralsim.errors import CoralsimError, suggest
 from coralsim.events import DMA, MATRIX

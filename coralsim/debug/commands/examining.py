@@ -4,11 +4,11 @@ import re
 from contextlib import suppress
 
 from coralsim.debug.commands.table import COMMANDS, INFO, numbers_in, takes_nothing
-from coralsim.debug.evaluation import frozen
-from coralsim.debug.formats import FORMAT_LETTERS, Formatter
-from coralsim.debug.reports import instruction_line
-from coralsim.debug.session import Session
-from coralsim.debug.syntax import parse_list, parse_type
+from coralsim.debug.expressions.evaluation import frozen
+from coralsim.debug.expressions.formats import FORMAT_LETTERS, Formatter
+from coralsim.debug.expressions.syntax import parse_list, parse_type
+from coralsim.debug.prompt.reports import instruction_line
+from coralsim.debug.prompt.session import Session
 from coralsim.debug.values import Type, Unavailable, integer
 from coralsim.errors import CoralsimError
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from coralsim.debug.commands.table import COMMANDS, INFO, MODULES, Command, Table
-from coralsim.debug.session import Quit, Session
+from coralsim.debug.prompt.session import Quit, Session
 from coralsim.errors import CoralsimError
 from coralsim.program import read_program_file
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from coralsim.core.hart import WAITING
 from coralsim.debug.commands.table import COMMANDS, INFO, takes_nothing
-from coralsim.debug.outlook import look_ahead
-from coralsim.debug.reports import instruction_line, start_text
-from coralsim.debug.session import Session
+from coralsim.debug.prompt.reports import instruction_line, start_text
+from coralsim.debug.prompt.session import Session
+from coralsim.debug.replay.outlook import look_ahead
 from coralsim.engines.dma import read_chain
 from coralsim.isa.registers import F_NAMES, X_NAMES
 from coralsim.timing import causes

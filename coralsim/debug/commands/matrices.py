@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from coralsim.debug.commands.examining import split_format
 from coralsim.debug.commands.table import COMMANDS
-from coralsim.debug.formats import FORMAT_LETTERS
-from coralsim.debug.session import Session
-from coralsim.debug.syntax import parse_type
+from coralsim.debug.expressions.formats import FORMAT_LETTERS
+from coralsim.debug.expressions.syntax import parse_type
+from coralsim.debug.prompt.session import Session
 from coralsim.debug.values import INT, Type, integer
 from coralsim.errors import CoralsimError
 from coralsim.events import Operands

@@ -3,10 +3,10 @@
 from coralsim.debug.commands.breaking import set_condition
 from coralsim.debug.commands.examining import undisplay
 from coralsim.debug.commands.table import COMMANDS, INFO, numbers_in
-from coralsim.debug.locations import find_addresses
-from coralsim.debug.points import Breakpoint, Point, Watchpoint
-from coralsim.debug.reports import title
-from coralsim.debug.session import Session
+from coralsim.debug.control.points import Breakpoint, Point, Watchpoint
+from coralsim.debug.prompt.locations import find_addresses
+from coralsim.debug.prompt.reports import title
+from coralsim.debug.prompt.session import Session
 from coralsim.errors import CoralsimError
 
 

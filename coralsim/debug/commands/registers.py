@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from coralsim.core.vector.state import lmul_eighths_of
 from coralsim.debug.commands.table import INFO
-from coralsim.debug.session import Session
+from coralsim.debug.prompt.session import Session
 from coralsim.debug.values import Value
 from coralsim.errors import CoralsimError, suggest
 from coralsim.isa.csrs import CORE_CSRS, ENGINE_CSRS

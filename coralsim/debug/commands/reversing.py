@@ -1,10 +1,10 @@
 """Running backward."""
 
-from coralsim.debug.checkpoints import Moment
 from coralsim.debug.commands.running import move, move_by_cycles, pass_breakpoint
 from coralsim.debug.commands.table import COMMANDS, required, takes_nothing
-from coralsim.debug.reverse_stepping import back_to_call, step_back_instruction, step_back_line
-from coralsim.debug.session import Session
+from coralsim.debug.control.reverse_stepping import back_to_call, step_back_instruction, step_back_line
+from coralsim.debug.prompt.session import Session
+from coralsim.debug.replay.checkpoints import Moment
 from coralsim.errors import CoralsimError
 
 

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 
-from coralsim.debug import stepping
-from coralsim.debug.checkpoints import Moment
 from coralsim.debug.commands.examining import show_displays
 from coralsim.debug.commands.table import COMMANDS, required, takes_nothing
-from coralsim.debug.debugger import Stop
-from coralsim.debug.frames import Frame, frames_at
-from coralsim.debug.locations import find_addresses
-from coralsim.debug.points import Breakpoint
-from coralsim.debug.reports import report_stop
-from coralsim.debug.session import Session
-from coralsim.debug.storage import Register
-from coralsim.debug.timeline import START
+from coralsim.debug.control import stepping
+from coralsim.debug.control.debugger import Stop
+from coralsim.debug.control.frames import Frame, frames_at
+from coralsim.debug.control.points import Breakpoint
+from coralsim.debug.control.storage import Register
+from coralsim.debug.prompt.locations import find_addresses
+from coralsim.debug.prompt.reports import report_stop
+from coralsim.debug.prompt.session import Session
+from coralsim.debug.replay.checkpoints import Moment
+from coralsim.debug.replay.timeline import START
 from coralsim.debug.values import Constant, Value
 from coralsim.errors import CoralsimError
 from coralsim.machine.loader import HardFloatProgram

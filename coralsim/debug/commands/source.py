@@ -5,10 +5,10 @@ from itertools import islice
 from typing import Any
 
 from coralsim.debug.commands.table import COMMANDS, INFO, takes_nothing
-from coralsim.debug.frames import Frame
-from coralsim.debug.locations import find_addresses, parse_line, source_files
-from coralsim.debug.reports import frame_line, instruction_line, show_source_line
-from coralsim.debug.session import Session, short
+from coralsim.debug.control.frames import Frame
+from coralsim.debug.prompt.locations import find_addresses, parse_line, source_files
+from coralsim.debug.prompt.reports import frame_line, instruction_line, show_source_line
+from coralsim.debug.prompt.session import Session, short
 from coralsim.errors import CoralsimError
 from coralsim.program import SourceLine
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from coralsim.debug.session import Session
+from coralsim.debug.prompt.session import Session
 from coralsim.errors import CoralsimError, suggest
 
 Handler = Callable[[Session, str], None]

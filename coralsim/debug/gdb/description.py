@@ -1,6 +1,6 @@
 """What GDB reads about the target: its registers, and the program as an ELF file."""
 
-from coralsim.debug.lines import line_sequences
+from coralsim.debug.dwarf.lines import line_sequences
 from coralsim.isa.csrs import CORE_CSRS, ENGINE_CSRS
 from coralsim.isa.registers import F_NAMES, V_NAMES, X_NAMES
 from coralsim.isa.vtype import VLEN

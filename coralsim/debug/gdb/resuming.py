@@ -1,12 +1,12 @@
 """GDB's breakpoints and watchpoints, its requests to run, and the stop replies to them."""
 
-from coralsim.debug.checkpoints import Moment
-from coralsim.debug.debugger import Stop, moment_after, moment_before
-from coralsim.debug.points import Breakpoint, Catchpoint, Point, Watchpoint
-from coralsim.debug.probe import READ, WRITE
-from coralsim.debug.reports import access_text, engine_event_text
-from coralsim.debug.session import Session
-from coralsim.debug.timeline import BEFORE_START, END
+from coralsim.debug.control.debugger import Stop, moment_after, moment_before
+from coralsim.debug.control.points import Breakpoint, Catchpoint, Point, Watchpoint
+from coralsim.debug.control.probe import READ, WRITE
+from coralsim.debug.prompt.reports import access_text, engine_event_text
+from coralsim.debug.prompt.session import Session
+from coralsim.debug.replay.checkpoints import Moment
+from coralsim.debug.replay.timeline import BEFORE_START, END
 
 _SIGINT, _SIGILL, _SIGTRAP, _SIGABRT, _SIGBUS, _SIGSEGV, _SIGSYS, _SIGXCPU = 2, 4, 5, 6, 10, 11, 12, 24
 _SIGNALS = {

@@ -9,11 +9,11 @@ from functools import cached_property
 
 from coralsim.debug.commands import split
 from coralsim.debug.commands.table import COMMANDS
-from coralsim.debug.debugger import Debugger
+from coralsim.debug.control.debugger import Debugger
 from coralsim.debug.gdb.connection import PACKET_BYTES, Connection, escape
 from coralsim.debug.gdb.description import GENERAL, REGISTERS, executable, target_xml
 from coralsim.debug.gdb.resuming import Resumer
-from coralsim.debug.session import Session
+from coralsim.debug.prompt.session import Session
 from coralsim.errors import CoralsimError
 
 LOOPBACK = "127.0.0.1"

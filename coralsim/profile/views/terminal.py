@@ -3,17 +3,14 @@
 import math
 import textwrap
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from coralsim.charts import shortened
-from coralsim.profile import tables
 from coralsim.profile.causes import ASSUMED, WORDS
+from coralsim.profile.figures import Figures
 from coralsim.profile.recording.sites import CAUSE_NAMES
-from coralsim.profile.tables import Table
 from coralsim.profile.timeline import UNITS
-
-if TYPE_CHECKING:
-    from coralsim.profile.report import Report
+from coralsim.profile.views import tables
+from coralsim.profile.views.tables import Table
 
 _HEIGHTS = " ▁▂▃▄▅▆▇█"
 _LONGEST_NAME = 40
@@ -50,11 +47,11 @@ def _wrapped(text: str, width: int, first: str, rest: int) -> list[str]:
     return textwrap.wrap(text, width, initial_indent=first.ljust(rest), subsequent_indent=" " * rest)
 
 
-def verdict_lines(report: "Report", width: int) -> list[str]:
+def verdict_lines(report: Figures, width: int) -> list[str]:
     return [line for name, text in tables.verdicts(report) for line in _wrapped(text, width, f"  {name}", 14)]
 
 
-def _finding_lines(report: "Report", width: int) -> list[str]:
+def _finding_lines(report: Figures, width: int) -> list[str]:
     lines = []
     for number, each in enumerate(report.findings, 1):
         stake = f"{each.cycles:,}{'*' * each.assumed} cycles at stake ({tables.percent(each.cycles / report.cycles)})"
@@ -63,7 +60,7 @@ def _finding_lines(report: "Report", width: int) -> list[str]:
     return ["Findings", *lines] if lines else []
 
 
-def timeline_lines(report: "Report", width: int, title: str = "Timeline", scale: int | None = None) -> list[str]:
+def timeline_lines(report: Figures, width: int, title: str = "Timeline", scale: int | None = None) -> list[str]:
     """With `scale`, the full width stands for that many cycles."""
     timeline = report.timeline
     scale = scale or report.cycles
@@ -77,7 +74,7 @@ def timeline_lines(report: "Report", width: int, title: str = "Timeline", scale:
     return [*lines, f"{'':9}{first} {last:>{max(columns + 1 - len(first), 0)}}"]
 
 
-def report_text(report: "Report", top: int, width: int) -> str:
+def report_text(report: Figures, top: int, width: int) -> str:
     return joined(
         [
             [tables.heading(report), *verdict_lines(report, width)],
@@ -97,11 +94,11 @@ def report_text(report: "Report", top: int, width: int) -> str:
     )
 
 
-def annotated(report: "Report") -> str:
+def annotated(report: Figures) -> str:
     return joined([table_lines(tables.listing(report))])
 
 
-def pipeline_view(report: "Report") -> str:
+def pipeline_view(report: Figures) -> str:
     """A row for each instruction and a column for each cycle. The picture starts again at the left when it is full."""
     lines = [f"{'Cycle':>11}  {'Instruction':36}"]
     seen = {"dispatch": None}

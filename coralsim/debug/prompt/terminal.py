@@ -15,8 +15,8 @@ from prompt_toolkit.shortcuts import CompleteStyle
 from coralsim.debug.commands import split
 from coralsim.debug.commands.breaking import CATCHABLE
 from coralsim.debug.commands.table import COMMANDS, INFO
-from coralsim.debug.locations import source_files
-from coralsim.debug.session import Session
+from coralsim.debug.prompt.locations import source_files
+from coralsim.debug.prompt.session import Session
 from coralsim.errors import CoralsimError
 
 

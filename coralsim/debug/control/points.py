@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from coralsim.debug.probe import READ, WRITE, Event, MemoryProbe, Probe
+from coralsim.debug.control.probe import READ, WRITE, Event, MemoryProbe, Probe
 from coralsim.debug.values import Type
 from coralsim.errors import CoralsimError
 from coralsim.events import CORE

@@ -2,20 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from coralsim.engines.arbiter import LINE_BYTES, Arbiter
 from coralsim.engines.matrix import BLOCK
 from coralsim.events import Operands
 from coralsim.memory.memory import EXTMEM
 from coralsim.profile.causes import ASSUMED
+from coralsim.profile.figures import Figures, Finding
 from coralsim.profile.recording.recorder import Recorder
 from coralsim.profile.recording.sites import Site
 from coralsim.profile.resources import STORES, dma_bytes
-
-if TYPE_CHECKING:
-    from coralsim.profile.report import Report
 
 _MOST_FINDINGS = 4
 # Shares of the cycles: a mistake is worth a word long before an ordinary stall is.
@@ -43,23 +39,7 @@ _STALLS = {
 }
 
 
-@dataclass(frozen=True)
-class Finding:
-    """`cycles` are at stake: those that the run spends on it, so a cure saves no more.
-
-    Two findings may be about the same cycles.
-    """
-
-    kind: str
-    message: str
-    evidence: str
-    advice: str
-    cycles: int
-    pc: int | None
-    assumed: bool = True
-
-
-def find(report: "Report", recorder: Recorder, arbiter: Arbiter) -> list[Finding]:
+def find(report: Figures, recorder: Recorder, arbiter: Arbiter) -> list[Finding]:
     """Mistakes come before the plain stalls that they cause, and otherwise the most cycles come first."""
     mistakes = [
         *_matrix_conflicts(report, recorder, arbiter),
@@ -86,7 +66,7 @@ def _banks(numbers: set[int]) -> str:
     return f"bank{'s' * (len(numbers) > 1)} {', '.join(map(str, sorted(numbers)))}"
 
 
-def _refusals(report: "Report", banks: set[int]) -> str:
+def _refusals(report: Figures, banks: set[int]) -> str:
     return f"{_banks(banks)} refused {sum(report.conflicts_by_bank[bank] for bank in banks):,} accesses"
 
 
@@ -102,7 +82,7 @@ def _banks_of_operands(job: Operands, arbiter: Arbiter) -> dict[str, set[int]]:
     }
 
 
-def _place(report: "Report", pc: int) -> str:
+def _place(report: Figures, pc: int) -> str:
     cost = report.code.at.get(pc)
     return cost.place if cost else report.program.describe(pc)
 
@@ -118,7 +98,7 @@ def _rivals(job: Operands, arbiter: Arbiter, refusing: set[int]) -> tuple[str, s
     return "", used & refusing or used
 
 
-def _matrix_conflicts(report: "Report", recorder: Recorder, arbiter: Arbiter) -> Iterator[Finding]:
+def _matrix_conflicts(report: Figures, recorder: Recorder, arbiter: Arbiter) -> Iterator[Finding]:
     """One finding for each pair of rivals, however many starts have it, with the costliest as its evidence."""
     refusing = {bank for bank, count in enumerate(report.conflicts_by_bank) if count}
     cases = defaultdict(list)
@@ -141,7 +121,7 @@ def _matrix_conflicts(report: "Report", recorder: Recorder, arbiter: Arbiter) ->
             yield Finding("bank_contention", message, evidence, "Keep the core's data in other banks.", cycles, pc)
 
 
-def _dma_conflicts(report: "Report", recorder: Recorder) -> Iterator[Finding]:
+def _dma_conflicts(report: Figures, recorder: Recorder) -> Iterator[Finding]:
     if cycles := recorder.ledger.lost_through_dma:
         worst = max(range(len(report.conflicts_by_bank)), key=report.conflicts_by_bank.__getitem__)
         evidence = f"It gives way to the core and the matrix engine, and {_refusals(report, {worst})} in all."
@@ -149,7 +129,7 @@ def _dma_conflicts(report: "Report", recorder: Recorder) -> Iterator[Finding]:
         yield Finding("bank_contention", "Bank conflicts hold up the DMA.", evidence, advice, cycles, None)
 
 
-def _awaited_transfers(report: "Report") -> Iterator[Finding]:
+def _awaited_transfers(report: Figures) -> Iterator[Finding]:
     if sites := [site for site in report.code.sites.values() if site.awaited]:
         worst = max(sites, key=lambda site: site.awaited_cycles)
         times, cycles = sum(site.awaited for site in sites), sum(site.awaited_cycles for site in sites)
@@ -166,7 +146,7 @@ def _awaited_transfers(report: "Report") -> Iterator[Finding]:
         yield Finding("dma_awaited", message, evidence, advice, cycles, worst.pc)
 
 
-def _slow_transfers(report: "Report", recorder: Recorder) -> Iterator[Finding]:
+def _slow_transfers(report: Figures, recorder: Recorder) -> Iterator[Finding]:
     busy, moved, peak = report.busy_cycles["dma"], dma_bytes(report.bytes_by_region), report.dram.peak_bytes_per_cycle
     if (descriptors := recorder.meter.descriptors) and moved < (
         busy - int(recorder.ledger.lost_through_dma)
@@ -180,7 +160,7 @@ def _slow_transfers(report: "Report", recorder: Recorder) -> Iterator[Finding]:
         yield Finding("slow_transfers", "The DMA runs far below its peak rate.", evidence, advice, cycles, None)
 
 
-def _thin_matrix_jobs(report: "Report") -> Iterator[Finding]:
+def _thin_matrix_jobs(report: Figures) -> Iterator[Finding]:
     use, waited = report.macs["matrix"], report.cycles_by_cause["poll_matrix"]
     busy, needed = report.busy_cycles["matrix"], round(use.macs / use.peak_per_cycle)
     if 3 * needed < busy - report.cycles_by_cause["bank_conflict"]:
@@ -194,7 +174,7 @@ def _dram_bytes(site: Site) -> int:
     return sum(site.bytes[EXTMEM:])
 
 
-def _direct_dram(report: "Report") -> Iterator[Finding]:
+def _direct_dram(report: Figures) -> Iterator[Finding]:
     for function in report.code.functions:
         cycles = function.cycles_by_cause.get("dram", 0)
         if cycles < _NOTABLE_MISTAKE * report.cycles:
@@ -219,7 +199,7 @@ def _direct_dram(report: "Report") -> Iterator[Finding]:
             yield Finding("direct_dram", message, evidence, advice, cycles, worst.pc)
 
 
-def _stalls(report: "Report", mistakes: list[Finding]) -> Iterator[Finding]:
+def _stalls(report: Figures, mistakes: list[Finding]) -> Iterator[Finding]:
     awaited = any(each.kind == "dma_awaited" for each in mistakes)
     for cause, (message, advice) in _STALLS.items():
         if (cycles := report.cycles_by_cause[cause]) and not (cause == "sleep" and awaited):

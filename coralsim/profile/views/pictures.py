@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from coralsim import charts
 from coralsim.charts import Axis, Chart
-from coralsim.profile import tables
 from coralsim.profile.causes import ASSUMED, WORDS, WORK
+from coralsim.profile.figures import Figures
 from coralsim.profile.timeline import UNITS
-
-if TYPE_CHECKING:
-    from coralsim.profile.report import Report
+from coralsim.profile.views import tables
 
 _CORE_LAYERS = (
     ("core works", WORK, charts.BLUE),
@@ -27,14 +24,14 @@ _ROW_HEIGHT = 0.76
 _LEVELS = 8  # of a row's height; equal neighbours then join, which keeps the picture small
 
 
-def titled(report: "Report", name: str) -> str:
+def titled(report: Figures, name: str) -> str:
     """The title of a timeline that stands alone, with no footnote."""
     share = tables.percent(report.time.hidden_share)
     hidden = f", {share} of the transfer time hidden" if report.time.overlap else ""
     return f"{name}: {report.cycles:,} cycles{hidden}" + (" (assumed timing)" if report.result.assumptions else "")
 
 
-def timeline_chart(report: "Report", title: str = "", scale: int | None = None, width: int = 960) -> Chart:
+def timeline_chart(report: Figures, title: str = "", scale: int | None = None, width: int = 960) -> Chart:
     """A row for each unit, filled as high as it was busy. With `scale`, the axis has that many cycles."""
     timeline, scale = report.timeline, scale or report.cycles
     first = timeline.first_cycle
@@ -71,7 +68,7 @@ def timeline_chart(report: "Report", title: str = "", scale: int | None = None, 
     return chart
 
 
-def cause_chart(report: "Report", width: int) -> Chart:
+def cause_chart(report: Figures, width: int) -> Chart:
     ranked = tables.ranked_causes(report)
     chart = Chart(
         Axis.fitting("cycles", [1.4 * ranked[0][1]]),
@@ -87,7 +84,7 @@ def cause_chart(report: "Report", width: int) -> Chart:
     return chart
 
 
-def roofline_chart(report: "Report", width: int) -> Chart:
+def roofline_chart(report: Figures, width: int) -> Chart:
     roof, bandwidth = report.roofline, report.dram.peak_bytes_per_cycle
     peak, intensity = roof.peak_operations_per_cycle, roof.operations_per_byte
     x = Axis.fitting("operations a DRAM byte", [roof.ridge / 8, roof.ridge * 4, intensity or 0], log=True)

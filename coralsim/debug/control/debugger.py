@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from coralsim.core.hart import WAITING
-from coralsim.debug.checkpoints import Moment
-from coralsim.debug.debug_info import DebugInfo
-from coralsim.debug.points import Hit, Points, Watchpoint
-from coralsim.debug.probe import Event
-from coralsim.debug.timeline import BEFORE_START, END, START, Edit, Timeline
+from coralsim.debug.control.points import Hit, Points, Watchpoint
+from coralsim.debug.control.probe import Event
+from coralsim.debug.dwarf.info import DebugInfo
+from coralsim.debug.replay.checkpoints import Moment
+from coralsim.debug.replay.timeline import BEFORE_START, END, START, Edit, Timeline
 from coralsim.errors import CoralsimError
 from coralsim.machine import DEFAULT_MAX_CYCLES, Machine, Result
 from coralsim.machine.execution import FOREVER

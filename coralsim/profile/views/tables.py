@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from coralsim.profile.causes import ASSUMED, WAITS, WORDS, main_stall
+from coralsim.profile.figures import Figures
 from coralsim.profile.resources import DRAM_REGIONS, dma_bytes
-
-if TYPE_CHECKING:
-    from coralsim.profile.report import Report
 
 _UNIT_WORDS = {"matrix": "matrix engine", "vector": "vector unit", "scalar": "scalar core"}
 
@@ -30,22 +28,22 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def mark(report: "Report") -> str:
+def mark(report: Figures) -> str:
     return "*" if report.result.assumptions else ""
 
 
-def footnote(*reports: "Report") -> str:
+def footnote(*reports: Figures) -> str:
     parts = dict.fromkeys(part for report in reports for part in report.result.assumptions)
     if any(any(report.conflicts_by_bank) for report in reports):
         parts["banks"] = None
     return f"* rests on the assumed timing of: {', '.join(parts or ['DRAM'])} (see `coralsim settings`)"
 
 
-def name_of(report: "Report") -> str:
+def name_of(report: Figures) -> str:
     return PurePath(report.program.name).name
 
 
-def heading(report: "Report") -> str:
+def heading(report: Figures) -> str:
     (function, cycles), result = report.pick, report.result
     parts = [function and f"in {function}", cycles and f"from cycle {cycles[0]:,} up to {cycles[1]:,}"]
     part = " ".join(each for each in parts if each)
@@ -57,7 +55,7 @@ def heading(report: "Report") -> str:
     )
 
 
-def verdicts(report: "Report") -> list[tuple[str, str]]:
+def verdicts(report: Figures) -> list[tuple[str, str]]:
     """The answer, in two or three lines."""
     time, star, cause = report.time, mark(report), report.bottleneck
     share = percent(report.cycles_by_cause[cause] / report.cycles)
@@ -86,11 +84,11 @@ def verdicts(report: "Report") -> list[tuple[str, str]]:
     return [*lines, ("Limit", f"{report.roofline.limit}: {reasons[report.roofline.limit]}")]
 
 
-def _cycles(report: "Report", cycles: int, assumed: bool = False) -> tuple[str, str]:
+def _cycles(report: Figures, cycles: int, assumed: bool = False) -> tuple[str, str]:
     return f"{cycles:,}{'*' if assumed and cycles else ' '}", percent(cycles / report.cycles)
 
 
-def time_table(report: "Report") -> Table:
+def time_table(report: Figures) -> Table:
     time = report.time
     hidden = f"; {time.hidden:,}* more are hidden behind compute" if time.hidden else ""
     rows = [
@@ -102,11 +100,11 @@ def time_table(report: "Report") -> Table:
     return Table(("Time", "cycles ", "", ""), "<>><", cells)
 
 
-def ranked_causes(report: "Report") -> list[tuple[str, int]]:
+def ranked_causes(report: Figures) -> list[tuple[str, int]]:
     return sorted(((cause, n) for cause, n in report.cycles_by_cause.items() if n), key=lambda item: -item[1])
 
 
-def cause_table(report: "Report") -> Table:
+def cause_table(report: Figures) -> Table:
     rows = [
         (WORDS[cause], *_cycles(report, cycles, cause in ASSUMED), "█" * round(30 * cycles / report.cycles))
         for cause, cycles in ranked_causes(report)
@@ -114,7 +112,7 @@ def cause_table(report: "Report") -> Table:
     return Table(("Cause", "cycles ", "", ""), "<>><", rows)
 
 
-def unit_table(report: "Report") -> Table:
+def unit_table(report: Figures) -> Table:
     star, dram = mark(report), report.dram
     notes = {"core": "", "lsu": "", "dma": f"{dma_bytes(report.bytes_by_region):,} bytes"}
     for unit, use in report.macs.items():
@@ -130,7 +128,7 @@ def unit_table(report: "Report") -> Table:
     return Table(("Unit", "busy ", "", ""), "<>><", rows)
 
 
-def bytes_table(report: "Report") -> Table:
+def bytes_table(report: Figures) -> Table:
     rows = [
         (
             f"{region} (DRAM)" if region in DRAM_REGIONS else region,
@@ -142,7 +140,7 @@ def bytes_table(report: "Report") -> Table:
     return Table(("Bytes read / written", "core", "DMA", "matrix engine"), "<>>>", rows)
 
 
-def roofline_sentence(report: "Report") -> str:
+def roofline_sentence(report: Figures) -> str:
     roof, star = report.roofline, mark(report)
     if roof.operations_per_byte is None:
         place = f"no DRAM traffic, so it is under the compute roof (the ridge is at {figure(roof.ridge)}*)"
@@ -166,11 +164,11 @@ def is_assumed(by_cause: Mapping[str, int]) -> bool:
     return any(cause in by_cause for cause in ASSUMED)
 
 
-def _own_cycles(report: "Report", by_cause: Mapping[str, int]) -> tuple[str, str]:
+def _own_cycles(report: Figures, by_cause: Mapping[str, int]) -> tuple[str, str]:
     return _cycles(report, sum(by_cause.values()), is_assumed(by_cause))
 
 
-def function_table(report: "Report", top: int) -> Table:
+def function_table(report: Figures, top: int) -> Table:
     rows = [
         (
             each.name,
@@ -188,7 +186,7 @@ def function_table(report: "Report", top: int) -> Table:
     return Table(("Function", "exclusive ", "", "inclusive ", "", "calls", "main stall"), "<>>>>><", rows)
 
 
-def label_table(report: "Report", top: int) -> Table:
+def label_table(report: Figures, top: int) -> Table:
     """Empty if it would only repeat the functions, as it does for compiled code."""
     labels = report.labels[:top] if any(each.name != each.function for each in report.labels[:top]) else []
     rows = [
@@ -198,7 +196,7 @@ def label_table(report: "Report", top: int) -> Table:
     return Table(("Label", "cycles ", "", "in", "main stall"), "<>><<", rows)
 
 
-def line_table(report: "Report", top: int) -> Table:
+def line_table(report: Figures, top: int) -> Table:
     """By instruction, if the program has no line table."""
     places = [(f"{PurePath(each.file).name}:{each.line}", each.cycles_by_cause, each.text) for each in report.lines]
     if not places:
@@ -208,7 +206,7 @@ def line_table(report: "Report", top: int) -> Table:
     return Table(("Line" if report.lines else "Instruction", "cycles ", "", "main stall", ""), "<>><<", rows)
 
 
-def what_if_table(report: "Report") -> Table:
+def what_if_table(report: Figures) -> Table:
     rows = []
     for each in report.what_if:
         if each.saved is None:
@@ -221,7 +219,7 @@ def what_if_table(report: "Report") -> Table:
     return Table(("What if", "cycles ", "saves ", "", ""), "<>>><", rows)
 
 
-def listing(report: "Report", functions: set[str] | None = None) -> Table:
+def listing(report: Figures, functions: set[str] | None = None) -> Table:
     """The annotated disassembly. A row that names a label or shows source has only its last cell."""
     rows: list[Sequence[str]] = []
     label, line = None, None

@@ -1,10 +1,10 @@
 """Where the program stands and why it stopped, in words."""
 
-from coralsim.debug.debugger import Stop
-from coralsim.debug.frames import Frame
-from coralsim.debug.points import Breakpoint, Hit, Point, Watchpoint
-from coralsim.debug.probe import FINISH, READ, TRAP, WRITE, Event
-from coralsim.debug.session import Session, short
+from coralsim.debug.control.debugger import Stop
+from coralsim.debug.control.frames import Frame
+from coralsim.debug.control.points import Breakpoint, Hit, Point, Watchpoint
+from coralsim.debug.control.probe import FINISH, READ, TRAP, WRITE, Event
+from coralsim.debug.prompt.session import Session, short
 from coralsim.debug.values import Constant, Value, array_of, integer
 from coralsim.errors import CoralsimError
 from coralsim.events import AGENT_NAMES, Job

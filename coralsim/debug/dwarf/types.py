@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from coralsim.debug.dwarf_locations import compute_constant
+from coralsim.debug.dwarf.locations import compute_constant
 from coralsim.debug.values import FUNCTION, VOID, Kind, Member, Type, array_of, pointer_to
 from coralsim.program.elf_reader import printable
 

@@ -11,7 +11,7 @@ from coralsim.isa.vtype import VILL, VLENB
 from coralsim.memory.memory import UNMAPPED
 
 if TYPE_CHECKING:
-    from coralsim.debug.debugger import Debugger
+    from coralsim.debug.control.debugger import Debugger
 
 
 class Memory(NamedTuple):

@@ -1,14 +1,11 @@
 """The report as one HTML page with no script. Every text passes through `escape`, and every table has a limit."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from coralsim.charts import escape
-from coralsim.profile import pictures, tables
-from coralsim.profile.tables import Table
-
-if TYPE_CHECKING:
-    from coralsim.profile.report import Report
+from coralsim.profile.figures import Figures
+from coralsim.profile.views import pictures, tables, terminal
+from coralsim.profile.views.tables import Table
 
 _ROWS = 15
 _LISTED_FUNCTIONS = 8
@@ -78,7 +75,7 @@ def table_html(table: Table, kind: str = "") -> str:
     )
 
 
-def _findings(report: "Report") -> str:
+def _findings(report: Figures) -> str:
     items = "".join(
         f"<li>{element('b', each.message)} {each.cycles:,}{'*' * each.assumed} cycles at stake "
         f"({escape(tables.percent(each.cycles / report.cycles))}).<br>"
@@ -88,14 +85,14 @@ def _findings(report: "Report") -> str:
     return f"<h2>Findings</h2>\n<ol>{items}</ol>" if items else ""
 
 
-def _listing(report: "Report") -> str:
+def _listing(report: Figures) -> str:
     table = tables.listing(report, {each.name for each in report.functions[:_LISTED_FUNCTIONS]})
     left_out = len(table.rows) - _LISTED_ROWS
     note = element("p", f"{left_out:,} more rows are in coralsim profile --annotate.", "note") if left_out > 0 else ""
     return table_html(table._replace(rows=table.rows[:_LISTED_ROWS]), "code listing") + note
 
 
-def sections(report: "Report") -> list[str]:
+def sections(report: Figures) -> list[str]:
     verdicts = "".join(
         f"<div>{element('dt', name)}{element('dd', text)}</div>" for name, text in tables.verdicts(report)
     )
@@ -121,10 +118,10 @@ def sections(report: "Report") -> list[str]:
         table_html(tables.label_table(report, _ROWS)),
         table_html(tables.line_table(report, _ROWS), "code"),
         f"<details><summary>Annotated disassembly of the hottest functions</summary>{_listing(report)}</details>",
-        f"<details><summary>Pipeline</summary>{element('pre', report.pipeline())}</details>",
+        f"<details><summary>Pipeline</summary>{element('pre', terminal.pipeline_view(report))}</details>",
         f'<p class="note">{_prose(tables.footnote(report))}</p>',
     ]
 
 
-def page_of(report: "Report") -> str:
+def page_of(report: Figures) -> str:
     return document(f"Profile of {tables.name_of(report)}", sections(report))

@@ -5,12 +5,12 @@ import re
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from coralsim.debug.debug_info import DebugInfo
+from coralsim.debug.dwarf.info import DebugInfo
 from coralsim.errors import CoralsimError, suggest
 from coralsim.program import SourceLine
 
 if TYPE_CHECKING:
-    from coralsim.debug.session import Session
+    from coralsim.debug.prompt.session import Session
 
 _LINE = re.compile(r"(?:(.+):\s*)?(\d{1,9})|([-+]\d{1,9})")
 _NAME = re.compile(r"(?:.+:\s*)?([A-Za-z_.][\w.$]*)")

@@ -3,18 +3,16 @@
 import json
 import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.events import Descriptor, Job
 from coralsim.profile.causes import WORDS
+from coralsim.profile.figures import Figures
 from coralsim.profile.recording.recorder import Recorder
 from coralsim.profile.recording.sites import Function
 from coralsim.profile.recording.tracks import MOST_SPANS, Track
-from coralsim.profile.tables import name_of
-
-if TYPE_CHECKING:
-    from coralsim.profile.report import Report
+from coralsim.profile.views.tables import name_of
 
 
 def _tracks(recorder: Recorder) -> dict[str, list[Track]]:
@@ -34,7 +32,7 @@ def keep_no_spans(recorder: Recorder) -> None:
             track.full_at = 0
 
 
-def write_trace(report: "Report", stream: BinaryIO) -> None:
+def write_trace(report: Figures, stream: BinaryIO) -> None:
     recorder = report.recorder
     if not report.traced:
         raise CoralsimError("this profile kept no trace; make it with profile(..., trace=True)")
@@ -74,11 +72,11 @@ def _nested(tracks: list[Track], first: int, end: int) -> Iterator[tuple[int, in
             yield begin, finish - begin, subject
 
 
-def _address(report: "Report", address: int) -> str:
+def _address(report: Figures, address: int) -> str:
     return f"{address:#x} ({report.program.describe(address)})" if report.program.symbol_at(address) else hex(address)
 
 
-def _describe(report: "Report", subject: object) -> dict[str, Any]:
+def _describe(report: Figures, subject: object) -> dict[str, Any]:
     """The name and the arguments of a slice."""
     if isinstance(subject, Function):
         return {"name": subject.name}

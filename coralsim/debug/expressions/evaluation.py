@@ -5,9 +5,9 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from coralsim.debug.frames import Frame
-from coralsim.debug.names import Names
-from coralsim.debug.syntax import Node
+from coralsim.debug.control.frames import Frame
+from coralsim.debug.expressions.names import Names
+from coralsim.debug.expressions.syntax import Node
 from coralsim.debug.values import (
     DOUBLE,
     ELEMENT_TYPES,

@@ -6,8 +6,8 @@ The model works ahead to each dispatch. So this goes back to the last one, and l
 from dataclasses import dataclass, field
 from typing import Any
 
-from coralsim.debug.checkpoints import Moment
-from coralsim.debug.timeline import Timeline
+from coralsim.debug.replay.checkpoints import Moment
+from coralsim.debug.replay.timeline import Timeline
 from coralsim.events import AGENT_NAMES, Observer
 from coralsim.isa import kinds
 from coralsim.machine import Machine

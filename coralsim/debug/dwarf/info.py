@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from coralsim.debug.dwarf_locations import Context, locate
-from coralsim.debug.dwarf_types import TAG_WORDS, Types, attribute, name_of, ranges_of, spans
-from coralsim.debug.lines import Lines
+from coralsim.debug.dwarf.lines import Lines
+from coralsim.debug.dwarf.locations import Context, locate
+from coralsim.debug.dwarf.types import TAG_WORDS, Types, attribute, name_of, ranges_of, spans
 from coralsim.debug.values import Constant, Type, Value, constant
 from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.isa import kinds

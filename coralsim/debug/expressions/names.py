@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from coralsim.debug.debugger import Debugger
-from coralsim.debug.frames import Frame
-from coralsim.debug.storage import Memory, Register, vector_register
+from coralsim.debug.control.debugger import Debugger
+from coralsim.debug.control.frames import Frame
+from coralsim.debug.control.storage import Memory, Register, vector_register
 from coralsim.debug.values import FLOAT, FUNCTION, INT, LONG, UNSIGNED, VOID, Type, Value, constant, pointer_to
 from coralsim.errors import CoralsimError, suggest
 from coralsim.isa.csrs import ENGINE_CONSTANTS

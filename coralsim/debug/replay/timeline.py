@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import coralsim
-from coralsim.debug.calls import Call, CallStack
-from coralsim.debug.checkpoints import Checkpoint, Checkpoints, Moment
-from coralsim.debug.outside import Outside
+from coralsim.debug.replay.calls import Call, CallStack
+from coralsim.debug.replay.checkpoints import Checkpoint, Checkpoints, Moment
+from coralsim.debug.replay.outside import Outside
 from coralsim.errors import CoralsimError
 from coralsim.events import Observer
 from coralsim.machine import Machine, Result

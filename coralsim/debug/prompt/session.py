@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import PurePath
 
-from coralsim.debug.debugger import Debugger
-from coralsim.debug.evaluation import Evaluator
-from coralsim.debug.formats import Formatter
-from coralsim.debug.frames import Frame, backtrace
-from coralsim.debug.names import Names
-from coralsim.debug.syntax import Node, parse
+from coralsim.debug.control.debugger import Debugger
+from coralsim.debug.control.frames import Frame, backtrace
+from coralsim.debug.expressions.evaluation import Evaluator
+from coralsim.debug.expressions.formats import Formatter
+from coralsim.debug.expressions.names import Names
+from coralsim.debug.expressions.syntax import Node, parse
 from coralsim.debug.values import Type, Value
 from coralsim.errors import CoralsimError
 from coralsim.machine import Result

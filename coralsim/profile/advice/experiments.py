@@ -1,29 +1,13 @@
 """The substitution experiments: the same program again, on a machine in which one cost is gone."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from coralsim.config import Value
 from coralsim.machine import Result
-
-if TYPE_CHECKING:
-    from coralsim.profile.report import Report
+from coralsim.profile.figures import Figures, WhatIf
 
 
-@dataclass(frozen=True)
-class WhatIf:
-    """`saved` is None if either run hit the limit, or if the two did not end alike."""
-
-    name: str
-    meaning: str
-    settings: dict[str, Value]
-    status: str
-    cycles: int
-    saved: int | None
-
-
-def run_experiments(report: "Report", rerun: Callable[[dict[str, Value]], tuple[Result, int]]) -> Iterator[WhatIf]:
+def run_experiments(report: Figures, rerun: Callable[[dict[str, Value]], tuple[Result, int]]) -> Iterator[WhatIf]:
     """`rerun` gives the result and the picked cycles. A cost that the run never met needs no rerun."""
     used, before = report.result.assumptions, report.result
     experiments: list[tuple[str, str, dict[str, Value], bool]] = [

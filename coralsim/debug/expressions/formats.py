@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from coralsim.debug.names import Names
+from coralsim.debug.expressions.names import Names
 from coralsim.debug.values import (
     BFLOAT,
     CHAR,

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from coralsim.core.causes import INTERRUPT_BIT
-from coralsim.debug.checkpoints import Moment
-from coralsim.debug.debugger import Debugger, Stop
-from coralsim.debug.frames import Frame
-from coralsim.debug.stepping import line_seen_from, routines_of
-from coralsim.debug.timeline import BEFORE_START, Timeline
+from coralsim.debug.control.debugger import Debugger, Stop
+from coralsim.debug.control.frames import Frame
+from coralsim.debug.control.stepping import line_seen_from, routines_of
+from coralsim.debug.replay.checkpoints import Moment
+from coralsim.debug.replay.timeline import BEFORE_START, Timeline
 from coralsim.errors import CoralsimError
 from coralsim.events import Observer
 from coralsim.program import SourceLine

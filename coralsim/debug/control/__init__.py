@@ -1,0 +1,1 @@
+"""Where a run stops, and what is on the stack there: points, frames and steps."""

@@ -1,0 +1,1 @@
+"""What a program's DWARF tells: its lines, functions, variables and types."""

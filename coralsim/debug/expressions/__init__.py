@@ -1,0 +1,1 @@
+"""C expressions: their syntax, their names, their values and the text of those."""

@@ -1,0 +1,1 @@
+"""A run that can go to any of its moments, past or future."""
