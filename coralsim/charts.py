@@ -35,10 +35,6 @@ def escape(text: str) -> str:
     return html.escape(_NOT_IN_XML.sub("\ufffd", text))
 
 
-def shortened(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 1] + "…"
-
-
 def short_number(value: float) -> str:
     """1500 as 1.5k."""
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from coralsim.errors import CoralsimError
+from coralsim.text import printable
 
 _SHOWN_WIDTH = 160
 _SHOWN_CALLS = 4
@@ -70,18 +71,18 @@ def diagnose(severity: str, problem: Problem, line: Line, statement: str = "") -
     skipped = max(column - _SHOWN_WIDTH // 2, 0) if len(line.text) > _SHOWN_WIDTH else 0
     shown = line.text[skipped : skipped + _SHOWN_WIDTH]
     indent = len(shown[: column - skipped].expandtabs())
-    context = [f"    {_plain(shown.expandtabs())}", f"    {' ' * indent}^"]
+    context = [f"    {printable(shown.expandtabs())}", f"    {' ' * indent}^"]
     if start < 0:
-        context.append(f"  which expands to: {_plain(statement[:_SHOWN_WIDTH])}")
+        context.append(f"  which expands to: {printable(statement[:_SHOWN_WIDTH])}")
     calls = []
     inner = line
     while inner.caller is not None:
         how = f"in macro '{inner.macro}', called" if inner.macro else "included"
-        calls.append(_plain(f"  {how} from {inner.caller.file}:{inner.caller.number}"))
+        calls.append(printable(f"  {how} from {inner.caller.file}:{inner.caller.number}"))
         inner = inner.caller
     if len(calls) > _SHOWN_CALLS:
         calls[_SHOWN_CALLS - 1 : -1] = [f"  ... {len(calls) - _SHOWN_CALLS} more"]
-    message = _plain(problem.message if len(problem.message) < 1000 else f"{problem.message[:1000]}...")
+    message = printable(problem.message if len(problem.message) < 1000 else f"{problem.message[:1000]}...")
     return Diagnostic(severity, message, line.file, line.number, column + 1, "\n".join(context + calls))
 
 
@@ -95,8 +96,3 @@ def _find_culprit(text: str, problem: Problem) -> int:
     rest = text.split(",", problem.after)[-1] if problem.after else text.split(None, 1)[-1] if text.strip() else ""
     found = text.find(problem.culprit, len(text) - len(rest))
     return found if found >= 0 else text.find(problem.culprit)
-
-
-def _plain(text: str) -> str:
-    """Source text must not drive the terminal that shows the message."""
-    return "".join(letter if letter.isprintable() else " " if letter.isspace() else "?" for letter in text)

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from ctypes import c_int64
 from typing import NamedTuple, TypeAlias
 
 from coralsim.assembler.diagnostics import Line, Problem
@@ -62,17 +63,12 @@ def _deeper(*children: Expression) -> int:
     return depth
 
 
-def signed(value: int, bits: int) -> int:
-    half = 1 << bits - 1
-    return (value + half & 2 * half - 1) - half
-
-
 def high_part(value: int) -> int:
     return value + 0x800 >> 12 & 0xFFFFF
 
 
 def low_part(value: int) -> int:
-    return signed(value, 12)
+    return (value + 0x800 & 0xFFF) - 0x800
 
 
 def _divide(left: int, right: int) -> int:
@@ -108,7 +104,7 @@ _OPERATORS: dict[str, Callable[[int, int], int]] = {
 
 
 def calculate(sign: str, left: int, right: int) -> int:
-    return signed(_OPERATORS[sign](left, right), 64)
+    return c_int64(_OPERATORS[sign](left, right)).value
 
 
 def combine(sign: str, left: Expression, right: Expression) -> Expression:

@@ -3,9 +3,10 @@
 import re
 import struct
 from collections.abc import Sequence
+from ctypes import c_int32
 
 from coralsim.assembler.diagnostics import Problem
-from coralsim.assembler.expressions import Binary, Expression, Modified, Symbol, signed
+from coralsim.assembler.expressions import Binary, Expression, Modified, Symbol
 from coralsim.assembler.forms import ANY_WORD, Form, Reach, Slot, word
 from coralsim.assembler.matching import Argument, Match, match_form
 from coralsim.assembler.pseudo import forms_of, mnemonics
@@ -120,7 +121,7 @@ class _Instruction:
         if self.form.encode_far and (size > 4 or self._leaves_the_section()):
             return 8
         self._evaluate(address)
-        return max(size, 4 * len(self.form.encode(*(signed(value, 32) for value in self.values))))
+        return max(size, 4 * len(self.form.encode(*(c_int32(value).value for value in self.values))))
 
     def render(self, address: int, size: int) -> bytes:
         self._evaluate(address)
@@ -136,7 +137,7 @@ class _Instruction:
     def _evaluate(self, address: int) -> None:
         for index, expression, is_target in self.pending:
             value = self.scope.evaluate(expression)
-            self.values[index] = signed(value - address, 32) if is_target else value
+            self.values[index] = c_int32(value - address).value if is_target else value
 
     def _leaves_the_section(self) -> bool:
         """clang gives a branch its far form whenever the linker may move the target, and cycle counts depend on it."""
@@ -150,8 +151,8 @@ class _Instruction:
     def _fit(self, slot: Slot, value: int, argument: Argument) -> int:
         """A negative number may be written as its 32 bits."""
         allowed = slot.values
-        if 0 <= value < 1 << 32 and signed(value, 32) in allowed:
-            return signed(value, 32)
+        if 0 <= value < 1 << 32 and c_int32(value).value in allowed:
+            return c_int32(value).value
         if slot.syntax is Syntax.TARGET:
             reason = "is at an odd address" if value & 1 else f"is {value:,} bytes away, and a jump reaches"
             reason += "" if value & 1 else f" only {allowed[-1]:,}; use call or tail"

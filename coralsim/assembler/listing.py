@@ -7,6 +7,7 @@ from coralsim.assembler.placement import HALT
 from coralsim.assembler.syntax import is_name
 from coralsim.isa.csrs import CSR_NUMBERS
 from coralsim.program import Program, Section, Symbol, disassemble
+from coralsim.text import printable
 
 _WORDS_PER_LINE = 4
 _BLOCK = 1 << 16
@@ -62,7 +63,7 @@ def _contents(program: Program, section: Section, labels: list[Symbol], with_sou
                 if line.file not in sources:
                     sources[line.file] = program.source_lines(line.file)
                 text = "".join(sources[line.file][line.line - 1 : line.line]).strip()
-                yield f"    # {line}: {''.join(letter if letter.isprintable() else ' ' for letter in text)}"
+                yield f"    # {line}: {printable(text)}"
                 shown = line
             word = int.from_bytes(program.read(address, 4), "little")
             mnemonic, _, operands = disassemble(word, address, names).partition(" ")

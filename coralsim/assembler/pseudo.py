@@ -1,10 +1,11 @@
 """Every form of a mnemonic: its row of the table, and the pseudo-instructions."""
 
 from collections.abc import Iterator
+from ctypes import c_int32
 from functools import cache, partial
 
 from coralsim.assembler.diagnostics import Problem
-from coralsim.assembler.expressions import high_part, low_part, signed
+from coralsim.assembler.expressions import high_part, low_part
 from coralsim.assembler.forms import ANY_WORD, Form, Reach, Slot, form_of, slot_of, word
 from coralsim.isa import kinds, operands
 from coralsim.isa.csrs import CSR_NUMBERS
@@ -115,7 +116,7 @@ def _logical_from(first: int, mnemonic: str, rd: int, rs: int, value: int) -> li
     turned, position = 0, first
     while pending:
         rotated = _rotate_right(pending, position)
-        part = rotated if signed(rotated, 32) in _IMMEDIATES else rotated & _WINDOW
+        part = rotated if c_int32(rotated).value in _IMMEDIATES else rotated & _WINDOW
         if position != turned:
             words.append(word("rori", rd, rs, (position - turned) % 32))
             rs, turned = rd, position

@@ -1,12 +1,13 @@
 """An operand's text as a tree, by Lark. Trees hold no assembler state, so each distinct text is parsed once."""
 
 import re
+from ctypes import c_int64
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from coralsim.assembler.diagnostics import Problem
-from coralsim.assembler.expressions import Expression, Modified, Name, combine, signed
+from coralsim.assembler.expressions import Expression, Modified, Name, combine
 from coralsim.assembler.text import CACHED_LINES, CHARACTER, NAME, STRING
 
 MAX_OPERAND_LENGTH = 10_000
@@ -74,7 +75,7 @@ def parse_operand(text: str) -> Expression | Memory:
     if is_name(text):
         return Name(text)
     if (number := parse_number(text.removeprefix("-"))) is not None:
-        return signed(-number if text[0] == "-" else number, 64)
+        return c_int64(-number if text[0] == "-" else number).value
     if memory := _SIMPLE_MEMORY.fullmatch(text):
         return Memory(int(memory[1]), memory[2])
     return _parse_with_grammar(text)
@@ -145,7 +146,7 @@ class _Builder:
         if number is None:
             hint = "; a leading 0 means octal" if text.isdigit() and text[0] == "0" else ""
             raise Problem(f"'{text}' is not an integer{hint}", text)
-        return signed(number, 64)
+        return c_int64(number).value
 
     def character(self, children: list[Any]) -> Expression:
         text = str(children[0])

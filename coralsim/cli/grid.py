@@ -3,7 +3,6 @@
 import functools
 import json
 import os
-import re
 import sys
 import time
 from collections import Counter
@@ -18,6 +17,7 @@ import click
 from coralsim.cli.console import assumed_timing
 from coralsim.errors import CoralsimError
 from coralsim.files import STANDARD_OUTPUT, write_atomically
+from coralsim.text import printable
 from coralsim.tuning import Point, Progress, Results, Runner
 from coralsim.tuning.journal import journal_path
 from coralsim.tuning.runner import require_writable
@@ -25,7 +25,6 @@ from coralsim.tuning.runner import require_writable
 _TERMINAL_SECONDS = 0.2
 _LOG_SECONDS = 5.0
 _BAR_WIDTH = 20
-_CONTROL_CHARACTERS = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class _ProgressLine:
@@ -160,11 +159,6 @@ def grid_options(command: Callable[..., None]) -> Callable[..., None]:
         command(grid=GridOptions(runner, plot, "json" if as_json else "csv" if print_csv else "text"), **arguments)
 
     return with_options
-
-
-def printable(text: str) -> str:
-    """Users' text cannot move the cursor or change colours."""
-    return _CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

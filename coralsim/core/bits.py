@@ -15,6 +15,14 @@ def signed(word: i64) -> i64:
     return (word ^ SIGN_BIT) - SIGN_BIT
 
 
+def quotient(dividend: i64, divisor: i64) -> i64:
+    """Rounded toward zero, and all ones for a zero divisor."""
+    if divisor == 0:
+        return -1
+    magnitude = i64(u32(abs(dividend)) // u32(abs(divisor)))
+    return magnitude if dividend ^ divisor >= 0 else -magnitude
+
+
 def count_ones(word: i64) -> i64:
     pairs: i64 = word - (word >> 1 & 0x5555_5555)
     nibbles: i64 = (pairs & 0x3333_3333) + (pairs >> 2 & 0x3333_3333)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Final, final
 
 from mypy_extensions import i64
 
-from coralsim.core.bits import WORD, count_ones, signed
+from coralsim.core.bits import WORD, count_ones, quotient, signed
 from coralsim.core.instruction import Instruction
 from coralsim.isa.row import Row
 
@@ -66,13 +66,6 @@ _OPERATIONS: Final = {
 
 def _rotate_left(word: i64, count: i64) -> i64:
     return word << count | word >> (32 - count)
-
-
-def _quotient(dividend: i64, divisor: i64) -> i64:
-    """Rounded toward zero, and all ones for a zero divisor."""
-    if divisor == 0:
-        return -1
-    return dividend // divisor if dividend ^ divisor >= 0 else -(-dividend // divisor)
 
 
 def _compute(operation: i64, a: i64, b: i64) -> i64:
@@ -139,13 +132,13 @@ def _compute(operation: i64, a: i64, b: i64) -> i64:
         # The whole product does not fit in 63 bits.
         return (a * (b >> 16) + (a * (b & 0xFFFF) >> 16)) >> 16
     if operation == _DIVIDE:
-        return _quotient(signed(a), signed(b))
+        return quotient(signed(a), signed(b))
     if operation == _DIVIDE_UNSIGNED:
-        return _quotient(a, b)
+        return quotient(a, b)
     if operation == _REMAINDER:
-        return a - _quotient(signed(a), signed(b)) * signed(b)
+        return a - quotient(signed(a), signed(b)) * signed(b)
     assert operation == _REMAINDER_UNSIGNED
-    return a - _quotient(a, b) * b
+    return a - quotient(a, b) * b
 
 
 @final

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from coralsim.core.bits import signed
 from coralsim.core.causes import CAUSE_NAMES, EXTERNAL_INTERRUPT
 from coralsim.core.hart import AT_EBREAK, EXTERNAL_INTERRUPT_BIT, HALTED, WAITING
-from coralsim.machine.host import signed
 from coralsim.machine.runner import Runner
 from coralsim.memory.memory import BUS_ERROR
 from coralsim.program import Program

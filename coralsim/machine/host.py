@@ -6,6 +6,7 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
+from coralsim.core.bits import signed
 from coralsim.machine.guest_files import GuestFiles, Refused
 from coralsim.memory.memory import UNMAPPED, Memory
 from coralsim.program import Program
@@ -20,10 +21,6 @@ _REQUEST_BYTES = 64
 _LONGEST_NAME = 4096
 _LINUX_ENOSYS = 38
 _SYMBOLS = ("tohost", "tohost_ready", "fromhost", "fromhost_ready")
-
-
-def signed(value: int) -> int:
-    return (value + (1 << 31)) % (1 << 32) - (1 << 31)
 
 
 class Host:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import coralsim
 from coralsim.config import Config, load_config
+from coralsim.core.bits import signed
 from coralsim.core.decoder import DecodeCache
 from coralsim.core.hart import HALTED, Hart
 from coralsim.core.instruction import Instruction
@@ -20,7 +21,6 @@ from coralsim.machine.companion import Companion
 from coralsim.machine.endings import Ending
 from coralsim.machine.execution import FOREVER, Execution
 from coralsim.machine.guest_files import GuestFiles
-from coralsim.machine.host import signed
 from coralsim.machine.loader import Defines, Folders, Source, copy_into, fitting_config, read_program
 from coralsim.machine.places import Where, find_place
 from coralsim.machine.registers import Registers

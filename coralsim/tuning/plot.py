@@ -1,7 +1,8 @@
 """Results as a picture."""
 
-from coralsim.charts import BLUE, GREEN, GREY, ORANGE, PALETTE, RED, Axis, Chart, shortened
+from coralsim.charts import BLUE, GREEN, GREY, ORANGE, PALETTE, RED, Axis, Chart
 from coralsim.config import parse_integer
+from coralsim.text import shortened
 from coralsim.tuning.results import Point, Results, describe, spell
 
 _LINE_COLORS = tuple(color for color in PALETTE if color != RED)

@@ -6,6 +6,7 @@
 from librt.vecs import vec
 from mypy_extensions import i64, u32
 
+from coralsim.core.bits import quotient
 from coralsim.core.vector import operations
 from coralsim.core.vector.lanes import COUNT, LANE, LANES, copy, select
 from coralsim.core.vector.plan import NO_SCALAR, Plan
@@ -99,14 +100,6 @@ def logic(plan: Plan, lanes: vec[u32], target: i64, start: i64, count: i64, scal
                 lanes[target + i] = u32(lanes[left + i] ^ sign < lanes[right + i] ^ sign) ^ inversion
 
 
-def _quotient(dividend: i64, divisor: i64) -> i64:
-    """Rounded toward zero, and all ones for a zero divisor."""
-    if divisor == 0:
-        return -1
-    magnitude = i64(u32(abs(dividend)) // u32(abs(divisor)))
-    return magnitude if dividend ^ divisor >= 0 else -magnitude
-
-
 def long_arithmetic(plan: Plan, lanes: vec[u32], start: i64, end: i64) -> None:
     """The operations whose intermediate values need more than 32 bits."""
     assert len(lanes) == LANES
@@ -121,9 +114,9 @@ def long_arithmetic(plan: Plan, lanes: vec[u32], start: i64, end: i64) -> None:
         if code == operations.MULTIPLY_HIGH:
             result = left * right >> sew
         elif code == operations.DIVIDE:
-            result = _quotient(left, right)
+            result = quotient(left, right)
         elif code == operations.REMAINDER:
-            result = left - right * _quotient(left, right)
+            result = left - right * quotient(left, right)
         elif code == operations.ADD_WITH_CARRY:
             result = (left + right + i64(lanes[(plan.third + i) & LANE])) >> carry_shift
         else:

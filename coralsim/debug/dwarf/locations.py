@@ -6,10 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from coralsim.core.bits import quotient, signed
 from coralsim.debug.values import UNSIGNED, Constant, Type, Unavailable, Value, constant
 from coralsim.isa.registers import F_NAMES, V_NAMES, X_NAMES
 from coralsim.isa.vtype import VLENB
-from coralsim.machine.host import signed
 
 _REGISTERS = {**dict(enumerate(X_NAMES + F_NAMES)), **dict(enumerate(V_NAMES, 96))}
 _VLENB = 4096 + 0xC22
@@ -17,7 +17,7 @@ _BINARY: dict[str, Callable[[int, int], int]] = {
     "plus": operator.add,
     "minus": operator.sub,
     "mul": operator.mul,
-    "div": lambda a, b: int(signed(a) / signed(b)),
+    "div": lambda a, b: quotient(signed(a), signed(b)),
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,

@@ -1,6 +1,5 @@
 """A user's session: it runs command lines, and holds what they share."""
 
-import re
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,8 +16,7 @@ from coralsim.debug.values import Type, Value
 from coralsim.errors import CoralsimError
 from coralsim.machine import Result
 from coralsim.program import SourceLine
-
-_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+from coralsim.text import printable
 
 
 class Quit(Exception):
@@ -64,7 +62,7 @@ class Session:
 
     def say(self, text: str = "") -> None:
         """A program's source and names must not steer the terminal."""
-        self._write(_CONTROL_CHARACTER.sub("?", text))
+        self._write(printable(text, keep="\t\n"))
 
     def execute(self, line: str, place: str = "") -> None:
         """Run a line, and the commands of the breakpoints that it hits. `place` is its file and line number."""

@@ -4,13 +4,13 @@ import math
 import textwrap
 from collections.abc import Iterable
 
-from coralsim.charts import shortened
 from coralsim.profile.causes import ASSUMED, WORDS
 from coralsim.profile.figures import Figures
 from coralsim.profile.recording.sites import CAUSE_NAMES
 from coralsim.profile.timeline import UNITS
 from coralsim.profile.views import tables
 from coralsim.profile.views.tables import Table
+from coralsim.text import printable, shortened
 
 _HEIGHTS = " ▁▂▃▄▅▆▇█"
 _LONGEST_NAME = 40
@@ -33,14 +33,7 @@ def table_lines(table: Table, width: int | None = None) -> list[str]:
 
 def joined(blocks: Iterable[list[str]]) -> str:
     """Names and source are the user's, and their control characters must not reach a terminal."""
-    printable = (
-        "\n".join(
-            line if line.isprintable() else "".join(c if c.isprintable() else "?" for c in line) for line in block
-        )
-        for block in blocks
-        if block
-    )
-    return "\n\n".join(printable)
+    return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block)
 
 
 def _wrapped(text: str, width: int, first: str, rest: int) -> list[str]:
