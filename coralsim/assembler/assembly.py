@@ -105,7 +105,8 @@ class _Assembler:
     def _preprocessed(self, text: str, defines: Mapping[str, str]) -> Iterable[tuple[str, Line]]:
         from coralsim.assembler.preprocessor import preprocess
 
-        return preprocess(text, self.name, defines, self.includes, self.output.warnings)
+        machine = {name: str(value) for name, value in self.config.macros.items()}
+        return preprocess(text, self.name, {**machine, **defines}, self.includes, self.output.warnings)
 
     def _plain(self, text: str, defines: Mapping[str, str]) -> Iterable[tuple[str, Line]]:
         """Without the preprocessor, -D defines a symbol."""

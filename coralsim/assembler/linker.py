@@ -16,7 +16,6 @@ from coralsim.program import Program, Section, Segment, Symbol
 from coralsim.program.dwarf import LineRow, LineSequence, line_ranges
 
 MAX_PASSES = 40
-_LARGE_PRESET = "coralnpu-highmem"
 
 
 class Linker:
@@ -141,13 +140,14 @@ class Linker:
             self._blame(crossing.tail.line, crossing.tail.statement)
         needed = max(other.end for other in self.outputs if other.region is region) - region.start
         setting = f"{region.name.lower()}.size"
-        larger = PRESETS[_LARGE_PRESET].get(setting)
+        largest = self.config.largest_preset
+        larger = PRESETS[largest].get(setting)
         if larger is None:
             advice = "the 2 GiB DDR takes .ddr_data and .ddr_bss" if region is self.config.extmem else "use less"
         elif needed <= larger:
-            advice = f"use --machine {_LARGE_PRESET}, whose {region.name} has {larger >> 20} MiB"
+            advice = f"use --machine {largest}, whose {region.name} has {larger >> 20} MiB"
         else:
-            advice = f"even {_LARGE_PRESET} has only {larger >> 20} MiB; data can go to DRAM, in .extdata or .ddr_data"
+            advice = f"even {largest} has only {larger >> 20} MiB; data can go to DRAM, in .extdata or .ddr_data"
         return Problem(
             f"{output.name} does not fit in the {region.name}: the program needs {needed} bytes there, "
             f"which is {needed - region.size} more than its {region.size}; {advice}"

@@ -16,13 +16,9 @@ MAX_EXPANSION_WORK = 1_000_000
 _WORK_PER_CHARACTER = 10
 
 # fmt: off
+# Beside those of the machine's extensions.
 PREDEFINED = {
-    "__ASSEMBLER__": 1, "__ELF__": 1, "__coralsim__": 1, "__riscv": 1, "__riscv_xlen": 32, "__riscv_flen": 32,
-    "__riscv_mul": 1, "__riscv_div": 1, "__riscv_muldiv": 1, "__riscv_fdiv": 1, "__riscv_fsqrt": 1,
-    "__riscv_vector": 1, "__riscv_v_elen": 32, "__riscv_v_elen_fp": 32, "__riscv_v_min_vlen": 128,
-    "__riscv_i": 2001000, "__riscv_m": 2000000, "__riscv_f": 2002000, "__riscv_zicsr": 2000000,
-    "__riscv_zifencei": 2000000, "__riscv_zbb": 1000000, "__riscv_zve32x": 1000000, "__riscv_zve32f": 1000000,
-    "__riscv_zfbfmin": 1000000, "__riscv_zvfbfmin": 1000000, "__riscv_zvfbfwma": 1000000,
+    "__ASSEMBLER__": 1, "__ELF__": 1, "__coralsim__": 1,
     "__riscv_float_abi_soft": 1, "__SIZEOF_INT__": 4, "__SIZEOF_LONG__": 4, "__SIZEOF_POINTER__": 4,
 }
 # fmt: on

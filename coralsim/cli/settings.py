@@ -15,17 +15,23 @@ from coralsim.config import SETTINGS, Value, load_config
 def command(machine: str | None, settings: dict[str, Value], as_toml: bool, as_json: bool) -> None:
     """List the machine's settings, with their values and sources."""
     config = load_config(machine, settings)
+    listed = {key: setting for key, setting in SETTINGS.items() if config.takes(key)}
     if as_toml:
         click.echo(config.to_toml(), nl=False)
     elif as_json:
         table = {
-            key: {"value": config[key], "accepts": each.accepted, "source": each.source, "meaning": each.meaning}
-            for key, each in SETTINGS.items()
+            key: {
+                "value": config[key],
+                "accepts": each.accepted,
+                "source": config.source_of(key),
+                "meaning": each.meaning,
+            }
+            for key, each in listed.items()
         }
         click.echo(json.dumps(table, indent=2))
     else:
         changed = config.changes
-        width = max(map(len, SETTINGS))
-        for key, setting in SETTINGS.items():
-            source = "changed" if key in changed else setting.source
+        width = max(map(len, listed))
+        for key, setting in listed.items():
+            source = "changed" if key in changed else config.source_of(key)
             click.echo(f"{key:{width}}  {setting.format(config[key]):>8}  {source:10}  {setting.meaning}")

@@ -1,6 +1,7 @@
-"""The machine's description: its settings, presets, machine files and memory map."""
+"""The machine's description: its extensions, devices, settings, presets, machine files and memory map."""
 
-from coralsim.config.config import PRESETS, Config, load_config, parse_assignments
+from coralsim.config.config import Config, load_config, parse_assignments
+from coralsim.config.presets import PRESETS
 from coralsim.config.regions import Region
 from coralsim.config.settings import SETTINGS, Setting, Value, parse_integer
 

@@ -4,31 +4,42 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from coralsim.config.extensions import ENGINES, Extension, macros_of, march_of, misa_of
+from coralsim.config.presets import DEFAULT_PRESET, DESCRIPTIONS, PRESETS, presets_with
 from coralsim.config.regions import Region, memory_map
-from coralsim.config.settings import MIB, SETTINGS, Value, find_setting
+from coralsim.config.settings import MIB, SETTINGS, Source, Value, find_setting
 from coralsim.errors import CoralsimError, suggest
 
 FILE_VERSION = 1
 LARGEST_FILE = MIB
-DEFAULT_PRESET = "coralnpu"
-PRESETS: dict[str, dict[str, Value]] = {
-    DEFAULT_PRESET: {},
-    "coralnpu-highmem": {"itcm.size": MIB, "dtcm.base": 0x100000, "dtcm.size": MIB},
-}
 
 
 class Config(Mapping[str, Value]):
-    """An immutable mapping from every setting's key to its value: `config["dram.latency"]`."""
+    """An immutable mapping from every setting's key to its value: `config["dram.latency"]`.
+
+    Two are equal if they have the same extensions and the same values.
+    """
 
     def __init__(self, preset: str = DEFAULT_PRESET, settings: Mapping[str, object] | None = None) -> None:
         if preset not in PRESETS:
-            hint = suggest(preset, PRESETS) or f"; the presets are {' and '.join(PRESETS)}"
+            hint = suggest(preset, PRESETS) or f"; the presets are {', '.join(PRESETS)}"
             raise CoralsimError(f"there is no preset {preset!r}{hint}")
         self.preset = preset
-        self._values = _preset_values(preset)
+        self.extension_names = frozenset(each.name for each in self.extensions)
+        chosen = {}
         for key, given in (settings or {}).items():
             setting = find_setting(key)
-            self._values[setting.key] = setting.validate(given)
+            chosen[setting.key] = setting.validate(given)
+        fixed = {key: each.default for key, each in SETTINGS.items() if not each.follows} | PRESETS[preset]
+        values = fixed | chosen
+        self._values = {key: values[key if key in values else each.follows] for key, each in SETTINGS.items()}
+        self._changes = {key: values[key] for key in SETTINGS if key in chosen and values[key] != fixed.get(key)}
+        for key in self._changes:
+            if not self.takes(key):
+                raise CoralsimError(
+                    f"{key} sets a part that the preset {preset} lacks; "
+                    f"it is a setting of {presets_with(SETTINGS[key].needs)}"
+                )
         self.regions = memory_map(
             self["itcm.size"], self["dtcm.base"], self["dtcm.size"], self["extmem.size"], self["ddr.size"]
         )
@@ -48,8 +59,13 @@ class Config(Mapping[str, Value]):
     def __len__(self) -> int:
         return len(self._values)
 
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Config) and self.extension_names != other.extension_names:
+            return False
+        return super().__eq__(other)
+
     def __hash__(self) -> int:
-        return hash(tuple(self._values.values()))
+        return hash((self.extension_names, *self._values.values()))
 
     def __repr__(self) -> str:
         return f"Config({self.preset!r}, {self.changes!r})"
@@ -57,8 +73,57 @@ class Config(Mapping[str, Value]):
     @property
     def changes(self) -> dict[str, Value]:
         """The settings that differ from the preset."""
-        base = _preset_values(self.preset)
-        return {key: value for key, value in self._values.items() if value != base[key]}
+        return dict(self._changes)
+
+    @property
+    def extensions(self) -> tuple[Extension, ...]:
+        return DESCRIPTIONS[self.preset].extensions
+
+    def has(self, extension: str) -> bool:
+        """Whether the core has an extension such as `Zbb`."""
+        return extension in self.extension_names
+
+    @property
+    def has_engines(self) -> bool:
+        """Whether it has the article's engine CSRs, matrix engine and DMA bursts."""
+        return self.has(ENGINES.name)
+
+    @property
+    def is_chip(self) -> bool:
+        """Whether it has only what upstream builds, so that the errata of the RTL bite."""
+        return not self.has_engines
+
+    @property
+    def largest_preset(self) -> str:
+        """The preset of this kind that has the largest TCMs."""
+        return DESCRIPTIONS[self.preset].largest
+
+    @property
+    def march(self) -> str:
+        return march_of(self.extensions)
+
+    @property
+    def misa(self) -> int:
+        return misa_of(self.extensions)
+
+    @property
+    def macros(self) -> dict[str, int]:
+        """What the preprocessor predefines for this machine, in assembly and in C."""
+        return dict.fromkeys(ENGINES.macros, 0) | macros_of(self.extensions)
+
+    @property
+    def csrs(self) -> dict[str, int]:
+        """The number of each CSR that it has, by name."""
+        return DESCRIPTIONS[self.preset].csrs
+
+    def takes(self, key: str) -> bool:
+        """Whether it has the part that a setting belongs to."""
+        return not SETTINGS[key].needs or self.has(SETTINGS[key].needs)
+
+    def source_of(self, key: str) -> Source:
+        """Where the preset's value of a setting comes from."""
+        own = DESCRIPTIONS[self.preset].settings
+        return own[key][1] if key in own else SETTINGS[key].source
 
     def with_settings(self, settings: Mapping[str, object]) -> "Config":
         return Config(self.preset, {**self.changes, **settings})
@@ -105,10 +170,6 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Value]:
         setting = find_setting(key)
         settings[setting.key] = setting.validate(text)
     return settings
-
-
-def _preset_values(preset: str) -> dict[str, Value]:
-    return {key: setting.default for key, setting in SETTINGS.items()} | PRESETS[preset]
 
 
 def _read_machine_file(path: Path) -> tuple[str, dict[str, Value]]:

@@ -41,6 +41,10 @@ class Setting(NamedTuple):
     maximum: int = 1
     multiple_of: int = 1
     power_of_two: bool = False
+    # The extension without which it has nothing to set.
+    needs: str = ""
+    # The setting whose value it has, unless the preset or the user gives it one.
+    follows: str = ""
 
     @property
     def accepted(self) -> str:
@@ -93,30 +97,46 @@ _TABLE = (
     Setting("dtcm.banks", 4, "article", "DTCM banks; each grants one 16-byte access a cycle", 1, 32, power_of_two=True),
     Setting("dtcm.interleave", 0, "assumption", "bytes after which the next bank follows; 0 gives each bank one range",
             0, 64 * MIB, 16),
-    Setting("extmem.size", 4 * MIB, "RTL", "bytes of DRAM at 0x20000000", 64 * KIB, 256 * MIB, 64 * KIB),
+    Setting("extmem.size", 4 * MIB, "RTL", "bytes of EXTMEM, at 0x20000000", 64 * KIB, 256 * MIB, 64 * KIB),
     Setting("ddr.size", 2 * GIB, "RTL", "bytes of DRAM at 0x80000000", 64 * KIB, 2 * GIB, 64 * KIB),
     Setting("dram.latency", 20, "assumption", "cycles from an accepted DRAM request to its response", 1, _LONGEST),
     Setting("dram.jitter", 0, "assumption", "most cycles added at random to each DRAM response", 0, _LONGEST),
+    Setting("extmem.latency", 20, "assumption", "the latency of EXTMEM, which on the chip is SRAM", 1, _LONGEST,
+            follows="dram.latency"),
+    Setting("device.latency", 20, "assumption", "the latency of a device's registers", 1, _LONGEST,
+            follows="dram.latency"),
+    Setting("extmem.jitter", 0, "assumption", "most cycles added at random to EXTMEM's and devices' responses",
+            0, _LONGEST, follows="dram.jitter"),
     Setting("jitter.seed", 0, "assumption", "seed of all jitter; the same seed gives the same run", 0, 2**32 - 1),
 
     Setting("lsu.dispatch_width", 4, "RTL", "memory instructions dispatched in a cycle; 1 is the article's rule", 1, 4),
     Setting("vector.agnostic_ones", False, "RTL", "fill agnostic tail and masked-off elements with ones"),
 
-    Setting("dma.queue_depth", 16, "assumption", "starts that can wait behind the running one", 0, 1024),
+    Setting("dma.queue_depth", 16, "assumption", "starts that can wait behind the running one", 0, 1024,
+            needs="engines"),
     Setting("dma.burst_bytes", 256, "assumption", "bytes moved for each DRAM latency, at beat size 0",
-            16, 64 * KIB, 16),
-    Setting("dma.bytes_per_cycle", 16, "assumption", "bytes moved in each cycle of a burst", 1, 16, power_of_two=True),
+            16, 64 * KIB, 16, needs="engines"),
+    Setting("dma.bytes_per_cycle", 16, "assumption", "bytes moved in each cycle of a burst", 1, 16, power_of_two=True,
+            needs="engines"),
+    Setting("dma.start_cycles", 0, "assumption", "cycles of a start, before its first descriptor", 0, _LONGEST),
     Setting("dma.beat_cycles", 7, "assumption", "cycles of a sized beat, beside its read and write latency",
             0, _LONGEST),
     Setting("dma.descriptor_cycles", 4, "assumption", "cycles of a descriptor fetch, beside its two reads",
             0, _LONGEST),
+    Setting("dma.poll_cycles", 2, "assumption", "cycles of a poll, beside its read", 0, _LONGEST),
+    Setting("dma.tcm_latency", 1, "assumption", "cycles in which a TCM answers the DMA", 1, _LONGEST),
     Setting("dma.jitter", 0, "assumption", "most cycles added at random to each descriptor", 0, _LONGEST),
-    Setting("dma.interrupt", False, "assumption", "raise the external interrupt while the DMA shows done"),
+    Setting("dma.interrupt", False, "assumption", "raise the external interrupt while the DMA shows done",
+            needs="engines"),
 
-    Setting("matrix.block_cycles", 16, "assumption", "cycles of a 16x16x16 block without bank conflicts", 16, _LONGEST),
-    Setting("matrix.start_cycles", 0, "assumption", "cycles from a start to the first block", 0, _LONGEST),
-    Setting("matrix.accumulate_reads", True, "assumption", "accumulating costs a bank read before each write of O"),
-    Setting("matrix.interrupt", False, "assumption", "raise the external interrupt while the matrix engine shows done"),
+    Setting("matrix.block_cycles", 16, "assumption", "cycles of a 16x16x16 block without bank conflicts", 16, _LONGEST,
+            needs="engines"),
+    Setting("matrix.start_cycles", 0, "assumption", "cycles from a start to the first block", 0, _LONGEST,
+            needs="engines"),
+    Setting("matrix.accumulate_reads", True, "assumption", "accumulating costs a bank read before each write of O",
+            needs="engines"),
+    Setting("matrix.interrupt", False, "assumption", "raise the external interrupt while the matrix engine shows done",
+            needs="engines"),
 
     Setting("whatif.free_transfers", False, "experiment", "DMA transfers take no time"),
     Setting("whatif.free_matrix", False, "experiment", "matrix jobs take no time"),

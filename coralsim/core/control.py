@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Final, final
 
 from mypy_extensions import i64
 
+from coralsim.config.extensions import MARCH
 from coralsim.core import causes
 from coralsim.core.bits import SIGN_BIT, WORD
 from coralsim.core.instruction import Instruction
 from coralsim.isa.row import Row
-from coralsim.isa.table import MARCH
 
 if TYPE_CHECKING:
     from coralsim.core.hart import Hart

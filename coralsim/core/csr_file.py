@@ -23,10 +23,11 @@ def _by_number(values: dict[str, int]) -> dict[int, int]:
 
 
 _CONSTANTS: Final = _by_number(
-    {"misa": 0x4020_1120, "mvendorid": 0x426, "vlenb": VLENB, "tinfo": 0x0100_0040}
+    {"mvendorid": 0x426, "vlenb": VLENB, "tinfo": 0x0100_0040}
     | dict.fromkeys(("mstatush", "tselect", "mtype", "marchid", "mimpid", "mhartid", "kisa"), 0)
     | {f"kscm{index}": 0 for index in range(5)}
 )
+_READ_ONLY: Final = frozenset((csrs.MISA, csrs.MIP, csrs.VL, csrs.VTYPE, *_CONSTANTS))
 _RESET_VALUES: Final = dict.fromkeys(csrs.CORE_CSRS.values(), 0) | _CONSTANTS | {csrs.TDATA1: _TDATA1_TYPE}
 
 
@@ -64,6 +65,8 @@ def read_csr(hart: Hart, number: i64) -> i64:
         return hart.vector.vtype
     if number == csrs.MSTATUS:
         return hart.mstatus | _MSTATUS_FIXED
+    if number == csrs.MISA:
+        return hart.misa
     if number == csrs.MIE:
         return hart.mie
     if number == csrs.MIP:
@@ -105,5 +108,5 @@ def write_csr(hart: Hart, number: i64, value: i64) -> None:
         hart.handler_installed = True
     elif number == csrs.TDATA1:
         hart.stored_csrs[number] = _TDATA1_TYPE | value & _TDATA1_WRITABLE
-    elif number != csrs.MIP and number != csrs.VL and number != csrs.VTYPE and number not in _CONSTANTS:
+    elif number not in _READ_ONLY:
         hart.stored_csrs[number] = value

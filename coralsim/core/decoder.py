@@ -5,6 +5,8 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
+from coralsim.config.extensions import CORE_NAMES
+from coralsim.config.presets import presets_with
 from coralsim.core import causes
 from coralsim.core.access import Load, Store
 from coralsim.core.control import Branch, Jump
@@ -35,7 +37,12 @@ _SLOTS: Final = 8192
 @final
 class Illegal(Instruction):
     def execute(self, hart: Hart) -> None:
-        self.trap_illegal(hart, explain_illegal(self.word))
+        row = find_row(self.word)
+        if row is None:
+            self.trap_illegal(hart, explain_illegal(self.word))
+        else:
+            owners = presets_with(row.extension)
+            self.trap_illegal(hart, f"{row.mnemonic} is of {row.extension}, which is only on --machine {owners}")
 
 
 @final
@@ -48,9 +55,9 @@ class Unfetchable(Instruction):
             hart.trap(self.pc, causes.FETCH_FAULT, 0, message)
 
 
-def decode(pc: i64, word: i64) -> Instruction:
+def decode(pc: i64, word: i64, extensions: frozenset[str] = CORE_NAMES) -> Instruction:
     row = find_row(word)
-    if row is None:
+    if row is None or row.extension not in extensions:
         return Illegal(pc, word, _NO_ROW)
     if row.kind >= kinds.VECTOR_CONFIGURE:
         return decode_vector(pc, word, row)
@@ -62,8 +69,9 @@ def decode(pc: i64, word: i64) -> Instruction:
 class DecodeCache:
     """The instructions in a memory. It holds no state of the machine, and notices for itself when code is written."""
 
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: Memory, extensions: frozenset[str] = CORE_NAMES) -> None:
         self._memory: Final = memory
+        self._extensions: Final = extensions
         self._nothing: Final[Instruction] = Unfetchable(-1, 0, _NO_ROW)
         self._decoded: Final[dict[int, Instruction]] = {}
         # Direct-mapped, in front of the dictionary.
@@ -81,7 +89,7 @@ class DecodeCache:
             word: i64 = self._memory.fetch(pc) if pc & 3 == 0 else i64(BUS_ERROR)
             if word == BUS_ERROR:
                 return Unfetchable(pc, 0, _NO_ROW)
-            instruction = self._decoded[pc] = decode(pc, word)
+            instruction = self._decoded[pc] = decode(pc, word, self._extensions)
         self._recent[pc >> 2 & (_SLOTS - 1)] = instruction
         return instruction
 

@@ -5,6 +5,7 @@ from typing import Any, Final, final
 from librt.vecs import vec
 from mypy_extensions import i64, u32
 
+from coralsim.config.extensions import CORE_MISA
 from coralsim.core import causes
 from coralsim.core.access import Load, Store
 from coralsim.core.bits import WORD, put_word
@@ -63,8 +64,9 @@ class FlowListener:
 
 @final
 class Hart:
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: Memory, misa: i64 = CORE_MISA) -> None:
         self.memory: Final = memory
+        self.misa: Final = misa
         self.engine_csrs: EngineCsrs = EngineCsrs()
         self.flow: FlowListener | None = None
         self.x: Final = vec[u32]([0] * 32)

@@ -4,6 +4,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from coralsim.config.presets import presets_with_csr
 from coralsim.core import causes
 from coralsim.core.csr_file import NO_SUCH_CSR, read_csr, write_csr
 from coralsim.core.hart import AT_EBREAK, HALTED, WAITING, Hart
@@ -47,6 +48,10 @@ class _CsrAccess(Instruction):
         if self.word == _UNIMP:
             return "unimp, which compilers put where execution must not reach"
         name = csrs.CSR_NAMES.get(self.csr, f"{self.csr:#x}")
+        owners = presets_with_csr(self.csr)
+        if owners:
+            origin = ": the article's engines exist on no chip" if name in csrs.ENGINE_CSRS else ""
+            return f"this machine has no CSR {name}, which is only on --machine {owners}{origin}"
         return f"this core has no CSR {name}" + (f"; use {_INSTEAD[name]}" if name in _INSTEAD else "")
 
 

@@ -1,7 +1,7 @@
 """Why a word that matches no row is illegal. Most often the program was built for another ISA."""
 
+from coralsim.config.extensions import MARCH
 from coralsim.isa.scalar import LOAD, LOAD_FP, MADD, MSUB, NMADD, NMSUB, OP, OP_FP, OP_IMM, OP_V, STORE, STORE_FP
-from coralsim.isa.table import MARCH
 
 _ATOMIC, _OP_IMM_32, _OP_32 = 0x2F, 0x1B, 0x3B
 _DOUBLE, _HALF = "a double-precision instruction (D)", "a half-precision instruction (Zfh)"

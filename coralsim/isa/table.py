@@ -7,8 +7,6 @@ from coralsim.isa.scalar import SCALAR_ROWS
 from coralsim.isa.vector import VECTOR_ROWS
 from coralsim.isa.vector_memory import VECTOR_MEMORY_ROWS
 
-MARCH = "rv32imf_zicsr_zifencei_zbb_zfbfmin_zve32f_zvl128b_zvfbfmin_zvfbfwma"
-
 ROWS = (*SCALAR_ROWS, *VECTOR_MEMORY_ROWS, *VECTOR_ROWS)
 BY_MNEMONIC = {row.mnemonic: row for row in ROWS}
 

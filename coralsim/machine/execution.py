@@ -37,7 +37,7 @@ class Execution:
     def __init__(self, config: Config, functional: bool, files: GuestFiles, companions: list[Companion]) -> None:
         self.companions = companions
         self.config = config
-        self.runner = Runner(dict(config), functional)
+        self.runner = Runner(config, functional)
         self.host = Host(self.runner.memory, files, self._exit_with, self._warn, self._report_host_access)
         self.program = Program(entry=0, segments=(), name="the empty machine")
         self.diagnostics: tuple[Diagnostic, ...] = ()

@@ -96,13 +96,13 @@ def fitting_config(program: Program, config: Config, may_switch: bool) -> Config
     if problem is None:
         return config
     others = {key: value for key, value in config.changes.items() if key not in _MAP_KEYS}
-    for preset in PRESETS:
+    for preset in (name for name in PRESETS if Config(name).extension_names == config.extension_names):
         candidate = Config(preset, others)
         if _misfit(program, candidate) is None:
             if may_switch and others == config.changes:
                 return candidate
             raise CoralsimError(f"{program.name} does not fit: {problem}; it fits --machine {preset}")
-    larger = "" if config.preset == "coralnpu-highmem" else ", link it for coralnpu-highmem"
+    larger = "" if config.preset == config.largest_preset else f", link it for {config.largest_preset}"
     raise CoralsimError(f"{program.name} does not fit: {problem}; make it smaller{larger}, or --set a larger size")
 
 

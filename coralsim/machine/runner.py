@@ -1,10 +1,10 @@
 """The run loop: it joins the hart, the pipeline and the engines, and keeps them in one time."""
 
-from collections.abc import Mapping
 from typing import Final, final
 
 from mypy_extensions import i64
 
+from coralsim.config import Config
 from coralsim.core.decoder import DecodeCache
 from coralsim.core.hart import (
     EXTERNAL_INTERRUPT_BIT,
@@ -80,18 +80,19 @@ class AccessRelay(AccessObserver):
 
 @final
 class Runner:
-    def __init__(self, config: Mapping[str, int], functional: bool) -> None:
+    def __init__(self, config: Config, functional: bool) -> None:
         self.functional: Final = functional
         self.memory: Final = Memory(
             config["itcm.size"], config["dtcm.base"], config["dtcm.size"], config["extmem.size"], config["ddr.size"]
         )
-        self.hart: Final = Hart(self.memory)
+        self.hart: Final = Hart(self.memory, config.misa)
         self.hart.vector.agnostic_ones = bool(config["vector.agnostic_ones"])
-        self.decoder: Final = DecodeCache(self.memory)
+        self.decoder: Final = DecodeCache(self.memory, config.extension_names)
         self.engines: Final = Engines(config, self.memory, functional)
         self.pipeline: Final = Pipeline(config, self.hart, self.decoder, self.engines)
         self.port: Final = EnginePort(self.hart, self.engines)
-        self.hart.engine_csrs = self.port
+        if config.has_engines:
+            self.hart.engine_csrs = self.port
         self.memory.attach_device(REGISTERS_BASE, REGISTERS_SIZE, self.port.load, self.port.store)
         # The cycles that have begun. In functional mode, where each instruction takes one, they only order events.
         self.cycles: i64 = 0

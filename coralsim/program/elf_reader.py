@@ -8,6 +8,7 @@ from functools import partial
 from io import BytesIO
 from typing import Any
 
+from coralsim.config.extensions import PORTABLE_MARCH
 from coralsim.errors import CoralsimError
 from coralsim.program.model import (
     LineRange,
@@ -20,7 +21,7 @@ from coralsim.program.model import (
 )
 
 ELF_MAGIC = b"\x7fELF"
-MARCH = "rv32imf_zicsr_zifencei_zbb_zve32f"
+MARCH = PORTABLE_MARCH
 SYMBOL_FORMAT = struct.Struct("<IIIBBH")
 SECTION_WRITABLE, SECTION_LOADED, SECTION_EXECUTABLE, SECTION_THREAD_LOCAL = 1, 2, 4, 0x400
 SEGMENT_EXECUTABLE = 1

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from coralsim.config.extensions import ELF_ARCHITECTURE
 from coralsim.program.dwarf import c_string
 from coralsim.program.elf_reader import (
     ABSOLUTE_SECTION,
@@ -18,8 +19,6 @@ from coralsim.program.elf_reader import (
 )
 from coralsim.program.model import Program, Section, Symbol
 
-# Tells objdump what to decode. BF16 is left out, as older binutils refuse a file that names an extension they lack.
-_ARCHITECTURE = "rv32i2p1_m2p0_f2p2_zicsr2p0_zifencei2p0_zbb1p0_zve32f1p0_zve32x1p0_zvl128b1p0_zvl32b1p0_zvl64b1p0"
 _HEADER = struct.Struct("<16sHHIIIIIHHHHHH")
 _SEGMENT_HEADER = struct.Struct("<8I")
 _SECTION_HEADER = struct.Struct("<10I")
@@ -89,7 +88,7 @@ def write_elf(program: Program, debug_sections: Mapping[str, bytes]) -> bytes:
 
 
 def _attributes() -> bytes:
-    tags = bytes([_ARCHITECTURE_TAG]) + c_string(_ARCHITECTURE)
+    tags = bytes([_ARCHITECTURE_TAG]) + c_string(ELF_ARCHITECTURE)
     vendor = c_string("riscv") + struct.pack("<BI", _FILE_TAG, 5 + len(tags)) + tags
     return b"A" + struct.pack("<I", 4 + len(vendor)) + vendor
 

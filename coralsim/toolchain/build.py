@@ -81,7 +81,7 @@ def _build(
     include_dirs: Paths,
 ) -> bytes:
     compiler = find_compiler()
-    flags = [*compiler.target_flags, *_FLAGS, "-g", *_user_flags()]
+    flags = [*compiler.target_flags(config), *_FLAGS, "-g", *_user_flags()]
     flags += [f"-D{macro}={_macro_text(value)}" for macro, value in defines.items()]
     flags += [f"-I{Path(folder).absolute()}" for folder in include_dirs]
     with tempfile.TemporaryDirectory(prefix="coralsim-") as temporary:
@@ -89,7 +89,7 @@ def _build(
         objects = [f"{index}.o" for index in range(len(units))]
         for unit, output in zip(units, objects, strict=True):
             _run([*compiler.clang, *flags, "-c", *unit.arguments, "-o", str(scratch / output)], text=unit.text)
-        (scratch / "runtime.o").write_bytes(_runtime(compiler))
+        (scratch / "runtime.o").write_bytes(_runtime(compiler, config))
         (scratch / "memory.ld").write_text(_memory_command(config))
         scripts = ["-T", "memory.ld", "-T", str(FIRMWARE / "sections.ld")]
         link = [*compiler.linker, *scripts, "--gc-sections", "--nmagic", *objects, "runtime.o"]
@@ -116,10 +116,10 @@ def _memory_command(config: Config) -> str:
     return f"MEMORY {{\n{''.join(regions)}}}\n"
 
 
-def _runtime(compiler: Compiler) -> bytes:
+def _runtime(compiler: Compiler, config: Config) -> bytes:
     """The runtime as one object file, which is kept in the user's cache folder."""
     sources = sorted(_RUNTIME.glob("*.[cS]"))
-    command = [*compiler.clang, *compiler.target_flags, *_FLAGS, *_RUNTIME_FLAGS, "-c", *map(str, sources)]
+    command = [*compiler.clang, *compiler.target_flags(config), *_FLAGS, *_RUNTIME_FLAGS, "-c", *map(str, sources)]
     digest = hashlib.sha256(repr((compiler.version, command)).encode())
     for file in sorted((*_INCLUDE.glob("*.*"), *_RUNTIME.glob("*.*"))):
         digest.update(file.read_bytes())
@@ -153,7 +153,7 @@ def _run(command: list[str], folder: Path | None = None, text: bytes = b"") -> N
 def _explain_link_failure(messages: str, name: str, config: Config) -> str:
     lines = [line.split("error: ", 1)[-1] for line in messages.splitlines() if not line.startswith(">>>    ")]
     if overflow := next((line for line in lines if "will not fit" in line), None):
-        larger = "" if config.preset == "coralnpu-highmem" else ", use --machine coralnpu-highmem"
+        larger = "" if config.preset == config.largest_preset else f", use --machine {config.largest_preset}"
         return f"{name} does not fit: {overflow}; put large arrays in DRAM_DATA{larger}, or --set a larger size"
     if "undefined symbol" in messages:
         lines.append("Define it, or #include the file that does. The runtime has only a small part of the C library.")

@@ -10,15 +10,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from coralsim.config import Config
+from coralsim.config.extensions import OLDEST_CLANG, macros_of, march_of
 from coralsim.errors import CoralsimError
 
-# The first whose vector intrinsics are those of version 1.0.
-OLDEST_CLANG = 17
-_CLANG_WITH_BFLOAT16 = 19
-
 _VERSIONED_NAME = re.compile(r"clang-(\d+)(?:\.exe)?")
-_ISA = "rv32imf_zicsr_zifencei_zbb_zve32f_zvl128b"
-_BFLOAT16 = "_zfbfmin1p0_zvfbfmin1p0_zvfbfwma1p0"
 
 
 @dataclass(frozen=True)
@@ -31,12 +27,13 @@ class Compiler:
     def major(self) -> int:
         return int(self.version.partition(".")[0])
 
-    @property
-    def target_flags(self) -> list[str]:
-        flags = ["--target=riscv32-unknown-elf", "-mabi=ilp32"]
-        if self.major < _CLANG_WITH_BFLOAT16:
-            return [*flags, f"-march={_ISA}"]
-        return [*flags, f"-march={_ISA}{_BFLOAT16}", "-menable-experimental-extensions"]
+    def target_flags(self, config: Config) -> list[str]:
+        """The machine's ISA as far as this clang knows it, and the macros of the extensions that no clang knows."""
+        march = march_of(config.extensions, self.major)
+        clangs_own = macros_of(each for each in config.extensions if each.version)
+        macros = [f"-D{name}={value}" for name, value in config.macros.items() if name not in clangs_own]
+        isa = [f"-march={march}", "-menable-experimental-extensions"]
+        return ["--target=riscv32-unknown-elf", "-mabi=ilp32", *isa, *macros]
 
 
 class _Unsuitable(Exception):

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from coralsim.config.extensions import MARCH
 from coralsim.core.hart import AT_EBREAK, FAULTED, HALTED, RUNNING, WAITING
-from coralsim.isa.table import MARCH
 from tests.core.bare_hart import BareHart
 
 UNTOUCHED = 0x55

@@ -1,0 +1,71 @@
+"""The machines, each described once."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from coralsim.config.extensions import CORE, ENGINES, Extension
+from coralsim.config.settings import MIB, Source, Value
+
+
+class Preset(NamedTuple):
+    name: str
+    extensions: tuple[Extension, ...]
+    # The settings whose defaults are not those of their own rows, each with where the value comes from.
+    settings: Mapping[str, tuple[Value, Source]]
+    # The same machine with the largest TCMs.
+    largest: str
+
+    def has(self, extension: str) -> bool:
+        return any(each.name == extension for each in self.extensions)
+
+    @property
+    def csrs(self) -> dict[str, int]:
+        return {name: number for each in self.extensions for name, number in each.csrs.items()}
+
+
+_HIGHMEM: dict[str, tuple[Value, Source]] = {
+    "itcm.size": (MIB, "RTL"),
+    "dtcm.base": (0x100000, "RTL"),
+    "dtcm.size": (MIB, "RTL"),
+}
+_SOC: dict[str, tuple[Value, Source]] = {
+    "dtcm.banks": (1, "RTL"),
+    # TlulToSram answers in the next cycle, and the crossbar has no register. The core's bridge to it is not counted.
+    "extmem.latency": (1, "assumption"),
+    "device.latency": (4, "assumption"),
+    "extmem.jitter": (0, "RTL"),
+    "dma.start_cycles": (1, "RTL"),
+    "dma.descriptor_cycles": (6, "RTL"),
+    "dma.beat_cycles": (7, "RTL"),
+    "dma.poll_cycles": (3, "RTL"),
+    # Through the crossbar and the core's AXI port. A third party's trace of the SoC has 6 to 9.
+    "dma.tcm_latency": (6, "assumption"),
+}
+
+_TABLE = (
+    Preset("coralnpu", (*CORE, ENGINES), {}, "coralnpu-highmem"),
+    Preset("coralnpu-highmem", (*CORE, ENGINES), _HIGHMEM, "coralnpu-highmem"),
+    Preset("chip", CORE, _SOC, "chip-highmem"),
+    Preset("chip-highmem", CORE, _SOC | _HIGHMEM, "chip-highmem"),
+)
+
+DEFAULT_PRESET = "coralnpu"
+DESCRIPTIONS: dict[str, Preset] = {preset.name: preset for preset in _TABLE}
+PRESETS: dict[str, dict[str, Value]] = {
+    preset.name: {key: value for key, (value, _) in preset.settings.items()} for preset in _TABLE
+}
+
+
+def presets_with(extension: str) -> str:
+    """Their names in words, for a message."""
+    return _names(lambda preset: preset.has(extension))
+
+
+def presets_with_csr(number: int) -> str:
+    """The same, and empty if there is none."""
+    return _names(lambda preset: number in preset.csrs.values())
+
+
+def _names(chosen: Callable[[Preset], bool]) -> str:
+    names = [preset.name for preset in _TABLE if chosen(preset)]
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
