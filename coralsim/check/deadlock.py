@@ -112,7 +112,7 @@ class _Search:
         left, right = state.registers[instruction.rs1], state.registers[instruction.rs2]
         if kind in _ESCAPES or (kind == kinds.WFI and not self._hart.mip & self._hart.mie):
             raise _MayEnd
-        if kind <= kinds.BRANCH and left is not None and right is not None:
+        if instruction.is_integer and left is not None and right is not None:
             result = compute(instruction, left, right, self._monitor.scratch)
         if kind == kinds.BRANCH:
             targets = [pc + instruction.imm] * (result != 0) + targets * (result != 1)

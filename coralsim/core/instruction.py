@@ -44,6 +44,8 @@ class Instruction:
         self.word: Final = word
         self.row: Final = row
         self.kind: Final[i64] = row.kind
+        self.is_vector: Final = row.timing_class.is_vector
+        self.is_integer: Final = row.timing_class.is_integer
         # Register numbers, of whichever file the row says. An operand that the row lacks is 0.
         self.rd: Final[i64] = values.get("rd", 0)
         self.rs1: Final[i64] = values.get("rs1", 0)
@@ -54,6 +56,8 @@ class Instruction:
         self.csr: Final[i64] = values.get("csr", 0)
         # The bytes of a scalar or float load or store.
         self.access_size: Final[i64] = row.element_bits >> 3
+        # Whether it reads v0 as a mask or a carry.
+        self.masked: Final = values.get("vm") == 0 or "v0" in values
         # One bit a register. x0 is in no set.
         self.x_reads: Final[i64] = reads & (WORD - 1)
         self.x_writes: Final[i64] = writes & (WORD - 1)

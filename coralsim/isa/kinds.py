@@ -1,6 +1,7 @@
 """Timing classes: the part of the machine that an instruction occupies.
 
-They are plain integers because the compiled core compares them on every instruction.
+They are plain integers because the compiled core compares them on every instruction. Their order means nothing:
+`traits` says what each is like.
 """
 
 from typing import Final

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from coralsim.isa.operands import Operand
+from coralsim.isa.traits import CLASSES, ORDINARY, TimingClass, Traits
 
 
 class Row(NamedTuple):
@@ -27,6 +28,12 @@ class Row(NamedTuple):
     disjoint: bool = False
     # Illegal unless vstart is 0.
     from_start: bool = False
+    # How its timing differs from that of others in its class.
+    traits: Traits = ORDINARY
+
+    @property
+    def timing_class(self) -> TimingClass:
+        return CLASSES[self.kind]
 
     @property
     def mask(self) -> int:

@@ -27,6 +27,7 @@ from coralsim.isa.operands import (
     Operand,
 )
 from coralsim.isa.row import Row
+from coralsim.isa.traits import ORDINARY, Traits
 
 LOAD, LOAD_FP, MISC_MEM, OP_IMM, AUIPC, STORE, STORE_FP, OP, LUI = 0x03, 0x07, 0x0F, 0x13, 0x17, 0x23, 0x27, 0x33, 0x37
 MADD, MSUB, NMSUB, NMADD, OP_FP, OP_V, BRANCH, JALR, JAL, SYSTEM = (
@@ -38,9 +39,11 @@ def _word(opcode: int, funct3: int = 0, funct7: int = 0, rs2: int = 0) -> int:
     return opcode | funct3 << 12 | rs2 << 20 | funct7 << 25
 
 
-def _family(extension: str, kind: int, operands: tuple[Operand, ...], matches: dict[str, int]) -> Iterator[Row]:
+def _family(
+    extension: str, kind: int, operands: tuple[Operand, ...], matches: dict[str, int], traits: Traits = ORDINARY
+) -> Iterator[Row]:
     for mnemonic, match in matches.items():
-        yield Row(mnemonic, match, operands, kind, extension, mnemonic)
+        yield Row(mnemonic, match, operands, kind, extension, mnemonic, traits=traits)
 
 
 def _accesses(
@@ -79,12 +82,10 @@ SCALAR_ROWS = (
     *_family("I", kinds.EBREAK, (), {"ebreak": 0x00100073}),
 
     *_family("Zifencei", kinds.FENCE_I, (), {"fence.i": _word(MISC_MEM, 1)}),
-    *_family("Zicsr", kinds.CSR, (RD, CSR, RS1), {
-        "csrrw": _word(SYSTEM, 1), "csrrs": _word(SYSTEM, 2), "csrrc": _word(SYSTEM, 3),
-    }),
-    *_family("Zicsr", kinds.CSR, (RD, CSR, UNSIGNED_5), {
-        "csrrwi": _word(SYSTEM, 5), "csrrsi": _word(SYSTEM, 6), "csrrci": _word(SYSTEM, 7),
-    }),
+    *_family("Zicsr", kinds.CSR, (RD, CSR, RS1), {"csrrw": _word(SYSTEM, 1)}, Traits(always_writes=True)),
+    *_family("Zicsr", kinds.CSR, (RD, CSR, RS1), {"csrrs": _word(SYSTEM, 2), "csrrc": _word(SYSTEM, 3)}),
+    *_family("Zicsr", kinds.CSR, (RD, CSR, UNSIGNED_5), {"csrrwi": _word(SYSTEM, 5)}, Traits(always_writes=True)),
+    *_family("Zicsr", kinds.CSR, (RD, CSR, UNSIGNED_5), {"csrrsi": _word(SYSTEM, 6), "csrrci": _word(SYSTEM, 7)}),
     *_family("Machine", kinds.MRET, (), {"mret": 0x30200073}),
     *_family("Machine", kinds.WFI, (), {"wfi": 0x10500073}),
     *_family("CoralNPU", kinds.MPAUSE, (), {"mpause": 0x08000073}),
@@ -92,9 +93,8 @@ SCALAR_ROWS = (
     *_family("M", kinds.MULTIPLY, (RD, RS1, RS2), {
         "mul": _word(OP, 0, 1), "mulh": _word(OP, 1, 1), "mulhsu": _word(OP, 2, 1), "mulhu": _word(OP, 3, 1),
     }),
-    *_family("M", kinds.DIVIDE, (RD, RS1, RS2), {
-        "div": _word(OP, 4, 1), "divu": _word(OP, 5, 1), "rem": _word(OP, 6, 1), "remu": _word(OP, 7, 1),
-    }),
+    *_family("M", kinds.DIVIDE, (RD, RS1, RS2), {"div": _word(OP, 4, 1), "rem": _word(OP, 6, 1)}, Traits(signed=True)),
+    *_family("M", kinds.DIVIDE, (RD, RS1, RS2), {"divu": _word(OP, 5, 1), "remu": _word(OP, 7, 1)}),
 
     *_family("Zbb", kinds.ALU, (RD, RS1, RS2), {
         "xnor": _word(OP, 4, 0x20), "orn": _word(OP, 6, 0x20), "andn": _word(OP, 7, 0x20),
@@ -115,9 +115,9 @@ SCALAR_ROWS = (
     }),
     *_family("F", kinds.FLOAT_ARITHMETIC, (FD, FS1, FS2, FS3, ROUNDING), {
         "fmadd.s": MADD, "fmsub.s": MSUB, "fnmsub.s": NMSUB, "fnmadd.s": NMADD,
-    }),
+    }, Traits(fused=True)),
     *_family("F", kinds.FLOAT_DIVIDE, (FD, FS1, FS2, ROUNDING), {"fdiv.s": _word(OP_FP, 0, 0x0C)}),
-    *_family("F", kinds.FLOAT_SQRT, (FD, FS1, ROUNDING), {"fsqrt.s": _word(OP_FP, 0, 0x2C)}),
+    *_family("F", kinds.FLOAT_SQRT, (FD, FS1, ROUNDING), {"fsqrt.s": _word(OP_FP, 0, 0x2C)}, Traits(root=True)),
     *_family("F", kinds.FLOAT_COMPARE, (FD, FS1, FS2), {
         "fsgnj.s": _word(OP_FP, 0, 0x10), "fsgnjn.s": _word(OP_FP, 1, 0x10), "fsgnjx.s": _word(OP_FP, 2, 0x10),
         "fmin.s": _word(OP_FP, 0, 0x14), "fmax.s": _word(OP_FP, 1, 0x14),

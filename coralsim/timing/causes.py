@@ -1,21 +1,68 @@
 """Why a cycle passed. A cycle in which anything dispatched is DISPATCH; every other has one of the rest."""
 
-from typing import Final
+from typing import Final, NamedTuple
 
 DISPATCH: Final = 0
-FETCH: Final = 1  # the instruction buffer is empty
-BRANCH: Final = 2  # it is empty because of a jump, a taken or mispredicted branch, or a trap
-OPERAND: Final = 3  # a scalar or float register is still being written
+FETCH: Final = 1
+BRANCH: Final = 2
+OPERAND: Final = 3
 DIVIDER: Final = 4
 FLOAT_UNIT: Final = 5
-LSU: Final = 6  # its queue is full, or must drain
-DRAM: Final = 7  # as OPERAND, LSU or FETCH, while the access in hand is on EBUS
-VECTOR_QUEUE: Final = 8  # the vector unit must make room, drain or return a scalar
-CSR: Final = 9  # a CSR access waits for everything before it to retire
-DMA_QUEUE: Final = 10  # a start waits for room in the DMA's queue
-SLEEP: Final = 11  # wfi
+LSU: Final = 6
+DRAM: Final = 7
+VECTOR_QUEUE: Final = 8
+CSR: Final = 9
+DMA_QUEUE: Final = 10
+SLEEP: Final = 11
+# The timing model sees a polling loop as ordinary instructions, and a bank never refuses the core. So only a profile
+# finds these three.
+POLL_DMA: Final = 12
+POLL_MATRIX: Final = 13
+BANK_CONFLICT: Final = 14
+COUNT: Final = 15
 
-NAMES: Final = (
-    "dispatch", "fetch", "branch", "operand", "divider", "float_unit", "lsu", "dram", "vector_queue", "csr",
-    "dma_queue", "sleep",
-)  # fmt: skip
+
+class Cause(NamedTuple):
+    # As JSON has it, and as a table does.
+    name: str
+    words: str
+    # Its mark in a picture of the pipeline; empty if the timing model never reports it.
+    letter: str
+    # Why the next instruction waits.
+    explanation: str
+    # The core waits for something outside it to finish.
+    is_wait: bool = False
+    # Its length is set by the DRAM, the engines or the banks, whose timing is an assumption.
+    is_assumed: bool = False
+
+
+def _wait(name: str, words: str, letter: str, explanation: str) -> Cause:
+    return Cause(name, words, letter, explanation, is_wait=True, is_assumed=True)
+
+
+CAUSES: Final = {
+    DISPATCH: Cause("dispatch", "dispatching", "D", "nothing holds it up"),
+    FETCH: Cause("fetch", "fetch", "f", "it has not been fetched yet"),
+    BRANCH: Cause("branch", "branch", "b", "the instruction buffer is refilling after a jump, a branch or a trap"),
+    OPERAND: Cause("operand", "operand", "o", "a register that it needs is still being written"),
+    DIVIDER: Cause("divider", "divider", "i", "it needs the divider, or its result"),
+    FLOAT_UNIT: Cause("float_unit", "float unit", "u", "it needs the float unit, or its result"),
+    LSU: Cause("lsu", "LSU", "l", "the LSU must make room, drain or bring a value"),
+    DRAM: Cause(
+        "dram",
+        "DRAM",
+        "m",
+        "an access to DRAM, whose latency is an assumption, holds up the LSU or the fetch",
+        is_assumed=True,
+    ),
+    VECTOR_QUEUE: Cause(
+        "vector_queue", "vector queue", "v", "the vector unit must make room, drain or return a scalar"
+    ),
+    CSR: Cause("csr", "CSR", "c", "a CSR access waits for everything before it to retire"),
+    DMA_QUEUE: _wait("dma_queue", "full DMA queue", "q", "this start waits for room in the DMA's queue"),
+    SLEEP: _wait("sleep", "asleep in wfi", "s", "the core is in wfi until an interrupt is pending"),
+    POLL_DMA: _wait("poll_dma", "polling the DMA", "", "it is in a loop that waits for the DMA"),
+    POLL_MATRIX: _wait("poll_matrix", "polling the matrix engine", "", "it is in a loop that waits for the engine"),
+    BANK_CONFLICT: _wait("bank_conflict", "bank conflict", "", "the engine that it waits for was refused a bank"),
+}
+NAMES: Final = tuple(CAUSES[number].name for number in range(COUNT))

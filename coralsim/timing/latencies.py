@@ -5,12 +5,9 @@ from typing import Final
 from mypy_extensions import i64
 
 from coralsim.core.hart import Hart
-from coralsim.core.instruction import Instruction
-from coralsim.isa import kinds
+from coralsim.timing.operation import Operation
 
 _DIVIDER_SETUP: Final = 2
-_FLOAT_SIMPLE: Final = 1
-_FLOAT_CONVERT: Final = 4
 _FLOAT_DIVIDE: Final = 14
 _FLOAT_DIVIDE_SPECIAL: Final = 5
 
@@ -31,24 +28,20 @@ def is_special(value: i64) -> bool:
     return magnitude == 0 or magnitude >= _INFINITY
 
 
-def divider_cycles(hart: Hart, instruction: Instruction) -> i64:
+def divider_cycles(hart: Hart, operation: Operation) -> i64:
     """One quotient bit a cycle. It skips all but one of the dividend's leading zeros, except on a division by zero."""
-    dividend = hart.read_x(instruction.rs1)
-    if dividend & SIGN_BIT and not instruction.word >> 12 & 1:
+    dividend = hart.read_x(operation.instruction.rs1)
+    if dividend & SIGN_BIT and operation.is_signed:
         dividend = (1 << 32) - dividend
-    if hart.read_x(instruction.rs2) == 0:
+    if hart.read_x(operation.instruction.rs2) == 0:
         return _DIVIDER_SETUP + 32
     return _DIVIDER_SETUP + min(32, significant_bits(dividend | 1) + 1)
 
 
-def float_divider_cycles(hart: Hart, instruction: Instruction) -> i64:
-    first = hart.read_f(instruction.rs1)
-    if instruction.kind == kinds.FLOAT_SQRT:
+def float_divider_cycles(hart: Hart, operation: Operation) -> i64:
+    first = hart.read_f(operation.instruction.rs1)
+    if operation.is_root:
         special = is_special(first) or first & SIGN_BIT != 0
     else:
-        special = is_special(first) or is_special(hart.read_f(instruction.rs2))
+        special = is_special(first) or is_special(hart.read_f(operation.instruction.rs2))
     return _FLOAT_DIVIDE_SPECIAL if special else _FLOAT_DIVIDE
-
-
-def float_cycles(kind: i64) -> i64:
-    return _FLOAT_CONVERT if kind == kinds.FLOAT_CONVERT else _FLOAT_SIMPLE

@@ -127,7 +127,7 @@ class Model:
 
     def obstacle(self, operation: Operation) -> i64:
         """What keeps the operation from dispatching in the next lane of this cycle; DISPATCH if nothing does."""
-        lane, conditions, kind = self._lane, self._conditions, operation.kind
+        lane, conditions = self._lane, self._conditions
         if lane >= self.fetch.available:
             if self.fetch.on_ebus():
                 return causes.DRAM
@@ -147,9 +147,9 @@ class Model:
             return self._cause_of(self._oldest_event())
         if operation.needs_vector_config and conditions & _VECTOR_CONFIG_UNSETTLED:
             return causes.VECTOR_QUEUE
-        if kind == kinds.MULTIPLY and conditions & _MULTIPLIER_TAKEN:
+        if operation.uses_multiplier and conditions & _MULTIPLIER_TAKEN:
             return causes.OPERAND
-        if kind == kinds.DIVIDE and conditions & _DIVIDER_BUSY:
+        if operation.uses_divider and conditions & _DIVIDER_BUSY:
             return causes.DIVIDER
         if operation.uses_float_unit and conditions & _FLOAT_UNIT_BUSY:
             return causes.FLOAT_UNIT
@@ -211,14 +211,14 @@ class Model:
         self.next_pc = plan.next_pc
         if plan.redirects:
             self.fetch.redirect = plan.next_pc
-        if operation.alone or operation.is_jump or plan.redirects:
+        if operation.alone or operation.ends_group or plan.redirects:
             self._conditions |= _GROUP_ENDED
-        self.retirement.newest_is_jump = kinds.BRANCH <= operation.kind <= kinds.JALR
+        self.retirement.newest_is_jump = operation.is_jump
         self.retirement.entries.push(NOTHING if plan.trapped else self._start(operation, plan))
 
     def _start(self, operation: Operation, plan: Plan) -> i64:
         """Hand the operation to its unit. Return the event that its retirement waits for."""
-        kind, write, access = operation.kind, operation.write, plan.access
+        write, access = operation.write, plan.access
         event = write
         if access is not None:
             self.lsu.queue.append(access)
@@ -227,19 +227,19 @@ class Model:
             event = access.event
         if operation.is_vector:
             self._vector_room -= 1
-            if kind != kinds.VECTOR_STORE and not operation.has_scalar_result:
+            if not operation.stores and not operation.has_scalar_result:
                 event = VECTOR_END + operation.instruction.pc
-            self.vector.accept(plan.uops, NOTHING if kind == kinds.VECTOR_STORE else event)
-        if kind == kinds.MULTIPLY:
+            self.vector.accept(plan.uops, NOTHING if operation.stores else event)
+        if operation.uses_multiplier:
             self.arithmetic.multiplier_input = write
             self._conditions |= _MULTIPLIER_TAKEN
-        elif kind == kinds.DIVIDE:
+        elif operation.uses_divider:
             self.arithmetic.divider.start(write, plan.cycles)
         elif operation.uses_float_unit:
             self.arithmetic.float_unit.start(write, plan.cycles)
-        elif access is None and kind <= kinds.VECTOR_CONFIGURE:
+        elif access is None and not operation.has_uops:
             self._written_next |= (1 << write) & ~1
-            if kind == kinds.VECTOR_CONFIGURE:
+            if operation.is_vector:
                 self._conditions |= _VECTOR_CONFIG_UNSETTLED
             self._changes_vector_csr = operation.changes_vector_csr
             return NOTHING

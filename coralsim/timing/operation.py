@@ -6,16 +6,12 @@ from mypy_extensions import i64
 
 from coralsim.core.instruction import Instruction
 from coralsim.isa import csrs, kinds
-from coralsim.isa.operands import Syntax
+from coralsim.isa.operands import RD, Syntax
+from coralsim.isa.traits import Addressing, Unit
 from coralsim.timing.plan import Plan
 from coralsim.timing.retirement import FLOAT_WRITE, NOTHING
 
-_FENCES: Final = (kinds.FENCE_I, kinds.EBREAK, kinds.WFI, kinds.MPAUSE)
-_FIRST_LANE: Final = (kinds.DIVIDE, kinds.FENCE, kinds.ECALL, kinds.MRET, kinds.ILLEGAL)
-_JUMPS: Final = (kinds.BRANCH, kinds.JAL, kinds.JALR, kinds.ECALL, kinds.MRET)
-_MEMORY: Final = (
-    kinds.LOAD, kinds.STORE, kinds.FLOAT_LOAD, kinds.FLOAT_STORE, kinds.VECTOR_LOAD, kinds.VECTOR_STORE,
-)  # fmt: skip
+_FLOAT_ACCESS_BYTES: Final = 4
 
 
 def is_predicted_taken(instruction: Instruction) -> bool:
@@ -24,22 +20,53 @@ def is_predicted_taken(instruction: Instruction) -> bool:
 
 @final
 class Operation:
+    """A row's traits, with what follows from its operands, in fields that the compiled core reads at no cost."""
+
     def __init__(self, instruction: Instruction) -> None:
         kind, row = instruction.kind, instruction.row
+        timing, traits = row.timing_class, row.traits
         self.instruction: Final = instruction
         self.plans: Final[dict[int, Plan]] = {}
         self.kind: Final[i64] = kind
-        self.is_memory: Final = kind in _MEMORY
-        self.is_vector: Final = kind >= kinds.VECTOR_CONFIGURE
-        self.is_fence: Final = kind in _FENCES
-        self.is_jump: Final = kind in _JUMPS
-        self.uses_float_unit: Final = kinds.FLOAT_ARITHMETIC <= kind <= kinds.FLOAT_MOVE
+        self.is_memory: Final = timing.unit is Unit.LSU or timing.unit is Unit.VECTOR_AND_LSU
+        self.is_vector: Final = timing.is_vector
+        self.uses_multiplier: Final = timing.unit is Unit.MULTIPLIER
+        self.uses_divider: Final = timing.unit is Unit.DIVIDER
+        self.uses_float_unit: Final = timing.unit is Unit.FLOAT
+        self.has_uops: Final = timing.unit is Unit.VECTOR or timing.unit is Unit.VECTOR_AND_LSU
+        self.stores: Final = timing.stores
+        self.is_fence: Final = timing.is_fence
+        self.ends_group: Final = timing.ends_group
+        self.is_jump: Final = timing.is_jump
+        self.redirects: Final = timing.redirects
+        self.cycles: Final[i64] = timing.cycles
+        self.timed_by_operands: Final = timing.timed_by_operands
         self.reads_vxsat: Final = kind == kinds.CSR and instruction.csr == csrs.VXSAT
-        writes_csr = kind == kinds.CSR and (instruction.word >> 12 & 3 == 1 or instruction.word >> 15 & 31 != 0)
+        writes_csr = kind == kinds.CSR and (traits.always_writes or instruction.rs1 | instruction.imm != 0)
         self.changes_vector_csr: Final = writes_csr and instruction.csr in (csrs.VSTART, csrs.VXSAT, csrs.VXRM)
         self.has_scalar_result: Final = any(
             operand.writes and operand.syntax is not Syntax.V for operand in row.operands
         )
+        self.is_signed: Final = traits.signed
+        self.is_root: Final = traits.root
+        self.has_vector_source: Final = any(
+            operand.name == "rs1" and operand.syntax is Syntax.V for operand in row.operands
+        )
+        # Whether its time follows registers that it may overwrite, which must be read before it executes. If not, the
+        # time of a slide or gather may still follow an offset in an x register.
+        self.reads_operands: Final = timing.timed_by_operands and (
+            self.has_vector_source
+            if kind == kinds.VECTOR_PERMUTE
+            else instruction.masked or kind != kinds.VECTOR_FLOAT_REDUCE
+        )
+        self.has_scalar_offset: Final = kind == kinds.VECTOR_PERMUTE and instruction.x_reads != 0 and not traits.by_one
+        self.is_strided: Final = traits.addressing is Addressing.STRIDED
+        self.is_indexed: Final = traits.addressing in (Addressing.UNORDERED_INDEXED, Addressing.ORDERED_INDEXED)
+        self.moves_whole_registers: Final = traits.addressing is Addressing.WHOLE_REGISTERS
+        self.fields: Final[i64] = row.fields
+        # The LSU takes every float access for a word.
+        is_float = instruction.f_reads | instruction.f_writes != 0
+        self.access_size: Final[i64] = _FLOAT_ACCESS_BYTES if is_float else instruction.access_size
 
         # Within one cycle x0 is a register like any other: a read of it waits for a write in an earlier lane.
         sources = [operand for operand in row.operands if operand.syntax is Syntax.X and operand.reads]
@@ -48,19 +75,17 @@ class Operation:
         # Addresses and store data go to their bus straight from the register file, without the write bypass.
         base: i64 = 1 << instruction.rs1 if self.is_memory or kind == kinds.JALR else 0
         self.reads_unbypassed: Final[i64] = self.reads if kind == kinds.STORE else base
-        # The hazard check takes bits 11:7 for an x register in all but branches and integer stores.
-        destination: i64 = 1 << (instruction.word >> 7 & 31)
+        # The hazard check takes the field of rd for an x register in all but branches and integer stores.
+        destination: i64 = 1 << RD.decode(instruction.word)
         self.claims: Final[i64] = 0 if kind == kinds.BRANCH or kind == kinds.STORE else destination
         self.float_registers: Final[i64] = (
             instruction.f_reads | instruction.f_writes | (destination if kind == kinds.FLOAT_STORE else 0)
         )
 
-        self.alone: Final = self.is_fence or kind == kinds.CSR or self.float_registers != 0
-        self.first_lane_only: Final = self.alone or kind in _FIRST_LANE
-        # These read vtype, vl or vstart as they dispatch. The decoder takes the widening adds for the widening sums,
-        # whose function codes they share.
-        checks_vstart = row.mnemonic in ("vwadd.vv", "vwaddu.vv") or (row.from_start and "vwred" not in row.operation)
-        self.needs_vector_config: Final = self.is_vector and (self.is_memory or checks_vstart)
+        self.alone: Final = timing.is_fence or timing.alone or self.float_registers != 0
+        self.first_lane_only: Final = self.alone or timing.first_lane_only
+        # These read vtype, vl or vstart as they dispatch.
+        self.needs_vector_config: Final = self.is_vector and (self.is_memory or traits.checks_vstart)
         # The retirement event of the x or f register that it writes.
         self.write: Final[i64] = (
             FLOAT_WRITE + instruction.rd

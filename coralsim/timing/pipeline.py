@@ -21,7 +21,7 @@ from coralsim.timing.buses import ITCM, ROW_BYTES, Buses
 from coralsim.timing.model import RECORD_SHIFT, Interval, Model
 from coralsim.timing.operation import Operation
 from coralsim.timing.plan import Plan
-from coralsim.timing.planner import Planner, is_timed_by_operands
+from coralsim.timing.planner import Planner
 from coralsim.timing.tape import EMPTY, Tape
 
 _MEMO_BYTES: Final = 48 << 20
@@ -46,6 +46,7 @@ class Node:
         self.depth: Final[i64] = 0 if parent is None else parent.depth + 1
         # The next instruction and the wait for it, once known.
         self.instruction: Instruction | None = None
+        self.operation: Operation | None = None
         self.interval: Interval | None = None
         self.cycles: i64 = 0
         self.reads_operands = False
@@ -110,14 +111,14 @@ class Pipeline:
         if self._engines.active or self.observer is not None:
             self._report(node.interval, instruction.pc)
         if node.reads_operands:
-            self._planner.read_operands(instruction)
+            self._planner.read_operands(self._operation_at(node, instruction))
         self._waited = True
         self.cycle += node.cycles
         return self.cycle
 
     def dispatch(self, instruction: Instruction) -> None:
         node = self._node
-        key = self._planner.key(instruction)
+        key = self._planner.key(self._operation_at(node, instruction))
         if key == node.key:
             self._node = node.next
         elif key == node.second_key:
@@ -147,14 +148,15 @@ class Pipeline:
                 self._join()
             elif self._waited or self._node.instruction is not None:
                 self._join()
-            interval = self._model.wait(self._operation(instruction))
+            operation = self._operation(instruction)
+            interval = self._model.wait(operation)
             self._pass(interval, instruction.pc)
             node = self._node
             node.instruction, node.interval, node.cycles = instruction, interval, interval.cycles
-            node.reads_operands = is_timed_by_operands(instruction)
+            node.operation, node.reads_operands = operation, operation.reads_operands
             self._waited = self._model_waited = True
         if self._node.reads_operands:
-            self._planner.read_operands(instruction)
+            self._planner.read_operands(self._operation(instruction))
         return self.cycle
 
     def _dispatch_unknown(self, instruction: Instruction, key: i64) -> None:
@@ -194,6 +196,10 @@ class Pipeline:
             self._next_rest = _TRIAL_MISSES if pays else min(2 * self._next_rest, _LONGEST_REST)
             self._trial_misses, self._trial_start = 0, self._hart.instructions
 
+    def _operation_at(self, node: Node, instruction: Instruction) -> Operation:
+        operation = node.operation
+        return self._operation(instruction) if operation is None else operation
+
     def _operation(self, instruction: Instruction) -> Operation:
         operation = self._operations.get(instruction)
         if operation is None:
@@ -211,7 +217,7 @@ class Pipeline:
             self._node = node
         else:
             self._node = self._unrecorded
-            self._node.instruction = None
+            self._node.instruction = self._node.operation = None
         self._model_node = self._node
         self._waited = self._model_waited = False
 

@@ -9,36 +9,22 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from coralsim.core.hart import Hart
-from coralsim.core.instruction import Instruction
 from coralsim.isa import kinds
 from coralsim.timing import access
 from coralsim.timing.access import Access, AccessBuilder
 from coralsim.timing.buses import ROW_BYTES, Buses
-from coralsim.timing.latencies import divider_cycles, float_cycles, float_divider_cycles
+from coralsim.timing.latencies import divider_cycles, float_divider_cycles
 from coralsim.timing.operation import Operation, is_predicted_taken
 from coralsim.timing.plan import Plan
 from coralsim.timing.retirement import NOTHING, STORE_END
-from coralsim.timing.vector.latencies import IntegerDivider, operand_cycles, reads_vector_operands, scalar_source
-from coralsim.timing.vector.split import Shape, is_masked, split_arithmetic
-from coralsim.timing.vector.transfers import STRIDED, UNIT_STRIDE, Transfer, addressing_of, bytes_moved
+from coralsim.timing.vector.latencies import IntegerDivider, operand_cycles, scalar_source
+from coralsim.timing.vector.split import Shape, split_arithmetic
+from coralsim.timing.vector.transfers import Transfer, bytes_moved
 
 _TRAPPED: Final = 1 << 62
 _DESCRIBED: Final = 1 << 61  # the rest of the key numbers a description that is too long for it
 _CONFIGURATION_BITS: Final = 14
 _STRIDE_BITS: Final = 24
-_INTEGER_SOURCE: Final = 4  # bits 14:12 of a slide or gather whose offset is in an x register
-_REDIRECTS: Final = (kinds.JALR, kinds.ECALL, kinds.MRET, kinds.WFI)
-
-
-def is_timed_by_operands(instruction: Instruction) -> bool:
-    kind = instruction.kind
-    is_scalar_division = kind == kinds.DIVIDE or kind == kinds.FLOAT_DIVIDE or kind == kinds.FLOAT_SQRT
-    return is_scalar_division or reads_vector_operands(instruction)
-
-
-def _last_byte(instruction: Instruction, address: i64) -> i64:
-    """The LSU takes every float access for four bytes."""
-    return address + (4 if instruction.kind >= kinds.FLOAT_LOAD else instruction.access_size) - 1
 
 
 @final
@@ -58,73 +44,69 @@ class Planner:
         self._descriptions.clear()
         self.size = 0
 
-    def read_operands(self, instruction: Instruction) -> None:
-        """For an instruction that is timed by its operands, before it can overwrite them."""
-        if instruction.kind == kinds.DIVIDE:
-            self._cycles = divider_cycles(self._hart, instruction)
-        elif instruction.kind < kinds.VECTOR_CONFIGURE:
-            self._cycles = float_divider_cycles(self._hart, instruction)
+    def read_operands(self, operation: Operation) -> None:
+        """For an operation that `reads_operands`, before it can overwrite them."""
+        if operation.uses_divider:
+            self._cycles = divider_cycles(self._hart, operation)
+        elif operation.uses_float_unit:
+            self._cycles = float_divider_cycles(self._hart, operation)
         else:
-            self._uop_cycles = operand_cycles(self._hart, instruction, self.vector_divider)
+            self._uop_cycles = operand_cycles(self._hart, operation, self.vector_divider)
 
-    def key(self, instruction: Instruction) -> i64:
-        hart, kind = self._hart, instruction.kind
+    def key(self, operation: Operation) -> i64:
+        hart, kind = self._hart, operation.kind
         if hart.trapped:
             return _TRAPPED | hart.pc
         if kind == kinds.ALU:
             return 0
         if kind == kinds.BRANCH:
             return 1 if hart.taken else 0
-        if kind == kinds.LOAD or kind == kinds.STORE or kind == kinds.FLOAT_LOAD or kind == kinds.FLOAT_STORE:
+        if operation.has_uops:
+            return self._vector_key(operation)
+        if operation.is_memory:
             address = hart.access_address
-            last = _last_byte(instruction, address)
+            last = address + operation.access_size - 1
             if (address ^ last) < ROW_BYTES:
                 return self._buses.target(address)
             return 1 << 16 | self._buses.target(last) << 8 | self._buses.target(address)
-        if kind > kinds.VECTOR_CONFIGURE:
-            return self._vector_key(instruction)
-        if kind == kinds.DIVIDE or kind == kinds.FLOAT_DIVIDE or kind == kinds.FLOAT_SQRT:
-            return self._cycles
-        return hart.pc
+        return self._cycles if operation.reads_operands else hart.pc
 
-    def _vector_key(self, instruction: Instruction) -> i64:
-        vector, kind = self._hart.vector, instruction.kind
+    def _vector_key(self, operation: Operation) -> i64:
+        vector = self._hart.vector
         configuration = vector.vtype & 0x3F | vector.vl << 6
-        if kind == kinds.VECTOR_LOAD or kind == kinds.VECTOR_STORE:
-            pattern = self._regular_pattern(instruction)
+        if operation.is_memory:
+            pattern = self._regular_pattern(operation)
             if pattern >= 0:
                 return configuration | pattern << _CONFIGURATION_BITS
-            self._access = self._encode_vector_access(instruction)
+            self._access = self._encode_vector_access(operation)
             return configuration | self._describe(self._access)
-        if kind < kinds.VECTOR_DIVIDE:
-            return configuration
-        if kind == kinds.VECTOR_DIVIDE:
-            self.vector_divider.remembered = self.vector_divider.afterwards
-        if reads_vector_operands(instruction):
+        if operation.reads_operands:
+            if operation.kind == kinds.VECTOR_DIVIDE:
+                self.vector_divider.remembered = self.vector_divider.afterwards
             return configuration | self._describe(tuple(self._uop_cycles))
-        if kind == kinds.VECTOR_PERMUTE and instruction.word >> 12 & 7 == _INTEGER_SOURCE:
-            return configuration | scalar_source(self._hart, instruction) << _CONFIGURATION_BITS
+        if operation.has_scalar_offset:
+            return configuration | scalar_source(self._hart, operation.instruction) << _CONFIGURATION_BITS
         return configuration
 
-    def _regular_pattern(self, instruction: Instruction) -> i64:
+    def _regular_pattern(self, operation: Operation) -> i64:
         """The target, alignment and stride of an unmasked access that has one of each; otherwise -1."""
-        vector, addressing = self._hart.vector, addressing_of(instruction)
-        if is_masked(instruction) or addressing & 1:
+        vector = self._hart.vector
+        if operation.instruction.masked or operation.is_indexed:
             return -1
-        base, stride = vector.base_address, self._stride(instruction)
-        if addressing == UNIT_STRIDE:
-            lowest, highest = base, base + bytes_moved(instruction, vector.vl)
-        else:
+        base, stride = vector.base_address, self._stride(operation)
+        if operation.is_strided:
             reach = stride * (vector.vl - 1)
-            lowest, highest = base + min(reach, 0), base + max(reach, 0) + bytes_moved(instruction, 1)
+            lowest, highest = base + min(reach, 0), base + max(reach, 0) + bytes_moved(operation, 1)
+        else:
+            lowest, highest = base, base + bytes_moved(operation, vector.vl)
         if lowest < 0 or highest > self._buses.run_end(lowest) or not -(1 << _STRIDE_BITS) < stride < 1 << _STRIDE_BITS:
             return -1
         return ((stride + (1 << _STRIDE_BITS)) << 8 | self._buses.target(base)) << 4 | base % ROW_BYTES
 
-    def _stride(self, instruction: Instruction) -> i64:
-        if addressing_of(instruction) != STRIDED:
+    def _stride(self, operation: Operation) -> i64:
+        if not operation.is_strided:
             return 0
-        return (self._hart.read_x(instruction.rs2) ^ 0x80000000) - 0x80000000
+        return (self._hart.read_x(operation.instruction.rs2) ^ 0x80000000) - 0x80000000
 
     def _describe(self, description: bytes | tuple[int, ...]) -> i64:
         number = self._descriptions.get(description)
@@ -133,9 +115,9 @@ class Planner:
             self.size += 100 + len(description)
         return _DESCRIBED | i64(number) << _CONFIGURATION_BITS
 
-    def _encode_vector_access(self, instruction: Instruction) -> bytes:
+    def _encode_vector_access(self, operation: Operation) -> bytes:
         vector = self._hart.vector
-        return Transfer(instruction, Shape(vector)).encode_access(vector, self._buses, self._stride(instruction))
+        return Transfer(operation, Shape(vector)).encode_access(vector, self._buses, self._stride(operation))
 
     def plan(self, operation: Operation, key: i64) -> Plan:
         """The plan of the instruction that has just executed."""
@@ -149,34 +131,34 @@ class Planner:
         hart, instruction, kind = self._hart, operation.instruction, operation.kind
         plan = Plan(hart.pc)
         plan.trapped = hart.trapped
-        plan.redirects = hart.trapped or kind in _REDIRECTS
+        plan.redirects = hart.trapped or operation.redirects
         if hart.trapped:
             return plan
         if kind == kinds.BRANCH:
             plan.redirects = hart.taken != is_predicted_taken(instruction)
         elif operation.is_vector and operation.is_memory:
-            plan.uops = Transfer(instruction, Shape(hart.vector)).split()
-            plan.access = Access(self._access if key & _DESCRIBED else self._encode_vector_access(instruction))
+            plan.uops = Transfer(operation, Shape(hart.vector)).split()
+            plan.access = Access(self._access if key & _DESCRIBED else self._encode_vector_access(operation))
         elif operation.is_memory:
             plan.access = Access(self._encode_scalar_access(operation))
         elif kind == kinds.FENCE_I:
             # It passes through the LSU's queue and slot, and does nothing there.
             plan.access = Access(AccessBuilder(self._buses, NOTHING, access.WRITES).finish())
-        elif kind > kinds.VECTOR_CONFIGURE:
-            cycles = self._uop_cycles if key & _DESCRIBED else operand_cycles(hart, instruction, self.vector_divider)
+        elif operation.has_uops:
+            cycles = self._uop_cycles if key & _DESCRIBED else operand_cycles(hart, operation, self.vector_divider)
             plan.uops = split_arithmetic(instruction, Shape(hart.vector), cycles)
-        elif is_timed_by_operands(instruction):
+        elif operation.reads_operands:
             plan.cycles = self._cycles
         elif operation.uses_float_unit:
-            plan.cycles = float_cycles(kind)
+            plan.cycles = operation.cycles
         return plan
 
     def _encode_scalar_access(self, operation: Operation) -> bytes:
         """All the bytes in one row fare alike, so one cell stands for them."""
         instruction, address = operation.instruction, self._hart.access_address
-        stores = operation.kind == kinds.STORE or operation.kind == kinds.FLOAT_STORE
+        stores = operation.stores
         event = STORE_END + instruction.pc if stores else operation.write
         builder = AccessBuilder(self._buses, event, access.WRITES if stores else 0)
-        for row in range(address // ROW_BYTES, _last_byte(instruction, address) // ROW_BYTES + 1):
+        for row in range(address // ROW_BYTES, (address + operation.access_size - 1) // ROW_BYTES + 1):
             builder.add(row * ROW_BYTES, 0, access.AWAITS_BUS, True)
         return builder.finish()

@@ -90,7 +90,7 @@ def _group_size(row, operand, sew, lmul):
 
 def vector_types_of(row):
     """The pairs of SEW and LMUL at whose SEW the row exists. A scalar row has one: None."""
-    if row.kind < kinds.VECTOR_CONFIGURE:
+    if not row.timing_class.is_vector:
         return [None]
     return [(sew, lmul) for sew, lmul in VECTOR_TYPES if row.sews is None or sew in row.sews]
 

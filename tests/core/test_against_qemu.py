@@ -21,7 +21,7 @@ pytestmark = pytest.mark.slow
 # QEMU 7.2 has no BF16, its user mode has no machine mode, and a row with no legal SEW only ever traps here.
 _PRIVILEGED = (kinds.ECALL, kinds.EBREAK, kinds.MRET, kinds.WFI, kinds.MPAUSE)
 COMPARED = [row for row in ROWS if "bf16" not in row.mnemonic and row.kind not in _PRIVILEGED and row.sews != ()]
-SCALAR = [row for row in COMPARED if row.kind < kinds.VECTOR_CONFIGURE]
+SCALAR = [row for row in COMPARED if not row.timing_class.is_vector]
 FAMILIES = [
     [row for row in COMPARED if row.operation == name] for name in dict.fromkeys(row.operation for row in COMPARED)
 ]

@@ -76,7 +76,7 @@ def test_the_known_bottleneck_is_named(cause):
 class Stalls(Observer):
     def __init__(self):
         super().__init__()
-        self.cycles = dict.fromkeys(causes.NAMES[1:], 0)
+        self.cycles = dict.fromkeys(causes.NAMES[1 : causes.POLL_DMA], 0)
         self.on_dram = set()
         self.began = {}
         self.busy = {DMA: set(), MATRIX: set()}

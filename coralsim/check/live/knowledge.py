@@ -200,7 +200,7 @@ class Knowledge:
         result = self.incoming
         self.incoming = None
         if not self._hart.trapped:
-            if instruction.x_reads & self.marked != 0 and instruction.kind <= kinds.BRANCH:
+            if instruction.x_reads & self.marked != 0 and instruction.is_integer:
                 result = self._result_of(instruction)
             elif instruction.x_reads & self.marked != 0:
                 self._follow_into(instruction)

@@ -15,21 +15,15 @@ from coralsim.timing.retirement import NOTHING, RETIREMENT_ENTRIES, VECTOR_END
 
 _ASSUMED = "(its timing is an assumption)"
 _LONGEST_CHAIN = 64
-_EXPLANATIONS = {
-    causes.FETCH: "it has not been fetched yet",
-    causes.BRANCH: "the instruction buffer is refilling after a jump, a branch or a trap",
-    causes.OPERAND: "a register that it needs is still being written",
-    causes.DIVIDER: "it needs the divider, or its result",
-    causes.FLOAT_UNIT: "it needs the float unit, or its result",
-    causes.LSU: "the LSU must make room, drain or bring a value",
-    causes.DRAM: "an access to DRAM, whose latency is an assumption, holds up the LSU or the fetch",
-    causes.VECTOR_QUEUE: "the vector unit must make room, drain or return a scalar",
-    causes.CSR: "a CSR access waits for everything before it to retire",
-}
 
 
 def _table(session: Session, rows: dict[str, object]) -> None:
     session.say("\n".join(f"{name:20}{text}" for name, text in rows.items()))
+
+
+def _stall_line(number: int, length: str = "") -> str:
+    cause = causes.CAUSES[number]
+    return f"stall: {cause.name}{length}: {cause.explanation}"
 
 
 @COMMANDS.add("why")
@@ -45,18 +39,18 @@ def info_stall(session: Session, arguments: str) -> None:
         return
     session.say(instruction_line(session, machine.pc))
     if machine.hart.state == WAITING:
-        session.say("stall: sleep: the core is in wfi until an interrupt is pending")
+        session.say(_stall_line(causes.SLEEP))
         return
     outlook, instruction = look_ahead(session.debugger.timeline), machine.instruction_at(machine.pc)
     for cause, cycles in outlook.stalls:
-        session.say(f"stall: {causes.NAMES[cause]}, {cycles:,} cycle{'s' * (cycles > 1)}: {_EXPLANATIONS[cause]}")
+        session.say(_stall_line(cause, f", {cycles:,} cycle{'s' * (cycles > 1)}"))
     awaited = _pending(
         outlook.units, instruction.x_reads | instruction.x_writes, instruction.f_reads | instruction.f_writes
     )
     if awaited and outlook.dispatch_cycle > now:
         session.say(f"It waits for {awaited}.")
     if outlook.is_held_by_dma:
-        session.say("stall: dma_queue: this start waits for room in the DMA's queue")
+        session.say(_stall_line(causes.DMA_QUEUE))
     elif outlook.dispatch_cycle == now:
         session.say(f"It is not stalled, and dispatches in this cycle, {now:,}.")
     else:

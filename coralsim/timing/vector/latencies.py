@@ -8,12 +8,12 @@ from mypy_extensions import i64
 from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction
 from coralsim.isa import kinds
+from coralsim.isa.traits import Permutation
 from coralsim.timing.latencies import SIGN_BIT, is_special, significant_bits
-from coralsim.timing.vector.split import REGISTER_BYTES, Shape, count_uops, is_masked
+from coralsim.timing.operation import Operation
+from coralsim.timing.vector.split import REGISTER_BYTES, Shape, count_uops
 from coralsim.timing.vector.uop import READ_CYCLES_SHIFT
 
-# Bits 14:12 of an instruction are below this if its first source is a vector.
-_IMMEDIATE_SOURCE: Final = 3
 _QUOTIENT_BITS_A_CYCLE: Final = 3
 _DIVIDER_LANES: Final = 16
 _OLD_DESTINATION: Final = 8
@@ -35,29 +35,15 @@ def _element(hart: Hart, register: i64, index: i64, size: i64) -> i64:
     return word >> 8 * (offset % 4) & (1 << 8 * size) - 1
 
 
-def _first_source(hart: Hart, instruction: Instruction, index: i64, size: i64) -> i64:
+def _first_source(hart: Hart, operation: Operation, index: i64, size: i64) -> i64:
     """An element of vs1, or the scalar or immediate in its place."""
-    if _has_vector_source(instruction):
-        return _element(hart, instruction.rs1, index, size)
-    return scalar_source(hart, instruction)
-
-
-def _has_vector_source(instruction: Instruction) -> bool:
-    return instruction.word >> 12 & 7 < _IMMEDIATE_SOURCE
+    if operation.has_vector_source:
+        return _element(hart, operation.instruction.rs1, index, size)
+    return scalar_source(hart, operation.instruction)
 
 
 def scalar_source(hart: Hart, instruction: Instruction) -> i64:
     return hart.read_f(instruction.rs1) if instruction.f_reads else hart.read_x(instruction.rs1) | instruction.imm
-
-
-def reads_vector_operands(instruction: Instruction) -> bool:
-    """Whether its cycles depend on vector registers, which it may overwrite."""
-    kind = instruction.kind
-    if kind == kinds.VECTOR_PERMUTE:
-        return _has_vector_source(instruction)
-    if kind == kinds.VECTOR_FLOAT_REDUCE:
-        return is_masked(instruction)
-    return kind == kinds.VECTOR_DIVIDE or kind == kinds.VECTOR_FLOAT_DIVIDE
 
 
 @final
@@ -69,18 +55,18 @@ class IntegerDivider:
         # What `remembered` becomes if the instruction last looked at goes on to execute.
         self.afterwards: list[int] = self.remembered
 
-    def cycles(self, hart: Hart, instruction: Instruction, shape: Shape, count: i64) -> list[int]:
+    def cycles(self, hart: Hart, operation: Operation, shape: Shape, count: i64) -> list[int]:
+        instruction, is_signed = operation.instruction, operation.is_signed
         size = shape.element_bytes
         lanes = REGISTER_BYTES // size
         full: i64 = 1 << 8 * size
-        is_signed = instruction.word >> 26 & 1 != 0
         self.afterwards = remembered = self.remembered.copy()
         cycles: list[int] = []
         for index in range(count):
             longest: i64 = 0
             for lane in range(lanes):
                 dividend = _element(hart, instruction.rs2, index * lanes + lane, size)
-                divisor = _first_source(hart, instruction, index * lanes + lane, size) & full - 1
+                divisor = _first_source(hart, operation, index * lanes + lane, size) & full - 1
                 # Half of the lanes are as narrow as the element; the rest are borrowed from the wider sizes.
                 is_narrowest = size == 4 or lane < lanes // 2
                 overflows = is_signed and is_narrowest and dividend == full // 2 and divisor == full - 1
@@ -127,14 +113,14 @@ def _float_divider_rounds(first: i64, second: i64, is_root: bool) -> i64:
     return _FLOAT_DIVIDER_ROUNDS
 
 
-def _float_divide(hart: Hart, instruction: Instruction, index: i64) -> i64:
-    operation = instruction.row.operation
+def _float_divide(hart: Hart, operation: Operation, index: i64) -> i64:
+    instruction = operation.instruction
     rounds: i64 = 0
     for element in range(index * _FLOAT_LANES, (index + 1) * _FLOAT_LANES):
-        first, second = _element(hart, instruction.rs2, element, 4), _first_source(hart, instruction, element, 4)
-        if operation == "vfrdiv":
+        first, second = _element(hart, instruction.rs2, element, 4), _first_source(hart, operation, element, 4)
+        if instruction.row.traits.reversed:
             first, second = second, first
-        rounds = max(rounds, _float_divider_rounds(first, second, operation == "vfsqrt"))
+        rounds = max(rounds, _float_divider_rounds(first, second, operation.is_root))
     return _FLOAT_DIVIDER_OVERHEAD + rounds
 
 
@@ -142,27 +128,27 @@ def _float_reduce(hart: Hart, instruction: Instruction, index: i64) -> i64:
     """One element after another, in order. An inactive one still takes a cycle."""
     cycles: i64 = 0
     for element in range(index * _FLOAT_LANES, (index + 1) * _FLOAT_LANES):
-        active = element < hart.vector.vl and (not is_masked(instruction) or hart.vector.mask_bit(element))
+        active = element < hart.vector.vl and (not instruction.masked or hart.vector.mask_bit(element))
         cycles += _FLOAT_ADD_CYCLES if active else 1
     return cycles
 
 
-def _permute(hart: Hart, instruction: Instruction, shape: Shape, count: i64) -> list[int]:
+def _permute(hart: Hart, operation: Operation, shape: Shape, count: i64) -> list[int]:
     """Each cycle reads the register that the first unfilled lane names. A lane that takes zero or the scalar is filled
     in the first cycle, and wastes that cycle's read if it is the first lane."""
-    operation, size = instruction.row.operation, shape.element_bytes
+    row, size = operation.instruction.row, shape.element_bytes
     lanes, vlmax = REGISTER_BYTES // size, shape.declared_bytes // size
-    slides, upward, by_one = "slide" in operation, operation.endswith("up"), "slide1" in operation
-    wide_indices = operation == "vrgatherei16"
+    slides, upward = row.traits.permutation is not Permutation.GATHER, row.traits.permutation is Permutation.SLIDE_UP
+    by_one, wide_indices = row.traits.by_one, row.element_bits == 16
     cycles: list[int] = []
     for index in range(count):
         registers: i64 = 0
         for element in range(index * lanes, (index + 1) * lanes):
             if wide_indices:
                 # A register holds eight indices, so with byte elements both halves of a micro-op follow the same ones.
-                source = _first_source(hart, instruction, 8 * index + element % 8 if size == 1 else element, 2)
+                source = _first_source(hart, operation, 8 * index + element % 8 if size == 1 else element, 2)
             else:
-                source = 1 if by_one else _first_source(hart, instruction, element, size)
+                source = 1 if by_one else _first_source(hart, operation, element, size)
             if slides:
                 source = element - source if upward else element + source
             in_range = 0 <= source < vlmax
@@ -193,16 +179,19 @@ def _compress(hart: Hart, instruction: Instruction, shape: Shape, count: i64) ->
     return cycles
 
 
-def operand_cycles(hart: Hart, instruction: Instruction, divider: IntegerDivider) -> list[int]:
-    """Empty if the operands do not matter. If it `reads_vector_operands`, ask before the instruction executes."""
+def operand_cycles(hart: Hart, operation: Operation, divider: IntegerDivider) -> list[int]:
+    """Empty if the operands do not matter. If it `reads_operands`, ask before the instruction executes."""
+    instruction = operation.instruction
     shape, kind = Shape(hart.vector), instruction.kind
     count = count_uops(instruction, shape)
     if kind == kinds.VECTOR_DIVIDE:
-        return divider.cycles(hart, instruction, shape, count)
+        return divider.cycles(hart, operation, shape, count)
     if kind == kinds.VECTOR_FLOAT_DIVIDE:
-        return [_float_divide(hart, instruction, index) for index in range(count)]
+        return [_float_divide(hart, operation, index) for index in range(count)]
     if kind == kinds.VECTOR_FLOAT_REDUCE:
         return [_float_reduce(hart, instruction, index) for index in range(count)]
     if kind != kinds.VECTOR_PERMUTE:
         return []
-    return (_compress if instruction.row.operation == "vcompress" else _permute)(hart, instruction, shape, count)
+    if instruction.row.traits.permutation is Permutation.COMPRESS:
+        return _compress(hart, instruction, shape, count)
+    return _permute(hart, operation, shape, count)

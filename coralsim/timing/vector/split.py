@@ -30,10 +30,6 @@ _UNITS: Final = {
     kinds.VECTOR_FLOAT_ESTIMATE: uops.FLOAT_ESTIMATE,
     kinds.VECTOR_FLOAT_REDUCE: uops.FLOAT_REDUCE,
 }
-_USES_THE_ADDER: Final = ("add", "sub", "adc", "sbc", "min", "max")
-_COUNTS_MASK_BITS: Final = ("vcpop", "viota")
-# These have no vs2, but the hazard check takes the zeros in its field for v0.
-_AWAIT_V0: Final = ("vmv.s.x", "vfmv.s.f")
 _POPULATION_BITS_A_CYCLE: Final = 8
 # An operand's element size, in eighths of SEW.
 _EIGHTHS: Final = {Width.SINGLE: 8, Width.WIDE: 16, Width.HALF: 4, Width.QUARTER: 2}
@@ -57,20 +53,16 @@ def registers_for(size: i64) -> i64:
     return max(1, size // REGISTER_BYTES)
 
 
-def is_masked(instruction: Instruction) -> bool:
-    return not instruction.word >> 25 & 1
-
-
 def pack(unit: i64, flags: i64, destination: i64, reads: i64, ports: i64, cycles: i64) -> i64:
     fields = unit << uops.UNIT_SHIFT | destination << uops.DESTINATION_SHIFT | ports << uops.PORTS_SHIFT
     return fields | flags | cycles << uops.CYCLES_SHIFT | reads << uops.READS_SHIFT
 
 
 def _unit(instruction: Instruction) -> i64:
-    operation = instruction.row.operation
-    if operation in _COUNTS_MASK_BITS:
+    traits = instruction.row.traits
+    if traits.counts_mask_bits:
         return uops.REDUCE
-    if instruction.kind == kinds.VECTOR_ALU and any(word in operation for word in _USES_THE_ADDER):
+    if traits.uses_adder:
         return uops.ADD
     return _UNITS[instruction.kind]
 
@@ -92,25 +84,25 @@ def _widest(instruction: Instruction, shape: Shape) -> i64:
 
 
 def count_uops(instruction: Instruction, shape: Shape) -> i64:
-    if instruction.row.operation == "vmvr":
+    if instruction.row.operands[0].width is Width.WHOLE:
         return instruction.row.fields
     return registers_for(shape.group_bytes * _widest(instruction, shape) // 8)
 
 
 def _fixed_cycles(instruction: Instruction, shape: Shape) -> i64:
     """The cycles for which a reduction's micro-op holds the head of its station."""
-    if instruction.row.operation == "vcpop":
+    if instruction.row.traits.scans_mask:
         return max(1, shape.group_bytes // shape.element_bytes // _POPULATION_BITS_A_CYCLE)
-    return 2 if instruction.row.operation.startswith("vwred") else 1
+    return instruction.row.traits.issue_cycles
 
 
 def split_arithmetic(instruction: Instruction, shape: Shape, cycles: list[int]) -> vec[i64]:
     """`cycles` has each micro-op's time where that depends on the operands, and is otherwise empty."""
     unit, count, widest = _unit(instruction), count_uops(instruction, shape), _widest(instruction, shape)
+    traits, accumulates = instruction.row.traits, instruction.row.timing_class.accumulates
     compares = unit == uops.COMPARE or unit == uops.FLOAT_COMPARE
-    accumulates = compares or instruction.kind in (kinds.VECTOR_REDUCE, kinds.VECTOR_FLOAT_REDUCE)
     # These merge their result into the old destination themselves.
-    merges = compares or (is_masked(instruction) and instruction.row.operation in ("vmsbf", "vmsif", "vmsof"))
+    merges = compares or (instruction.masked and traits.merges_when_masked)
     split = vec[i64]()
     for index in range(count):
         is_last = index == count - 1
@@ -118,7 +110,7 @@ def split_arithmetic(instruction: Instruction, shape: Shape, cycles: list[int]) 
         has_result = is_last or not accumulates
         flags |= uops.HAS_RESULT if has_result else 0
         destination: i64 = instruction.rd
-        reads: i64 = 1 if is_masked(instruction) or instruction.row.operation in _AWAIT_V0 else 0
+        reads: i64 = 1 if instruction.masked or traits.awaits_v0 else 0
         ports: i64 = 0
         for operand in instruction.row.operands:
             if operand.syntax is not Syntax.V:

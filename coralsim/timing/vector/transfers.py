@@ -5,34 +5,20 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
-from coralsim.core.instruction import Instruction
 from coralsim.core.vector.state import VectorState
-from coralsim.isa import kinds
+from coralsim.isa.traits import Addressing
 from coralsim.timing import access
 from coralsim.timing.access import AccessBuilder
 from coralsim.timing.buses import Buses
+from coralsim.timing.operation import Operation
 from coralsim.timing.retirement import NOTHING, STORE_END
 from coralsim.timing.vector import uop as uops
-from coralsim.timing.vector.split import REGISTER_BYTES, Shape, is_masked, pack, registers_for
-
-# Bits 27:26 of the instruction.
-UNIT_STRIDE: Final = 0
-STRIDED: Final = 2
-_ORDERED_INDEXED: Final = 3
-# Bits 24:20 of a unit-stride one.
-_WHOLE_REGISTERS: Final = 8
+from coralsim.timing.vector.split import REGISTER_BYTES, Shape, pack, registers_for
 
 
-def addressing_of(instruction: Instruction) -> i64:
-    return instruction.word >> 26 & 3
-
-
-def bytes_moved(instruction: Instruction, vl: i64) -> i64:
+def bytes_moved(operation: Operation, vl: i64) -> i64:
     """No fewer than the bytes that a unit-stride or strided access moves."""
-    fields = (instruction.word >> 29) + 1
-    if addressing_of(instruction) == UNIT_STRIDE and instruction.word >> 20 & 31 == _WHOLE_REGISTERS:
-        return fields * REGISTER_BYTES
-    return vl * fields * instruction.access_size
+    return operation.fields * (REGISTER_BYTES if operation.moves_whole_registers else vl * operation.access_size)
 
 
 @final
@@ -40,12 +26,14 @@ class Transfer:
     """The data is taken a register at a time, each field's in turn. If the indices are wider than the data, a register
     takes several micro-ops."""
 
-    def __init__(self, instruction: Instruction, shape: Shape) -> None:
+    def __init__(self, operation: Operation, shape: Shape) -> None:
+        instruction = operation.instruction
         row = instruction.row
         self._instruction: Final = instruction
-        self._stores: Final = instruction.kind == kinds.VECTOR_STORE
-        self._indexed: Final = addressing_of(instruction) & 1 != 0
-        self._sends_operands: Final = self._stores or self._indexed or is_masked(instruction)
+        self._stores: Final = operation.stores
+        self._indexed: Final = operation.is_indexed
+        self._strided: Final = operation.is_strided
+        self._sends_operands: Final = self._stores or self._indexed or instruction.masked
         self._encoded_bytes: Final[i64] = row.element_bits // 8
         self._element_bytes: Final[i64] = shape.element_bytes if self._indexed else self._encoded_bytes
         self._fields: i64 = row.fields
@@ -54,10 +42,10 @@ class Transfer:
         self._field_registers: Final[i64] = registers_for(
             shape.declared_bytes * self._element_bytes // shape.element_bytes
         )
-        if row.operation.endswith("whole"):
+        if operation.moves_whole_registers:
             group_bytes, self._fields = row.fields * REGISTER_BYTES, 1
             self._elements = group_bytes // self._element_bytes
-        elif row.operation.endswith("mask"):
+        elif row.traits.addressing is Addressing.MASK:
             group_bytes, self._elements = REGISTER_BYTES, (shape.vl + 7) // 8
         self._registers: Final[i64] = registers_for(group_bytes)
         self._parts: Final[i64] = registers_for(
@@ -77,7 +65,7 @@ class Transfer:
             flags: i64 = uops.LAST if index == count - 1 else 0
             flags |= uops.HAS_RESULT if part == self._parts - 1 else 0
             flags |= (uops.SENDS_OPERANDS if self._sends_operands else 0) | (0 if self._stores else uops.WRITES_V)
-            reads: i64 = (1 if is_masked(instruction) else 0) | (1 << data if self._stores else 0)
+            reads: i64 = (1 if instruction.masked else 0) | (1 << data if self._stores else 0)
             if self._indexed:
                 reads |= 1 << instruction.rs2 + register * self._encoded_bytes // self._element_bytes + part
             ports: i64 = (1 if self._stores else 0) + (1 if self._indexed else 0)
@@ -86,16 +74,16 @@ class Transfer:
 
     def encode_access(self, vector: VectorState, buses: Buses, stride: i64) -> bytes:
         instruction, size, fields = self._instruction, self._element_bytes, self._fields
-        addressing = addressing_of(instruction)
+        ordered = instruction.row.traits.addressing is Addressing.ORDERED_INDEXED
         flags: i64 = access.VECTOR | (access.WRITES if self._stores else 0)
         # A stride register that holds zero demands every access; x0 as the stride does not.
-        if addressing == _ORDERED_INDEXED or (addressing == STRIDED and stride == 0 and instruction.rs2 != 0):
+        if ordered or (self._strided and stride == 0 and instruction.rs2 != 0):
             flags |= access.IN_ORDER
         registers = self._registers * fields
         event: i64 = STORE_END + instruction.pc if self._stores else NOTHING
         chunks = registers * self._parts if self._sends_operands else 0
         builder = AccessBuilder(buses, event, flags, chunks, registers, self._parts)
-        masked = is_masked(instruction)
+        masked = instruction.masked
         part_bytes = min(REGISTER_BYTES, REGISTER_BYTES * size // self._encoded_bytes)
         for element in range(self._cells_a_field // size):
             in_body = element < self._elements
@@ -104,7 +92,7 @@ class Transfer:
             if not in_body and not self._stores and not self._indexed:
                 state = access.AWAITS_WRITEBACK
             address = vector.base_address + element * fields * size
-            if addressing != UNIT_STRIDE and in_body:
+            if (self._strided or self._indexed) and in_body:
                 address = vector.addresses[element]
             register, offset = element * size // REGISTER_BYTES, element * size % REGISTER_BYTES
             for field in range(fields):
