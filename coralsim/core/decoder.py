@@ -20,6 +20,7 @@ from coralsim.isa import kinds
 from coralsim.isa.foreign import explain_illegal
 from coralsim.isa.row import Row
 from coralsim.isa.table import find_row
+from coralsim.isa.traits import CLASSES, Unit
 from coralsim.memory.memory import BUS_ERROR, Memory
 
 _FAMILIES: Final[dict[int, type[Instruction]]] = {
@@ -28,7 +29,7 @@ _FAMILIES: Final[dict[int, type[Instruction]]] = {
     **dict.fromkeys((kinds.JAL, kinds.JALR), Jump),
     **dict.fromkeys((kinds.LOAD, kinds.FLOAT_LOAD), Load),
     **dict.fromkeys((kinds.STORE, kinds.FLOAT_STORE), Store),
-    **dict.fromkeys(range(kinds.FLOAT_ARITHMETIC, kinds.FLOAT_MOVE + 1), FloatArithmetic),
+    **dict.fromkeys((kind for kind, timing in CLASSES.items() if timing.unit is Unit.FLOAT), FloatArithmetic),
 }
 _NO_ROW: Final = Row("illegal", 0, (), kinds.ILLEGAL, "", "illegal")
 _SLOTS: Final = 8192
@@ -59,7 +60,7 @@ def decode(pc: i64, word: i64, extensions: frozenset[str] = CORE_NAMES) -> Instr
     row = find_row(word)
     if row is None or row.extension not in extensions:
         return Illegal(pc, word, _NO_ROW)
-    if row.kind >= kinds.VECTOR_CONFIGURE:
+    if row.timing_class.is_vector:
         return decode_vector(pc, word, row)
     family = _FAMILIES[row.kind] if row.kind in _FAMILIES else SYSTEM[row.operation]
     return family(pc, word, row)

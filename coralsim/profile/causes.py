@@ -2,29 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 
-from coralsim.profile.recording.sites import CAUSE_NAMES
+from coralsim.timing.causes import CAUSES, NAMES
 
-WORDS = {
-    "dispatch": "dispatching",
-    "fetch": "fetch",
-    "branch": "branch",
-    "operand": "operand",
-    "divider": "divider",
-    "float_unit": "float unit",
-    "lsu": "LSU",
-    "dram": "DRAM",
-    "vector_queue": "vector queue",
-    "csr": "CSR",
-    "dma_queue": "full DMA queue",
-    "sleep": "asleep in wfi",
-    "poll_dma": "polling the DMA",
-    "poll_matrix": "polling the matrix engine",
-    "bank_conflict": "bank conflict",
-}
-WAITS = ("dma_queue", "sleep", "poll_dma", "poll_matrix", "bank_conflict")
-# Their length is set by the DRAM, the engines or the banks, whose timing is an assumption.
-ASSUMED = ("dram", *WAITS)
-WORK = tuple(cause for cause in CAUSE_NAMES if cause not in ASSUMED)
+WORDS = {cause.name: cause.words for cause in CAUSES.values()}
+WAITS = tuple(cause.name for cause in CAUSES.values() if cause.is_wait)
+ASSUMED = tuple(cause.name for cause in CAUSES.values() if cause.is_assumed)
+WORK = tuple(name for name in NAMES if name not in ASSUMED)
 
 # Below this share of the cycles, no stall is worth calling the bottleneck.
 _NOTABLE_STALL = 0.1
@@ -34,7 +17,7 @@ _NOTABLE_CONFLICTS = 1 / 8
 
 
 def added(tables: Iterable[Mapping[str, int]]) -> dict[str, int]:
-    total = dict.fromkeys(CAUSE_NAMES, 0)
+    total = dict.fromkeys(NAMES, 0)
     for table in tables:
         for cause, cycles in table.items():
             total[cause] += cycles

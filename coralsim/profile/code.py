@@ -9,8 +9,9 @@ from typing import TypeVar
 
 from coralsim.profile.causes import added
 from coralsim.profile.functions import FunctionMap
-from coralsim.profile.recording.sites import CAUSE_NAMES, Site
+from coralsim.profile.recording.sites import Site
 from coralsim.program import Program, disassemble
+from coralsim.timing.causes import NAMES
 
 _LONGEST_SOURCE = 200
 Key = TypeVar("Key", bound=Hashable)
@@ -122,7 +123,7 @@ def _cost(site: Site, program: Program, functions: FunctionMap) -> InstructionCo
         line=source.line if source else None,
         executed=site.executed,
         cycles=sum(by_cause),
-        cycles_by_cause={cause: cycles for cause, cycles in zip(CAUSE_NAMES, by_cause, strict=True) if cycles},
+        cycles_by_cause={cause: cycles for cause, cycles in zip(NAMES, by_cause, strict=True) if cycles},
     )
 
 

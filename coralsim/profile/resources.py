@@ -19,8 +19,10 @@ STORES = (kinds.STORE, kinds.FLOAT_STORE, kinds.VECTOR_STORE)
 # The vector unit has two integer multipliers and two float units, each one register wide. Two multiply-adds take all
 # six read ports, so that is the most that it starts in a cycle.
 _VECTOR_BITS_A_CYCLE = 2 * VLEN
-_FUSED = ("macc", "msac", "madd", "msub")
-_SCALAR_ARITHMETIC = (kinds.ALU, kinds.MULTIPLY, kinds.DIVIDE, *range(kinds.FLOAT_ARITHMETIC, kinds.FLOAT_MOVE))
+_SCALAR_ARITHMETIC = (
+    kinds.ALU, kinds.MULTIPLY, kinds.DIVIDE,
+    kinds.FLOAT_ARITHMETIC, kinds.FLOAT_DIVIDE, kinds.FLOAT_SQRT, kinds.FLOAT_COMPARE, kinds.FLOAT_CONVERT,
+)  # fmt: skip
 # Synchronisation is the limit if overlapping the units perfectly would save this share of the cycles.
 _NOTABLE_SLACK = 0.2
 
@@ -94,7 +96,7 @@ def dram_use(traffic: Traffic, config: Config, cycles: int) -> DramUse:
 
 
 def _is_fused(site: Site) -> bool:
-    return any(part in site.instruction.row.mnemonic for part in _FUSED)
+    return site.instruction.row.traits.fused
 
 
 def _vector_lanes(sites: list[Site]) -> float:

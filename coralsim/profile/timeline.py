@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 
 from coralsim.profile.causes import WAITS, WORK
 from coralsim.profile.recording.ledger import COLUMNS, DMA_BUSY, MATRIX_BUSY, VECTOR_COLUMN, Ledger
-from coralsim.profile.recording.sites import CAUSE_NAMES, CAUSES
+from coralsim.timing.causes import COUNT, NAMES
 
 UNITS = {"core": "core", "vector": "vector", "dma": "DMA", "matrix": "matrix"}
 
@@ -42,12 +42,12 @@ class Timeline:
         self.busy = {
             "core": self.series(WORK),
             "vector": self._cells[VECTOR_COLUMN::COLUMNS],
-            "dma": self.series(CAUSE_NAMES, _WITH_DMA),
-            "matrix": self.series(CAUSE_NAMES, _WITH_MATRIX),
+            "dma": self.series(NAMES, _WITH_DMA),
+            "matrix": self.series(NAMES, _WITH_MATRIX),
         }
 
     def series(self, causes: Iterable[str], states: Sequence[int] = _STATES) -> list[int]:
-        columns = [state * CAUSES + CAUSE_NAMES.index(cause) for cause in causes for state in states]
+        columns = [state * COUNT + NAMES.index(cause) for cause in causes for state in states]
         return [sum(cells) for cells in zip(*(self._cells[column::COLUMNS] for column in columns), strict=True)]
 
     def shares(self, series: Sequence[int], count: int) -> list[float]:

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from coralsim import Machine, Observer
 from coralsim.events import DMA, MATRIX
 from coralsim.profile import profile
-from coralsim.profile.recording.sites import CAUSE_NAMES
 from coralsim.profile.session import profile_with
 from coralsim.timing import causes
 from tests.engines.guests import timings
@@ -62,7 +61,7 @@ def assert_adds_up(report, cycles):
 
 
 def test_there_is_a_program_for_every_cause():
-    assert set(BY_CAUSE) == set(CAUSE_NAMES)
+    assert set(BY_CAUSE) == set(causes.NAMES)
 
 
 @pytest.mark.parametrize("cause", BY_CAUSE)

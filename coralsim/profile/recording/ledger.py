@@ -11,9 +11,10 @@ from mypy_extensions import i64
 
 from coralsim.engines.engines import Engines
 from coralsim.profile.recording.meter import Meter
-from coralsim.profile.recording.sites import BANK_CONFLICT, CAUSE_NAMES, CAUSES, POLL_DMA, POLL_MATRIX, Site
+from coralsim.profile.recording.sites import Site
 from coralsim.profile.recording.tracks import Track
-from coralsim.timing.causes import DMA_QUEUE, SLEEP
+from coralsim.timing import causes
+from coralsim.timing.causes import BANK_CONFLICT, DMA_QUEUE, POLL_DMA, POLL_MATRIX, SLEEP
 
 # The state of the engines, as bits.
 DMA_BUSY: Final = 1
@@ -22,7 +23,7 @@ MATRIX_LATE: Final = 4  # its job would be over by now if no bank had refused it
 
 # A bucket of the timeline has the cycles of each cause under each state of the two busy bits, then the vector unit's.
 # The core's work is not divided there: most of its stalls are entered as dispatch.
-VECTOR_COLUMN: Final = 4 * CAUSES
+VECTOR_COLUMN: Final = 4 * causes.COUNT
 COLUMNS: Final = VECTOR_COLUMN + 1
 _BUCKETS: Final = 1024
 _BUSY_BITS: Final = DMA_BUSY | MATRIX_BUSY
@@ -40,7 +41,7 @@ class Ledger:
         self.room: i64 = 1
         self._vector_entered: i64 = 0
         self.waits: Final = Track()
-        self._wait_names: Final = list(CAUSE_NAMES)
+        self._wait_names: Final = list(causes.NAMES)
 
         self._state: i64 = 0
         # Coming changes of the state, the next one last. Each is a cycle above 8 plus the bits of `change_state`.
@@ -61,7 +62,7 @@ class Ledger:
 
     def _enter(self, site: Site, cause: i64, cycles: i64) -> None:
         site.stalls[cause] += cycles
-        column: i64 = (self._state & _BUSY_BITS) * CAUSES + cause
+        column: i64 = (self._state & _BUSY_BITS) * causes.COUNT + cause
         while cycles > self.room:
             self.timeline[self._bucket + column] += self.room
             cycles -= self.room

@@ -14,6 +14,9 @@ from coralsim.profile.recording.ledger import Ledger
 from coralsim.profile.recording.sites import Site
 
 LONGEST_TRIP: Final = 64  # instructions
+_IDLE_KINDS: Final[i64] = sum(
+    1 << kind for kind in (kinds.ALU, kinds.BRANCH, kinds.JAL, kinds.JALR, kinds.CSR, kinds.FENCE)
+)
 
 
 @final
@@ -43,7 +46,7 @@ class Polls:
 
     def follow(self, site: Site, kind: i64, address: i64) -> None:
         """Call for each instruction on trial, and each load and store while polling, with its address."""
-        idle = kind == kinds.ALU or kinds.BRANCH <= kind <= kinds.FENCE
+        idle = _IDLE_KINDS >> kind & 1 != 0
         if kind == kinds.LOAD or kind == kinds.STORE:
             idle = site.last_address == address or site.last_address < 0
             site.last_address = address

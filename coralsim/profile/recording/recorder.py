@@ -20,13 +20,13 @@ from coralsim.profile.recording.jobs import Jobs
 from coralsim.profile.recording.ledger import NEVER, Ledger
 from coralsim.profile.recording.meter import Meter
 from coralsim.profile.recording.polls import Polls
-from coralsim.profile.recording.sites import JUMPED, POLL_DMA, POLL_MATRIX, TRAPPED, Function, Site, Sites
+from coralsim.profile.recording.sites import JUMPED, TRAPPED, Function, Site, Sites
 from coralsim.profile.recording.tracks import Track
 from coralsim.profile.recording.window import Window
-from coralsim.timing.causes import BRANCH, DISPATCH, DMA_QUEUE, DRAM, SLEEP
+from coralsim.timing.causes import BRANCH, DISPATCH, DMA_QUEUE, DRAM, POLL_DMA, POLL_MATRIX, SLEEP
 
-_CAUSE_BITS: Final = 4
-_CAUSE_MASK: Final = 15
+_CAUSE_BITS: Final = 8
+_CAUSE_MASK: Final = 255
 
 
 @final
@@ -87,7 +87,7 @@ class Recorder(Observer):
                 self._charge_held(site)
         self._site, self._clock, self._held = site, cycle + 1, 0
         if self._counting:
-            self._count(cycle, site, kind)
+            self._count(cycle, site)
 
     def _charge_held(self, site: Site) -> None:
         for index in range(self._held):
@@ -100,13 +100,13 @@ class Recorder(Observer):
                 if cause == DRAM:
                     self._easy_dram += cycles
 
-    def _count(self, cycle: i64, site: Site, kind: i64) -> None:
+    def _count(self, cycle: i64, site: Site) -> None:
         site.executed += 1
         if self._polls.cause:
             site.polled += 1
         if site.access_size:
             site.count_bytes(self._hart.memory, self._hart.access_address, site.access_size)
-        elif kind > kinds.VECTOR_CONFIGURE:
+        elif site.is_vector_work:
             site.count_vector_work(self._hart)
             self.meter.note_vector_dispatch(cycle)
 
@@ -122,7 +122,7 @@ class Recorder(Observer):
             if self._trapped:
                 site.executed += 1
             else:
-                self._count(cycle, site, kind)
+                self._count(cycle, site)
             self.excerpt.add_dispatch(cycle, site, polls.trial + polls.cause > 0)
         if polls.trial or polls.cause:
             polls.follow(site, kind, self._hart.access_address)

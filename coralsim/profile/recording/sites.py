@@ -15,14 +15,6 @@ from coralsim.isa import kinds
 from coralsim.memory.memory import REGION_NAMES, UNMAPPED, Memory
 from coralsim.timing import causes
 
-# The timing model sees a polling loop as ordinary instructions, and a bank never refuses the core. So the profile adds
-# three causes to the model's.
-POLL_DMA: Final = 12
-POLL_MATRIX: Final = 13
-BANK_CONFLICT: Final = 14
-CAUSES: Final = 15
-CAUSE_NAMES: Final = (*causes.NAMES, "poll_dma", "poll_matrix", "bank_conflict")
-
 # How the pc came to an instruction.
 FLOWED: Final = 0  # from the one before, or by a branch
 JUMPED: Final = 1  # with no link: inside a function, or as a tail call
@@ -55,10 +47,11 @@ class Site:
         self.instruction = instruction
         self.word: i64 = -1
         self.access_size: i64 = 0
+        self.is_vector_work = False
         self.leaves: i64 = FLOWED
         self._vector: VectorInstruction | None = None
         # The cycles by cause. The two commonest also have plain counters, which are quicker: `cycles` adds them in.
-        self.stalls: Final = vec[i64]([0] * CAUSES)
+        self.stalls: Final = vec[i64]([0] * causes.COUNT)
         self.dispatches: i64 = 0
         self.branch_stalls: i64 = 0
         self.executed: i64 = 0
@@ -81,7 +74,8 @@ class Site:
         kind = instruction.kind
         self.instruction, self.word, self.follower = instruction, instruction.word, self
         self._vector = instruction if isinstance(instruction, VectorInstruction) else None
-        self.access_size = instruction.access_size if kind < kinds.VECTOR_CONFIGURE else 0
+        self.access_size = 0 if instruction.is_vector else instruction.access_size
+        self.is_vector_work = self._vector is not None
         if kind == kinds.JAL or kind == kinds.JALR:
             self.leaves = CALLED if instruction.rd else JUMPED if kind == kinds.JAL else JUMPED_INDIRECTLY
         else:
@@ -106,7 +100,7 @@ class Site:
         plan = instruction.plan
         if plan is None:
             return
-        if instruction.kind > kinds.VECTOR_STORE:
+        if instruction.kind != kinds.VECTOR_LOAD and instruction.kind != kinds.VECTOR_STORE:
             self.elements += state.active_elements
             self.element_bits += state.active_elements * max(plan.sew, plan.destination_bits)
         elif plan.code < operations.STRIDED:

@@ -6,15 +6,15 @@ from collections.abc import Iterable
 
 from coralsim.profile.causes import ASSUMED, WORDS
 from coralsim.profile.figures import Figures
-from coralsim.profile.recording.sites import CAUSE_NAMES
 from coralsim.profile.timeline import UNITS
 from coralsim.profile.views import tables
 from coralsim.profile.views.tables import Table
 from coralsim.text import printable, shortened
+from coralsim.timing.causes import CAUSES, NAMES
 
 _HEIGHTS = " ▁▂▃▄▅▆▇█"
 _LONGEST_NAME = 40
-_LETTERS = dict(zip(CAUSE_NAMES, "Dfboiulmvcqs", strict=False))
+_LETTERS = {cause.name: cause.letter for cause in CAUSES.values()}
 _LONGEST_SHOWN_STALL = 8
 _PIPELINE_COLUMNS = 48
 
@@ -98,7 +98,7 @@ def pipeline_view(report: Figures) -> str:
     column, marks = -1, ""
     last_cycle = None
     for cycle, pc, number, cycles in report.recorder.excerpt.entries:
-        cause = CAUSE_NAMES[number]
+        cause = NAMES[number]
         seen[cause] = None
         if cause != "dispatch":
             letter = _LETTERS[cause]
