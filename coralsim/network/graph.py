@@ -99,10 +99,12 @@ class Weighted(Clamped):
     bias: NDArray[np.int32]
     multipliers: NDArray[np.int32]
     shifts: NDArray[np.int32]
+    groups: int = 1
+    """It only counts the MACs: a grouped convolution's `weights` has zeros for the channels of other groups."""
 
     @property
     def macs(self) -> int:
-        return prod(self.output_shape[:3]) * self.weights.size
+        return prod(self.output_shape[:3]) * self.weights.size // self.groups
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
