@@ -1,29 +1,54 @@
 """Compile the hot path with mypyc. Without a C compiler the package installs uncompiled and says so when it runs."""
 
+import gc
 import os
 import runpy
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from mypyc.build import mypycify
-from setuptools import setup
+from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.command.build_py import build_py
 from setuptools.errors import BaseError, CCompilerError
 
 extension = runpy.run_path("coralsim/_extension.py")
-add_hints = runpy.run_path("coralsim/_c_hints.py")["add_hints"]
+hints = runpy.run_path("coralsim/_c_hints.py")
+units = runpy.run_path("coralsim/_c_units.py")
 
-# Calls between compiled functions are inlined only if the linker may not replace them.
+LIBRARY = "coralsim__mypyc"
+MODULE_FILE = "__native_coralsim___"
 # The vector unit's loops are written to become SIMD code, which GCC does not try at -O2 unless asked.
 # A tree of branches picks an operation faster than a jump table on hosts that restrict indirect prediction.
-GCC_FLAGS = ["-fno-semantic-interposition", "-ftree-vectorize", "-fno-jump-tables", "-Wno-error"]
+OPTIMISED = ["-ftree-vectorize", "-fno-jump-tables"]
+UNOPTIMISED = ["-O0"]
+
+
+def write_units(sources: list[str]) -> dict[Path, list[str]]:
+    """Regroup the library's C files. Return each unit with its flags, the longest to compile first."""
+    paths = {Path(source) for source in sources}
+    (runtime,) = (path for path in paths if not path.name.startswith(MODULE_FILE))
+    modules = {
+        path.stem.removeprefix(MODULE_FILE).replace("___", "."): path.read_text(encoding="utf-8")
+        for path in sorted(paths - {runtime})
+    }
+    functions = units["functions_of"](modules)
+    inlined = set(hints["c_names"](hints["INLINED"], {name: each.module for name, each in functions.items()}).values())
+    cold = hints["cold_names"](functions)
+    hot = {name: function for name, function in functions.items() if name not in cold}
+    written = {runtime: []}
+    regrouped = units["regroup"](runtime.read_text(encoding="utf-8"), modules, hot, inlined)
+    for unit in sorted(regrouped, key=lambda unit: (not unit.optimised, -len(unit.text))):
+        path = runtime.with_name(f"unit_{unit.name}.c")
+        path.write_text(unit.text, encoding="utf-8")
+        written[path] = OPTIMISED if unit.optimised else UNOPTIMISED
+    return written
 
 
 class BuildIfPossible(build_ext):
     def run(self) -> None:
-        self.parallel = True
         # The shims are useless without the library that they load, so one failure abandons them all.
         try:
             super().run()
@@ -31,7 +56,29 @@ class BuildIfPossible(build_ext):
             print(f"coralsim: installing uncompiled, because the C build failed: {error}", file=sys.stderr)
             return
         package = Path("coralsim") if self.inplace else Path(self.build_lib, "coralsim")
-        (package / extension["STAMP"]).write_text(extension["source_digest"]())
+        (package / extension["STAMP"]).write_text(digest)
+
+    def build_extensions(self) -> None:
+        self.parallel = self.force = True
+        if self.compiler.compiler_type == "unix":
+            for each in self.extensions:
+                each.extra_compile_args = [*each.extra_compile_args, "-w", *UNOPTIMISED * (each.name != LIBRARY)]
+            self.compile_units(next(each for each in self.extensions if each.name == LIBRARY))
+        super().build_extensions()
+
+    def compile_units(self, library: Extension) -> None:
+        """setuptools would compile one extension's files one after another, and all with the same flags."""
+
+        def compile_unit(path: Path, flags: list[str]) -> str:
+            arguments = library.extra_compile_args + flags
+            return self.compiler.compile([str(path)], self.build_temp, None, library.include_dirs, 0, None, arguments)[
+                0
+            ]
+
+        written = write_units(library.sources)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            library.extra_objects = list(pool.map(compile_unit, written, written.values()))
+        library.sources = []
 
 
 class BuildWithResources(build_py):
@@ -47,18 +94,18 @@ class BuildWithResources(build_py):
 
 modules = []
 if not os.environ.get("CORALSIM_UNCOMPILED"):
+    digest = extension["source_digest"]()
+    gc.disable()  # mypyc makes millions of objects and frees few
     modules = mypycify(
-        ["--ignore-missing-imports", "--follow-imports=silent", "--config-file="]
-        + [os.path.relpath(path) for path in extension["compiled_sources"]()],
+        ["--ignore-missing-imports", "--follow-imports=skip", "--config-file=", f"--cache-dir={os.devnull}"]
+        + [os.path.relpath(path) for path in extension["visible_sources"]()],
+        only_compile_paths=[os.path.relpath(path) for path in extension["compiled_sources"]()],
         group_name="coralsim",
+        multi_file=True,
+        include_runtime_files=True,
         opt_level=os.environ.get("CORALSIM_OPT_LEVEL", "2"),
         debug_level="0",
     )
-    if sys.platform != "win32":
-        for module in modules:
-            module.extra_compile_args = [*module.extra_compile_args, *GCC_FLAGS]
-            for source in module.sources:
-                add_hints(Path(source))
 
 setup(
     ext_modules=modules, cmdclass={"build_py": BuildWithResources} | ({"build_ext": BuildIfPossible} if modules else {})

@@ -1,13 +1,13 @@
 """What the build tells the C compiler about mypyc's output, which mypyc has no way to say.
 
-Its error handling makes even a one-line function look too big to inline. The list is what every simulated instruction
-passes through, where the calls would cost as much as the work.
+Each table holds a module, then its functions and methods. A name that matches nothing fails the build.
 """
 
 import re
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 
-# A module, then its functions and methods.
+# mypyc's error handling makes even a one-line function look too big to inline. These are what every simulated
+# instruction passes through, where the calls would cost as much as the work.
 INLINED = {
     "check.live.claims": ("Claims.find",),
     "check.live.initialized": ("_word_for", "_bits_for"),
@@ -32,21 +32,39 @@ INLINED = {
     "timing.pipeline": ("Pipeline.wait", "Pipeline.dispatch", "Pipeline._report"),
     "timing.planner": ("Planner.key",),
 }
-# The bodies of modules and the wrappers for calls from Python. Optimising them would lengthen the build by a third.
-_COLD = r"CPyDef_\w+___top_level__|CPyPy_\w+"
+# These never run in a loop, in whichever module. `*` stands for any letters.
+COLD = (
+    "__top_level__", "restore*", "describe*", "explain*", "trap_*", "_trap_*",
+)  # fmt: skip
 
 
-def _c_name(module: str, function: str) -> str:
-    """mypyc joins the parts with three underscores, and keeps a package's name only where it needs it."""
-    package, name = module.split(".")[-2:]
-    return f"CPyDef_(?:{package}___)?{name}___{function.replace('.', '___')}"
+class UnmatchedHint(Exception):
+    pass
 
 
-def add_hints(generated: Path) -> None:
-    """Edit a C file that mypyc wrote. A name that is not there costs speed, and nothing else."""
-    inlined = "|".join(_c_name(module, function) for module, functions in INLINED.items() for function in functions)
-    original = text = generated.read_text(encoding="utf-8")
-    for names, hint in ((inlined, "__attribute__((always_inline)) inline"), (_COLD, '__attribute__((optimize("O0")))')):
-        text = re.sub(rf"^(?=\w+ \*?(?:{names})\(.*\{{$)", f"{hint} ", text, flags=re.MULTILINE)
-    if text != original:
-        generated.write_text(text, encoding="utf-8")
+def c_names(table: Mapping[str, Iterable[str]], modules: Mapping[str, str]) -> dict[str, str]:
+    """The C name of each `module.function` of a table. `modules` gives the module of each C name."""
+    found = {}
+    for module, functions in table.items():
+        candidates = [name for name, home in modules.items() if home == module]
+        for function in functions:
+            # mypyc joins the parts with three underscores, and keeps a package's name only where it needs it.
+            ending = f"_{module.rpartition('.')[2]}___{function.replace('.', '___')}"
+            name = next((name for name in candidates if name.endswith(ending)), None)
+            if name is None:
+                raise UnmatchedHint(
+                    f"coralsim/_c_hints.py names {module}.{function}, but nothing compiled is called so"
+                )
+            found[f"{module}.{function}"] = name
+    return found
+
+
+def cold_names(names: Iterable[str]) -> set[str]:
+    listed, cold = list(names), set()
+    for hint in COLD:
+        pattern = re.compile(f"[^_]___{hint.replace('*', '[a-z_]*')}$")
+        matches = {name for name in listed if pattern.search(name)}
+        if not matches:
+            raise UnmatchedHint(f"coralsim/_c_hints.py calls {hint} cold, but nothing compiled is called so")
+        cold |= matches
+    return cold

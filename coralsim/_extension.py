@@ -27,14 +27,24 @@ COMPILED = (
     "profile/recording/*.py",
     "timing/**/*.py",
 )
+# The other modules that mypyc reads, and whose constants and layouts it bakes in. To the build, the rest have no types.
+CONSULTED = ("errors.py", "isa/foreign.py", "isa/operands.py", "isa/row.py", "isa/table.py", "isa/traits.py")
 
 
 def compiled_sources() -> list[Path]:
     return sorted(path for pattern in COMPILED for path in PACKAGE.glob(pattern) if path.name != "__init__.py")
 
 
+def visible_sources() -> list[Path]:
+    """All that the build lets mypyc see, so nothing else can find its way into the extension."""
+    modules = compiled_sources() + [PACKAGE / name for name in CONSULTED]
+    packages = {folder for path in modules for folder in path.parents if PACKAGE in folder.parents}
+    return modules + sorted(folder / "__init__.py" for folder in packages)
+
+
 def source_digest() -> str:
-    return f"{zlib.crc32(b''.join(path.read_bytes() for path in compiled_sources())):08x}"
+    sources = [*visible_sources(), *sorted(PACKAGE.glob("_c_*.py"))]
+    return f"{zlib.crc32(b''.join(path.read_bytes() for path in sources)):08x}"
 
 
 def choose_implementation() -> str | None:

@@ -1,6 +1,7 @@
 """An extension that is missing or older than its source is noticed, and never imported."""
 
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -27,3 +28,12 @@ def test_the_source_runs_and_says_why(tmp_path, stamp, has_extension, reason):
     result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert "running uncompiled" in result.stderr and reason in result.stderr
+
+
+@pytest.mark.parametrize("name", ["isa/row.py", "isa/operands.py", "core/hart.py", "core/__init__.py", "_c_hints.py"])
+def test_the_digest_covers_what_mypyc_bakes_in(tmp_path, name):
+    package = shutil.copytree(PACKAGE, tmp_path / "coralsim", ignore=shutil.ignore_patterns("*.so", "*.pyc"))
+    digest = runpy.run_path(package / "_extension.py")["source_digest"]
+    before = digest()
+    (package / name).write_bytes((package / name).read_bytes() + b"\n")
+    assert before == source_digest() != digest()
