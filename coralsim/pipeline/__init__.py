@@ -32,10 +32,10 @@ Describe a loop of your own with `Loop`, and compile it with `Pipeline`. A built
 An operator compiles when `pipeline`, `parameters` or `run` is first used, and raises `CoralsimError` if it cannot.
 """
 
+from coralsim.pipeline.builtin.operators import OPERATORS, Operator
+from coralsim.pipeline.builtin.verify import Report
 from coralsim.pipeline.compiler import Pipeline
-from coralsim.pipeline.loop import Loop
-from coralsim.pipeline.operators import OPERATORS, Operator
-from coralsim.pipeline.plan import PLACEMENTS, DtcmOverflow
-from coralsim.pipeline.verify import Report
+from coralsim.pipeline.language.loop import Loop
+from coralsim.pipeline.placing.plan import PLACEMENTS, DtcmOverflow
 
 __all__ = ["OPERATORS", "PLACEMENTS", "DtcmOverflow", "Loop", "Operator", "Pipeline", "Report"]

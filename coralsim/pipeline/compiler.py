@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from coralsim.config import Config, load_config
-from coralsim.pipeline.emit import Emitter, tensor_sections
-from coralsim.pipeline.estimate import Estimate
-from coralsim.pipeline.loop import Loop
-from coralsim.pipeline.nest import Nest
-from coralsim.pipeline.plan import Plan, fit, plan_addresses
-from coralsim.pipeline.schedule import Schedule, schedule_loop
-from coralsim.pipeline.slots import DEFAULT_SLOTS, SlotRequest, assign_slots
-from coralsim.pipeline.work import lower_bound, work_of
+from coralsim.pipeline.code.emit import Emitter, tensor_sections
+from coralsim.pipeline.cost.estimate import Estimate
+from coralsim.pipeline.cost.work import lower_bound, work_of
+from coralsim.pipeline.language.loop import Loop
+from coralsim.pipeline.language.nest import Nest
+from coralsim.pipeline.placing.plan import Plan, fit, plan_addresses
+from coralsim.pipeline.placing.slots import DEFAULT_SLOTS, SlotRequest, assign_slots
+from coralsim.pipeline.scheduling.schedule import Schedule, schedule_loop
 
 MachineName = str | os.PathLike[str] | Config | None
 

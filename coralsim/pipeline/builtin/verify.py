@@ -9,8 +9,8 @@ import numpy as np
 from coralsim.engines.matrix import peak_macs
 from coralsim.errors import CoralsimError
 from coralsim.machine import Machine, Result
+from coralsim.pipeline.builtin.definitions import Definition, Problem, requantize, spread_of_sums
 from coralsim.pipeline.compiler import Pipeline
-from coralsim.pipeline.definitions import Definition, Problem, requantize, spread_of_sums
 
 # NumPy's copies in wider types take about ten times as much.
 MOST_CHECKED_BYTES = 128 << 20

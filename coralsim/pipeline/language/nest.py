@@ -5,10 +5,10 @@ from itertools import product
 from math import prod
 
 from coralsim.errors import CoralsimError
-from coralsim.pipeline.loop import Loop
-from coralsim.pipeline.spans import Axis
-from coralsim.pipeline.statements import Copy, Matmul, Statement
-from coralsim.pipeline.storage import Buffer, Storage
+from coralsim.pipeline.language.loop import Loop
+from coralsim.pipeline.language.spans import Axis
+from coralsim.pipeline.language.statements import Copy, Matmul, Statement
+from coralsim.pipeline.language.storage import Buffer, Storage
 
 MOST_STEPS = 1 << 30
 

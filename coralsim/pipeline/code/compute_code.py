@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from coralsim.pipeline.cursors import Cursor, register_of
+from coralsim.pipeline.code.cursors import Cursor, register_of
+from coralsim.pipeline.language.nest import Nest
+from coralsim.pipeline.language.spans import Axis, Run
+from coralsim.pipeline.language.statements import Kernel, Matmul
+from coralsim.pipeline.language.storage import ITEM_BYTES, Window
 from coralsim.pipeline.listing import Listing
-from coralsim.pipeline.nest import Nest
-from coralsim.pipeline.spans import Axis, Run
-from coralsim.pipeline.statements import Kernel, Matmul
-from coralsim.pipeline.storage import ITEM_BYTES, Window
 
 _ACCUMULATE = 4
 _UNSIGNED = (8, 16)

@@ -9,16 +9,16 @@ from typing import Any
 from coralsim.config import load_config
 from coralsim.errors import CoralsimError, suggest
 from coralsim.machine import DEFAULT_MAX_CYCLES, Machine, Result
+from coralsim.pipeline.builtin.definitions import DEFINITIONS, MOST_SHIFT, Problem, default_shift
+from coralsim.pipeline.builtin.tiling import Candidate, Tile, choose, explore, sizes_along
+from coralsim.pipeline.builtin.verify import Report, run_and_compare
+from coralsim.pipeline.code.emit import tensor_sections
 from coralsim.pipeline.compiler import MachineName, Pipeline
-from coralsim.pipeline.definitions import DEFINITIONS, MOST_SHIFT, Problem, default_shift
-from coralsim.pipeline.emit import tensor_sections
-from coralsim.pipeline.loop import Loop
-from coralsim.pipeline.nest import Nest
-from coralsim.pipeline.plan import DtcmOverflow, capacity
-from coralsim.pipeline.slots import DEFAULT_SLOTS, SlotRequest, assign_slots, role_of
-from coralsim.pipeline.spans import positive
-from coralsim.pipeline.tiling import Candidate, Tile, choose, explore, sizes_along
-from coralsim.pipeline.verify import Report, run_and_compare
+from coralsim.pipeline.language.loop import Loop
+from coralsim.pipeline.language.nest import Nest
+from coralsim.pipeline.language.spans import positive
+from coralsim.pipeline.placing.plan import DtcmOverflow, capacity
+from coralsim.pipeline.placing.slots import DEFAULT_SLOTS, SlotRequest, assign_slots, role_of
 
 OPERATORS = tuple(DEFINITIONS)
 PADDINGS = {"same": 1, "valid": 0}

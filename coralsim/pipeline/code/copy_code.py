@@ -2,10 +2,10 @@
 
 from math import prod
 
-from coralsim.pipeline.cursors import Cursor
+from coralsim.pipeline.code.cursors import Cursor
+from coralsim.pipeline.language.spans import Run
+from coralsim.pipeline.language.statements import Copy
 from coralsim.pipeline.listing import Listing
-from coralsim.pipeline.spans import Run
-from coralsim.pipeline.statements import Copy
 
 DMA_ROUTINES = """
 # Add a descriptor for each of a3 rows of a2 bytes, from a0 to a1, whose rows are a4 and a5 bytes apart: the DMA has no

@@ -6,7 +6,7 @@ from math import prod
 from types import EllipsisType
 
 from coralsim.errors import CoralsimError
-from coralsim.pipeline.spans import Axis, Run, Span, as_span, merge
+from coralsim.pipeline.language.spans import Axis, Run, Span, as_span, merge
 
 ITEM_BYTES = {"int8": 1, "uint8": 1, "int16": 2, "uint16": 2, "int32": 4, "uint32": 4, "float32": 4}
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coralsim.engines.matrix import BLOCK
-from coralsim.pipeline.loop import Loop
-from coralsim.pipeline.spans import Span
-from coralsim.pipeline.storage import Buffer, Window
+from coralsim.pipeline.language.loop import Loop
+from coralsim.pipeline.language.spans import Span
+from coralsim.pipeline.language.storage import Buffer, Window
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]

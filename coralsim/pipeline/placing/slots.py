@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from coralsim.errors import CoralsimError, suggest
-from coralsim.pipeline.nest import Nest
-from coralsim.pipeline.spans import positive
-from coralsim.pipeline.statements import Copy, Matmul
-from coralsim.pipeline.storage import Storage
+from coralsim.pipeline.language.nest import Nest
+from coralsim.pipeline.language.spans import positive
+from coralsim.pipeline.language.statements import Copy, Matmul
+from coralsim.pipeline.language.storage import Storage
 
 DEFAULT_SLOTS = 2
 MOST_SLOTS = 16

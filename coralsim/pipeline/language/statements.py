@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from coralsim.errors import CoralsimError
-from coralsim.pipeline.spans import Run, Span, merge
-from coralsim.pipeline.storage import ITEM_BYTES, Buffer, Storage, Window
+from coralsim.pipeline.language.spans import Run, Span, merge
+from coralsim.pipeline.language.storage import ITEM_BYTES, Buffer, Storage, Window
 
 MOST_KERNEL_INPUTS = 3
 _MOST_COPY_RUNS = 3

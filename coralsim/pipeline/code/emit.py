@@ -5,18 +5,18 @@ from itertools import groupby
 from coralsim.config import Config
 from coralsim.engines.dma import DESCRIPTOR_BYTES
 from coralsim.errors import CoralsimError
-from coralsim.pipeline.actions import Action, DmaWait, Issue, MatrixWait, SetUp
-from coralsim.pipeline.compute_code import emit_kernel, emit_matrix_constants, emit_matrix_set_up
-from coralsim.pipeline.copy_code import DMA_ROUTINES, ZERO_ROUTINE, emit_copy
-from coralsim.pipeline.cursors import Cursor, record_label, slot_label
+from coralsim.pipeline.code.compute_code import emit_kernel, emit_matrix_constants, emit_matrix_set_up
+from coralsim.pipeline.code.copy_code import DMA_ROUTINES, ZERO_ROUTINE, emit_copy
+from coralsim.pipeline.code.cursors import Cursor, record_label, slot_label
+from coralsim.pipeline.language.nest import Nest
+from coralsim.pipeline.language.spans import round_up
+from coralsim.pipeline.language.statements import Copy, Kernel, Matmul
+from coralsim.pipeline.language.storage import Tensor
 from coralsim.pipeline.listing import Listing
-from coralsim.pipeline.nest import Nest
-from coralsim.pipeline.plan import Plan
-from coralsim.pipeline.schedule import Schedule
-from coralsim.pipeline.slots import Counts
-from coralsim.pipeline.spans import round_up
-from coralsim.pipeline.statements import Copy, Kernel, Matmul
-from coralsim.pipeline.storage import Tensor
+from coralsim.pipeline.placing.plan import Plan
+from coralsim.pipeline.placing.slots import Counts
+from coralsim.pipeline.scheduling.actions import Action, DmaWait, Issue, MatrixWait, SetUp
+from coralsim.pipeline.scheduling.schedule import Schedule
 
 _TENSOR_ALIGNMENT = 64
 _FIRST_PHASE_REGISTER = 7

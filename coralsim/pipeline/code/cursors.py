@@ -5,12 +5,12 @@ Statements run ahead of and behind each other, so none of this is shared. It is 
 
 from collections.abc import Iterable
 
+from coralsim.pipeline.language.nest import Nest
+from coralsim.pipeline.language.spans import Axis, Run, Span
+from coralsim.pipeline.language.statements import Statement
+from coralsim.pipeline.language.storage import Storage, Window
 from coralsim.pipeline.listing import Listing
-from coralsim.pipeline.nest import Nest
-from coralsim.pipeline.slots import Counts
-from coralsim.pipeline.spans import Axis, Run, Span
-from coralsim.pipeline.statements import Statement
-from coralsim.pipeline.storage import Storage, Window
+from coralsim.pipeline.placing.slots import Counts
 
 
 def slot_label(buffer: Storage, slot: int) -> str:

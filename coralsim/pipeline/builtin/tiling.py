@@ -7,7 +7,7 @@ from math import inf
 from typing import NamedTuple
 
 from coralsim.pipeline.compiler import Pipeline
-from coralsim.pipeline.spans import ceil_div, round_up
+from coralsim.pipeline.language.spans import ceil_div, round_up
 
 Tile = tuple[int, ...]
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from coralsim.config import Config
 from coralsim.engines.arbiter import stripe_of
-from coralsim.pipeline.estimate import Estimate
-from coralsim.pipeline.rivalries import Item, rivalries
+from coralsim.pipeline.cost.estimate import Estimate
+from coralsim.pipeline.placing.rivalries import Item, rivalries
 
 _MOST_COMPARISONS = 150_000
 _WORTHWHILE = 0.9995

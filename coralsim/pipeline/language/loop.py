@@ -6,9 +6,9 @@ from typing import Any
 
 from coralsim.errors import CoralsimError
 from coralsim.isa.csrs import ENGINE_CONSTANTS, ENGINE_CSRS
-from coralsim.pipeline.spans import Axis, Span, as_span, positive
-from coralsim.pipeline.statements import Copy, Kernel, Matmul, Statement
-from coralsim.pipeline.storage import ITEM_BYTES, Buffer, Storage, Tensor, Window
+from coralsim.pipeline.language.spans import Axis, Span, as_span, positive
+from coralsim.pipeline.language.statements import Copy, Kernel, Matmul, Statement
+from coralsim.pipeline.language.storage import ITEM_BYTES, Buffer, Storage, Tensor, Window
 
 MOST_AXES = 6
 MOST_STATEMENTS = 32

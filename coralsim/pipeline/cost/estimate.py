@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from coralsim.pipeline.nest import Nest
-from coralsim.pipeline.ordering import deferred_statements
-from coralsim.pipeline.slots import Counts
-from coralsim.pipeline.statements import Copy, Kernel, Statement
-from coralsim.pipeline.work import Work
+from coralsim.pipeline.cost.work import Work
+from coralsim.pipeline.language.nest import Nest
+from coralsim.pipeline.language.statements import Copy, Kernel, Statement
+from coralsim.pipeline.placing.slots import Counts
+from coralsim.pipeline.scheduling.ordering import deferred_statements
 
 # The core's cycles in the code that is emitted.
 _PER_CALL = 55

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-from coralsim.pipeline.estimate import Estimate
-from coralsim.pipeline.statements import Kernel, Matmul
-from coralsim.pipeline.storage import Storage
+from coralsim.pipeline.cost.estimate import Estimate
+from coralsim.pipeline.language.statements import Kernel, Matmul
+from coralsim.pipeline.language.storage import Storage
 
 # The part of a descriptor's time in which it needs its own bank, counted with the waiting that a refusal causes.
 _FETCH_CYCLES = 16

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from coralsim.pipeline.statements import Statement
-from coralsim.pipeline.storage import Storage
+from coralsim.pipeline.language.statements import Statement
+from coralsim.pipeline.language.storage import Storage
 
 
 @dataclass(frozen=True)

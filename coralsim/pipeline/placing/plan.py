@@ -7,13 +7,13 @@ from typing import NamedTuple
 from coralsim.config import Config
 from coralsim.engines.dma import DESCRIPTOR_BYTES
 from coralsim.errors import CoralsimError
-from coralsim.pipeline.banks import Arranger, Banks
-from coralsim.pipeline.estimate import Estimate, Ring
-from coralsim.pipeline.nest import Nest
-from coralsim.pipeline.rivalries import Item, rivalries
-from coralsim.pipeline.slots import Counts
-from coralsim.pipeline.spans import ceil_div, round_up
-from coralsim.pipeline.storage import Storage
+from coralsim.pipeline.cost.estimate import Estimate, Ring
+from coralsim.pipeline.language.nest import Nest
+from coralsim.pipeline.language.spans import ceil_div, round_up
+from coralsim.pipeline.language.storage import Storage
+from coralsim.pipeline.placing.banks import Arranger, Banks
+from coralsim.pipeline.placing.rivalries import Item, rivalries
+from coralsim.pipeline.placing.slots import Counts
 
 PLACEMENTS = ("banked", "packed", "one-bank")
 SLOT_RECORD_BYTES = 12

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from coralsim.pipeline.nest import Nest
-from coralsim.pipeline.slots import Counts
-from coralsim.pipeline.statements import Copy, Matmul, Statement
+from coralsim.pipeline.language.nest import Nest
+from coralsim.pipeline.language.statements import Copy, Matmul, Statement
+from coralsim.pipeline.placing.slots import Counts
 
 
 class Order(NamedTuple):

@@ -1,11 +1,11 @@
 """The waits that a statement needs, and which of them others make needless."""
 
-from coralsim.pipeline.actions import Action, DmaWait, Issue, MatrixWait
-from coralsim.pipeline.nest import Nest
-from coralsim.pipeline.ordering import Order
-from coralsim.pipeline.slots import Counts
-from coralsim.pipeline.statements import Copy, Matmul, Statement
-from coralsim.pipeline.storage import Storage
+from coralsim.pipeline.language.nest import Nest
+from coralsim.pipeline.language.statements import Copy, Matmul, Statement
+from coralsim.pipeline.language.storage import Storage
+from coralsim.pipeline.placing.slots import Counts
+from coralsim.pipeline.scheduling.actions import Action, DmaWait, Issue, MatrixWait
+from coralsim.pipeline.scheduling.ordering import Order
 
 
 def dma_waits(statement: Statement, nest: Nest, counts: Counts, order: Order) -> list[Action]:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from coralsim.config import Config
 from coralsim.engines.arbiter import LINE_BYTES
 from coralsim.engines.matrix import BLOCK
-from coralsim.pipeline.nest import Nest
-from coralsim.pipeline.spans import ceil_div
-from coralsim.pipeline.statements import Copy, Kernel, Matmul, Statement
-from coralsim.pipeline.storage import ITEM_BYTES
+from coralsim.pipeline.language.nest import Nest
+from coralsim.pipeline.language.spans import ceil_div
+from coralsim.pipeline.language.statements import Copy, Kernel, Matmul, Statement
+from coralsim.pipeline.language.storage import ITEM_BYTES
 
 # A descriptor's two reads from the DTCM.
 _DESCRIPTOR_CYCLES = 2

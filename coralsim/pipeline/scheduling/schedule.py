@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from coralsim.pipeline.actions import Action, DmaWait, Issue, MatrixWait, SetUp
-from coralsim.pipeline.nest import Nest
-from coralsim.pipeline.ordering import Order, order_statements
-from coralsim.pipeline.slots import Counts
-from coralsim.pipeline.statements import Matmul
-from coralsim.pipeline.waits import dma_waits, matrix_waits, steady_waits, without_needless_waits
+from coralsim.pipeline.language.nest import Nest
+from coralsim.pipeline.language.statements import Matmul
+from coralsim.pipeline.placing.slots import Counts
+from coralsim.pipeline.scheduling.actions import Action, DmaWait, Issue, MatrixWait, SetUp
+from coralsim.pipeline.scheduling.ordering import Order, order_statements
+from coralsim.pipeline.scheduling.waits import dma_waits, matrix_waits, steady_waits, without_needless_waits
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What a loop costs: its roofline, and a guess that ranks its forms."""

@@ -1,0 +1,1 @@
+"""What a user describes a loop with, and the flat sequence of steps that it stands for."""

@@ -1,0 +1,1 @@
+"""When each statement runs, and what it waits for."""
