@@ -9,11 +9,13 @@ from dataclasses import dataclass
 
 from coralsim.check.live.monitor import Monitor
 from coralsim.check.live.values import compute
+from coralsim.config.devices import SOFTWARE_INTERRUPT_BIT
 from coralsim.core.bits import WORD
 from coralsim.core.csr_file import NO_SUCH_CSR, read_csr
 from coralsim.core.hart import MSTATUS_MPIE, RUNNING
 from coralsim.core.instruction import Instruction
 from coralsim.engines.dma import read_chain
+from coralsim.engines.engine import NEVER
 from coralsim.engines.engines import STATUS_ADDRESS
 from coralsim.isa import csrs, kinds
 from coralsim.machine import Machine
@@ -143,7 +145,7 @@ class _Search:
         size, memory = instruction.access_size, self._machine.memory
         if address == STATUS_ADDRESS:
             self.csrs_read[instruction.pc] = csrs.DMA_STATUS
-            return read_csr(self._hart, csrs.DMA_STATUS)
+            return self._machine.engines.read_csr(csrs.DMA_STATUS)
         if memory.region(address, size) == UNMAPPED:
             raise _MayEnd
         self.addresses_read[instruction.pc] = address
@@ -184,20 +186,35 @@ class _Search:
 def explain_endless_loop(machine: Machine, monitor: Monitor) -> tuple[str, int] | None:
     """The message and the pc, if the program is in a loop that nothing can end."""
     search = _Search(machine, monitor)
-    if machine.hart.state != RUNNING or _dma_may_finish(machine, monitor) or not search.never_ends():
+    if (
+        machine.hart.state != RUNNING
+        or _device_may_interrupt(machine)
+        or _dma_may_finish(machine, monitor)
+        or not search.never_ends()
+    ):
         return None
     if search.reenters_at is not None:
         why = "it leaves done set, so the interrupt is taken again at once; write DONE_BIT to the engine's status"
+        if not machine.engines.interrupting:
+            why = "the interrupt is taken again at once; advance mtimecmp, clear msip, or claim from the PLIC"
         return f"nothing can end this handler: {why}", search.reenters_at
     if search.csrs_read:
         pc, number = min(search.csrs_read.items())
-        reading = f"{csrs.CSR_NAMES[number]} stays {read_csr(machine.hart, number):#x}"
+        value = machine.engines.read_csr(number) if number == csrs.DMA_STATUS else read_csr(machine.hart, number)
+        reading = f"{csrs.CSR_NAMES[number]} stays {value:#x}"
         return f"nothing can end this poll: {reading}, {_why_still(machine, monitor, number)}", pc
     for pc, address in sorted(search.addresses_read.items()):
         if address not in search.addresses_written:
             why = _why_still(machine, monitor, csrs.MIP)
             return f"nothing can end this poll: nothing will write {machine.program.describe(address)}, {why}", pc
     return "nothing can end this loop; a program ends with mpause", min(pc for pc, _ in search.successors)
+
+
+def _device_may_interrupt(machine: Machine) -> bool:
+    """A loop may also poll mip, or enable an interrupt only now and then."""
+    devices = machine.engines.devices
+    listens_to_host = devices.plic.enabled or machine.hart.mie & SOFTWARE_INTERRUPT_BIT
+    return not machine.hart.in_handler and bool(devices.clint.next_cycle != NEVER or listens_to_host)
 
 
 def _dma_may_finish(machine: Machine, monitor: Monitor) -> bool:

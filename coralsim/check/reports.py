@@ -85,6 +85,18 @@ class Reports(Findings):
         fate = "was dropped" if job.number == 0 else "fails"
         self._report(findings.ENGINE_ERROR, job, f"this start of the {AGENT_NAMES[job.engine]} {fate}: {problem}")
 
+    def crossing_beat(self, job: Job, descriptor: Descriptor, end: str) -> None:
+        address = descriptor.source if end == "source" else descriptor.destination
+        fate = "are read as zeros" if end == "source" else "are not written"
+        self._report(
+            findings.ENGINE_ERROR,
+            job,
+            f"the descriptor at {self._name(descriptor.address)} has {descriptor.beat_bytes}-byte beats that cross a "
+            f"16-byte word at its {end}, {self._name(address)}; the bytes beyond the word {fate}",
+            "align both ends to the beat, or use a smaller beat",
+            descriptor=descriptor.describe(),
+        )
+
     def uninitialized(self, use: Claim, address: int) -> None:
         if address != use.start and self._machine.instruction_at(use.job.pc).row.mnemonic.endswith("ff.v"):
             return  # a fault-only-first load is meant to read past the end
@@ -104,6 +116,8 @@ class Reports(Findings):
             if byte_wide
             else "misaligned; align both ends to 16 bytes"
         )
+        if byte_wide and (descriptor.source | descriptor.destination | descriptor.length) & 1:
+            advice = "one byte a beat; wider beats need both ends and the length to be multiples of up to 16 bytes"
         self._report(findings.SLOW_DMA, job, f"{transfer}, {advice}", descriptor=descriptor.describe())
 
     def stack_overflow(self, pc: int, pointer: int) -> None:

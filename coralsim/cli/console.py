@@ -96,13 +96,19 @@ def summarize(machine: Machine, result: Result) -> str:
         result.status: reason,
         "cycles": "not counted (--functional)" if result.cycles is None else f"{result.cycles:,}",
         "instructions": f"{result.instructions:,}{rate}",
-        "DMA": _engine_summary(dma, result.cycles, f"{sum(dma['bytes_written'].values()):,} bytes"),
+        "DMA": _engine_summary(
+            dma, result.cycles, f"{sum(dma['bytes_written'].values()) + dma['device_bytes']:,} bytes"
+        ),
         "matrix engine": _engine_summary(matrix, result.cycles, f"{matrix['macs']:,} MACs"),
     }
+    if not machine.config.has_engines:
+        del rows["matrix engine"]
     if machine.config.preset != "coralnpu":
         rows["machine"] = machine.config.preset
     if result.assumptions:
         rows["assumed"] = assumed_timing(result.assumptions)
+    if result.notes:
+        rows["note"] = "; ".join(result.notes)
     return "\n".join(f"{name:15}{text}" for name, text in rows.items())
 
 

@@ -2,6 +2,11 @@
 
 from typing import NamedTuple
 
+# Their bits in mip and mie: the CLINT raises two, and the PLIC the third.
+SOFTWARE_INTERRUPT_BIT = 0x008
+TIMER_INTERRUPT_BIT = 0x080
+EXTERNAL_INTERRUPT_BIT = 0x800
+
 
 class Device(NamedTuple):
     name: str
@@ -38,3 +43,13 @@ DEVICES = (
 
 def device_at(address: int) -> Device | None:
     return next((device for device in DEVICES if device.holds(address)), None)
+
+
+def explain_refusal(address: int) -> str:
+    """Why an access to an address outside every memory failed, if a device is there."""
+    device = device_at(address)
+    if device is None:
+        return ""
+    return (
+        f"{device.name} refuses this access" if device.simulated else f"that is {device.name}, which is not simulated"
+    )

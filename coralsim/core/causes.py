@@ -9,6 +9,8 @@ LOAD_FAULT: Final = 5
 STORE_FAULT: Final = 7
 ECALL: Final = 11
 EBREAK: Final = 25
+SOFTWARE_INTERRUPT: Final = 0x8000_0003
+TIMER_INTERRUPT: Final = 0x8000_0007
 EXTERNAL_INTERRUPT: Final = 0x8000_000B
 # Set in the cause of every interrupt.
 INTERRUPT_BIT: Final = 1 << 31
@@ -21,5 +23,7 @@ CAUSE_NAMES: Final[dict[int, str]] = {
     STORE_FAULT: "store access fault",
     ECALL: "ecall",
     EBREAK: "ebreak",
+    SOFTWARE_INTERRUPT: "software interrupt",
+    TIMER_INTERRUPT: "timer interrupt",
     EXTERNAL_INTERRUPT: "external interrupt",
 }

@@ -5,6 +5,7 @@ from typing import Any, Final, final
 from librt.vecs import vec
 from mypy_extensions import i64, u32
 
+from coralsim.config.devices import EXTERNAL_INTERRUPT_BIT, SOFTWARE_INTERRUPT_BIT
 from coralsim.config.extensions import CORE_MISA
 from coralsim.core import causes
 from coralsim.core.access import Load, Store
@@ -20,14 +21,13 @@ from coralsim.memory.memory import Memory
 # The values of `Hart.state`. A run loop leaves its fast path on anything but RUNNING.
 RUNNING: Final = 0
 INTERRUPT_DUE: Final = 1  # call `take_interrupt` before the next instruction
-WAITING: Final = 2  # in wfi, until `set_external_interrupt` wakes it
+WAITING: Final = 2  # in wfi, until `set_pending` wakes it
 HALTED: Final = 3  # by mpause. From here on, `pc` is that of the instruction that ended the run
 AT_EBREAK: Final = 4
 FAULTED: Final = 5  # by a trap with no handler installed
 
 MSTATUS_MIE: Final = 0x08
 MSTATUS_MPIE: Final = 0x80
-EXTERNAL_INTERRUPT_BIT: Final = 0x800
 
 # fmt: off
 _PLAIN_STATE: Final = (
@@ -148,8 +148,8 @@ class Hart:
             self.stored_csrs[csrs.MTVAL] = value
         self._enter_handler(pc, cause, message)
 
-    def set_external_interrupt(self, raised: bool) -> None:
-        self.mip = EXTERNAL_INTERRUPT_BIT if raised else 0
+    def set_pending(self, interrupts: i64) -> None:
+        self.mip = interrupts
         self.review_interrupts()
 
     def review_interrupts(self) -> None:
@@ -162,7 +162,12 @@ class Hart:
             self.state = RUNNING
 
     def take_interrupt(self) -> None:
-        self._enter_handler(self.pc, causes.EXTERNAL_INTERRUPT, "an enabled external interrupt arrived")
+        due: i64 = self.mip & self.mie
+        if due & EXTERNAL_INTERRUPT_BIT:
+            cause: i64 = causes.EXTERNAL_INTERRUPT
+        else:
+            cause = causes.SOFTWARE_INTERRUPT if due & SOFTWARE_INTERRUPT_BIT else causes.TIMER_INTERRUPT
+        self._enter_handler(self.pc, cause, f"an enabled {causes.CAUSE_NAMES[cause]} arrived")
 
     def stop(self, pc: i64, state: i64) -> None:
         self.pc = pc
@@ -203,7 +208,7 @@ class Hart:
 
     def _enter_handler(self, pc: i64, cause: i64, message: str) -> None:
         if self.flow is not None:
-            self.flow.on_trap(pc, cause == causes.EXTERNAL_INTERRUPT)
+            self.flow.on_trap(pc, cause & causes.INTERRUPT_BIT != 0)
         self.trap_pc = pc
         self.trap_cause = cause
         self.trap_message = message

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Final
 
 from mypy_extensions import i64
 
+from coralsim.config.devices import explain_refusal
 from coralsim.core import causes
 from coralsim.core.bits import WORD
 from coralsim.isa.operands import Syntax
@@ -79,8 +80,8 @@ class Instruction:
             message = f"{access}: the ITCM, which holds .text and .rodata, is read-only to the core"
         elif memory.region(address) != UNMAPPED:
             message = f"{access} runs past the end of its region: {memory.describe_map()}"
-        elif memory.is_device(address):
-            message = f"{access}: the device there refuses this access"
+        elif explain_refusal(address):
+            message = f"{access}: {explain_refusal(address)}"
         else:
             message = f"{access}, where there is no memory: {memory.describe_map()}"
         hart.trap(self.pc, causes.STORE_FAULT if is_store else causes.LOAD_FAULT, address, message)

@@ -6,11 +6,13 @@ from typing import Any, Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
+from coralsim.config.devices import CLINT, device_at, explain_refusal
 from coralsim.engines.arbiter import LINE_BYTES, Arbiter
+from coralsim.engines.devices import Devices
 from coralsim.engines.engine import Engine, restore_fields, save_fields
 from coralsim.engines.jitter import Jitter
 from coralsim.events import DMA, Descriptor, Job
-from coralsim.memory.memory import DTCM, EXTMEM, REGION_NAMES, UNMAPPED, Memory
+from coralsim.memory.memory import BUS_ERROR, DDR, DTCM, EXTMEM, REGION_NAMES, UNMAPPED, Memory
 
 DESCRIPTOR_BYTES: Final = 32
 
@@ -30,13 +32,11 @@ _BEAT_WRITE: Final = 5
 _END_DESCRIPTOR: Final = 6
 _PHASE_NAMES: Final = ("fetch", "fetch", "burst", "poll", "read", "write", "write")
 
-_TCM_LATENCY: Final = 1
-_POLL_CYCLES: Final = 2
 _LONGEST_SHOWN_CHAIN: Final = 64
 
 _SAVED: Final = (
     "error_code phase descriptor_address source destination remaining burst_left source_read poll_failed "
-    "chain_length chain_marker hurries descriptors runaway_pc"
+    "chain_length chain_marker hurries descriptors runaway_pc device_bytes used_devices"
 )
 
 
@@ -60,6 +60,25 @@ def shape_problem(descriptor: Descriptor, memory_mapped: bool) -> str:
     if runs_away(descriptor, memory_mapped):
         return f"with length {length} and {beat}-byte beats, the hardware would run away through memory"
     return f"the length {length} is no multiple of the {beat}-byte beat" if length % beat else ""
+
+
+def crossing_end(descriptor: Descriptor) -> str:
+    """The end at which a beat crosses a 16-byte word, if there is one. Upstream's DMA loses what lies beyond."""
+    beat = descriptor.beat_bytes
+    for name, start, size in (
+        ("source", descriptor.source, descriptor.bytes_read()),
+        ("destination", descriptor.destination, descriptor.bytes_written()),
+    ):
+        if start % beat and start % LINE_BYTES + size > LINE_BYTES:
+            return name
+    return ""
+
+
+def absence(verb: str, address: i64, size: i64) -> str:
+    refusal = explain_refusal(address)
+    if refusal:
+        return f"it cannot {verb} {size} bytes at {hex(address)}: {refusal}"
+    return f"there is no memory to {verb} {size} bytes at {hex(address)}"
 
 
 def moves_in_bursts(descriptor: Descriptor, memory_mapped: bool) -> bool:
@@ -90,17 +109,28 @@ def read_chain(memory: Memory, address: i64, limit: i64) -> list[Descriptor]:
 
 @final
 class Dma(Engine):
-    def __init__(self, config: Mapping[str, int], memory: Memory, arbiter: Arbiter, functional: bool) -> None:
+    def __init__(
+        self, config: Mapping[str, int], memory: Memory, devices: Devices, arbiter: Arbiter, functional: bool
+    ) -> None:
         instant = functional or bool(config["whatif.free_transfers"])
         super().__init__(DMA, memory, arbiter, instant, bool(config["dma.interrupt"]))
+        self.devices: Final = devices
         self.queue_depth: Final[i64] = config["dma.queue_depth"]
         self.burst_bytes: Final[i64] = config["dma.burst_bytes"]
         self.bytes_per_cycle: Final[i64] = config["dma.bytes_per_cycle"]
         self.beat_cycles: Final[i64] = config["dma.beat_cycles"]
         self.descriptor_cycles: Final[i64] = config["dma.descriptor_cycles"]
+        self.start_cycles: Final[i64] = config["dma.start_cycles"]
+        self.poll_cycles: Final[i64] = config["dma.poll_cycles"]
+        self.tcm_latency: Final[i64] = config["dma.tcm_latency"]
+        self.extmem_latency: Final[i64] = config["extmem.latency"]
+        self.device_latency: Final[i64] = config["device.latency"]
         self.dram_latency: Final[i64] = config["dram.latency"]
-        self.dram_jitter: Final = Jitter(config["dram.jitter"], config["jitter.seed"], 1)
-        self.descriptor_jitter: Final = Jitter(config["dma.jitter"], config["jitter.seed"], 2)
+        self.extmem_jitter: Final[i64] = config["extmem.jitter"]
+        self.dram_jitter: Final[i64] = config["dram.jitter"]
+        self.descriptor_jitter: Final[i64] = config["dma.jitter"]
+        self.response_delays: Final = Jitter(config["jitter.seed"], 1)
+        self.descriptor_delays: Final = Jitter(config["jitter.seed"], 2)
 
         self.error_code: i64 = 0
         self.runaway_pc: i64 = -1  # of a start whose transfer the hardware would never end
@@ -120,6 +150,8 @@ class Dma(Engine):
         self.chain_marker: i64 = 0
 
         self.descriptors: i64 = 0
+        self.device_bytes: i64 = 0  # written to registers
+        self.used_devices = False
         self.bytes_read = vec[i64]([0] * len(REGION_NAMES))
         self.bytes_written = vec[i64]([0] * len(REGION_NAMES))
 
@@ -151,7 +183,7 @@ class Dma(Engine):
         self.hurries = self.instant
         self.chain_length = 0
         self.chain_marker = -1
-        self._fetch(job.first_descriptor, cycle)
+        self._fetch(job.first_descriptor, cycle + self.start_cycles)
 
     def _fetch(self, address: i64, cycle: i64) -> None:
         if address == self.chain_marker:
@@ -161,7 +193,7 @@ class Dma(Engine):
             self.chain_marker = address
         self.descriptor_address = address
         self.phase = _FETCH_FIRST_HALF
-        self.next_cycle = cycle + self.descriptor_cycles + self.descriptor_jitter.draw()
+        self.next_cycle = cycle + self.descriptor_cycles + self.descriptor_delays.draw(self.descriptor_jitter)
 
     def step(self, cycle: i64) -> None:
         """Do one cycle's work, which is all the work that there is if transfers are free."""
@@ -198,12 +230,23 @@ class Dma(Engine):
         return False
 
     def _latency(self, address: i64) -> i64:
-        if self.memory.region(address, 1) >= EXTMEM:
-            return self.dram_latency + self.dram_jitter.draw()
-        return _TCM_LATENCY
+        region: i64 = self.memory.region(address, 1)
+        if region == DDR:
+            return self.dram_latency + self.response_delays.draw(self.dram_jitter)
+        if region == EXTMEM or region == UNMAPPED:
+            latency: i64 = self.extmem_latency if region == EXTMEM else self.device_latency
+            return latency + self.response_delays.draw(self.extmem_jitter)
+        return self.tcm_latency
 
     def _is_mapped(self, address: i64, size: i64) -> bool:
         return self.memory.region(address, size) != UNMAPPED
+
+    def reaches(self, address: i64, size: i64) -> bool:
+        """Whether a memory or a device answers at both ends of a range."""
+        return self._answers(address) and self._answers(address + size - 1)
+
+    def _answers(self, address: i64) -> bool:
+        return self._is_mapped(address, 1) or self.devices.answers(address)
 
     def _fail(self, cycle: i64, code: i64, problem: str) -> None:
         self.error_code = code
@@ -255,8 +298,10 @@ class Dma(Engine):
 
     def _begin_burst(self) -> None:
         self.burst_left = min(self.remaining, self.burst_bytes)
-        if self.memory.region(self.source, 1) >= EXTMEM or self.memory.region(self.destination, 1) >= EXTMEM:
-            self.next_cycle += self.dram_latency + self.dram_jitter.draw()
+        source_is_further = self.memory.region(self.source, 1) > self.memory.region(self.destination, 1)
+        far_end: i64 = self.source if source_is_further else self.destination
+        if self.memory.region(far_end, 1) >= EXTMEM:
+            self.next_cycle += self._latency(far_end)
 
     def _move_burst_line(self, cycle: i64) -> None:
         size: i64 = min(self.burst_left, self.bytes_per_cycle)
@@ -280,20 +325,27 @@ class Dma(Engine):
 
     def _poll(self, descriptor: Descriptor, cycle: i64) -> None:
         address = descriptor.poll_address
-        if not self._is_mapped(address, 4):
-            self._fail(cycle, POLL_ERROR, f"there is no memory at the poll address {hex(address)}")
+        if self._peek_polled(descriptor, cycle) == BUS_ERROR:
+            self._fail(cycle, POLL_ERROR, absence("poll", address, 4))
         elif self._claim(address):
-            self.next_cycle = cycle + _POLL_CYCLES + self._latency(address)
-            self.poll_failed = not self._poll_matches(descriptor)
+            self.next_cycle = cycle + self.poll_cycles + self._latency(address)
+            self.poll_failed = not self._poll_matches(descriptor, cycle)
             if not self.poll_failed:
                 self.phase = _BEAT_READ
 
-    def _poll_matches(self, descriptor: Descriptor) -> bool:
-        return self.memory.peek(descriptor.poll_address, 4) & descriptor.poll_mask == descriptor.poll_value
+    def _peek_polled(self, descriptor: Descriptor, cycle: i64) -> i64:
+        word: i64 = self.memory.peek(descriptor.poll_address, 4)
+        return self.devices.peek(descriptor.poll_address, 4, cycle) if word == BUS_ERROR else word
+
+    def _poll_matches(self, descriptor: Descriptor, cycle: i64) -> bool:
+        return self._peek_polled(descriptor, cycle) & descriptor.poll_mask == descriptor.poll_value
 
     def is_stuck(self) -> bool:
         """Whether it polls for a value that is not there, and so goes on only if someone else writes it."""
-        return self.poll_failed and self.descriptor is not None and not self._poll_matches(self.descriptor)
+        descriptor = self.descriptor
+        if not self.poll_failed or descriptor is None or self._poll_matches(descriptor, self.next_cycle):
+            return False
+        return self._is_mapped(descriptor.poll_address, 4) or device_at(descriptor.poll_address) is not CLINT
 
     def _read_beat(self, descriptor: Descriptor, cycle: i64) -> None:
         if self._claim(self.source):
@@ -315,24 +367,50 @@ class Dma(Engine):
 
     def _move(self, cycle: i64, size: i64) -> bool:
         """Copy the next bytes, or fail the job and return False."""
-        if not self._is_mapped(self.source, size):
-            self._fail(cycle, READ_ERROR, f"there is no memory to read {size} bytes at {hex(self.source)}")
+        source, destination = self.source, self.destination
+        read, written = size, size
+        if self.jobs[0].memory_mapped:
+            # One beat is one bus word: beyond its end, the source gives zeros and the destination takes nothing.
+            read = min(size, LINE_BYTES - (source & (LINE_BYTES - 1)))
+            written = min(size, LINE_BYTES - (destination & (LINE_BYTES - 1)))
+        from_region: i64 = self.memory.region(source, read)
+        to_region: i64 = self.memory.region(destination, written)
+        if from_region == UNMAPPED and not self.devices.answers(source):
+            self._fail(cycle, READ_ERROR, absence("read", source, size))
             return False
-        if not self._is_mapped(self.destination, size):
-            self._fail(cycle, WRITE_ERROR, f"there is no memory to write {size} bytes at {hex(self.destination)}")
+        if to_region == UNMAPPED and not self.devices.answers(destination):
+            self._fail(cycle, WRITE_ERROR, absence("write", destination, size))
             return False
-        if (self.source | self.destination | size) & 3 == 0:
-            self.memory.copy(self.destination, self.source, size)
+        if from_region == UNMAPPED or to_region == UNMAPPED or read != written:
+            self._write(cycle, self._read(cycle, read).ljust(written, b"\0")[:written])
+        elif (source | destination | read) & 3 == 0:
+            self.memory.copy(destination, source, read)
         else:
-            for offset in range(i64(0), size, 4):
-                piece: i64 = min(size - offset, 4)
-                self.memory.poke(self.destination + offset, piece, self.memory.peek(self.source + offset, piece))
+            for offset in range(i64(0), read, 4):
+                piece: i64 = min(read - offset, 4)
+                self.memory.poke(destination + offset, piece, self.memory.peek(source + offset, piece))
         self.remaining -= size
-        self.bytes_read[self.memory.region(self.source, 1)] += size
-        self.bytes_written[self.memory.region(self.destination, 1)] += size
-        self.report_access(cycle, self.source, size, False)
-        self.report_access(cycle, self.destination, size, True)
+        if from_region != UNMAPPED:
+            self.bytes_read[from_region] += read
+            self.report_access(cycle, source, read, False)
+        if to_region != UNMAPPED:
+            self.bytes_written[to_region] += written
+            self.report_access(cycle, destination, written, True)
         return True
+
+    def _read(self, cycle: i64, size: i64) -> bytes:
+        if self._is_mapped(self.source, size):
+            return self.memory.read(self.source, size)
+        self.used_devices = True
+        return self.devices.read(self.source, size, cycle, False)
+
+    def _write(self, cycle: i64, data: bytes) -> None:
+        if self._is_mapped(self.destination, len(data)):
+            self.memory.write(self.destination, data)
+        else:
+            self.used_devices = True
+            self.device_bytes += len(data)
+            self.devices.write(self.destination, data, cycle)
 
     def describe(self, cycle: i64) -> dict[str, Any]:
         """`chain` is the running descriptor, then those that follow it as memory holds them now."""
@@ -349,6 +427,7 @@ class Dma(Engine):
             "chain": [descriptor.describe() for descriptor in chain],
             "remaining": self.remaining,
             "descriptors": self.descriptors,
+            "device_bytes": self.device_bytes,
             "bytes_read": dict(zip(REGION_NAMES, list(self.bytes_read), strict=True)),
             "bytes_written": dict(zip(REGION_NAMES, list(self.bytes_written), strict=True)),
         }
@@ -358,16 +437,16 @@ class Dma(Engine):
             **super().save(),
             **save_fields(self, _SAVED),
             "descriptor": None if self.descriptor is None else list(self.descriptor.words),
-            "jitter": [self.dram_jitter.state, self.descriptor_jitter.state],
+            "jitter": [self.response_delays.state, self.descriptor_delays.state],
             "bytes": [list(self.bytes_read), list(self.bytes_written)],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
-        restore_fields(self, _SAVED, state)
+        restore_fields(self, _SAVED, {"device_bytes": 0, "used_devices": False, **state})
         words = state["descriptor"]
         self.descriptor = None if words is None else Descriptor(self.descriptor_address, list(words))
-        self.dram_jitter.state = state["jitter"][0]
-        self.descriptor_jitter.state = state["jitter"][1]
+        self.response_delays.state = state["jitter"][0]
+        self.descriptor_delays.state = state["jitter"][1]
         self.bytes_read = vec[i64](state["bytes"][0])
         self.bytes_written = vec[i64](state["bytes"][1])

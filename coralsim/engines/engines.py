@@ -1,11 +1,14 @@
-"""Both engines as the core sees them: their CSRs, the DMA's memory-mapped registers, and their clock."""
+"""All that works beside the core, as it sees them: the engines' CSRs, the DMA's registers, interrupts and one clock."""
 
 from collections.abc import Mapping
 from typing import Any, Final, final
 
 from mypy_extensions import i64
 
+from coralsim.config import devices as addresses
+from coralsim.config.devices import EXTERNAL_INTERRUPT_BIT, SOFTWARE_INTERRUPT_BIT, TIMER_INTERRUPT_BIT
 from coralsim.engines.arbiter import Arbiter
+from coralsim.engines.devices import Devices
 from coralsim.engines.dma import Dma
 from coralsim.engines.engine import NEVER, Engine, restore_fields, save_fields
 from coralsim.engines.matrix import Matrix
@@ -24,20 +27,18 @@ from coralsim.isa.csrs import (
 )
 from coralsim.memory.memory import BUS_ERROR, Memory
 
-REGISTERS_BASE: Final = 0x40050000
-REGISTERS_SIZE: Final = 0x1000
 ABORT_BIT: Final = 4
 
 _CTRL: Final = 0
 _STATUS: Final = 4
 _DESC_ADDR: Final = 8
-STATUS_ADDRESS: Final = REGISTERS_BASE + _STATUS
-DESC_ADDR_ADDRESS: Final = REGISTERS_BASE + _DESC_ADDR
+STATUS_ADDRESS: Final[int] = addresses.DMA.start + _STATUS
+DESC_ADDR_ADDRESS: Final[int] = addresses.DMA.start + _DESC_ADDR
 _CUR_DESC: Final = 12
 _XFER_REMAIN: Final = 16
 _MATRIX_MODE_BITS: Final = 0x1C
 
-_SAVED: Final = "enabled first_descriptor completed_offset matrix_mode"
+_SAVED: Final = "enabled first_descriptor completed_offset matrix_mode used_csrs"
 
 
 @final
@@ -46,12 +47,17 @@ class Engines:
 
     def __init__(self, config: Mapping[str, int], memory: Memory, functional: bool) -> None:
         self.arbiter: Final = Arbiter(config)
-        self.dma: Final = Dma(config, memory, self.arbiter, functional)
+        self.devices: Final = Devices()
+        self.dma: Final = Dma(config, memory, self.devices, self.arbiter, functional)
         self.matrix: Final = Matrix(config, memory, self.arbiter, functional)
         self.observer: Observer | None = None
-        self.active = False
+        self.busy = False  # an engine has work
+        self.active = False  # that, or the timer is set
         self.next_cycle: i64 = NEVER
-        self.interrupting = False  # the level of the external interrupt line
+        self.interrupting = False  # an engine raises the external interrupt
+        self.pending: i64 = 0  # the value of mip
+        self.host_is_awake = False  # the host will have its turn at the run's limit, and may raise an interrupt then
+        self.used_csrs = False
         self.enabled: i64 = 0
         self.first_descriptor: i64 = 0
         self.completed_offset: i64 = 0
@@ -61,14 +67,14 @@ class Engines:
         self.observer = self.dma.observer = self.matrix.observer = observer
 
     def lsu_access(self, cycle: i64, bank: i64) -> None:
-        """The LSU will use a DTCM bank in `cycle`. Give these in order; none matters unless `active`."""
-        if self.active:
+        """The LSU will use a DTCM bank in `cycle`. Give these in order; none matters unless `busy`."""
+        if self.busy:
             self.arbiter.book(cycle, bank)
 
     def advance(self, cycle: i64) -> None:
         """Do the engines' work of every cycle before `cycle`."""
         dma, matrix = self.dma, self.matrix
-        now: i64 = self.next_cycle
+        now: i64 = dma.next_cycle if dma.next_cycle < matrix.next_cycle else matrix.next_cycle
         while now < cycle:
             self.arbiter.begin_cycle(now)
             if matrix.next_cycle <= now:
@@ -76,16 +82,24 @@ class Engines:
             if dma.next_cycle <= now:
                 dma.step(now)
             now = dma.next_cycle if dma.next_cycle < matrix.next_cycle else matrix.next_cycle
-        self._settle()
+        if self.devices.clint.next_cycle < cycle:
+            self.devices.clint.review(cycle)
+        self.settle()
 
     def advance_until_a_job_ends(self, limit: i64) -> i64:
-        """Return the first cycle in which the core can see a job's end, or in which none can end; at most `limit`."""
+        """Return the first cycle in which the core can see a job's end or a change of mip, or in which no job can end.
+
+        That is at most `limit`.
+        """
         finished: i64 = self.dma.finished + self.matrix.finished
+        pending: i64 = self.pending
         while self.next_cycle < limit:
             cycle: i64 = self.next_cycle + 1
             self.advance(cycle)
-            if self.dma.finished + self.matrix.finished != finished or (
-                self.dma.poll_failed and not self.can_progress()
+            if (
+                self.dma.finished + self.matrix.finished != finished
+                or self.pending != pending
+                or (self.dma.poll_failed and not self.can_progress())
             ):
                 return cycle
         return limit
@@ -94,16 +108,32 @@ class Engines:
         """Whether a job can still end without the core's help."""
         return bool(self.matrix.jobs) or (bool(self.dma.jobs) and not self.dma.is_stuck())
 
-    def can_interrupt(self) -> bool:
-        """Whether the interrupt line can still rise without the core's help."""
-        expected = (self.dma.interrupts and bool(self.dma.jobs)) or (self.matrix.interrupts and bool(self.matrix.jobs))
-        return expected and self.can_progress()
-
-    def _settle(self) -> None:
+    def can_interrupt(self, enabled: i64) -> bool:
+        """Whether one of these bits of mip can still rise without the core's help."""
         dma, matrix = self.dma, self.matrix
-        self.next_cycle = dma.next_cycle if dma.next_cycle < matrix.next_cycle else matrix.next_cycle
+        if enabled & TIMER_INTERRUPT_BIT and self.devices.clint.next_cycle != NEVER:
+            return True
+        if self.host_is_awake and self.listens_to_host(enabled):
+            return True
+        expected = (dma.interrupts and bool(dma.jobs)) or (matrix.interrupts and bool(matrix.jobs))
+        may_write_clint = bool(dma.jobs) and enabled & (SOFTWARE_INTERRUPT_BIT | TIMER_INTERRUPT_BIT) != 0
+        return (may_write_clint or (expected and enabled & EXTERNAL_INTERRUPT_BIT != 0)) and self.can_progress()
+
+    def listens_to_host(self, enabled: i64) -> bool:
+        """Whether one of these bits of mip can be raised from outside the SoC."""
+        has_lines = enabled & EXTERNAL_INTERRUPT_BIT != 0 and self.devices.plic.enabled != 0
+        return has_lines or enabled & SOFTWARE_INTERRUPT_BIT != 0
+
+    def settle(self) -> None:
+        """Bring the summary up to date after a change to an engine or a device."""
+        dma, matrix = self.dma, self.matrix
+        work: i64 = dma.next_cycle if dma.next_cycle < matrix.next_cycle else matrix.next_cycle
+        timer: i64 = self.devices.clint.next_cycle
+        self.next_cycle = work if work < timer else timer
+        self.busy = work != NEVER
         self.active = self.next_cycle != NEVER
         self.interrupting = (dma.interrupts and dma.done) or (matrix.interrupts and matrix.done)
+        self.pending = self.devices.pending() | (EXTERNAL_INTERRUPT_BIT if self.interrupting else 0)
 
     def holds_csr_write(self, number: i64, value: i64) -> bool:
         """Whether this write is a start that must wait for room in the DMA's queue."""
@@ -139,6 +169,7 @@ class Engines:
             self.observer.on_status_read(cycle, engine.agent, pc, register, value, engine.finished)
 
     def write_csr(self, number: i64, value: i64, cycle: i64, pc: i64) -> None:
+        self.used_csrs = True
         if number == DMA_CTRL:
             self._write_control(value, cycle)
             if value & START_BIT:
@@ -157,7 +188,7 @@ class Engines:
             self.matrix.clear_status(value)
         else:
             self.matrix.registers[number - KSCM_ADDR_A] = value
-        self._settle()
+        self.settle()
 
     def _write_control(self, value: i64, cycle: i64) -> None:
         self.enabled = value & ENABLE
@@ -198,7 +229,7 @@ class Engines:
                 self._drop_start("the DMA was busy, and had latched one start already", cycle, pc)
             elif value & START_BIT:
                 self.dma.start(self.first_descriptor, True, cycle, pc)
-            self._settle()
+            self.settle()
         else:
             return False
         return True
@@ -214,16 +245,18 @@ class Engines:
         return {
             "dma": self.dma.describe(cycle),
             "matrix": self.matrix.describe(cycle),
+            **self.devices.describe(cycle),
             "conflicts_by_bank": list(self.arbiter.conflicts),
         }
 
     def save(self) -> dict[str, Any]:
         parts = {"arbiter": self.arbiter.save(), "dma": self.dma.save(), "matrix": self.matrix.save()}
-        return {**save_fields(self, _SAVED), **parts}
+        return {**save_fields(self, _SAVED), **parts, "devices": self.devices.save()}
 
     def restore(self, state: dict[str, Any]) -> None:
-        restore_fields(self, _SAVED, state)
+        restore_fields(self, _SAVED, {"used_csrs": False, **state})
+        self.devices.restore(state.get("devices") or Devices().save())
         self.arbiter.restore(state["arbiter"])
         self.dma.restore(state["dma"])
         self.matrix.restore(state["matrix"])
-        self._settle()
+        self.settle()

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+from coralsim.config.devices import EXTERNAL_INTERRUPT_BIT, TIMER_INTERRUPT_BIT
 from coralsim.core.bits import signed
-from coralsim.core.causes import CAUSE_NAMES, EXTERNAL_INTERRUPT
-from coralsim.core.hart import AT_EBREAK, EXTERNAL_INTERRUPT_BIT, HALTED, WAITING
+from coralsim.core.causes import CAUSE_NAMES, INTERRUPT_BIT
+from coralsim.core.hart import AT_EBREAK, HALTED, WAITING
+from coralsim.engines.engine import NEVER
 from coralsim.machine.runner import Runner
 from coralsim.memory.memory import BUS_ERROR
 from coralsim.program import Program
@@ -37,7 +39,7 @@ def explain_end(runner: Runner, program: Program, exit_code: int | None) -> Endi
         return Ending("exit", f"main returned {returned}", hart.pc, returned)
     if hart.state == HALTED:
         return Ending("", "mpause" if returned is None else "main returned 0", hart.pc, returned or 0)
-    if hart.state == AT_EBREAK and (not hart.in_handler or hart.trap_cause == EXTERNAL_INTERRUPT):
+    if hart.state == AT_EBREAK and (not hart.in_handler or hart.trap_cause & INTERRUPT_BIT):
         early = " before main returned" if stored == MAIN_RUNNING else ""
         return Ending("ebreak", f"the program gave up with ebreak{early}{_engine_problems(runner)}", hart.pc, cause=25)
     name = CAUSE_NAMES[hart.trap_cause]
@@ -46,13 +48,16 @@ def explain_end(runner: Runner, program: Program, exit_code: int | None) -> Endi
     return Ending(name.replace(" ", "-"), message, hart.trap_pc, cause=hart.trap_cause)
 
 
-def explain_deadlock(runner: Runner) -> Ending:
+def explain_deadlock(runner: Runner, has_engines: bool) -> Ending:
     hart, dma, matrix = runner.hart, runner.engines.dma, runner.engines.matrix
     polling = f"the DMA polls for a value that nothing will write (descriptor at {dma.descriptor_address:#x})"
     if hart.state != WAITING:
         return Ending("deadlock", f"this start waits for room in the DMA's queue, but {polling}", hart.pc)
-    if not (dma.interrupts or matrix.interrupts):
-        why = "no interrupt has a source; set dma.interrupt=true or matrix.interrupt=true, or end with mpause"
+    devices = runner.engines.devices
+    if (devices.clint.next_cycle != NEVER or devices.clint.expired) and not hart.mie & TIMER_INTERRUPT_BIT:
+        why = "the timer interrupt is not enabled; set bit 7 of mie"
+    elif not (dma.interrupts or matrix.interrupts):
+        why = _why_no_source(runner, has_engines)
     elif not hart.mie & EXTERNAL_INTERRUPT_BIT:
         why = "the external interrupt is not enabled; set bit 11 of mie"
     elif dma.interrupts and dma.jobs:
@@ -60,6 +65,18 @@ def explain_deadlock(runner: Runner) -> Ending:
     else:
         why = "no engine that raises an interrupt is busy"
     return Ending("deadlock", f"nothing can wake this wfi: {why}", hart.pc - 4)
+
+
+def _why_no_source(runner: Runner, has_engines: bool) -> str:
+    enabled, plic = runner.hart.mie, runner.engines.devices.plic
+    if plic.enabled and not enabled & EXTERNAL_INTERRUPT_BIT:
+        return "the external interrupt is not enabled; set bit 11 of mie"
+    if plic.enabled and (plic.lines | plic.pending) & plic.enabled:
+        return "the PLIC holds back its line, which needs a priority above the threshold, and its last claim completed"
+    if plic.enabled:
+        return "no line of the PLIC is raised; from Python, call Machine.set_interrupt_line and run on"
+    engines = "set dma.interrupt=true or matrix.interrupt=true" if has_engines else "poll the DMA, which raises none"
+    return f"no interrupt has a source; {engines}, set mtimecmp, or end with mpause"
 
 
 def explain_limit(runner: Runner, limit: int) -> Ending:

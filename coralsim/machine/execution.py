@@ -19,9 +19,11 @@ from coralsim.machine.runner import Runner
 from coralsim.machine.snapshot import Snapshot
 from coralsim.memory.memory import BUS_ERROR, DDR, EXTMEM
 from coralsim.program import Program
+from coralsim.timing import buses
 
 FOREVER = 1 << 55
 MOST_WARNINGS = 100
+NOT_ON_A_CHIP = "the engine CSRs that it uses exist on no chip; `--machine chip` has only what is built"
 
 # Short enough for Ctrl-C and progress to feel immediate.
 _SLICE_CYCLES = 5_000 if coralsim._UNCOMPILED_BECAUSE else 500_000
@@ -39,6 +41,7 @@ class Execution:
         self.config = config
         self.runner = Runner(config, functional)
         self.host = Host(self.runner.memory, files, self._exit_with, self._warn, self._report_host_access)
+        self.runner.engines.devices.on_text = self.host.emit
         self.program = Program(entry=0, segments=(), name="the empty machine")
         self.diagnostics: tuple[Diagnostic, ...] = ()
         self.exit_code: int | None = None
@@ -87,7 +90,7 @@ class Execution:
         if self.hopeless is not None:
             return self._conclude("fault", self.hopeless)
         if outcome == outcomes.DEADLOCKED:
-            return self._conclude("fault", explain_deadlock(runner))
+            return self._conclude("fault", explain_deadlock(runner, self.config.has_engines))
         if outcome == outcomes.AT_CYCLE and limit < until:
             return self._conclude("limit", explain_limit(runner, limit))
         return self.result("stopped", _STOP_REASONS[outcome])
@@ -121,9 +124,6 @@ class Execution:
     ) -> Result:
         runner, cycles = self.runner, self.cycles
         dma, matrix = runner.engines.dma, runner.engines.matrix
-        dma_used_dram = any(dma.bytes_read[region] or dma.bytes_written[region] for region in (EXTMEM, DDR))
-        used_dram = dma_used_dram or (cycles is not None and runner.pipeline.used_dram())
-        assumed = {"DRAM": used_dram, "DMA": dma.started, "matrix engine": matrix.started}
         return Result(
             status=status,
             reason=reason,
@@ -135,8 +135,25 @@ class Execution:
             diagnostics=self.diagnostics + last,
             dma_busy_cycles=None if cycles is None else dma.busy_cycles_at(cycles),
             matrix_busy_cycles=None if cycles is None else matrix.busy_cycles_at(cycles),
-            assumptions=() if cycles is None else tuple(part for part, used in assumed.items() if used),
+            assumptions=() if cycles is None else self._assumptions(),
+            notes=(NOT_ON_A_CHIP,) if runner.engines.used_csrs else (),
         )
+
+    def _assumptions(self) -> tuple[str, ...]:
+        """The parts whose assumed timing the cycles so far rest on."""
+        pipeline, dma = self.runner.pipeline, self.runner.engines.dma
+        extmem, ddr = (
+            pipeline.has_used(target) or bool(dma.bytes_read[region] or dma.bytes_written[region])
+            for target, region in ((buses.EXTMEM, EXTMEM), (buses.DDR, DDR))
+        )
+        assumed = {
+            "SRAM": extmem and self.config.is_chip,
+            "DRAM": ddr or (extmem and not self.config.is_chip),
+            "devices": dma.used_devices or pipeline.has_used(buses.DEVICE),
+            "DMA": dma.started,
+            "matrix engine": self.runner.engines.matrix.started,
+        }
+        return tuple(part for part, used in assumed.items() if used)
 
     def diagnose(
         self, kind: str, message: str, pc: int, severity: Severity, cycle: int, details: dict[str, Any]

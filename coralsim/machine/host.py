@@ -124,10 +124,14 @@ class Host:
 
     def _print(self, address: int, size: int) -> None:
         self._require(address, size)
+        self.emit(self._read(address, min(size, MOST_OUTPUT_BYTES - self._output_size + 1)))
+
+    def emit(self, text: bytes) -> None:
+        """Add to the guest's output."""
         room = MOST_OUTPUT_BYTES - self._output_size
-        if size > room:
+        if len(text) > room:
             self._warn("output", f"output past {MOST_OUTPUT_BYTES >> 20} MiB is dropped")
-        data = self._read(address, min(size, room))
+        data = text[:room]
         self._newer_output += data
         self._output_size += len(data)
         unseen = min(self._output_size - self._delivered, len(data))

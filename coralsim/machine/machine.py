@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import coralsim
 from coralsim.config import Config, load_config
+from coralsim.config.devices import device_at
 from coralsim.core.bits import signed
 from coralsim.core.decoder import DecodeCache
 from coralsim.core.hart import HALTED, Hart
 from coralsim.core.instruction import Instruction
 from coralsim.engines.engines import Engines
+from coralsim.engines.plic import LAST_LINE
 from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.events import Observer
 from coralsim.machine.arrays import bytes_of, read_array
@@ -26,7 +28,7 @@ from coralsim.machine.places import Where, find_place
 from coralsim.machine.registers import Registers
 from coralsim.machine.result import Diagnostic, Result, Severity
 from coralsim.machine.snapshot import Snapshot, damaged, read_snapshot
-from coralsim.memory.memory import Memory
+from coralsim.memory.memory import UNMAPPED, Memory
 from coralsim.program import Program
 from coralsim.timing.pipeline import Pipeline
 
@@ -131,6 +133,10 @@ class Machine:
                     _warn(f"{name} is in {section.name}, which start-up code wipes before main; put it in .data")
 
     def _write(self, address: int, content: bytes) -> None:
+        if self.is_in_device(address, len(content)):
+            self.engines.devices.write(address, content, self._execution.runner.cycles)
+            self._execution.runner.port.review_devices()
+            return
         self.memory.write(address, content)
         if self._written is not None:
             self._written.add((address, len(content)))
@@ -139,7 +145,17 @@ class Machine:
 
     def read_bytes(self, where: Where, size: int | None = None) -> bytes:
         """With no size, the whole symbol."""
-        return self.memory.read(self.address_of(where), self._size_of(where) if size is None else size)
+        address, size = self.address_of(where), self._size_of(where) if size is None else size
+        if self.is_in_device(address, size):
+            return self.engines.devices.read(address, size, self._execution.runner.cycles, True)
+        return self.memory.read(address, size)
+
+    def set_interrupt_line(self, line: int, raised: bool = True) -> None:
+        """Raise or lower one of the PLIC's lines, which are numbered from 1."""
+        if not 1 <= line <= LAST_LINE:
+            raise CoralsimError(f"the PLIC has the lines 1 to {LAST_LINE}, and no line {line}")
+        self.engines.devices.plic.set_line(line, bool(raised))
+        self._execution.runner.port.review_devices()
 
     def read(
         self, where: Where, dtype: "DTypeLike" = "uint8", shape: int | Sequence[int] | None = None
@@ -186,7 +202,11 @@ class Machine:
             raise CoralsimError(f"{self.program.name} has no main: add one, or run its functions with Machine.call()")
         limit = FOREVER if max_cycles is None else _count(max_cycles, "max_cycles")
         self._written = None
-        return self._execution.run(count, until, limit, self.breakpoints, progress)
+        self.engines.host_is_awake = until <= limit
+        try:
+            return self._execution.run(count, until, limit, self.breakpoints, progress)
+        finally:
+            self.engines.host_is_awake = False
 
     def add_breakpoint(self, where: Where) -> int:
         """Stop before the instruction there. Return its address, which is now in `breakpoints`."""
@@ -375,6 +395,12 @@ class Machine:
     def remove_companion(self, companion: Companion) -> None:
         if companion in self._companions:
             self._companions.remove(companion)
+
+    def is_in_device(self, address: int, size: int) -> bool:
+        device = device_at(address)
+        if device is None or size <= 0 or not device.holds(address + size - 1):
+            return False
+        return self.memory.region(address) == UNMAPPED and self.engines.devices.answers(address + size - 1)
 
     def give_up(self, kind: str, message: str, pc: int) -> None:
         """For an observer that is stopping the run: make that a fault, from which the run can still go on."""

@@ -64,6 +64,7 @@ class Result:
     dma_busy_cycles: int | None
     matrix_busy_cycles: int | None
     assumptions: tuple[str, ...]
+    notes: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
     def ok(self) -> bool:
@@ -76,4 +77,5 @@ class Result:
             **vars(self),
             "diagnostics": [asdict(each) for each in self.diagnostics],
             "assumptions": list(self.assumptions),
+            "notes": list(self.notes),
         }

@@ -5,9 +5,9 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from coralsim.config import Config
+from coralsim.config.devices import DMA
 from coralsim.core.decoder import DecodeCache
 from coralsim.core.hart import (
-    EXTERNAL_INTERRUPT_BIT,
     FAULTED,
     HALTED,
     INTERRUPT_DUE,
@@ -17,7 +17,8 @@ from coralsim.core.hart import (
     Hart,
 )
 from coralsim.core.instruction import Instruction
-from coralsim.engines.engines import REGISTERS_BASE, REGISTERS_SIZE, Engines
+from coralsim.engines.devices import ON_THE_BUS
+from coralsim.engines.engines import Engines
 from coralsim.events import CORE, Broadcast, Observer
 from coralsim.isa.kinds import CSR, WFI
 from coralsim.memory.memory import AccessObserver, Memory
@@ -58,12 +59,36 @@ class EnginePort(EngineCsrs):
         self.signal()
         return accepted
 
+    def review_devices(self) -> None:
+        self.engines.settle()
+        self.signal()
+
     def signal(self) -> None:
         """Let the core feel a change in the engines."""
-        if self.engines.interrupting != (self.hart.mip != 0):
-            self.hart.set_external_interrupt(self.engines.interrupting)
+        if self.engines.pending != self.hart.mip:
+            self.hart.set_pending(self.engines.pending)
         if self.engines.dma.runaway_pc >= 0:
             self.hart.stop(self.engines.dma.runaway_pc, FAULTED)
+
+
+@final
+class DevicePort:
+    """The core's way to one device's registers."""
+
+    def __init__(self, port: EnginePort, start: i64) -> None:
+        self._port: Final = port
+        self._devices: Final = port.engines.devices
+        self._start: Final = start
+
+    def load(self, offset: int, size: int) -> int:
+        value: i64 = self._devices.load(self._start + offset, size, self._port.hart.cycle)
+        self._port.review_devices()
+        return value
+
+    def store(self, offset: int, size: int, value: int) -> bool:
+        accepted = self._devices.store(self._start + offset, size, value, self._port.hart.cycle)
+        self._port.review_devices()
+        return accepted
 
 
 @final
@@ -93,7 +118,10 @@ class Runner:
         self.port: Final = EnginePort(self.hart, self.engines)
         if config.has_engines:
             self.hart.engine_csrs = self.port
-        self.memory.attach_device(REGISTERS_BASE, REGISTERS_SIZE, self.port.load, self.port.store)
+        self.memory.attach_device(DMA.start, DMA.size, self.port.load, self.port.store)
+        for device in ON_THE_BUS:
+            wires = DevicePort(self.port, device.start)
+            self.memory.attach_device(device.start, device.size, wires.load, wires.store)
         # The cycles that have begun. In functional mode, where each instruction takes one, they only order events.
         self.cycles: i64 = 0
         self.observers: list[Observer] = []
@@ -120,7 +148,7 @@ class Runner:
             if hart.state >= WAITING:
                 if hart.state >= HALTED:
                     return ENDED
-                if hart.mie & EXTERNAL_INTERRUPT_BIT == 0 or not engines.can_interrupt():
+                if not engines.can_interrupt(hart.mie):
                     return DEADLOCKED
                 if self.cycles >= limit and engines.next_cycle >= limit:
                     return AT_CYCLE

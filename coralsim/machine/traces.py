@@ -2,7 +2,7 @@
 
 from typing import BinaryIO
 
-from coralsim.core.causes import CAUSE_NAMES, EXTERNAL_INTERRUPT
+from coralsim.core.causes import CAUSE_NAMES, INTERRUPT_BIT
 from coralsim.core.csr_file import read_csr
 from coralsim.core.instruction import Instruction
 from coralsim.core.vector.instruction import VectorInstruction
@@ -56,7 +56,7 @@ class InstructionTrace(Observer):
             self._stores.append((address, size))
 
     def on_trap(self, cycle: int, pc: int, cause: int) -> None:
-        if cause == EXTERNAL_INTERRUPT:
+        if cause & INTERRUPT_BIT:
             self._line(cycle, f"{pc:08x} {CAUSE_NAMES[cause]}")
 
     def on_instruction(self, cycle: int, pc: int, word: int, kind: int) -> None:

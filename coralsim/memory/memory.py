@@ -112,9 +112,6 @@ class Memory:
             return EXTMEM
         return DDR if address >= DDR_BASE and end <= DDR_BASE + self.ddr_size else UNMAPPED
 
-    def is_device(self, address: i64) -> bool:
-        return self._device_at(address, 1) is not None
-
     def describe_map(self) -> str:
         starts = (0, int(self.dtcm_base), EXTMEM_BASE, DDR_BASE)
         sizes = (int(self.itcm_size), int(self.dtcm_size), int(self.extmem_size), int(self.ddr_size))

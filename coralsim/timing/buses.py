@@ -6,12 +6,15 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from coralsim.engines.arbiter import stripe_of
+from coralsim.memory.memory import DDR_BASE, EXTMEM_BASE
 from coralsim.timing.tape import Tape
 
 ROW_BYTES: Final = 16
-# A target is a DTCM bank's number, or one of these.
-ITCM: Final = 254
-EBUS: Final = 255
+# A target is a DTCM bank's number, or one of these. All above ITCM are reached over EBUS.
+ITCM: Final = 252
+EXTMEM: Final = 253
+DEVICE: Final = 254
+DDR: Final = 255
 
 # The response passes through a skid buffer on a read, and the data through a queue on a write.
 _BRIDGE_CYCLES: Final = 1
@@ -25,16 +28,25 @@ class Buses:
         self._dtcm_size: Final[i64] = config["dtcm.size"]
         self._banks: Final[i64] = config["dtcm.banks"]
         self._stripe: Final[i64] = stripe_of(config)
-        self._latency: Final[i64] = config["dram.latency"]
-        self.jitter: Final[i64] = config["dram.jitter"]
+        self._extmem_end: Final[i64] = EXTMEM_BASE + config["extmem.size"]
+        self._extmem_latency: Final[i64] = config["extmem.latency"]
+        self._device_latency: Final[i64] = config["device.latency"]
+        self._dram_latency: Final[i64] = config["dram.latency"]
+        self._extmem_jitter: Final[i64] = config["extmem.jitter"]
+        self._dram_jitter: Final[i64] = config["dram.jitter"]
+        self.jitter: Final = self._extmem_jitter != 0 or self._dram_jitter != 0
         self._random: i64 = config["jitter.seed"] if self.jitter else 0
-        self.used_ebus = False
+        self._used: i64 = 0  # a bit for each target on EBUS
 
     def target(self, address: i64) -> i64:
         offset = address - self._dtcm_base
         if 0 <= offset < self._dtcm_size:
             return offset // self._stripe & (self._banks - 1)
-        return ITCM if address < self._itcm_size else EBUS
+        if address < self._itcm_size:
+            return ITCM
+        if address >= DDR_BASE:
+            return DDR
+        return EXTMEM if EXTMEM_BASE <= address < self._extmem_end else DEVICE
 
     def run_end(self, address: i64) -> i64:
         """The end of the unbroken run of addresses from `address` on that have one target."""
@@ -42,18 +54,26 @@ class Buses:
         if 0 <= offset < self._dtcm_size:
             return min(address - offset % self._stripe + self._stripe, self._dtcm_base + self._dtcm_size)
         if offset >= 0:
-            return 1 << 32
+            if address >= self._extmem_end:
+                return 1 << 32 if address >= DDR_BASE else DDR_BASE
+            return self._extmem_end if address >= EXTMEM_BASE else EXTMEM_BASE
         return self._itcm_size if address < self._itcm_size else self._dtcm_base
 
-    def ebus_cycles(self) -> i64:
+    def ebus_cycles(self, target: i64) -> i64:
         """From the cycle in which the core presents a request to the one in which the bus completes it."""
-        self.used_ebus = True
-        cycles = self._latency + _BRIDGE_CYCLES
-        if self.jitter:
+        self._used |= i64(1) << (target - EXTMEM)
+        if target == DDR:
+            cycles, jitter = self._dram_latency, self._dram_jitter
+        else:
+            cycles, jitter = self._extmem_latency if target == EXTMEM else self._device_latency, self._extmem_jitter
+        if jitter:
             self._random = (self._random * 1664525 + 1013904223) & 0xFFFFFFFF
-            cycles += self._random * (self.jitter + 1) >> 32
-        return cycles
+            cycles += self._random * (jitter + 1) >> 32
+        return cycles + _BRIDGE_CYCLES
+
+    def has_used(self, target: i64) -> bool:
+        return self._used >> (target - EXTMEM) & 1 != 0
 
     def transfer(self, tape: Tape) -> None:
         self._random = tape.number(self._random)
-        self.used_ebus = tape.flag(self.used_ebus)
+        self._used = tape.number(self._used)

@@ -9,7 +9,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from coralsim.core.decoder import DecodeCache
-from coralsim.timing.buses import EBUS, ITCM, ROW_BYTES, Buses
+from coralsim.timing.buses import ITCM, ROW_BYTES, Buses
 from coralsim.timing.operation import is_predicted_taken
 from coralsim.timing.tape import EMPTY, Queue, Tape
 
@@ -44,7 +44,7 @@ class Fetch:
         self._flushing = False
 
     def on_ebus(self) -> bool:
-        return self._buses.target(self._pc) == EBUS
+        return self._buses.target(self._pc) > ITCM
 
     def step(self, lsu_reads_itcm: bool) -> None:
         redirected = self.redirect != EMPTY
@@ -95,7 +95,7 @@ class Fetch:
         if not self._left_itcm:
             return not was_outside
         if self._bus_wait == EMPTY:
-            self._bus_wait = self._buses.ebus_cycles()
+            self._bus_wait = self._buses.ebus_cycles(self._buses.target(self._offered))
         if self._bus_wait > 0:
             return False
         self._bus_wait = EMPTY

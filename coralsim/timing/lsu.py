@@ -18,7 +18,7 @@ from coralsim.timing.access import (
     MOST_CELLS,
     Access,
 )
-from coralsim.timing.buses import EBUS, Buses
+from coralsim.timing.buses import DDR, ITCM, Buses
 from coralsim.timing.retirement import FLOAT_WRITE, NOTHING, Retirement
 from coralsim.timing.tape import EMPTY, Tape
 
@@ -127,7 +127,7 @@ class Lsu:
         if lead >= slot.cells:
             return
         if self._ebus_wait > 1:
-            self._bus_completes(EBUS)
+            self._bus_completes(DDR)  # any target on EBUS: the wait is under way
             return
         end = min(lead + _WINDOW_CELLS, slot.cells)
         # The lead waits until the whole window has its operands, so as to serve it in fewer transactions.
@@ -144,10 +144,10 @@ class Lsu:
 
     def _bus_completes(self, target: i64) -> bool:
         self.target = target
-        if target != EBUS:
+        if target <= ITCM:
             return True
         self.on_ebus = True
-        self._ebus_wait = self._buses.ebus_cycles() if self._ebus_wait == EMPTY else self._ebus_wait - 1
+        self._ebus_wait = self._buses.ebus_cycles(target) if self._ebus_wait == EMPTY else self._ebus_wait - 1
         if self._ebus_wait > 0:
             return False
         self._ebus_wait = EMPTY

@@ -305,10 +305,10 @@ class Pipeline:
             "vector_reorder_buffer": model.vector.reorder.count,
         }
 
-    def used_dram(self) -> bool:
-        """Whether the cycles so far rest on the DRAM's assumed latency."""
+    def has_used(self, target: i64) -> bool:
+        """Whether the cycles so far rest on the assumed latency of a target on EBUS."""
         self._catch_up()
-        return self._buses.used_ebus
+        return self._buses.has_used(target)
 
     def save(self) -> dict[str, Any]:
         self._catch_up()

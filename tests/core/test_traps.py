@@ -142,7 +142,7 @@ handler:
 def test_wfi_wakes_on_mip_and_mie_and_traps_only_if_mstatus_allows(mie, mstatus, state, ends_at, past):
     core = BareHart(SLEEPER.format(mie=mie, mstatus=mstatus)).run()
     assert core.hart.state == WAITING
-    core.hart.set_external_interrupt(True)
+    core.hart.set_pending(0x800)
     assert (core.run().hart.state, core.hart.pc) == (state, core[ends_at] + past)
     if ends_at == "handler":
         assert core.values("mcause mepc a0") == [0x8000_000B, core["after"], 0x800]
@@ -151,15 +151,15 @@ def test_wfi_wakes_on_mip_and_mie_and_traps_only_if_mstatus_allows(mie, mstatus,
 @pytest.mark.parametrize("mstatus", [8, 0])
 def test_a_pending_interrupt_is_taken_once_enabled_and_never_lets_wfi_sleep(mstatus):
     core = BareHart(SLEEPER.format(mie=-1, mstatus=mstatus))
-    core.hart.set_external_interrupt(True)
+    core.hart.set_pending(0x800)
     assert core.run().hart.state == HALTED
     assert core["mepc"] == (core["before"] if mstatus else 0)
 
 
 def test_an_interrupt_that_is_withdrawn_is_not_taken():
     core = BareHart("li t0, -1\ncsrw mie, t0\ncsrwi mstatus, 8\n1: j 1b").run(10)
-    core.hart.set_external_interrupt(True)
-    core.hart.set_external_interrupt(False)
+    core.hart.set_pending(0x800)
+    core.hart.set_pending(0)
     assert core.run(10).hart.state == RUNNING
 
 

@@ -44,6 +44,9 @@ class Findings:
     def failure(self, job: Job, problem: str) -> None:
         """The start was dropped, or its transfer fails."""
 
+    def crossing_beat(self, job: Job, descriptor: Descriptor, end: str) -> None:
+        """At the source or the destination, a beat of upstream's DMA crosses a 16-byte word."""
+
     def uninitialized(self, use: Claim, address: int) -> None:
         """`use` reads the byte at `address`, which has no value."""
 

@@ -95,16 +95,19 @@ class Interrupts:
     def _may_interrupt(self, engine: Engine) -> bool:
         return engine.interrupts and (engine.done or engine.started > self.seen_anywhere(engine.agent))
 
+    def _only_engines_interrupt(self) -> bool:
+        return self._engines.interrupting and self._engines.devices.pending() & self._hart.mie == 0
+
     def _source(self) -> Engine | None:
         """The engine that holds the line up, if the program can know that it is not the other."""
         dma, matrix = self._engines.dma, self._engines.matrix
-        if not self._engines.interrupting or self._may_interrupt(dma) == self._may_interrupt(matrix):
+        if not self._only_engines_interrupt() or self._may_interrupt(dma) == self._may_interrupt(matrix):
             return None
         return dma if self._may_interrupt(dma) else matrix
 
     def _learn_from_line(self) -> None:
         source = self._source()
-        self.source_unknown = source is None
+        self.source_unknown = source is None and self._only_engines_interrupt()
         if source is not None:
             self._knowledge.learn(source.agent, source.finished)
 

@@ -18,8 +18,9 @@ from coralsim.core.decoder import DecodeCache
 from coralsim.core.hart import Hart
 from coralsim.engines.dma import ABORTED_PROBLEM
 from coralsim.engines.engine import restore_fields, save_fields
-from coralsim.engines.engines import DESC_ADDR_ADDRESS, REGISTERS_BASE, REGISTERS_SIZE, Engines
+from coralsim.engines.engines import DESC_ADDR_ADDRESS, Engines
 from coralsim.events import CORE, DMA, DROPPED, MATRIX, STATUS_REGISTER, Job, Observer
+from coralsim.memory.memory import UNMAPPED
 
 _LOAD_SLOTS: Final = 64
 # Reads and instructions before a search for a deadlock. A search is costly, so each one doubles the wait for the next.
@@ -94,7 +95,7 @@ class Monitor(Observer):
     def on_access(self, cycle: i64, agent: i64, pc: i64, address: i64, size: i64, is_write: bool) -> None:
         if agent == DMA or agent == MATRIX:
             return
-        if REGISTERS_BASE <= address < REGISTERS_BASE + REGISTERS_SIZE:
+        if self._hart.memory.region(address, 1) == UNMAPPED:
             if address == DESC_ADDR_ADDRESS and is_write:
                 self._check_latched_start(pc)
             return
@@ -186,7 +187,7 @@ class Monitor(Observer):
 
     def _engines_will_change(self) -> bool:
         engines = self._engines
-        if not engines.active:
+        if not engines.busy:
             return False
         is_in_ring = engines.dma.finished + 1 == self.ownership.endless_job
         return bool(engines.matrix.jobs) if is_in_ring else engines.can_progress()

@@ -13,7 +13,7 @@ from coralsim.check.live.findings import Findings
 from coralsim.check.live.initialized import Initialized
 from coralsim.check.live.knowledge import Knowledge
 from coralsim.engines.arbiter import LINE_BYTES
-from coralsim.engines.dma import fetch_problem, moves_in_bursts, read_descriptor, shape_problem
+from coralsim.engines.dma import absence, crossing_end, fetch_problem, moves_in_bursts, read_descriptor, shape_problem
 from coralsim.engines.engines import Engines
 from coralsim.events import DMA, MATRIX, Descriptor, Job, Operands
 from coralsim.memory.memory import DTCM, UNMAPPED, Memory
@@ -154,16 +154,29 @@ class Ownership:
             or self._absence("write", destination, written)
         )
         if not problem:
-            self._take(self.dma_reads, Claim(source, source + read, claims.SOURCE, job, descriptor, turn))
-            target = Claim(destination, destination + written, claims.DESTINATION, job, descriptor, turn)
-            self._take(self.dma_writes, target)
-            self._check_speed(job, descriptor)
+            self._claim_ends(job, descriptor, turn)
         return problem
 
+    def _claim_ends(self, job: Job, descriptor: Descriptor, turn: i64) -> None:
+        """A device's registers are nobody's to own."""
+        source, destination = descriptor.source, descriptor.destination
+        reads_memory = self._memory.region(source, 1) != UNMAPPED
+        writes_memory = self._memory.region(destination, 1) != UNMAPPED
+        if reads_memory:
+            end: i64 = source + descriptor.bytes_read()
+            self._take(self.dma_reads, Claim(source, end, claims.SOURCE, job, descriptor, turn))
+        if writes_memory:
+            end = destination + descriptor.bytes_written()
+            self._take(self.dma_writes, Claim(destination, end, claims.DESTINATION, job, descriptor, turn))
+        crossing = crossing_end(descriptor) if job.memory_mapped else ""
+        if crossing:
+            if self._found.is_new(findings.ENGINE_ERROR, job.pc):
+                self._found.crossing_beat(job, descriptor, crossing)
+        elif reads_memory and writes_memory:
+            self._check_speed(job, descriptor)
+
     def _absence(self, verb: str, start: i64, size: i64) -> str:
-        if self._memory.region(start, 1) != UNMAPPED and self._memory.region(start + size - 1, 1) != UNMAPPED:
-            return ""
-        return f"there is no memory to {verb} {size} bytes at {hex(start)}"
+        return "" if self._dma.reaches(start, size) else absence(verb, start, size)
 
     def _check_speed(self, job: Job, descriptor: Descriptor) -> None:
         if descriptor.length < _BULK_OF_BYTE_BEATS or descriptor.polls:

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from coralsim.config.devices import DMA, explain_refusal
 from coralsim.core.vector.state import lmul_eighths_of, sew_of
 from coralsim.debug.values import Type, Unavailable, Value, integer
-from coralsim.engines.engines import REGISTERS_BASE
 from coralsim.errors import CoralsimError
 from coralsim.isa.registers import V_NAMES, V_NUMBERS
 from coralsim.isa.vtype import VILL, VLENB
@@ -22,17 +22,20 @@ class Memory(NamedTuple):
 
     def read(self, offset: int, size: int) -> bytes:
         self._require(offset, size)
-        return self.debugger.machine.memory.read(offset, size)
+        return self.debugger.machine.read_bytes(offset, size)
 
     def write(self, offset: int, data: bytes) -> None:
         self._require(offset, len(data))
         self.debugger.write_memory(offset, data)
 
     def _require(self, address: int, size: int) -> None:
-        memory = self.debugger.machine.memory
+        machine = self.debugger.machine
+        memory = machine.memory
+        if machine.is_in_device(address, size):
+            return
         if not 0 <= address <= address + size <= 1 << 32 or memory.region(address, max(size, 1)) == UNMAPPED:
-            is_device = address & ~0xFFF == REGISTERS_BASE
-            why = "those are the DMA's registers; see info dma" if is_device else f"there is {memory.describe_map()}"
+            why = "those are the DMA's registers; see info dma" if DMA.holds(address) else explain_refusal(address)
+            why = why or f"there is {memory.describe_map()}"
             raise CoralsimError(f"cannot access {size:,} bytes of memory at {address:#x}: {why}")
 
 
