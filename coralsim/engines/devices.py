@@ -77,7 +77,7 @@ class Devices:
 
     def load(self, address: i64, size: i64, cycle: i64) -> i64:
         value: i64 = self.peek(address, size, cycle)
-        if _device_of(address, size) is PLIC:
+        if value != BUS_ERROR and PLIC.holds(address):
             self.plic.read((address & ~3) - PLIC.start)
         return value
 
