@@ -151,11 +151,12 @@ def _figures(report: Report) -> list[tuple[str, str]]:
     result = report.result
     if result.status != "halted":
         return [("result", f"unfinished after {report.cycles:,} cycles: {result.reason}")]
-    busy = {"DMA": result.dma_busy_cycles, "matrix engine": result.matrix_busy_cycles}
+    engines = {"DMA": result.dma_busy_cycles, "matrix engine": result.matrix_busy_cycles}
+    busy = ", ".join(f"{name} {(cycles or 0) / report.cycles:.0%}" for name, cycles in engines.items())
     return [
         ("result", f"DIFFERS from NumPy in {report.mismatches:,} elements" if report.mismatches else "equals NumPy"),
         ("cycles", f"{report.cycles:,} (the roofline for this tile is {report.lower_bound:,})"),
-        *([("MAC utilisation", f"{report.mac_utilisation:.1%}")] if result.matrix_busy_cycles else []),
-        ("busy", ", ".join(f"{name} {(cycles or 0) / report.cycles:.0%}" for name, cycles in busy.items())),
+        *([("MAC utilisation", f"{report.mac_utilisation:.1%}")] if report.macs else []),
+        *([("busy", busy)] if any(engines.values()) else []),
         ("assumed", f"these figures rest on {assumed_timing(result.assumptions)}"),
     ]

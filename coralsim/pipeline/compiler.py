@@ -5,14 +5,16 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from coralsim.config import Config, load_config
-from coralsim.pipeline.code.emit import Emitter, tensor_sections
+from coralsim.pipeline.code.emit import Emitter
 from coralsim.pipeline.cost.estimate import Estimate
 from coralsim.pipeline.cost.work import lower_bound, work_of
 from coralsim.pipeline.language.loop import Loop
 from coralsim.pipeline.language.nest import Nest
+from coralsim.pipeline.language.storage import tensor_sections
 from coralsim.pipeline.placing.plan import Plan, fit, plan_addresses
-from coralsim.pipeline.placing.slots import DEFAULT_SLOTS, SlotRequest, assign_slots
+from coralsim.pipeline.placing.slots import DEFAULT_SLOTS, SlotRequest, assign_slots, unusable_slots
 from coralsim.pipeline.scheduling.schedule import Schedule, schedule_loop
+from coralsim.pipeline.targets import target_of
 
 MachineName = str | os.PathLike[str] | Config | None
 
@@ -37,26 +39,28 @@ class Pipeline:
     ) -> None:
         self.loop = loop
         self.config = load_config(machine, settings)
+        self._target = target_of(self.config)
         self._placement = placement
         tensor_sections(loop.tensors, self.config)
         self._nest = Nest(loop)
-        self.slots = assign_slots(self._nest, slots)
-        self._fit = fit(self._nest, self.slots.counts, self.config, placement, chains, strict)
-        self._work = {each: work_of(each, self._nest, self.config) for each in self._nest.statements}
-        self._model = Estimate(self._nest, self._work, self._fit.counts, self._fit.ring, preload)
+        self.slots = assign_slots(self._nest, slots, self._target)
+        self._unusable = unusable_slots(slots, self._target)
+        self._fit = fit(self._nest, self.slots.counts, self._target, placement, chains, strict)
+        self._work = {each: work_of(each, self._nest, self._target) for each in self._nest.statements}
+        self._model = Estimate(self._nest, self._work, self._fit.counts, self._fit.ring, preload, self._target)
         self.preload = self._model.preload
 
     @cached_property
     def plan(self) -> Plan:
-        return plan_addresses(self._nest, self._fit, self._model, self.config, self._placement)
+        return plan_addresses(self._nest, self._fit, self._model, self._target, self._placement)
 
     @cached_property
     def schedule(self) -> Schedule:
-        return schedule_loop(self._nest, self._fit.counts, self.preload)
+        return schedule_loop(self._nest, self._fit.counts, self.preload, self._target.has_engines)
 
     @cached_property
     def assembly(self) -> str:
-        return Emitter(self._nest, self._fit.counts, self.plan, self.schedule).assembly()
+        return Emitter(self._nest, self._fit.counts, self.plan, self.schedule, self._target).assembly()
 
     @property
     def slot_counts(self) -> dict[str, int]:
@@ -65,8 +69,8 @@ class Pipeline:
 
     @property
     def notes(self) -> list[str]:
-        """What was given up to make it fit."""
-        return self._fit.notes
+        """What was asked for and given up."""
+        return self._fit.notes + self._unusable
 
     @property
     def macs(self) -> int:
@@ -75,7 +79,7 @@ class Pipeline:
     @property
     def lower_bound(self) -> int:
         """The roofline: no run on this machine takes fewer cycles, whatever the slots, placement or schedule."""
-        return lower_bound(self._work)
+        return lower_bound(self._work, self._target)
 
     @cached_property
     def estimate(self) -> float:

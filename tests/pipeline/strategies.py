@@ -2,6 +2,8 @@ import os
 
 from hypothesis import strategies as st
 
+from coralsim.config import load_config
+
 TIMINGS = st.fixed_dictionaries(
     {},
     optional={
@@ -23,6 +25,12 @@ TIMINGS = st.fixed_dictionaries(
         "whatif.free_matrix": st.booleans(),
     },
 )
+CHIPS = st.builds(
+    load_config,
+    st.sampled_from(["chip", "chip-highmem"]),
+    st.fixed_dictionaries({}, optional={"extmem.latency": st.sampled_from([1, 4, 30])}),
+)
+MACHINES = st.builds(load_config, st.none(), TIMINGS) | CHIPS
 
 
 def examples(count):

@@ -1,5 +1,7 @@
 """Loops that users describe, which the operators do not cover."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 from coralsim import CoralsimError, Machine
 from coralsim.check import check
 from coralsim.pipeline import Loop, Pipeline
-from tests.pipeline.strategies import TIMINGS, assert_clean, examples
+from tests.pipeline.strategies import MACHINES, assert_clean, examples
 
 NARROW = """
     vsetvli zero, zero, e16, m4, ta, ma
@@ -62,14 +64,16 @@ def stencil(loop, size, tile):
     """Windows on a padded tile, which is also stored as it came."""
     i, j = (loop.axis(name, size[index], tile[index]) for index, name in enumerate("ij"))
     x = loop.tensor("x", "int16", size[:2])
-    around = load(loop, x[i + range(-2, 2), j + range(-1, 3)], pad=True)
+    pad = (True, -128, 0, 32767, -1, 1)[tile[3] - 1]
+    around = load(loop, x[i + range(-2, 2), j + range(-1, 3)], pad=pad)
     row = load(loop, loop.tensor("r", "int16", size[1])[j])
     total = loop.buffer("total", "int16", (i, j))
     inputs = [around[i - 2, j + 2], around[i + 1, j - 1], row]
     loop.vector("join", "vadd.vv v8, v8, v16\nvadd.vv v8, v8, v24", inputs, total)
     loop.copy(total, loop.tensor("y", "int16", size[:2])[i, j])
     loop.copy(around[i, j], loop.tensor("same", "int16", size[:2])[i, j])
-    return lambda x, r: {"y": np.pad(x, 2)[:-4, 4:] + np.pad(x, 2)[3:-1, 1:-3] + r, "same": x}
+    padded = partial(np.pad, pad_width=2, constant_values=0 if pad is True else pad)
+    return lambda x, r: {"y": padded(x)[:-4, 4:] + padded(x)[3:-1, 1:-3] + r, "same": x}
 
 
 def plain_copy(loop, size, tile):
@@ -90,18 +94,18 @@ def whole_operand(loop, size, tile):
 
 
 @pytest.mark.slow
-@settings(max_examples=examples(60))
-@given(st.sampled_from([two_layers, two_products, stencil, plain_copy, whole_operand]), st.data(), TIMINGS)
-def test_any_loop_equals_numpy_and_has_no_race(describe, data, timing):
+@settings(max_examples=examples(80))
+@given(st.sampled_from([two_layers, two_products, stencil, plain_copy, whole_operand]), st.data(), MACHINES)
+def test_any_loop_equals_numpy_and_has_no_race(describe, data, config):
     tile = [data.draw(st.integers(1, 6)) for _ in range(4)]
     size = [each * data.draw(st.integers(1, 3)) - data.draw(st.integers(0, each - 1)) for each in tile]
     loop = Loop()
     reference = describe(loop, size, tile)
     slots = {buffer.name: data.draw(st.integers(1, 3)) for buffer in loop.buffers}
     choices = {name: data.draw(st.booleans()) for name in ("preload", "chains")}
-    pipeline = Pipeline(loop, settings=timing, slots=slots, placement="packed", **choices)
+    pipeline = Pipeline(loop, config, slots=slots, placement="packed", **choices)
 
-    machine = Machine(settings=timing)
+    machine = Machine(config)
     machine.load(pipeline.assembly)
     check(machine)
     tensors, inputs = {tensor.name: tensor for tensor in loop.tensors}, {}
@@ -142,6 +146,7 @@ def tile_of(loop, dtype="int8", shift=0):
         (lambda loop: loop.buffer("a", "int8", (4, 4)), r"range\(n\)"),
         (lambda loop: loop.tensor("a", "int8", (4, 4))[1], "takes 2 indices"),
         (lambda loop: tile_of(loop, shift=6), "reaches outside x0"),
+        (lambda loop: load(loop, loop.tensor("a", "int8", 4)[range(-1, 3)], pad=128), "int8"),
         (lambda loop: loop.copy(tile_of(loop), loop.tensor("y", "int32", (4, 8))), "differ in type or shape"),
         (lambda loop: loop.copy(tile_of(loop), loop.tensors[0][range(4), :]), "both loaded and stored"),
         (lambda loop: loop.copy(tile_of(loop)[range(1, 5), :], loop.tensor("y", "int8", (4, 8))), "not inside"),

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from coralsim import CoralsimError, Machine
 from coralsim.pipeline import PLACEMENTS, DtcmOverflow, Operator
-from tests.pipeline.strategies import TIMINGS, assert_clean, examples
+from tests.pipeline.strategies import CHIPS, TIMINGS, assert_clean, examples
 
 HIGHMEM = "coralnpu-highmem"
 
@@ -60,6 +60,21 @@ def test_any_shape_slots_and_timing(parameters, timing, other_timing):
     assert report.mismatches == 0
     assert report.lower_bound <= report.cycles
     assert operator.run(settings=other_timing).ok
+
+
+@pytest.mark.slow
+@settings(max_examples=examples(30))
+@given(operators(), CHIPS)
+def test_any_shape_on_the_chip(parameters, chip):
+    report = Operator(machine=chip, **parameters).run(check=True)
+    assert_clean(report.result)
+    assert report.mismatches == 0
+    assert report.lower_bound <= report.cycles
+
+
+def test_slots_that_the_chip_cannot_use_get_a_note():
+    assert Operator("add", (4096,), "chip").notes == []
+    assert "each buffer has 1 slot" in Operator("add", (4096,), "chip", slots=3).notes[0]
 
 
 def test_gemm_against_integer_arithmetic():

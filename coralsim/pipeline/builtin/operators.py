@@ -12,13 +12,14 @@ from coralsim.machine import DEFAULT_MAX_CYCLES, Machine, Result
 from coralsim.pipeline.builtin.definitions import DEFINITIONS, MOST_SHIFT, Problem, default_shift
 from coralsim.pipeline.builtin.tiling import Candidate, Tile, choose, explore, sizes_along
 from coralsim.pipeline.builtin.verify import Report, run_and_compare
-from coralsim.pipeline.code.emit import tensor_sections
 from coralsim.pipeline.compiler import MachineName, Pipeline
 from coralsim.pipeline.language.loop import Loop
 from coralsim.pipeline.language.nest import Nest
 from coralsim.pipeline.language.spans import positive
+from coralsim.pipeline.language.storage import tensor_sections
 from coralsim.pipeline.placing.plan import DtcmOverflow, capacity
-from coralsim.pipeline.placing.slots import DEFAULT_SLOTS, SlotRequest, assign_slots, role_of
+from coralsim.pipeline.placing.slots import DEFAULT_SLOTS, SlotRequest, assign_slots, role_of, unusable_slots
+from coralsim.pipeline.targets import target_of
 
 OPERATORS = tuple(DEFINITIONS)
 PADDINGS = {"same": 1, "valid": 0}
@@ -50,6 +51,7 @@ class Operator:
             raise CoralsimError(f"there is no operator {name!r}{hint}")
         self.name = name
         self.config = load_config(machine, settings)
+        self._target = target_of(self.config)
         self._definition = DEFINITIONS[name]
         self.shape = _sizes(shape, self._definition.dimensions.split(), f"the shape of {name}")
         self._padding = "same" if padding is None and name == "conv3x3" else padding
@@ -110,12 +112,13 @@ class Operator:
     @property
     def notes(self) -> list[str]:
         """Each buffer that has fewer slots than were asked for, although it could use them, and why."""
-        asked = assign_slots(Nest(self.pipeline.loop), self._slots).counts
-        return self.pipeline.notes + [
+        asked = assign_slots(Nest(self.pipeline.loop), self._slots, self._target).counts
+        held = [
             f"{buffer.name} stays while other tiles pass, and the cost model gives it 1 slot, not {count}"
             for buffer, count in asked.items()
             if self.pipeline.slots.counts[buffer] < count
         ]
+        return self.pipeline.notes + held + unusable_slots(self._slots, self._target)
 
     def candidate_tiles(self) -> list[Tile]:
         """The tiles of whole blocks that fit with these slots, those that the cost model likes best first.
@@ -181,7 +184,7 @@ class Operator:
         """As far as they fit: with the slots asked for, then with one for more and more of the held buffers."""
         loop = self._describe(tile, order)
         nest = Nest(loop)
-        asked = assign_slots(nest, self._slots).counts
+        asked = assign_slots(nest, self._slots, self._target).counts
         requests = [{buffer.name: count for buffer, count in asked.items()}]
         named = self._slots if isinstance(self._slots, Mapping) else {}
         for buffer in [] if self._strict else sorted(asked, key=lambda each: -each.size):

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from coralsim.engines.matrix import peak_macs
 from coralsim.errors import CoralsimError
 from coralsim.machine import Machine, Result
 from coralsim.pipeline.builtin.definitions import Definition, Problem, requantize, spread_of_sums
 from coralsim.pipeline.compiler import Pipeline
+from coralsim.pipeline.targets import target_of
 
 # NumPy's copies in wider types take about ten times as much.
 MOST_CHECKED_BYTES = 128 << 20
@@ -18,7 +18,7 @@ MOST_CHECKED_BYTES = 128 << 20
 
 @dataclass(frozen=True)
 class Report:
-    """`mac_utilisation` is the operator's own MACs, as a part of all that the matrix engine could do in `cycles`.
+    """`mac_utilisation` is the operator's own MACs, as a part of all that the machine could do in `cycles`.
 
     `lower_bound` is for the machine that the program was compiled for.
     """
@@ -77,6 +77,6 @@ def run_and_compare(
         attach_checker(machine)
     result = run()
     mismatches = int(np.count_nonzero(machine.read("c", expected.dtype, expected.shape) != expected))
-    peak = peak_macs(machine.config)
+    peak = target_of(machine.config).peak_macs
     utilisation = pipeline.macs / peak / (result.cycles or 1)
     return Report(result, mismatches, pipeline.macs, utilisation, pipeline.lower_bound)

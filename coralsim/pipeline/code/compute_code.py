@@ -8,9 +8,8 @@ from coralsim.pipeline.language.spans import Axis, Run
 from coralsim.pipeline.language.statements import Kernel, Matmul
 from coralsim.pipeline.language.storage import ITEM_BYTES, Window
 from coralsim.pipeline.listing import Listing
-
-_ACCUMULATE = 4
-_UNSIGNED = (8, 16)
+from coralsim.pipeline.targets import Target
+from coralsim.pipeline.targets.target import ACCUMULATE, UNSIGNED_A, UNSIGNED_B
 
 
 def _axes_to_find(windows: tuple[Window, ...]) -> list[Axis]:
@@ -18,37 +17,51 @@ def _axes_to_find(windows: tuple[Window, ...]) -> list[Axis]:
     return moving + [axis for window in windows for span in window.spans for axis in span.ragged]
 
 
-def emit_matrix_constants(matmul: Matmul, out: Listing) -> None:
-    """The registers that are the same in every step."""
-    for name, window in zip("ABO", (*matmul.inputs, matmul.output), strict=True):
-        out(f"li t0, {window.rows.strides[0]}; csrw KSCM_STRIDE_{name}, t0")
-    for name, run in zip("MNK", matmul.shape, strict=True):
-        if run.is_fixed:
-            out(f"li t0, {run.size}; csrw KSCM_{name}, t0")
+def signs_of(matmul: Matmul) -> int:
+    pairs = zip((UNSIGNED_A, UNSIGNED_B), matmul.inputs, strict=True)
+    return sum(bit for bit, window in pairs if window.storage.dtype == "uint8")
 
 
-def emit_matrix_set_up(matmul: Matmul, nest: Nest, cursor: Cursor, out: Listing) -> None:
+def emit_matrix_constants(matmul: Matmul, target: Target, out: Listing) -> None:
+    """The operands that are the same in every step."""
+    windows = zip("ABO", (*matmul.inputs, matmul.output), strict=True)
+    fixed = {f"STRIDE_{name}": window.rows.strides[0] for name, window in windows}
+    fixed |= {name: run.size for name, run in zip("MNK", matmul.shape, strict=True) if run.is_fixed}
+    for name, value in fixed.items():
+        out(f"li t0, {value}")
+        target.set_operand(out, name, "t0")
+
+
+def emit_matrix_set_up(matmul: Matmul, nest: Nest, cursor: Cursor, target: Target, out: Listing) -> None:
     windows, summed = (*matmul.inputs, matmul.output), nest.summed_axes(matmul)
     if len(nest.matmuls) > 1:
-        emit_matrix_constants(matmul, out)
+        emit_matrix_constants(matmul, target, out)
     cursor.load_axes(_axes_to_find(windows) + summed)
     for name, window in zip("ABO", windows, strict=True):
         cursor.address("a0", window)
-        out(f"csrw KSCM_ADDR_{name}, a0")
+        target.set_operand(out, f"ADDR_{name}", "a0")
     for name, run in zip("MNK", matmul.shape, strict=True):
         if not run.is_fixed:
             cursor.size("a0", run)
-            out(f"csrw KSCM_{name}, a0")
-    mode = sum(bit for bit, window in zip(_UNSIGNED, matmul.inputs, strict=True) if window.storage.dtype == "uint8")
+            target.set_operand(out, name, "a0")
     if summed:
         out(f"mv t0, {register_of(summed[0])}", "accumulate, except in the first step of a sum")
         for axis in summed[1:]:
             out(f"or t0, t0, {register_of(axis)}")
         out("snez t0, t0")
-        out.scale("t0", "t0", _ACCUMULATE)
-        out.add("t0", "t0", mode)
-    out("csrw KISA, t0" if summed else f"csrwi KISA, {mode}", "the mode, without a start")
+        out.scale("t0", "t0", ACCUMULATE)
+        out.add("t0", "t0", signs_of(matmul))
+    target.set_operand(out, "MODE", "t0" if summed else signs_of(matmul), "without a start")
     out("ret")
+
+
+def emit_multiply(matmul: Matmul, target: Target, out: Listing) -> None:
+    """Where the core multiplies, t4 has no descriptor to point at, and keeps the return address."""
+    if not target.has_engines:
+        out("mv t4, ra")
+    target.start_multiply(out, signs_of(matmul))
+    if not target.has_engines:
+        out("mv ra, t4")
 
 
 def emit_kernel(kernel: Kernel, cursor: Cursor, out: Listing) -> None:

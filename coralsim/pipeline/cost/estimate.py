@@ -8,6 +8,7 @@ from coralsim.pipeline.language.nest import Nest
 from coralsim.pipeline.language.statements import Copy, Kernel, Statement
 from coralsim.pipeline.placing.slots import Counts
 from coralsim.pipeline.scheduling.ordering import deferred_statements
+from coralsim.pipeline.targets import Target
 
 # The core's cycles in the code that is emitted.
 _PER_CALL = 55
@@ -44,8 +45,9 @@ class Estimate:
     """With `preload` None, it is whichever comes out faster."""
 
     def __init__(
-        self, nest: Nest, work: dict[Statement, Work], counts: Counts, ring: Ring, preload: bool | None
+        self, nest: Nest, work: dict[Statement, Work], counts: Counts, ring: Ring, preload: bool | None, target: Target
     ) -> None:
+        self.has_engines = target.has_engines
         self.nest, self.work, self.counts, self._ring = nest, work, counts, ring
         self.deferred = deferred_statements(nest, counts)
         self.stretch_steps = min(map(nest.period, nest.copies), default=nest.steps)
@@ -72,6 +74,8 @@ class Estimate:
         return self._cycles(self.preload, slower, hindered, blocked)
 
     def _cycles(self, preload: bool, slower: float, hindered: float, blocked: float) -> float:
+        if not self.has_engines:
+            return sum(work.cycles + self.nest.times(each) * _PER_CALL for each, work in self.work.items())
         total = computing = moving = 0.0
         for each in self._stretches:
             matrix = each.matrix * (1 + slower)

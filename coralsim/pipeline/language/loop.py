@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from coralsim.errors import CoralsimError
 from coralsim.isa.csrs import ENGINE_CONSTANTS, ENGINE_CSRS
 from coralsim.pipeline.language.spans import Axis, Span, as_span, positive
@@ -62,14 +64,14 @@ class Loop:
         self.buffers.append(Buffer(*self._declare(name, dtype, tuple(map(as_span, given)))))
         return self.buffers[-1]
 
-    def copy(self, source: Window | Storage, destination: Window | Storage, *, pad: bool = False) -> None:
-        """Have the DMA load a buffer or store one. With `pad`, what lies outside the tensor is loaded as zero."""
+    def copy(self, source: Window | Storage, destination: Window | Storage, *, pad: bool | float = False) -> None:
+        """Load a buffer or store one. What lies outside the tensor is loaded as `pad`, where True stands for zero."""
         origin, target = self._window(source), self._window(destination)
         name = f"{'load' if isinstance(target.storage, Buffer) else 'store'}_{target.storage.name}"
-        self._add(Copy(self._unused(name), (origin,), target, pad))
+        self._add(Copy(self._unused(name), (origin,), target, _padding(pad, target.storage)))
 
     def matmul(self, a: Window | Buffer, b: Window | Buffer, output: Buffer, *, taps: int = 1) -> None:
-        """Have the matrix engine sum `a @ b` over the axes that `output` lacks, which must be the innermost.
+        """Sum `a @ b` over the axes that `output` lacks, which must be the innermost.
 
         With `taps`, that many neighbouring rows of `a` form each row of the left matrix, as in a convolution.
         """
@@ -132,3 +134,14 @@ class Loop:
         if len(self.statements) == MOST_STATEMENTS:
             raise CoralsimError(f"{statement}: a loop has at most {MOST_STATEMENTS} statements")
         self.statements.append(statement)
+
+
+def _padding(pad: bool | float, storage: Storage) -> int | None:
+    """A word of such elements."""
+    if pad is None or isinstance(pad, bool | np.bool_):
+        return 0 if pad else None
+    dtype = np.dtype(storage.dtype).newbyteorder("<")
+    is_number = isinstance(pad, int | float | np.integer | np.floating)
+    if not is_number or not (dtype.kind == "f" or (np.iinfo(dtype).min <= pad <= np.iinfo(dtype).max and pad % 1 == 0)):
+        raise CoralsimError(f"{storage.name} holds {storage.dtype}, so it cannot be padded with {pad!r}")
+    return int.from_bytes(np.full(4 // dtype.itemsize, pad, dtype).tobytes(), "little")

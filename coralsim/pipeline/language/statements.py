@@ -41,7 +41,8 @@ class Statement:
 
 @dataclass(frozen=True, eq=False)
 class Copy(Statement):
-    pad: bool
+    # A word of what lies outside the tensor, or None if the copy must stay inside.
+    pad: int | None
 
     def __str__(self) -> str:
         return f"{self.output} = {self.inputs[0]}"
@@ -83,8 +84,8 @@ class Copy(Statement):
         sizes = [[(span.size, span.ragged) for span in window.spans] for window in (source, self.output)]
         if sizes[0] != sizes[1] or source.storage.dtype != self.output.storage.dtype:
             return f"the two sides differ in type or shape; the buffer is {self.in_dtcm.storage}"
-        if self.is_padded and not (self.pad and self.is_load):
-            return f"it reaches outside {tensor.name}, which is {tensor}; only a load with pad=True may"
+        if self.is_padded and (self.pad is None or not self.is_load):
+            return f"it reaches outside {tensor.name}, which is {tensor}; only a load with `pad` may"
         for span, extent in zip(self.in_dram.spans, tensor.shape, strict=True):
             last_start = span.offset + sum(axis.extent - axis.last_size for axis in span.axes)
             if span.offset + span.size <= 0 or last_start >= extent:

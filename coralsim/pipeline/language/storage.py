@@ -5,10 +5,12 @@ from functools import cached_property
 from math import prod
 from types import EllipsisType
 
+from coralsim.config import Config
 from coralsim.errors import CoralsimError
-from coralsim.pipeline.language.spans import Axis, Run, Span, as_span, merge
+from coralsim.pipeline.language.spans import Axis, Run, Span, as_span, merge, round_up
 
 ITEM_BYTES = {"int8": 1, "uint8": 1, "int16": 2, "uint16": 2, "int32": 4, "uint32": 4, "float32": 4}
+TENSOR_ALIGNMENT = 64
 
 Index = Span | range | int | slice | EllipsisType
 
@@ -103,3 +105,20 @@ class Window:
         if len(runs) > 1:
             raise CoralsimError(f"the rows of {self} are not evenly spaced in every tile, so it is not a matrix")
         return runs[0] if runs else Run(Span(0, 1), (self.storage.size,))
+
+
+def tensor_sections(tensors: list[Tensor], config: Config) -> dict[Storage, str]:
+    """Each goes in the EXTMEM while there is room, and otherwise in the DDR."""
+    free = {".extbss": config.extmem.size, ".ddr_bss": config.ddr.size}
+    sections: dict[Storage, str] = {}
+    for tensor in tensors:
+        size = round_up(tensor.size, TENSOR_ALIGNMENT)
+        section = next((name for name, room in free.items() if size <= room), None)
+        if section is None:
+            raise CoralsimError(
+                f"{tensor.name} is {tensor}, or {tensor.size:,} bytes, and the DRAM has room left for "
+                f"{max(free.values()):,}: use a smaller shape"
+            )
+        free[section] -= size
+        sections[tensor] = section
+    return sections

@@ -14,6 +14,7 @@ from coralsim.pipeline.language.storage import Storage
 from coralsim.pipeline.placing.banks import Arranger, Banks
 from coralsim.pipeline.placing.rivalries import Item, rivalries
 from coralsim.pipeline.placing.slots import Counts
+from coralsim.pipeline.targets import Target
 
 PLACEMENTS = ("banked", "packed", "one-bank")
 SLOT_RECORD_BYTES = 12
@@ -55,8 +56,8 @@ class Plan:
     def __str__(self) -> str:
         lines = [f"{'address':12}{'bytes':>9}  {'bank':10}holds"]
         for item, offset in sorted(self.offsets.items(), key=lambda entry: entry[1]):
-            ring = f"{self.ring.chains} chains of {self.ring.length} descriptors, and the loop's state"
-            what = ring if item is None else f"{item[0].name}, slot {item[1]}"
+            ring = f"{self.ring.chains} chains of {self.ring.length} descriptors, and " if self.ring.chains else ""
+            what = f"{ring}the loop's state" if item is None else f"{item[0].name}, slot {item[1]}"
             lines.append(
                 f"{self.config.dtcm.start + offset:<#12x}{self.sizes[item]:9,}  {self.banks_of(item):9} {what}"
             )
@@ -77,26 +78,26 @@ def capacity(config: Config, placement: str) -> int:
     return Banks(config).stripe
 
 
-def _state_bytes(nest: Nest, counts: Counts) -> int:
+def _state_bytes(nest: Nest, counts: Counts, target: Target) -> int:
     cursors = sum(nest.depth[statement] + len(statement.buffers) for statement in nest.statements)
-    return round_up(4 * cursors + SLOT_RECORD_BYTES * sum(counts.values()), _ALIGNMENT)
+    return round_up(4 * (cursors + target.operand_words) + SLOT_RECORD_BYTES * sum(counts.values()), _ALIGNMENT)
 
 
-def bytes_needed(nest: Nest, counts: Counts) -> int:
+def _bytes_needed(nest: Nest, counts: Counts, target: Target) -> int:
     slots = sum(count * round_up(buffer.size, _ALIGNMENT) for buffer, count in counts.items())
-    return slots + _state_bytes(nest, counts) + _FEWEST_DESCRIPTORS * DESCRIPTOR_BYTES
+    return slots + _state_bytes(nest, counts, target) + target.has_engines * _FEWEST_DESCRIPTORS * DESCRIPTOR_BYTES
 
 
-def fit(nest: Nest, wanted: Counts, config: Config, placement: str, chains: bool, strict: bool) -> Fit:
+def fit(nest: Nest, wanted: Counts, target: Target, placement: str, chains: bool, strict: bool) -> Fit:
     """On overflow, the buffer that turns over least often, and so gains least, is the first to lose its spare slots."""
     counts, notes = dict(wanted), []
-    available = capacity(config, placement)
+    available = capacity(target.config, placement)
     room = "one bank" if placement == "one-bank" else "the DTCM"
 
     def loss(buffer: Storage) -> tuple[int, int]:
         return nest.times(buffer), -buffer.size
 
-    while (needed := bytes_needed(nest, counts)) > available:
+    while (needed := _bytes_needed(nest, counts, target)) > available:
         problem = f"the buffers need {needed:,} bytes, and {available:,} are available in {room}"
         spare = [buffer for buffer, count in counts.items() if count > 1]
         if strict or not spare:
@@ -106,6 +107,8 @@ def fit(nest: Nest, wanted: Counts, config: Config, placement: str, chains: bool
         buffer = min(spare, key=loss)
         notes.append(f"overflow: {problem}, so {buffer.name} gives up multi-buffering: 1 slot, not {counts[buffer]}")
         counts[buffer] = 1
+    if not target.has_engines:
+        return Fit(counts, Ring(0, 0), notes)
     for copy in nest.copies:
         if copy.runs[0].size > LONGEST_TRANSFER:
             raise DtcmOverflow(f"{copy}: a descriptor moves at most {LONGEST_TRANSFER:,} bytes: use a smaller tile")
@@ -122,13 +125,13 @@ def _ring(nest: Nest, counts: Counts, room: int, chains: bool) -> Ring:
     return Ring(max(min(wanted, room // length), 2), length)
 
 
-def plan_addresses(nest: Nest, fitted: Fit, model: Estimate, config: Config, placement: str) -> Plan:
+def plan_addresses(nest: Nest, fitted: Fit, model: Estimate, target: Target, placement: str) -> Plan:
     counts, ring, notes = fitted
     sizes: dict[Item, int] = {
         (buffer, slot): round_up(buffer.size, _ALIGNMENT) for buffer, count in counts.items() for slot in range(count)
     }
-    sizes[None] = ring.descriptors * DESCRIPTOR_BYTES + _state_bytes(nest, counts)
-    banks = Banks(config)
+    sizes[None] = ring.descriptors * DESCRIPTOR_BYTES + _state_bytes(nest, counts, target)
+    banks = Banks(target.config)
     arranger = Arranger(sizes, _ALIGNMENT, banks, model)
     offsets, estimate = arranger.banked() if placement == "banked" else arranger.packed()
     used = {item: banks.shares(offsets[item], sizes[item]).keys() for item in sizes}
@@ -138,4 +141,4 @@ def plan_addresses(nest: Nest, fitted: Fit, model: Estimate, config: Config, pla
         if placement == "banked" and each.slower and each.first and each.second and used[each.first] & used[each.second]
     }
     compromise = f"the banks cannot keep everything apart, and it costs least that these meet: {'; '.join(shared)}"
-    return Plan(offsets, sizes, ring, notes, [compromise] if shared else [], estimate, config)
+    return Plan(offsets, sizes, ring, notes, [compromise] if shared else [], estimate, target.config)

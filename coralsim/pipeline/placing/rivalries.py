@@ -31,7 +31,7 @@ class Rivalry(NamedTuple):
 
 def rivalries(estimate: Estimate) -> Iterator[Rivalry]:
     matmuls = estimate.nest.matmuls
-    if matrix_cycles := sum(estimate.work[matmul].cycles for matmul in matmuls):
+    if estimate.has_engines and (matrix_cycles := sum(estimate.work[matmul].cycles for matmul in matmuls)):
         for matmul in matmuls:
             yield from _rivalries_of(matmul, estimate, matrix_cycles)
 

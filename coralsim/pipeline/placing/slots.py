@@ -8,6 +8,7 @@ from coralsim.pipeline.language.nest import Nest
 from coralsim.pipeline.language.spans import positive
 from coralsim.pipeline.language.statements import Copy, Matmul
 from coralsim.pipeline.language.storage import Storage
+from coralsim.pipeline.targets import Target
 
 DEFAULT_SLOTS = 2
 MOST_SLOTS = 16
@@ -35,8 +36,11 @@ class Slots:
         return "\n".join(lines)
 
 
-def assign_slots(nest: Nest, request: SlotRequest = DEFAULT_SLOTS) -> Slots:
-    """`request` is one count, or counts by a buffer's name or role. No buffer gets more slots than it has tiles."""
+def assign_slots(nest: Nest, request: SlotRequest, target: Target) -> Slots:
+    """`request` is one count, or counts by a buffer's name or role.
+
+    No buffer gets more slots than it has tiles, or more than one where the core does everything in turn.
+    """
     wanted = dict(request) if isinstance(request, Mapping) else dict.fromkeys(ROLES, request)
     known = [*ROLES, *(buffer.name for buffer in nest.buffers)]
     for name, count in wanted.items():
@@ -50,4 +54,12 @@ def assign_slots(nest: Nest, request: SlotRequest = DEFAULT_SLOTS) -> Slots:
         buffer: min(int(wanted.get(buffer.name, wanted.get(role_of(nest, buffer), DEFAULT_SLOTS))), nest.times(buffer))
         for buffer in nest.buffers
     }
-    return Slots(nest, counts)
+    return Slots(nest, counts if target.has_engines else dict.fromkeys(counts, 1))
+
+
+def unusable_slots(request: SlotRequest, target: Target) -> list[str]:
+    """A note, if the request is not the default and the machine can do nothing with it."""
+    most = max(request.values(), default=1) if isinstance(request, Mapping) else request
+    if target.has_engines or request == DEFAULT_SLOTS or most == 1:
+        return []
+    return ["on this machine the core copies and multiplies in turn, so each buffer has 1 slot"]

@@ -41,10 +41,10 @@ class Issue(Action):
 
 
 class SetUp(Action):
-    """Write the matrix engine's registers, which is safe while it works."""
+    """Write a product's operands, which is safe while the matrix engine works."""
 
     def __str__(self) -> str:
-        return f"set the matrix engine up for {self.statement.name}"
+        return f"set the operands up for {self.statement.name}"
 
 
 @dataclass(frozen=True)

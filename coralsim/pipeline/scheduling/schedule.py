@@ -18,13 +18,15 @@ class Schedule:
     prologue: list[Action]
     steady: list[Action]
     drain: list[Action]
+    uses_dma: bool
 
     def __str__(self) -> str:
         lines = ["prologue", *(f"  {action}" for action in self.prologue)]
         if self.steady:
             lines.append(f"steady state, for t from 1 to {self.steps - 1:,}")
             lines += [f"  {self._with_conditions(action)}" for action in self.steady]
-        return "\n".join([*lines, "drain", *(f"  {action}" for action in self.drain), "  wait for the DMA to finish"])
+        lines += ["drain", *(f"  {action}" for action in self.drain)]
+        return "\n".join(lines + ["  wait for the DMA to finish"] * self.uses_dma)
 
     def _with_conditions(self, action: Action) -> str:
         lag = action.lag if isinstance(action, Issue) else 0
@@ -33,7 +35,7 @@ class Schedule:
         return action.in_steady_state + (f", if {' and '.join(conditions)}" if conditions else "")
 
 
-def schedule_loop(nest: Nest, counts: Counts, preload: bool) -> Schedule:
+def schedule_loop(nest: Nest, counts: Counts, preload: bool, has_engines: bool) -> Schedule:
     """A buffer with n slots is loaded n - 1 tiles ahead.
 
     The load is started once the present tile has arrived and its work is under way. With `preload` it is started
@@ -41,6 +43,8 @@ def schedule_loop(nest: Nest, counts: Counts, preload: bool) -> Schedule:
     """
     order = order_statements(nest, counts, preload)
     trip = _full_trip(nest, counts, order, preload)
+    if not has_engines:
+        trip = [action for action in trip if not isinstance(action, DmaWait | MatrixWait)]
     steady = steady_waits(trip, order)
     late = [action for action in trip if order.lag[action.statement] > 0]
     return Schedule(
@@ -48,6 +52,7 @@ def schedule_loop(nest: Nest, counts: Counts, preload: bool) -> Schedule:
         _early_loads(trip) + _first_trip(steady, order),
         [action for action in steady if _recurs(action, nest.steps)],
         _only_trip(nest.steps, late),
+        has_engines,
     )
 
 

@@ -1,0 +1,12 @@
+"""How generated code copies, waits and multiplies on each machine, and what that costs."""
+
+from coralsim.config import Config
+from coralsim.pipeline.targets.article import ArticleTarget
+from coralsim.pipeline.targets.chip import ChipTarget
+from coralsim.pipeline.targets.target import Target
+
+__all__ = ["Target", "target_of"]
+
+
+def target_of(config: Config) -> Target:
+    return ArticleTarget(config) if config.has_engines else ChipTarget(config)
