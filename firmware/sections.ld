@@ -6,14 +6,22 @@
 ENTRY(_start)
 
 SECTIONS {
-    .text : { KEEP(*(._init .init)) KEEP(*(.text)) *(.text.*) } > ITCM
+    .text : {
+        /* The runtime's start-up code goes if the program has its own. */
+        KEEP(*(EXCLUDE_FILE(*runtime.o) ._init EXCLUDE_FILE(*runtime.o) .init)) *(._init) *(.text.__exit)
+        KEEP(*(.text)) *(.text.*)
+    } > ITCM
     .rodata : ALIGN(16) { KEEP(*(.rodata)) *(.rodata.* .srodata .srodata.*) } > ITCM
     .init_array : ALIGN(4) {
         __init_array_start = .;
         KEEP(*(SORT_BY_INIT_PRIORITY(.init_array.*) .init_array))
         __init_array_end = .;
+        PROVIDE(__fini_array_start = .);
+        KEEP(*(SORT_BY_INIT_PRIORITY(.fini_array.*) .fini_array))
+        PROVIDE(__fini_array_end = .);
     } > ITCM
 
+    .tdata : { PROVIDE(__tdata_start = .); *(.tdata .tdata.* .tbss .tbss.*) } > DTCM
     .data : ALIGN(16) { KEEP(*(.data)) *(.data.* .sdata .sdata.*) } > DTCM
     .dtcm_data : ALIGN(16) { KEEP(*(.dtcm_data .dtcm_data.*)) } > DTCM
     .bss (NOLOAD) : ALIGN(16) {
@@ -28,19 +36,26 @@ SECTIONS {
     .dtcm_bank2 MAX(ALIGN(32), ORIGIN(DTCM) + 2 * __quarter) : { KEEP(*(.dtcm_bank2)) } > DTCM
     .dtcm_bank3 MAX(ALIGN(32), ORIGIN(DTCM) + 3 * __quarter) : { KEEP(*(.dtcm_bank3)) } > DTCM
 
-    /* The stack has all that is left. */
-    __stack_start__ = SIZEOF(.dtcm_bank3) ? ADDR(.dtcm_bank3) + SIZEOF(.dtcm_bank3)
-                    : SIZEOF(.dtcm_bank2) ? ADDR(.dtcm_bank2) + SIZEOF(.dtcm_bank2)
-                    : SIZEOF(.dtcm_bank1) ? ADDR(.dtcm_bank1) + SIZEOF(.dtcm_bank1)
-                    : SIZEOF(.dtcm_bank0) ? ADDR(.dtcm_bank0) + SIZEOF(.dtcm_bank0) : __bss_end;
+    __free_start = SIZEOF(.dtcm_bank3) ? ADDR(.dtcm_bank3) + SIZEOF(.dtcm_bank3)
+                 : SIZEOF(.dtcm_bank2) ? ADDR(.dtcm_bank2) + SIZEOF(.dtcm_bank2)
+                 : SIZEOF(.dtcm_bank1) ? ADDR(.dtcm_bank1) + SIZEOF(.dtcm_bank1)
+                 : SIZEOF(.dtcm_bank0) ? ADDR(.dtcm_bank0) + SIZEOF(.dtcm_bank0) : __bss_end;
     __stack_end__ = ORIGIN(DTCM) + LENGTH(DTCM);
+
+    /* The stack has all that is left, or a quarter of that if a heap is below it. */
+    __free_size = __stack_end__ > ABSOLUTE(__free_start) ? __stack_end__ - ABSOLUTE(__free_start) : 0;
+    __stack_share = MIN(__free_size, DEFINED(__stack_size__) ? __stack_size__ : MAX(1K, __free_size / 64 * 16));
+    __stack_start__ = DEFINED(__heap) && !DEFINED(__heap_start__) && __free_size
+                    ? __stack_end__ - __stack_share : __free_start;
+    PROVIDE(__heap_start__ = __free_start);
+    PROVIDE(__heap_end__ = __stack_start__);
 
     .extdata : ALIGN(16) { KEEP(*(.extdata .extdata.*)) } > EXTMEM
     .extbss (NOLOAD) : ALIGN(16) { KEEP(*(.extbss .extbss.*)) } > EXTMEM
     .ddr_data : ALIGN(16) { KEEP(*(.ddr_data .ddr_data.*)) } > DDR
     .ddr_bss (NOLOAD) : ALIGN(16) { KEEP(*(.ddr_bss .ddr_bss.*)) } > DDR
 
-    /DISCARD/ : { *(.eh_frame) }
+    /DISCARD/ : { *(.eh_frame .gcc_except_table .gcc_except_table.*) }
 }
 
 /* If the data alone is too large, the linker says by how much. */

@@ -8,6 +8,7 @@ from coralsim.cli.options import machine_options, source_options
 from coralsim.config import Value, load_config
 from coralsim.errors import CoralsimError
 from coralsim.files import write_atomically
+from coralsim.program.suffixes import is_c, is_cxx
 
 
 @click.command("asm")
@@ -25,10 +26,10 @@ def command(
 ) -> None:
     """Assemble or compile FILE, and link it into an ELF executable.
 
-    One assembly file needs no compiler. C, and several files together, need clang.
+    One assembly file needs no compiler. C, C++ and several files together need one.
     """
     config = load_config(machine, settings)
-    if len(files) > 1 or Path(files[0]).suffix.lower() == ".c":
+    if len(files) > 1 or is_c(Path(files[0])) or is_cxx(Path(files[0])):
         from coralsim.toolchain import compile_files
 
         image = compile_files(files, config, defines, include_dirs)

@@ -11,6 +11,7 @@ from coralsim.config import PRESETS, Config
 from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.memory.memory import Memory
 from coralsim.program import ELF_MAGIC, Program, Segment, parse_elf, read_program_file
+from coralsim.program.suffixes import is_c, is_cxx
 
 Paths = Sequence[str | os.PathLike[str]]
 Source = str | os.PathLike[str] | bytes | Program | Paths
@@ -31,7 +32,7 @@ class HardFloatProgram(Program):
 
 
 def read_program(source: Source, config: Config, defines: Defines, include_dirs: Folders) -> Program:
-    """A file is ELF by its content, C by its suffix, and otherwise assembly."""
+    """A file is ELF by its content, C or C++ by its suffix, and otherwise assembly."""
     if isinstance(source, Program):
         return source
     if isinstance(source, bytes):
@@ -45,7 +46,7 @@ def read_program(source: Source, config: Config, defines: Defines, include_dirs:
     content = read_program_file(path)
     if content.startswith(ELF_MAGIC) or path.suffix.lower() in _BINARY_SUFFIXES:
         return program_of_elf(content, str(path))
-    if path.suffix.lower() == ".c":
+    if is_c(path) or is_cxx(path):
         return _compile_files([path], config, defines, include_dirs)
     return _assemble(path, config, defines, include_dirs)
 

@@ -1,4 +1,4 @@
-"""C to ELF, with clang and the runtime in firmware/."""
+"""C and C++ to ELF, with clang or a named compiler, the runtime in firmware/ and ziglang's libraries."""
 
 from coralsim.toolchain.build import compile_files, compile_text
 from coralsim.toolchain.compilers import find_compiler

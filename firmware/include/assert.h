@@ -6,6 +6,6 @@
 #define assert(condition) ((condition) ? (void)0 : __builtin_debugtrap())
 #endif
 
-#if __STDC_VERSION__ < 202311L
+#if !defined __cplusplus && __STDC_VERSION__ < 202311L
 #define static_assert _Static_assert
 #endif

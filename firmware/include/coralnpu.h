@@ -78,7 +78,7 @@ typedef uint32_t dma_ticket;
 #define CORALNPU_DMA_RING 16
 
 // Machine.call zeroes this by name, as it resets the count in DMA_COMPLETED.
-extern struct { dma_ticket started, seen_done; } __dma_tickets;
+extern struct coralnpu_tickets { dma_ticket started, seen_done; } __dma_tickets;
 extern dma_descriptor __dma_ring[CORALNPU_DMA_RING];
 
 CORALNPU_INLINE void dma_stop_on_error(uint32_t status) {

@@ -1,24 +1,29 @@
 // Talking to the host through HTIF.
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "runtime.h"
-
-enum { WRITE = 64, STANDARD_OUTPUT = 1 };
 
 REPLACEABLE volatile uint64_t tohost NOT_CLEARED(tohost), fromhost NOT_CLEARED(fromhost);
 static volatile uint64_t request[8] NOT_CLEARED(request);
 
-void __host_write(const char *text, size_t size) {
-    request[0] = WRITE;
-    request[1] = STANDARD_OUTPUT;
-    request[2] = (uintptr_t)text;
-    request[3] = size;
+static inline void send_request(void) {
     __asm__ volatile("" : : : "memory");
     *(volatile uint32_t *)&tohost = (uintptr_t)request;
     while (!*(volatile uint32_t *)&fromhost) {}
     fromhost = 0;
+}
+
+void __host_write(const char *text, size_t size) {
+    request[0] = HOST_WRITE;
+    request[1] = STANDARD_OUTPUT;
+    request[2] = (uintptr_t)text;
+    request[3] = size;
+    send_request();
+}
+
+long __host_call(long call, long first, long second, long third, long fourth) {
+    request[0] = call, request[1] = first, request[2] = second, request[3] = third, request[4] = fourth;
+    send_request();
+    __asm__ volatile("" : : : "memory");
+    return request[0];
 }
 
 REPLACEABLE int putchar(int character) {
@@ -28,7 +33,7 @@ REPLACEABLE int putchar(int character) {
 }
 
 REPLACEABLE int puts(const char *text) {
-    __host_write(text, strlen(text));
+    __host_write(text, __builtin_strlen(text));
     return putchar('\n');
 }
 

@@ -133,7 +133,6 @@ def test_a_call_leaves_a_deep_stack_room(compiler):
         ("char big[40000];\nint main(void) {}", r"bad.c does not fit: section '.bss' .* 'DTCM'.*coralnpu-highmem"),
         ("char big[32000];\nint main(void) {}", r"bad.c does not fit: .* stack"),
         ("#include <coralnpu.h>\nchar big[9000] DTCM_BANK(1);", r"does not fit: DTCM_BANK\(1\)"),
-        ("#include <stdlib.h>\nint main(void) { return !malloc(1); }", "there is no heap"),
         ("int kernel(void) { return 1; }", r"bad.c has no main"),
     ],
 )

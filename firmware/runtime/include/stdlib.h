@@ -12,9 +12,11 @@ __attribute__((noreturn)) void abort(void);
 int rand(void);
 void srand(unsigned seed);
 
-#define CORALNPU_NO_HEAP __attribute__((unavailable("there is no heap; use a global array, with DRAM_BSS if large")))
-CORALNPU_NO_HEAP void *malloc(size_t size);
-CORALNPU_NO_HEAP void *calloc(size_t count, size_t size);
+void *malloc(size_t size);
+void *calloc(size_t count, size_t size);
+void *realloc(void *pointer, size_t size);
+void *aligned_alloc(size_t alignment, size_t size);
+void free(void *pointer);
 
 #define abs __builtin_abs
 #define labs __builtin_labs

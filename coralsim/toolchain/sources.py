@@ -1,0 +1,81 @@
+"""What a user gives to be built, by kind."""
+
+import codecs
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from coralsim.errors import CoralsimError
+from coralsim.program import read_program_file
+from coralsim.program.suffixes import is_c, is_cxx
+from coralsim.toolchain.compilers import INCLUDE
+
+Paths = Sequence[str | os.PathLike[str]]
+Language = Literal["c", "c++", "assembler", "assembler-with-cpp"]
+
+_ASSEMBLY_PRELUDE = '.include "engine_names.s"\n.include "engine_bits.s"\n'
+_ASSEMBLY: dict[str, tuple[Language, str]] = {".s": ("assembler", "# 1"), ".S": ("assembler-with-cpp", "#line 1")}
+_ENGINE_NAMES = ("-include", str(INCLUDE / "engine_names.h"))
+_COMMENT_OR_STRING = re.compile(r'//.*|/\*(?s:.*?)(?:\*/|\Z)|(?<=")(?!C")[^"\n]*"')
+_CXX_SIGN = re.compile(r'#\s*include\s*<\w+>|\w::\w|extern\s*"C"|\b(namespace|class)\s+\w*\s*[{:]|\btemplate\s*<')
+
+
+class Unit(NamedTuple):
+    """The arguments that name one source to the compiler, and its standard input."""
+
+    language: Language
+    arguments: list[str]
+    text: bytes = b""
+
+
+@dataclass
+class Sources:
+    name: str
+    units: list[Unit] = field(default_factory=list)
+    objects: list[Path] = field(default_factory=list)
+    scripts: list[Path] = field(default_factory=list)
+
+    @property
+    def has_cxx(self) -> bool:
+        return any(unit.language == "c++" for unit in self.units)
+
+
+def sources_of_text(text: str, name: str) -> Sources:
+    language: Language = "c++" if _CXX_SIGN.search(_COMMENT_OR_STRING.sub("", text)) else "c"
+    arguments = [f"-fdebug-prefix-map={Path.cwd()}=.", *_ENGINE_NAMES, f"-x{language}", "-"]
+    return Sources(name, [Unit(language, arguments, f'#line 1 "{name}"\n{text}'.encode())])
+
+
+def sources_of_files(files: Paths) -> Sources:
+    if not files:
+        raise CoralsimError("there is nothing to build: the list of files is empty")
+    sources = Sources(str(files[0]))
+    for file in map(Path, files):
+        content = read_program_file(file)
+        if is_c(file) or is_cxx(file):
+            language: Language = "c++" if is_cxx(file) else "c"
+            # A name that starts with - or @ would be an option to the compiler.
+            name = f"./{file}" if str(file).startswith(("-", "@")) else str(file)
+            sources.units.append(Unit(language, [*_ENGINE_NAMES, f"-x{language}", name]))
+        elif file.suffix in _ASSEMBLY:
+            sources.units.append(_assembly_unit(file, content))
+        elif file.suffix in (".o", ".a"):
+            sources.objects.append(file.absolute())
+        elif file.suffix in (".ld", ".lds"):
+            sources.scripts.append(file.absolute())
+        else:
+            raise CoralsimError(
+                f"cannot build {file} with other files: only .c, .cc, .cpp, .s, .S, .o, .a and .ld files can be linked"
+            )
+    return sources
+
+
+def _assembly_unit(file: Path, content: bytes) -> Unit:
+    language, line_marker = _ASSEMBLY[file.suffix]
+    prelude = f"{_ASSEMBLY_PRELUDE}{line_marker} {json.dumps(str(file), ensure_ascii=False)}\n"
+    arguments = [f"-I{file.absolute().parent}", f"-I{INCLUDE}", f"-x{language}", "-"]
+    return Unit(language, arguments, os.fsencode(prelude) + content.removeprefix(codecs.BOM_UTF8))
