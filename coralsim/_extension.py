@@ -21,6 +21,7 @@ COMPILED = (
     "events.py",
     "isa/csrs.py",
     "isa/kinds.py",
+    "isa/mtype.py",
     "isa/vtype.py",
     "machine/runner.py",
     "memory/*.py",

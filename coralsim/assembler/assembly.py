@@ -20,6 +20,7 @@ from coralsim.assembler.syntax import parse_expression
 from coralsim.assembler.text import code_lines, read_source
 from coralsim.config import Config
 from coralsim.errors import CoralsimError, suggest
+from coralsim.isa.table import replacing_rows
 from coralsim.program import Program
 from coralsim.program.dwarf import DebugInformation
 from coralsim.program.elf_writer import write_elf
@@ -77,7 +78,7 @@ class _Assembler:
         self.includes = Includes(include_dirs)
         self.output = Output(Line(name, 1, ""))
         self.scope = Scope(self.output)
-        self.instructions = Instructions(self.scope)
+        self.instructions = Instructions(self.scope, replacing_rows(self.config.extension_names))
         self.directives = Directives(self.scope, self.instructions, DataDirectives(self.scope, self.includes))
 
     def assemble(self, text: str, defines: Mapping[str, object], preprocess: bool, sources: dict[str, str]) -> Assembly:

@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
-from coralsim.isa.operands import ROUNDING_MODES, Operand, Syntax
-from coralsim.isa.registers import F_NUMBERS, V_NUMBERS, X_NUMBERS
+from coralsim.isa.operands import WORDS, Operand, Syntax
 from coralsim.isa.row import Row
 from coralsim.isa.table import BY_MNEMONIC
 
@@ -49,15 +48,14 @@ class Form(NamedTuple):
     warning: str = ""
 
 
-_WORDS: dict[Syntax, Mapping[str, int]] = {
-    Syntax.X: X_NUMBERS,
-    Syntax.F: F_NUMBERS,
-    Syntax.V: V_NUMBERS,
-    Syntax.ROUNDING: ROUNDING_MODES,
-    Syntax.MASK: {"v0.t": 0},
-    Syntax.V0: {"v0": 0},
+_NAMES = {
+    Syntax.OFFSET: "offset",
+    Syntax.TARGET: "label",
+    Syntax.MASK: "v0.t",
+    Syntax.VTYPE: "e32, m1, ta, ma",
+    Syntax.FORMAT: "e8",
+    Syntax.WIDENING: "w4",
 }
-_NAMES = {Syntax.OFFSET: "offset", Syntax.TARGET: "label", Syntax.MASK: "v0.t", Syntax.VTYPE: "e32, m1, ta, ma"}
 _REGISTER_PREFIXES = {Syntax.F: "f", Syntax.V: "v"}
 
 
@@ -65,7 +63,7 @@ def slot_of(operand: Operand) -> Slot:
     name = _NAMES.get(operand.syntax, operand.name)
     if operand.syntax in _REGISTER_PREFIXES:
         name = _REGISTER_PREFIXES[operand.syntax] + name[1:]
-    return Slot(name, operand.syntax, operand.values, _WORDS.get(operand.syntax, {}), operand.default, operand.is_base)
+    return Slot(name, operand.syntax, operand.values, WORDS.get(operand.syntax, {}), operand.default, operand.is_base)
 
 
 def form_of(row: Row) -> Form:

@@ -2,12 +2,12 @@
 
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import c_int32
 
 from coralsim.assembler.diagnostics import Problem
 from coralsim.assembler.expressions import Binary, Expression, Modified, Symbol
-from coralsim.assembler.forms import ANY_WORD, Form, Reach, Slot, word
+from coralsim.assembler.forms import ANY_WORD, Form, Reach, Slot, form_of, word
 from coralsim.assembler.matching import Argument, Match, match_form
 from coralsim.assembler.pseudo import forms_of, mnemonics
 from coralsim.assembler.raw_forms import RAW_FORMS
@@ -17,6 +17,7 @@ from coralsim.assembler.syntax import look_alike_hint, parse_expression
 from coralsim.assembler.text import CACHED_LINES, Statement, split_operands
 from coralsim.errors import suggest
 from coralsim.isa.operands import Syntax
+from coralsim.isa.row import Row
 from coralsim.program import MARCH
 
 NOP = word("addi", 0, 0, 0)
@@ -35,18 +36,22 @@ _known_words: dict[str, bytes] = {}
 
 
 class Instructions:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, replacing_rows: Mapping[str, Row]) -> None:
         self.scope = scope
+        self.replacing_rows = replacing_rows
         self.output = scope.output
         self.is_position_independent = False
 
     def assemble(self, statement: Statement) -> None:
         self._begin()
+        mnemonic = statement.keyword
+        if mnemonic in self.replacing_rows:
+            self._encode(mnemonic, [form_of(self.replacing_rows[mnemonic])], statement.rest, f"old {statement.text}")
+            return
         known = _known_words.get(statement.text)
         if known is not None:
             self.output.emit(known)
             return
-        mnemonic = statement.keyword
         if mnemonic not in mnemonics():
             raise _unknown(statement)
         forms = forms_of(mnemonic)
@@ -157,6 +162,12 @@ class _Instruction:
             reason = "is at an odd address" if value & 1 else f"is {value:,} bytes away, and a jump reaches"
             reason += "" if value & 1 else f" only {allowed[-1]:,}; use call or tail"
             raise Problem(f"'{argument.text}' {reason}", argument.text, argument.position)
+        if slot.syntax is Syntax.TILE:
+            reason = "multiplies accumulate in mt0, mt4, mt8 or mt12"
+            raise Problem(f"{self.mnemonic} cannot take {argument.text}: {reason}", argument.text, argument.position)
+        if slot.syntax is Syntax.FORMAT:
+            reason = "in version 0.3 of Zvt only msetmtype can set altfmt, which is bit 8 of its second register"
+            raise Problem(f"{self.mnemonic} cannot take {argument.text}: {reason}", argument.text, argument.position)
         span = "32 bits" if allowed == ANY_WORD else f"{allowed[0]} to {allowed[-1]}"
         shown = argument.text if argument.text == str(value) else f"{argument.text} ({value})"
         hint = ""

@@ -145,9 +145,9 @@ class Linker:
         if larger is None:
             advice = "the 2 GiB DDR takes .ddr_data and .ddr_bss" if region is self.config.extmem else "use less"
         elif needed <= larger:
-            advice = f"use --machine {largest}, whose {region.name} has {larger >> 20} MiB"
+            advice = f"use --machine {largest}, whose {region.name} has {int(larger) >> 20} MiB"
         else:
-            advice = f"even {largest} has only {larger >> 20} MiB; data can go to DRAM, in .extdata or .ddr_data"
+            advice = f"even {largest} has only {int(larger) >> 20} MiB; data can go to DRAM, in .extdata or .ddr_data"
         return Problem(
             f"{output.name} does not fit in the {region.name}: the program needs {needed} bytes there, "
             f"which is {needed - region.size} more than its {region.size}; {advice}"

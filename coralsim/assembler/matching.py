@@ -20,6 +20,9 @@ _EXPECTED = {
     Syntax.ROUNDING: "a rounding mode (rne, rtz, rdn, rup, rmm or dyn)",
     Syntax.MASK: "v0.t",
     Syntax.V0: "v0",
+    Syntax.TILE: "a tile (mt0 to mt15)",
+    Syntax.FORMAT: "an element width (e8, e16 or e32, with alt after it or not)",
+    Syntax.WIDENING: "a widening (w0, w1, w2 or w4)",
 }
 _FENCE_SET = re.compile("0|i?o?r?w?")
 _ELEMENT_WIDTH = re.compile(r"e\d+")

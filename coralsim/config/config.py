@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
-from coralsim.config.extensions import ENGINES, Extension, macros_of, march_of, misa_of
+from coralsim.config.extensions import ENGINES, ZVT_0_3, Extension, macros_of, march_of, misa_of
 from coralsim.config.presets import DEFAULT_PRESET, DESCRIPTIONS, PRESETS, presets_with
 from coralsim.config.regions import Region, memory_map
 from coralsim.config.settings import MIB, SETTINGS, Source, Value, find_setting
@@ -14,7 +15,7 @@ FILE_VERSION = 1
 LARGEST_FILE = MIB
 
 
-class Config(Mapping[str, Value]):
+class Config(Mapping[str, Any]):
     """An immutable mapping from every setting's key to its value: `config["dram.latency"]`.
 
     Two are equal if they have the same extensions and the same values.
@@ -25,7 +26,6 @@ class Config(Mapping[str, Value]):
             hint = suggest(preset, PRESETS) or f"; the presets are {', '.join(PRESETS)}"
             raise CoralsimError(f"there is no preset {preset!r}{hint}")
         self.preset = preset
-        self.extension_names = frozenset(each.name for each in self.extensions)
         chosen = {}
         for key, given in (settings or {}).items():
             setting = find_setting(key)
@@ -34,6 +34,7 @@ class Config(Mapping[str, Value]):
         values = fixed | chosen
         self._values = {key: values[key if key in values else each.follows] for key, each in SETTINGS.items()}
         self._changes = {key: values[key] for key in SETTINGS if key in chosen and values[key] != fixed.get(key)}
+        self.extension_names = frozenset(each.name for each in self.extensions)
         for key in self._changes:
             if not self.takes(key):
                 raise CoralsimError(
@@ -50,7 +51,7 @@ class Config(Mapping[str, Value]):
                 f"set dtcm.base={self.itcm.end:#x} or more"
             )
 
-    def __getitem__(self, key: str) -> Value:
+    def __getitem__(self, key: str) -> Any:
         return self._values[key]
 
     def __iter__(self) -> Iterator[str]:
@@ -77,7 +78,8 @@ class Config(Mapping[str, Value]):
 
     @property
     def extensions(self) -> tuple[Extension, ...]:
-        return DESCRIPTIONS[self.preset].extensions
+        older = (ZVT_0_3,) if self["zvt.version"] == 0.3 else ()
+        return (*DESCRIPTIONS[self.preset].extensions, *older)
 
     def has(self, extension: str) -> bool:
         """Whether the core has an extension such as `Zbb`."""

@@ -49,6 +49,9 @@ CORE = (
 
 # The article's matrix engine and its front end to the DMA, with the queue and the bursts.
 ENGINES = Extension("engines", None, macros={"__CORALNPU_ENGINES__": 1}, csrs=ENGINE_CSRS)
+# Upstream's matrix unit. The setting zvt.version adds the second row, which overrides the first.
+ZVT = Extension("Zvt", None, macros={"__riscv_zvt": 4000})
+ZVT_0_3 = Extension("Zvt0p3", None, macros={"__riscv_zvt": 3000})
 
 
 def march_of(extensions: Iterable[Extension], clang: int | None = None) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from coralsim.config.extensions import CORE, ENGINES, Extension
+from coralsim.config.extensions import CORE, ENGINES, ZVT, Extension
 from coralsim.config.settings import MIB, Source, Value
 
 
@@ -47,6 +47,7 @@ _TABLE = (
     Preset("coralnpu-highmem", (*CORE, ENGINES), _HIGHMEM, "coralnpu-highmem"),
     Preset("chip", CORE, _SOC, "chip-highmem"),
     Preset("chip-highmem", CORE, _SOC | _HIGHMEM, "chip-highmem"),
+    Preset("chip-vme", (*CORE, ZVT), _SOC | _HIGHMEM, "chip-vme"),
 )
 
 DEFAULT_PRESET = "coralnpu"

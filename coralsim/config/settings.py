@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, SupportsIndex
 
 from coralsim.errors import CoralsimError, suggest
 
-Value = int | bool
+Value = int | bool | float
 Source = Literal["RTL", "article", "assumption", "experiment"]
 
 KIB = 1024
@@ -31,7 +31,7 @@ def parse_integer(text: str) -> int | None:
 
 
 class Setting(NamedTuple):
-    """One setting. It is a switch if its default is a bool, and otherwise an integer in a closed range."""
+    """One setting. It is a switch if its default is a bool, or one of some choices, or an integer in a closed range."""
 
     key: str
     default: Value
@@ -45,12 +45,15 @@ class Setting(NamedTuple):
     needs: str = ""
     # The setting whose value it has, unless the preset or the user gives it one.
     follows: str = ""
+    choices: tuple[Value, ...] = ()
 
     @property
     def accepted(self) -> str:
         """The accepted values, in words."""
         if isinstance(self.default, bool):
             return "true or false"
+        if self.choices:
+            return " or ".join(map(str, self.choices))
         span = f"from {self.format(self.minimum)} to {self.format(self.maximum)}"
         if self.power_of_two:
             return f"a power of two {span}"
@@ -58,7 +61,7 @@ class Setting(NamedTuple):
 
     def format(self, value: Value) -> str:
         """Spell a value as a user would type it."""
-        if isinstance(value, bool):
+        if isinstance(value, bool | float):
             return str(value).lower()
         if self.key.endswith(".base"):
             return hex(value)
@@ -70,7 +73,8 @@ class Setting(NamedTuple):
 
     def validate(self, given: object) -> Value:
         """Return the value that `given`, a value or its text, stands for."""
-        value = _SWITCH_WORDS.get(str(given).strip().lower()) if isinstance(self.default, bool) else self._fit(given)
+        words = _SWITCH_WORDS if isinstance(self.default, bool) else {str(each): each for each in self.choices}
+        value = words.get(str(given).strip().lower()) if words else self._fit(given)
         if value is None:
             raise CoralsimError(f"{self.key} cannot be {given!r}: it takes {self.accepted}")
         return value
@@ -111,6 +115,8 @@ _TABLE = (
 
     Setting("lsu.dispatch_width", 4, "RTL", "memory instructions dispatched in a cycle; 1 is the article's rule", 1, 4),
     Setting("vector.agnostic_ones", False, "RTL", "fill agnostic tail and masked-off elements with ones"),
+    Setting("zvt.version", 0.4, "RTL", "the version of Zvt, whose configuration instructions differ", needs="Zvt",
+            choices=(0.3, 0.4)),
 
     Setting("dma.queue_depth", 16, "assumption", "starts that can wait behind the running one", 0, 1024,
             needs="engines"),

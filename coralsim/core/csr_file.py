@@ -11,8 +11,9 @@ from coralsim.isa.vtype import VLEN, VLENB
 
 NO_SUCH_CSR: Final = -1
 
-# Machine mode in MPP, and both the float and the vector unit in their "initial" state.
-_MSTATUS_FIXED: Final = 0x3A00
+# Of mstatus: MPP, and the FS and VS that a core without Zvt always shows.
+_MACHINE_MODE: Final = 0x1800
+_UNITS_INITIAL: Final = 0x2200
 _MIE_WRITABLE: Final = 0x888
 _TDATA1_TYPE: Final = 0x6000_0000
 _TDATA1_WRITABLE: Final = 0x0800_1044
@@ -24,10 +25,10 @@ def _by_number(values: dict[str, int]) -> dict[int, int]:
 
 _CONSTANTS: Final = _by_number(
     {"mvendorid": 0x426, "vlenb": VLENB, "tinfo": 0x0100_0040}
-    | dict.fromkeys(("mstatush", "tselect", "mtype", "marchid", "mimpid", "mhartid", "kisa"), 0)
+    | dict.fromkeys(("mstatush", "tselect", "marchid", "mimpid", "mhartid", "kisa"), 0)
     | {f"kscm{index}": 0 for index in range(5)}
 )
-_READ_ONLY: Final = frozenset((csrs.MISA, csrs.MIP, csrs.VL, csrs.VTYPE, *_CONSTANTS))
+_READ_ONLY: Final = frozenset((csrs.MISA, csrs.MIP, csrs.VL, csrs.VTYPE, csrs.MTYPE, *_CONSTANTS))
 _RESET_VALUES: Final = dict.fromkeys(csrs.CORE_CSRS.values(), 0) | _CONSTANTS | {csrs.TDATA1: _TDATA1_TYPE}
 
 
@@ -63,8 +64,11 @@ def read_csr(hart: Hart, number: i64) -> i64:
         return hart.vector.vl
     if number == csrs.VTYPE:
         return hart.vector.vtype
+    if number == csrs.MTYPE:
+        return hart.vector.mtype
     if number == csrs.MSTATUS:
-        return hart.mstatus | _MSTATUS_FIXED
+        tiles = hart.tiles
+        return hart.mstatus | _MACHINE_MODE | (i64(_UNITS_INITIAL) if tiles is None else tiles.status.read(hart))
     if number == csrs.MISA:
         return hart.misa
     if number == csrs.MIE:
@@ -99,6 +103,8 @@ def write_csr(hart: Hart, number: i64, value: i64) -> None:
         hart.vector.vxrm = value & 3
     elif number == csrs.MSTATUS:
         hart.mstatus = value & (MSTATUS_MIE | MSTATUS_MPIE)
+        if hart.tiles is not None:
+            hart.tiles.status.write(hart, value)
         hart.review_interrupts()
     elif number == csrs.MIE:
         hart.mie = value & _MIE_WRITABLE

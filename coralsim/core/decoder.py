@@ -16,11 +16,13 @@ from coralsim.core.instruction import Instruction
 from coralsim.core.integer import Arithmetic
 from coralsim.core.system import SYSTEM
 from coralsim.core.vector.decode import decode_vector
+from coralsim.core.zvt.decode import decode_zvt
 from coralsim.isa import kinds
 from coralsim.isa.foreign import explain_illegal
 from coralsim.isa.row import Row
 from coralsim.isa.table import find_row
 from coralsim.isa.traits import CLASSES, Unit
+from coralsim.isa.zvt import ZVT, ZVT_0_3
 from coralsim.memory.memory import BUS_ERROR, Memory
 
 _FAMILIES: Final[dict[int, type[Instruction]]] = {
@@ -38,12 +40,16 @@ _SLOTS: Final = 8192
 @final
 class Illegal(Instruction):
     def execute(self, hart: Hart) -> None:
-        row = find_row(self.word)
+        current = find_row(self.word)
+        row = current or find_row(self.word, frozenset((ZVT_0_3,)))
         if row is None:
-            self.trap_illegal(hart, explain_illegal(self.word))
+            message = explain_illegal(self.word)
+        elif row.extension == ZVT and hart.tiles is not None:
+            version = "0.4" if current else "0.3"
+            message = f"{self.word:#010x} is {row.mnemonic} in version {version} of Zvt: --set zvt.version={version}"
         else:
-            owners = presets_with(row.extension)
-            self.trap_illegal(hart, f"{row.mnemonic} is of {row.extension}, which is only on --machine {owners}")
+            message = f"{row.mnemonic} is of {row.extension}, which is only on --machine {presets_with(row.extension)}"
+        self.trap_illegal(hart, message)
 
 
 @final
@@ -57,9 +63,11 @@ class Unfetchable(Instruction):
 
 
 def decode(pc: i64, word: i64, extensions: frozenset[str] = CORE_NAMES) -> Instruction:
-    row = find_row(word)
+    row = find_row(word, extensions)
     if row is None or row.extension not in extensions:
         return Illegal(pc, word, _NO_ROW)
+    if row.extension == ZVT:
+        return decode_zvt(pc, word, row)
     if row.timing_class.is_vector:
         return decode_vector(pc, word, row)
     family = _FAMILIES[row.kind] if row.kind in _FAMILIES else SYSTEM[row.operation]

@@ -15,6 +15,7 @@ from coralsim.core.floating import FloatArithmetic
 from coralsim.core.instruction import Instruction
 from coralsim.core.integer import Arithmetic
 from coralsim.core.vector.state import VectorState
+from coralsim.core.zvt.tiles import Tiles
 from coralsim.isa import csrs
 from coralsim.memory.memory import Memory
 
@@ -72,6 +73,7 @@ class Hart:
         self.x: Final = vec[u32]([0] * 32)
         self.f: Final = vec[u32]([0] * 32)
         self.vector: Final = VectorState()
+        self.tiles: Tiles | None = None
         self.pc: i64 = 0
         self.state: i64 = RUNNING
         # The run loop sets this before `execute`.
@@ -102,6 +104,10 @@ class Hart:
         self.trap_pc: i64 = 0
         self.trap_cause: i64 = 0
         self.trap_message = ""
+
+    def add_zvt(self, is_version_0_3: bool) -> None:
+        self.tiles = Tiles(self, is_version_0_3)
+        self.vector.has_altfmt = True
 
     def execute(self, instruction: Instruction) -> None:
         """Run the instruction at `pc`."""
@@ -193,6 +199,8 @@ class Hart:
         saved["f"] = list(self.f)
         saved["csrs"] = {csrs.CSR_NAMES[number]: value for number, value in self.stored_csrs.items()}
         saved["vector"] = self.vector.save()
+        if self.tiles is not None:
+            saved["zvt"] = self.tiles.save(self)
         return saved
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -205,6 +213,8 @@ class Hart:
         for name, value in saved["csrs"].items():
             self.stored_csrs[csrs.CORE_CSRS[name]] = value
         self.vector.restore(saved["vector"])
+        if self.tiles is not None:
+            self.tiles.restore(self, saved["zvt"])
 
     def _enter_handler(self, pc: i64, cause: i64, message: str) -> None:
         if self.flow is not None:

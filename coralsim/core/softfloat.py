@@ -80,7 +80,7 @@ def _significand(a: i64) -> i64:
     return _normal_significand(a) if a & INFINITY != 0 else fraction << (24 - _bit_length(fraction))
 
 
-def _shift_right_sticky(value: i64, count: i64) -> i64:
+def shift_right_sticky(value: i64, count: i64) -> i64:
     """Shift, and set the lowest bit if anything was lost. This treats negative and positive values alike."""
     count = min(count, _WORKING_BITS) & 63
     shifted: i64 = value >> count
@@ -110,7 +110,7 @@ def _round_to_precision(sign: i64, exponent: i64, working: i64, mode: i64, preci
     if exponent < 1:
         # RISC-V detects tininess after rounding, as though the exponent had no lower limit.
         tiny = exponent < 0 or _shift_right_rounding(sign, working, spare, mode) >> precision == 0
-        working = _shift_right_sticky(working, 1 - exponent)
+        working = shift_right_sticky(working, 1 - exponent)
         exponent = 1
     magnitude: i64 = ((exponent - 1) << 23) + (_shift_right_rounding(sign, working, spare, mode) << (24 - precision))
     if magnitude >= INFINITY:
@@ -120,7 +120,7 @@ def _round_to_precision(sign: i64, exponent: i64, working: i64, mode: i64, preci
     return sign | magnitude | (INEXACT | UNDERFLOW if tiny else INEXACT)
 
 
-def _round(sign: i64, scale: i64, significand: i64, mode: i64) -> i64:
+def round_scaled(sign: i64, scale: i64, significand: i64, mode: i64) -> i64:
     """Round `significand * 2 ** scale`. The significand is positive, and best nearly fills the working bits."""
     while significand >> (_WORKING_BITS - 4) == 0:
         significand <<= 4
@@ -151,11 +151,11 @@ def _round_sum(first: i64, first_scale: i64, second: i64, second_scale: i64, mod
     second_leads: i64 = (first_scale - second_scale) >> 63
     swap: i64 = (first ^ second) & second_leads
     distance: i64 = ((first_scale - second_scale) ^ second_leads) - second_leads
-    total: i64 = (first ^ swap) + _shift_right_sticky(second ^ swap, distance)
+    total: i64 = (first ^ swap) + shift_right_sticky(second ^ swap, distance)
     if total == 0:
         return _exact_zero_sum(0, SIGN, mode)
     negative: i64 = total >> 63
-    return _round(negative & SIGN, max(first_scale, second_scale), (total ^ negative) - negative, mode)
+    return round_scaled(negative & SIGN, max(first_scale, second_scale), (total ^ negative) - negative, mode)
 
 
 def _add_terms(a: i64, a_exponent: i64, b: i64, b_exponent: i64, mode: i64) -> i64:
@@ -205,7 +205,7 @@ def _special_product(a: i64, b: i64) -> i64:
 
 
 def _round_product(sign: i64, product: i64, exponents: i64, mode: i64) -> i64:
-    return _round(sign, exponents - (2 * _SCALE_BIAS + 13), product << 13, mode)
+    return round_scaled(sign, exponents - (2 * _SCALE_BIAS + 13), product << 13, mode)
 
 
 def _multiply_unusual(a: i64, b: i64, mode: i64) -> i64:
@@ -261,7 +261,9 @@ def divide(a: i64, b: i64, mode: i64) -> i64:
     dividend: i64 = _significand(a) << 37
     divisor: i64 = _significand(b)
     quotient: i64 = dividend // divisor
-    return _round(sign, _exponent(a) - _exponent(b) - 60, quotient << 23 | i64(quotient * divisor != dividend), mode)
+    return round_scaled(
+        sign, _exponent(a) - _exponent(b) - 60, quotient << 23 | i64(quotient * divisor != dividend), mode
+    )
 
 
 def square_root(a: i64, mode: i64) -> i64:
@@ -276,7 +278,9 @@ def square_root(a: i64, mode: i64) -> i64:
     # Below 2**52, the truncated root of a double is the exact integer root.
     radicand: i64 = _significand(a) << shift
     root: i64 = i64(math.sqrt(float(radicand)))
-    return _round(0, ((exponent - _SCALE_BIAS - shift) >> 1) - 35, root << 35 | i64(root * root != radicand), mode)
+    return round_scaled(
+        0, ((exponent - _SCALE_BIAS - shift) >> 1) - 35, root << 35 | i64(root * root != radicand), mode
+    )
 
 
 def _rank(a: i64) -> i64:
@@ -331,7 +335,7 @@ def from_integer(value: i64, mode: i64) -> i64:
         return 0
     magnitude: i64 = abs(value)
     shift: i64 = _WORKING_BITS - _bit_length(magnitude)
-    return _round(value >> 63 & SIGN, -shift, magnitude << shift, mode)
+    return round_scaled(value >> 63 & SIGN, -shift, magnitude << shift, mode)
 
 
 def to_integer(a: i64, bits: i64, signed: bool, mode: i64) -> i64:
@@ -345,7 +349,7 @@ def to_integer(a: i64, bits: i64, signed: bool, mode: i64) -> i64:
         return highest | INVALID
     exponent: i64 = _exponent(a)
     if exponent <= _SCALE_BIAS + 8:
-        quarters: i64 = _shift_right_sticky(_significand(a) << 10, _SCALE_BIAS + 8 - exponent)
+        quarters: i64 = shift_right_sticky(_significand(a) << 10, _SCALE_BIAS + 8 - exponent)
         value: i64 = _with_sign_of(a, _shift_right_rounding(a & SIGN, quarters, 2, mode))
         if lowest <= value <= highest:
             return value & all_ones | i64(quarters & 3 != 0) << FLAGS_SHIFT

@@ -25,6 +25,7 @@ MINSTRETH: Final = 0xB82
 VL: Final = 0xC20
 VTYPE: Final = 0xC21
 VLENB: Final = 0xC22
+MTYPE: Final = 0xC23
 
 DMA_CTRL: Final = 0x800
 DMA_STATUS: Final = 0x801
@@ -58,7 +59,7 @@ CORE_CSRS: Final[dict[str, int]] = {
     "tselect": 0x7A0, "tdata1": TDATA1, "tdata2": 0x7A2, "tinfo": 0x7A4,
     "dcsr": 0x7B0, "dpc": 0x7B1, "dscratch0": 0x7B2, "dscratch1": 0x7B3,
     **{f"mcontext{index}": 0x7C0 + index for index in range(8)}, "mpc": 0x7E0, "msp": 0x7E1,
-    "mcycle": MCYCLE, "minstret": MINSTRET, "mcycleh": MCYCLEH, "minstreth": MINSTRETH, "mtype": 0xC23,
+    "mcycle": MCYCLE, "minstret": MINSTRET, "mcycleh": MCYCLEH, "minstreth": MINSTRETH, "mtype": MTYPE,
     "mvendorid": 0xF11, "marchid": 0xF12, "mimpid": 0xF13, "mhartid": 0xF14,
     "kisa": 0xFC0, **{f"kscm{index}": 0xFC4 + 4 * index for index in range(5)},
 }

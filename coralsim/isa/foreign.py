@@ -3,7 +3,7 @@
 from coralsim.config.extensions import MARCH
 from coralsim.isa.scalar import LOAD, LOAD_FP, MADD, MSUB, NMADD, NMSUB, OP, OP_FP, OP_IMM, OP_V, STORE, STORE_FP
 
-_ATOMIC, _OP_IMM_32, _OP_32 = 0x2F, 0x1B, 0x3B
+_ATOMIC, _OP_IMM_32, _OP_32, _OP_VE = 0x2F, 0x1B, 0x3B, 0x77
 _DOUBLE, _HALF = "a double-precision instruction (D)", "a half-precision instruction (Zfh)"
 
 
@@ -23,7 +23,8 @@ def _foreign_family(word: int) -> str | None:
         return "a carry-less multiply (Zbc)"
     if opcode == OP and funct7 == 0x07 and funct3 in (5, 7):
         return "a conditional zero (Zicond)"
-    if opcode in (LOAD_FP, STORE_FP):
+    is_tile_access = funct3 == 7 and word >> 28 & 1
+    if opcode in (LOAD_FP, STORE_FP) and not is_tile_access:
         return {3: _DOUBLE, 7: "a vector access with 64-bit elements or indices (Zve64x)"}.get(funct3)
     if opcode in (OP_FP, MADD, MSUB, NMSUB, NMADD):
         narrows_to_single = opcode == OP_FP and funct7 == 0x20
@@ -37,6 +38,6 @@ def explain_illegal(word: int) -> str:
     family = _foreign_family(word)
     if family is not None:
         return f"{word:#010x} is data, or {family}, which this core lacks; build with -march={MARCH}"
-    if word & 0x7F in (OP_V, LOAD_FP, STORE_FP):
+    if word & 0x7F in (OP_V, _OP_VE, LOAD_FP, STORE_FP):
         return f"{word:#010x} is a reserved vector encoding, or from a vector extension that this core lacks"
     return f"{word:#010x} is no instruction of {MARCH}"

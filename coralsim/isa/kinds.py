@@ -50,3 +50,12 @@ VECTOR_FLOAT_COMPARE: Final = 38
 VECTOR_FLOAT_CONVERT: Final = 39
 VECTOR_FLOAT_ESTIMATE: Final = 40
 VECTOR_FLOAT_REDUCE: Final = 41
+
+# Zvt. Its configuration instructions are VECTOR_CONFIGURE.
+TILE_LOAD: Final = 42
+TILE_STORE: Final = 43
+TILE_READ: Final = 44  # a move to vector registers
+TILE_WRITE: Final = 45  # a move from them
+TILE_ZERO: Final = 46
+TILE_DISCARD: Final = 47
+TILE_MULTIPLY: Final = 48

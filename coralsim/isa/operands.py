@@ -1,7 +1,11 @@
 """Typed operands: where each sits in the word, how it is written, and what the instruction does with it."""
 
+from collections.abc import Mapping
 from enum import Enum, auto
 from typing import NamedTuple
+
+from coralsim.isa.mtype import TILES
+from coralsim.isa.registers import F_NUMBERS, V_NUMBERS, X_NUMBERS
 
 
 class Syntax(Enum):
@@ -19,6 +23,9 @@ class Syntax(Enum):
     VTYPE = auto()  # `e8, m1, ta, ma`
     MASK = auto()  # `v0.t`, whose value is 0; left out, it is 1
     V0 = auto()  # the literal `v0` of vmerge and vadc, which has no bits
+    TILE = auto()  # `mt4`
+    FORMAT = auto()  # the `e8alt` of msetmtypei
+    WIDENING = auto()  # its `w4`
 
 
 class Width(Enum):
@@ -82,6 +89,18 @@ class Operand(NamedTuple):
 
 ROUNDING_MODES = {"rne": 0, "rtz": 1, "rdn": 2, "rup": 3, "rmm": 4, "dyn": 7}
 FENCE_BITS = {"i": 8, "o": 4, "r": 2, "w": 1}
+# The value of each word that may stand for an operand.
+WORDS: dict[Syntax, Mapping[str, int]] = {
+    Syntax.X: X_NUMBERS,
+    Syntax.F: F_NUMBERS,
+    Syntax.V: V_NUMBERS,
+    Syntax.ROUNDING: ROUNDING_MODES,
+    Syntax.MASK: {"v0.t": 0},
+    Syntax.V0: {"v0": 0},
+    Syntax.TILE: {f"mt{number}": number for number in range(TILES)},
+    Syntax.FORMAT: {f"e{8 << code % 4}{'alt' * (code // 4)}": code for code in range(8)},
+    Syntax.WIDENING: {"w0": 0, "w1": 1, "w2": 2, "w4": 3},
+}
 
 _DESTINATION, _FIRST, _SECOND, _THIRD = (((position, 5, 0),) for position in (7, 15, 20, 27))
 

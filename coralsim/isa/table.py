@@ -6,23 +6,29 @@ from coralsim.isa.row import Row
 from coralsim.isa.scalar import SCALAR_ROWS
 from coralsim.isa.vector import VECTOR_ROWS
 from coralsim.isa.vector_memory import VECTOR_MEMORY_ROWS
+from coralsim.isa.zvt import ZVT_0_3, ZVT_0_3_ROWS, ZVT_ROWS
 
-ROWS = (*SCALAR_ROWS, *VECTOR_MEMORY_ROWS, *VECTOR_ROWS)
+ROWS = (*SCALAR_ROWS, *VECTOR_MEMORY_ROWS, *VECTOR_ROWS, *ZVT_ROWS)
 BY_MNEMONIC = {row.mnemonic: row for row in ROWS}
 
 
+def replacing_rows(extensions: frozenset[str]) -> dict[str, Row]:
+    """The rows that a machine with an older version of an extension has in place of the usual ones, by mnemonic."""
+    return {row.mnemonic: row for row in ZVT_0_3_ROWS} if ZVT_0_3 in extensions else {}
+
+
 @cache
-def _rows_by_mask(opcode: int) -> dict[int, dict[int, Row]]:
+def _rows_by_mask(opcode: int, extensions: frozenset[str]) -> dict[int, dict[int, Row]]:
     groups: dict[int, dict[int, Row]] = {}
-    for row in ROWS:
+    for row in (BY_MNEMONIC | replacing_rows(extensions)).values():
         if row.match & 0x7F == opcode:
             groups.setdefault(row.mask, {})[row.match] = row
     return groups
 
 
-def find_row(word: int) -> Row | None:
-    """The row that a word encodes. No two rows match one word."""
-    for mask, rows in _rows_by_mask(word & 0x7F).items():
+def find_row(word: int, extensions: frozenset[str] = frozenset()) -> Row | None:
+    """The row that a word encodes, even in an extension that the machine lacks. No two rows match one word."""
+    for mask, rows in _rows_by_mask(word & 0x7F, extensions).items():
         if word & mask in rows:
             return rows[word & mask]
     return None

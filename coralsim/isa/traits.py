@@ -41,9 +41,12 @@ class TimingClass(NamedTuple):
     timed_by_operands: bool = False
     # Only the last of its micro-ops has a result.
     accumulates: bool = False
+    # Its micro-ops go to the matrix unit of Zvt.
+    uses_tiles: bool = False
 
 
 _VECTOR = TimingClass(Unit.VECTOR, is_vector=True)
+_TILES = _VECTOR._replace(uses_tiles=True)
 _FENCE = TimingClass(is_fence=True)
 _JUMP = TimingClass(ends_group=True, is_jump=True)
 _TRAP_JUMP = TimingClass(first_lane_only=True, ends_group=True, redirects=True)
@@ -91,6 +94,13 @@ CLASSES = {
     kinds.VECTOR_FLOAT_CONVERT: _VECTOR,
     kinds.VECTOR_FLOAT_ESTIMATE: _VECTOR,
     kinds.VECTOR_FLOAT_REDUCE: _VECTOR._replace(accumulates=True, timed_by_operands=True),
+    kinds.TILE_LOAD: _TILES._replace(unit=Unit.VECTOR_AND_LSU),
+    kinds.TILE_STORE: _TILES._replace(unit=Unit.VECTOR_AND_LSU, stores=True),
+    kinds.TILE_READ: _TILES,
+    kinds.TILE_WRITE: _TILES,
+    kinds.TILE_ZERO: _TILES,
+    kinds.TILE_DISCARD: TimingClass(is_vector=True),
+    kinds.TILE_MULTIPLY: _TILES,
 }
 
 

@@ -12,6 +12,8 @@ SEW_SHIFT: Final = 3
 SEW_MASK: Final = 0x38
 TAIL_AGNOSTIC: Final = 0x40
 MASK_AGNOSTIC: Final = 0x80
+# Only with Zvt: a multiply's second operand is signed, or BF16.
+ALTFMT: Final = 0x100
 VILL: Final = 0x80000000
 
 # The words of `e8, m1, ta, ma` in their order, each with its bits. Not every combination is legal.

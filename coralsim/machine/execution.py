@@ -141,7 +141,7 @@ class Execution:
 
     def _assumptions(self) -> tuple[str, ...]:
         """The parts whose assumed timing the cycles so far rest on."""
-        pipeline, dma = self.runner.pipeline, self.runner.engines.dma
+        pipeline, dma, tiles = self.runner.pipeline, self.runner.engines.dma, self.runner.hart.tiles
         extmem, ddr = (
             pipeline.has_used(target) or bool(dma.bytes_read[region] or dma.bytes_written[region])
             for target, region in ((buses.EXTMEM, EXTMEM), (buses.DDR, DDR))
@@ -152,6 +152,7 @@ class Execution:
             "devices": dma.used_devices or pipeline.has_used(buses.DEVICE),
             "DMA": dma.started,
             "matrix engine": self.runner.engines.matrix.started,
+            "Zvt unit": tiles is not None and tiles.used,
         }
         return tuple(part for part, used in assumed.items() if used)
 

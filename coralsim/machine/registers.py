@@ -5,10 +5,13 @@ import struct
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from coralsim.config.presets import presets_with
 from coralsim.core.csr_file import read_csr, write_csr
 from coralsim.core.hart import RUNNING, WAITING
+from coralsim.core.zvt.tiles import TILE_WORDS, Tiles
 from coralsim.errors import CoralsimError, suggest
 from coralsim.isa.csrs import CORE_CSRS, ENGINE_CSRS
+from coralsim.isa.mtype import TILES
 from coralsim.isa.registers import F_NAMES, F_NUMBERS, V_NAMES, V_NUMBERS, X_NAMES, X_NUMBERS
 from coralsim.isa.vtype import VLENB
 from coralsim.machine.arrays import bytes_of
@@ -16,7 +19,8 @@ from coralsim.machine.runner import Runner
 
 _CSRS = CORE_CSRS | ENGINE_CSRS
 _NAMES = ("pc", *X_NAMES, *F_NAMES, *V_NAMES, *_CSRS)
-_SPELLINGS = {*_NAMES, *X_NUMBERS, *F_NUMBERS}
+_TILES = {f"mt{number}": number for number in range(0, TILES, 4)}
+_SPELLINGS = {*_NAMES, *_TILES, *X_NUMBERS, *F_NUMBERS}
 
 
 class UnknownRegister(CoralsimError, KeyError):
@@ -49,7 +53,7 @@ class Registers(Mapping[str, Any]):
     """`registers["a0"]`: `pc`, the x, f and v registers under any of their names, and the CSRs.
 
     A vector register is 16 bytes, and takes any array of that size. Every other is an unsigned integer; an f register
-    also takes a float.
+    also takes a float. With Zvt, `mt0`, `mt4`, `mt8` and `mt12` are each the bytes of a 16 x 16 array of words.
     """
 
     def __init__(self, runner: Runner) -> None:
@@ -63,6 +67,8 @@ class Registers(Mapping[str, Any]):
             return hart.read_f(F_NUMBERS[name])
         if name in V_NUMBERS:
             return hart.vector.read_register(V_NUMBERS[name])
+        if name in _TILES:
+            return self._tiles(name).read(_TILES[name], 32)
         return hart.pc if name == "pc" else read_csr(hart, _CSRS[name])
 
     def __setitem__(self, name: str, value: Any) -> None:
@@ -72,17 +78,23 @@ class Registers(Mapping[str, Any]):
         elif name in F_NUMBERS:
             hart.write_f(F_NUMBERS[name], bits_of_float(value) if is_float(value) else word_of(value, name))
         elif name in V_NUMBERS:
-            content = bytes_of(value)
-            if len(content) != VLENB:
-                raise CoralsimError(f"{name} takes {VLENB} bytes, not {len(content)}")
-            hart.vector.write_register(V_NUMBERS[name], content)
+            hart.vector.write_register(V_NUMBERS[name], _sized(value, VLENB, name))
+        elif name in _TILES:
+            self._tiles(name).write(_TILES[name], _sized(value, 4 * TILE_WORDS, name))
         elif name == "pc":
             self._jump(word_of(value, name))
-        elif name in ("vl", "vtype"):
-            wanted = {"vl": hart.vector.vl, "vtype": hart.vector.vtype, name: word_of(value, name)}
-            hart.vector.configure(wanted["vtype"], wanted["vl"])
+        elif name == "vl":
+            hart.vector.set_length(word_of(value, name))
+        elif name == "vtype":
+            hart.vector.configure(word_of(value, name), hart.vector.vl)
         else:
             write_csr(hart, _CSRS[name], word_of(value, name))
+
+    def _tiles(self, name: str) -> Tiles:
+        tiles = self._runner.hart.tiles
+        if tiles is None:
+            raise UnknownRegister(f"{name} is a tile of Zvt, which is only on --machine {presets_with('Zvt')}")
+        return tiles
 
     def _jump(self, address: int) -> None:
         """A hart that had halted or faulted runs on from there."""
@@ -97,6 +109,13 @@ class Registers(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(_NAMES)
+
+
+def _sized(value: Any, size: int, name: str) -> bytes:
+    content = bytes_of(value)
+    if len(content) != size:
+        raise CoralsimError(f"{name} takes {size} bytes, not {len(content)}")
+    return content
 
 
 def _normal(name: str) -> str:

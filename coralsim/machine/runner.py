@@ -112,6 +112,8 @@ class Runner:
         )
         self.hart: Final = Hart(self.memory, config.misa)
         self.hart.vector.agnostic_ones = bool(config["vector.agnostic_ones"])
+        if config.has("Zvt"):
+            self.hart.add_zvt(config["zvt.version"] == 0.3)
         self.decoder: Final = DecodeCache(self.memory, config.extension_names)
         self.engines: Final = Engines(config, self.memory, functional)
         self.pipeline: Final = Pipeline(config, self.hart, self.decoder, self.engines)

@@ -3,11 +3,14 @@
 from functools import cache
 from typing import Any
 
+from coralsim.config import Config
 from coralsim.isa import kinds
 from coralsim.isa.csrs import CSR_NAMES
-from coralsim.isa.operands import FENCE_BITS, RD, ROUNDING_MODES, Syntax
+from coralsim.isa.operands import FENCE_BITS, RD, ROUNDING_MODES, WORDS, Operand, Syntax
+from coralsim.isa.registers import X_NAMES
 from coralsim.isa.table import find_row
 from coralsim.isa.vtype import VTYPE_WORDS
+from coralsim.isa.zvt import ZVT
 from coralsim.program.model import Program
 
 _NOP = 0x13
@@ -24,17 +27,20 @@ def _capstone(with_aliases: bool) -> Any:
     return engine
 
 
-def disassemble(word: int, address: int = 0, program: Program | None = None) -> str:
+def disassemble(word: int, address: int = 0, program: Program | None = None, config: Config | None = None) -> str:
     """Text that assembles to `word` at `address`: `.word` for what the CoralNPU cannot decode.
 
-    A jump's target is named from `program`, or else given as a distance, such as `.+8`.
+    A jump's target is named from `program`, or else given as a distance, such as `.+8`. `config` picks the
+    version of Zvt.
     """
-    row = find_row(word)
+    row = find_row(word, config.extension_names) if config else find_row(word)
     values = {operand.syntax: operand.decode(word) for operand in row.operands} if row else {}
     if row is None or values.get(Syntax.ROUNDING, 0) not in ROUNDING_MODES.values():
         return f".word {word:#010x}"
     if not row.operands:
         return row.mnemonic
+    if row.extension == ZVT:
+        return f"{row.mnemonic} {', '.join(_word_for(operand, word) for operand in row.operands)}"
     if Syntax.FENCE_SET in values:
         return f"fence {', '.join(_fence_set(value) for value in row.decode(word))}"
     # Other extensions give names such as `lpad` to instructions that write x0, so Capstone is shown x1.
@@ -54,6 +60,12 @@ def disassemble(word: int, address: int = 0, program: Program | None = None) -> 
         number = values[Syntax.CSR]
         texts[mnemonic.startswith("csrr")] = CSR_NAMES.get(number, hex(number))
     return f"{mnemonic} {', '.join(texts)}".rstrip()
+
+
+def _word_for(operand: Operand, word: int) -> str:
+    names = X_NAMES if operand.syntax is Syntax.X else list(WORDS[operand.syntax])
+    name = names[operand.decode(word)]
+    return f"({name})" if operand.is_base else name
 
 
 def _target(address: int, distance: int, program: Program | None) -> str:

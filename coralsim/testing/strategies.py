@@ -32,7 +32,7 @@ _TIMING_CHOICES: dict[str, tuple[Value, ...]] = {
 _FAST = {key: choices[0] for key, choices in _TIMING_CHOICES.items()}
 # A short queue stalls the core, which hides a missing wait rather than show it.
 _SLOW = {key: choices[-1] for key, choices in _TIMING_CHOICES.items() if key != "dma.queue_depth"}
-EXTREME_TIMINGS = (
+EXTREME_TIMINGS: tuple[dict[str, Value], ...] = (
     _FAST,
     {key: value for key, value in _SLOW.items() if not key.startswith("matrix.")},
     _FAST | {key: value for key, value in _SLOW.items() if key.startswith("matrix.")},

@@ -25,6 +25,7 @@ AWAITS_WRITEBACK: Final = 4
 WRITES: Final = 1
 VECTOR: Final = 2
 IN_ORDER: Final = 4  # each transaction serves only consecutive cells, and no address twice
+TILE: Final = 8  # its data comes from the matrix unit or goes to it
 
 _HEADER_BYTES: Final = 12
 _ROW: Final = 0
@@ -47,6 +48,7 @@ class Access:
         flags: i64 = encoded[8]
         self.writes: Final = flags & WRITES != 0
         self.is_vector: Final = flags & VECTOR != 0
+        self.is_tile: Final = flags & TILE != 0
         self.in_order: Final = flags & IN_ORDER != 0
         # The vector unit sends operands in chunks, one a micro-op, and takes back whole registers.
         self.chunks: Final[i64] = encoded[9]

@@ -14,12 +14,13 @@ VECTOR_QUEUE: Final = 8
 CSR: Final = 9
 DMA_QUEUE: Final = 10
 SLEEP: Final = 11
+TILE_UNIT: Final = 12
 # The timing model sees a polling loop as ordinary instructions, and a bank never refuses the core. So only a profile
 # finds these three.
-POLL_DMA: Final = 12
-POLL_MATRIX: Final = 13
-BANK_CONFLICT: Final = 14
-COUNT: Final = 15
+POLL_DMA: Final = 13
+POLL_MATRIX: Final = 14
+BANK_CONFLICT: Final = 15
+COUNT: Final = 16
 
 
 class Cause(NamedTuple):
@@ -32,7 +33,7 @@ class Cause(NamedTuple):
     explanation: str
     # The core waits for something outside it to finish.
     is_wait: bool = False
-    # Its length is set by the DRAM, the engines or the banks, whose timing is an assumption.
+    # Its length is set by the DRAM, the engines, Zvt or the banks, whose timing is an assumption.
     is_assumed: bool = False
 
 
@@ -61,6 +62,9 @@ CAUSES: Final = {
     CSR: Cause("csr", "CSR", "c", "a CSR access waits for everything before it to retire"),
     DMA_QUEUE: _wait("dma_queue", "full DMA queue", "q", "this start waits for room in the DMA's queue"),
     SLEEP: _wait("sleep", "asleep in wfi", "s", "the core is in wfi until an interrupt is pending"),
+    TILE_UNIT: Cause(
+        "zvt_unit", "Zvt unit", "z", "the Zvt unit, whose timing is an assumption, must catch up", is_assumed=True
+    ),
     POLL_DMA: _wait("poll_dma", "polling the DMA", "", "it is in a loop that waits for the DMA"),
     POLL_MATRIX: _wait("poll_matrix", "polling the matrix engine", "", "it is in a loop that waits for the engine"),
     BANK_CONFLICT: _wait("bank_conflict", "bank conflict", "", "the engine that it waits for was refused a bank"),

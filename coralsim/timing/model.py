@@ -161,7 +161,8 @@ class Model:
             self._retirement_room < RETIREMENT_ENTRIES or conditions & _FLOAT_UNIT_BUSY
         ):
             cause = self._cause_of(self._oldest_event())
-            return cause if cause == causes.DRAM or cause == causes.VECTOR_QUEUE else causes.CSR
+            is_outside = cause == causes.DRAM or cause == causes.VECTOR_QUEUE or cause == causes.TILE_UNIT
+            return cause if is_outside else causes.CSR
         if operation.is_fence and conditions & _LSU_ACTIVE:
             return self._lsu_cause()
         if (operation.reads_vxsat or operation.kind == kinds.MPAUSE) and conditions & _VECTOR_ACTIVE:
@@ -189,6 +190,8 @@ class Model:
         if event == NOTHING:
             return causes.OPERAND
         if event >= VECTOR_END:
+            if self.vector.tiles.is_retiring(event):
+                return causes.TILE_UNIT
             return self._lsu_cause() if (event - STORE_END) & 3 == 0 else self._vector_cause()
         if event == self.arithmetic.divider.holds:
             return causes.DIVIDER
@@ -199,10 +202,15 @@ class Model:
         return self._vector_cause() if self.vector.will_bring(event) else causes.OPERAND
 
     def _lsu_cause(self) -> i64:
-        return causes.DRAM if self.lsu.on_ebus else causes.VECTOR_QUEUE if self.lsu.starved else causes.LSU
+        if self.lsu.on_ebus or self.lsu.starved:
+            return self._vector_cause()
+        is_held = not (self.vector.wants_register() and self.vector.tiles.wants_data())
+        return causes.TILE_UNIT if is_held and self.vector.waits_for_tiles() else causes.LSU
 
     def _vector_cause(self) -> i64:
-        return causes.DRAM if self.lsu.on_ebus else causes.VECTOR_QUEUE
+        if self.lsu.on_ebus:
+            return causes.DRAM
+        return causes.TILE_UNIT if self.vector.waits_for_tiles() else causes.VECTOR_QUEUE
 
     def dispatch(self, operation: Operation, plan: Plan) -> None:
         self._lane += 1
@@ -272,8 +280,14 @@ class Model:
         self._changes_vector_csr = False
 
         port_free = arithmetic.step_integer()
-        lsu.step(vector.lsu_operands > 0, vector.wants_register())
-        vector_wrote = vector.step(port_free, not lsu.wrote_float, lsu.took_chunk, lsu.returned_register)
+        slot = lsu.slot
+        if slot is not None and slot.is_tile:
+            lsu.step(vector.tiles.outgoing > 0, slot.writes or vector.tiles.wants_data())
+            vector_wrote = vector.step(port_free, True, False, False)
+            vector.tiles.hear_lsu(lsu.took_chunk, lsu.returned_register and not slot.writes)
+        else:
+            lsu.step(vector.lsu_operands > 0, vector.wants_register())
+            vector_wrote = vector.step(port_free, not lsu.wrote_float, lsu.took_chunk, lsu.returned_register)
         arithmetic.step_float(port_free and not vector_wrote)
         self.fetch.step(lsu.target == ITCM)
         retirement.retire(self.fetch.available > 0)

@@ -34,6 +34,7 @@ class Operation:
         self.uses_divider: Final = timing.unit is Unit.DIVIDER
         self.uses_float_unit: Final = timing.unit is Unit.FLOAT
         self.has_uops: Final = timing.unit is Unit.VECTOR or timing.unit is Unit.VECTOR_AND_LSU
+        self.uses_tiles: Final = timing.uses_tiles
         self.stores: Final = timing.stores
         self.is_fence: Final = timing.is_fence
         self.ends_group: Final = timing.ends_group

@@ -18,7 +18,8 @@ from coralsim.timing.operation import Operation, is_predicted_taken
 from coralsim.timing.plan import Plan
 from coralsim.timing.retirement import NOTHING, STORE_END
 from coralsim.timing.vector.latencies import IntegerDivider, operand_cycles, scalar_source
-from coralsim.timing.vector.split import Shape, split_arithmetic
+from coralsim.timing.vector.split import Shape, registers_for, split_arithmetic
+from coralsim.timing.vector.tiles import split_for_tiles
 from coralsim.timing.vector.transfers import Transfer, bytes_moved
 
 _TRAPPED: Final = 1 << 62
@@ -86,7 +87,7 @@ class Planner:
             return configuration | self._describe(tuple(self._uop_cycles))
         if operation.has_scalar_offset:
             return configuration | scalar_source(self._hart, operation.instruction) << _CONFIGURATION_BITS
-        return configuration
+        return configuration | vector.mtype << _CONFIGURATION_BITS
 
     def _regular_pattern(self, operation: Operation) -> i64:
         """The target, alignment and stride of an unmasked access that has one of each; otherwise -1."""
@@ -117,7 +118,9 @@ class Planner:
 
     def _encode_vector_access(self, operation: Operation) -> bytes:
         vector = self._hart.vector
-        return Transfer(operation, Shape(vector)).encode_access(vector, self._buses, self._stride(operation))
+        return Transfer(operation, Shape(vector, operation.uses_tiles)).encode_access(
+            vector, self._buses, self._stride(operation)
+        )
 
     def plan(self, operation: Operation, key: i64) -> Plan:
         """The plan of the instruction that has just executed."""
@@ -137,8 +140,13 @@ class Planner:
         if kind == kinds.BRANCH:
             plan.redirects = hart.taken != is_predicted_taken(instruction)
         elif operation.is_vector and operation.is_memory:
-            plan.uops = Transfer(operation, Shape(hart.vector)).split()
             plan.access = Access(self._access if key & _DESCRIBED else self._encode_vector_access(operation))
+            if operation.uses_tiles:
+                plan.uops = split_for_tiles(instruction, hart.vector, plan.access.registers)
+            else:
+                plan.uops = Transfer(operation, Shape(hart.vector)).split()
+        elif operation.uses_tiles:
+            plan.uops = split_for_tiles(instruction, hart.vector, registers_for(Shape(hart.vector, True).group_bytes))
         elif operation.is_memory:
             plan.access = Access(self._encode_scalar_access(operation))
         elif kind == kinds.FENCE_I:

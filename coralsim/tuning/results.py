@@ -18,7 +18,7 @@ FORMAT = "coralsim-tuning"
 VERSION = 1
 LONGEST_TEXT = 4096
 
-Parameters = Mapping[str, int | bool | str]
+Parameters = Mapping[str, int | bool | float | str]
 Status = Literal["ok", "fault", "limit", "wrong", "error", "crashed", "pruned", "skipped"]
 
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
@@ -69,7 +69,7 @@ class Results:
         """The parameters that have more than one value."""
         return [name for name in self._names if len(self.values_of(name)) > 1]
 
-    def values_of(self, name: str) -> list[int | bool | str]:
+    def values_of(self, name: str) -> list[int | bool | float | str]:
         return list(dict.fromkeys(point.parameters[name] for point in self.points))
 
     @property

@@ -35,7 +35,7 @@ UNSET = "unset"
 # The settings that a build can depend on. Points that differ only in others share one.
 _MEMORY_MAP = ("itcm.", "dtcm.", "extmem.", "ddr.")
 
-Axes = dict[str, list[int | bool | str]]
+Axes = dict[str, list[int | bool | float | str]]
 
 
 class _Variant(NamedTuple):
@@ -185,7 +185,7 @@ def _listed(name: str, given: object) -> list[object]:
     return values
 
 
-def _normal_value(key: str, given: object) -> int | bool | str:
+def _normal_value(key: str, given: object) -> int | bool | float | str:
     """A value that the setting refuses stays as text, and fails only its own points."""
     try:
         return find_setting(key).validate(given)

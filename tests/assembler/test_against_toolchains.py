@@ -10,6 +10,7 @@ from coralsim.config import Config
 from coralsim.isa.operands import ROUNDING_MODES, Syntax
 from coralsim.isa.table import ROWS
 from coralsim.program import disassemble, load_elf, parse_elf
+from coralsim.program.portable import spell_for_clang
 from tests.assembler.reference import SAMPLES, TARGET, build_with_clang, code, contents, run
 from tests.support import CORPUS
 
@@ -156,7 +157,7 @@ def test_every_row_disassembles_to_text_that_clang_and_we_assemble_back(tmp_path
     assert not [line for line in lines if line.startswith(".word")]
     assert code(assemble("\n".join(lines), Config("coralnpu-highmem"))) == words
     source = tmp_path / "rows.s"
-    source.write_text("\n".join(lines).replace("mpause", ".word 0x08000073") + "\n")
+    source.write_text(spell_for_clang("\n".join(lines), Config()).replace("mpause", ".word 0x08000073") + "\n")
     run("clang", "--target=riscv32", TARGET[1] + "_v", "-mno-relax", "-c", source, "-o", tmp_path / "rows.o")
     run("llvm-objcopy", "-O", "binary", "-j", ".text", tmp_path / "rows.o", tmp_path / "rows.bin")
     assert (tmp_path / "rows.bin").read_bytes() == b"".join(word.to_bytes(4, "little") for word in words)

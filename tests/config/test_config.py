@@ -97,4 +97,4 @@ def test_the_settings_command_writes_a_file_that_reads_back(tmp_path):
     (tmp_path / "m.toml").write_text(run_cli("settings", "--toml", "--set", "dma.interrupt=on").stdout)
     listed = json.loads(run_cli("settings", "--json", "--machine", tmp_path / "m.toml").stdout)
     assert listed["dma.interrupt"]["value"] is True
-    assert len(run_cli("settings").stdout.splitlines()) == len(SETTINGS)
+    assert len(run_cli("settings").stdout.splitlines()) == sum(map(Config().takes, SETTINGS))

@@ -18,9 +18,13 @@ from tests.core.qemu_steps import Pools, can_be_legal, draw_step, vector_types_o
 
 pytestmark = pytest.mark.slow
 
-# QEMU 7.2 has no BF16, its user mode has no machine mode, and a row with no legal SEW only ever traps here.
+# QEMU 7.2 has no BF16 or Zvt, its user mode has no machine mode, and a row with no legal SEW only ever traps here.
 _PRIVILEGED = (kinds.ECALL, kinds.EBREAK, kinds.MRET, kinds.WFI, kinds.MPAUSE)
-COMPARED = [row for row in ROWS if "bf16" not in row.mnemonic and row.kind not in _PRIVILEGED and row.sews != ()]
+COMPARED = [
+    row
+    for row in ROWS
+    if "bf16" not in row.mnemonic and row.extension != "Zvt" and row.kind not in _PRIVILEGED and row.sews != ()
+]
 SCALAR = [row for row in COMPARED if not row.timing_class.is_vector]
 FAMILIES = [
     [row for row in COMPARED if row.operation == name] for name in dict.fromkeys(row.operation for row in COMPARED)

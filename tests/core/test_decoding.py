@@ -15,7 +15,8 @@ def registers(*numbers):
 
 
 def test_every_row_has_semantics():
-    assert [row.mnemonic for row in ROWS if decode(0, row.match).row is not row] == []
+    extensions = frozenset(row.extension for row in ROWS)
+    assert [row.mnemonic for row in ROWS if decode(0, row.match, extensions).row is not row] == []
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def draw_line(random, row, edge):
 
 def test_every_row_encodes_as_llvm_does_and_decodes_back():
     random = Random(0)
-    rows = [row for row in ROWS if row.extension != "CoralNPU"]
+    rows = [row for row in ROWS if row.extension not in ("CoralNPU", "Zvt")]
     cases = [(row, *draw_line(random, row, edge)) for row in rows for edge in (0, -1, None, None, None, None)]
     for (row, values, line), word in zip(cases, llvm_words([line for _, _, line in cases]), strict=True):
         assert row.encode(values) == word, line

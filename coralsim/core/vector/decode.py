@@ -13,6 +13,7 @@ from coralsim.core.vector.state import vlmax_of
 from coralsim.core.vector.transfer import Transfer
 from coralsim.isa import kinds
 from coralsim.isa.row import Row
+from coralsim.isa.vtype import ALTFMT
 
 _BY_CODE: Final[dict[int, type[Instruction]]] = {
     operations.COUNT_SET: arithmetic.MaskReduction,
@@ -37,6 +38,8 @@ class Configure(Instruction):
         self._vtype: Final[i64] = operand_value(row, word, "vtype")
         self._vlmax: Final[i64] = vlmax_of(self._vtype)
         self._has_vtype: Final = row.operand("vtype") is not None
+        # Whether altfmt is legal depends on the machine.
+        self._has_vlmax: Final = self._has_vtype and self._vtype & ALTFMT == 0
         self._has_length: Final = row.operand("imm") is not None
 
     def execute(self, hart: Hart) -> None:
@@ -47,10 +50,10 @@ class Configure(Instruction):
             length = self.imm
         else:
             length = i64(WORD) if self.rd != 0 else hart.vector.vl
-        if self._has_vtype:
+        if self._has_vlmax:
             hart.vector.configure_with_vlmax(self._vtype, self._vlmax, length)
         else:
-            hart.vector.configure(hart.read_x(self.rs2), length)
+            hart.vector.configure(self._vtype if self._has_vtype else hart.read_x(self.rs2), length)
         if self.rd != 0:
             hart.write_x(self.rd, hart.vector.vl)
 

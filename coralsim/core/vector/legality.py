@@ -2,7 +2,7 @@
 
 from typing import Final, NamedTuple
 
-from coralsim.core.vector.state import NEVER_CONFIGURED, lmul_eighths_of, sew_of
+from coralsim.core.vector.state import NEVER_CONFIGURED, UNSUPPORTED_MTYPE, lmul_eighths_of, sew_of
 from coralsim.isa.operands import Operand, Syntax, Width
 from coralsim.isa.row import Row
 from coralsim.isa.vtype import ELEN
@@ -75,6 +75,8 @@ def _fraction(eighths: int) -> str:
 def why_vill(requested_vtype: int) -> str:
     if requested_vtype == NEVER_CONFIGURED:
         return "vtype.vill is set, as it is from reset: run vsetvli first"
+    if requested_vtype == UNSUPPORTED_MTYPE:
+        return f"vtype.vill is set, because msetmtype asked for tile elements over {ELEN} bits, or for a reserved mtype"
     sew, eighths = int(sew_of(requested_vtype)), int(lmul_eighths_of(requested_vtype))
     if requested_vtype > 0xFF or eighths == 0:
         request = f"the reserved vtype {requested_vtype:#x}"

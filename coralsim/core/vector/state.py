@@ -6,9 +6,11 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from coralsim.core.vector.registers import RegisterFile
-from coralsim.isa.vtype import ELEN, LMUL_MASK, SEW_MASK, SEW_SHIFT, VILL, VLEN, VLENB
+from coralsim.isa.vtype import ALTFMT, ELEN, LMUL_MASK, SEW_MASK, SEW_SHIFT, VILL, VLEN, VLENB
 
+# In place of a requested vtype.
 NEVER_CONFIGURED: Final = -1
+UNSUPPORTED_MTYPE: Final = -2
 
 
 def sew_of(vtype: i64) -> i64:
@@ -21,10 +23,10 @@ def lmul_eighths_of(vtype: i64) -> i64:
 
 
 def vlmax_of(vtype: i64) -> i64:
-    """The most elements that a vtype allows, or 0 if this machine does not support it."""
+    """The most elements that a vtype allows, or 0 if no machine supports it."""
     sew: i64 = sew_of(vtype)
     eighths: i64 = lmul_eighths_of(vtype)
-    if vtype > 0xFF or sew > ELEN or 8 * sew > eighths * ELEN:
+    if vtype > (ALTFMT | 0xFF if sew < ELEN else 0xFF) or sew > ELEN or 8 * sew > eighths * ELEN:
         return 0
     return eighths * (VLEN // 64) >> ((vtype & SEW_MASK) >> SEW_SHIFT)
 
@@ -34,9 +36,11 @@ class VectorState:
     def __init__(self) -> None:
         # A setting: fill agnostic elements with ones instead of leaving them undisturbed.
         self.agnostic_ones = False
+        self.has_altfmt = False
         self.registers: Final = RegisterFile()
         self.vl: i64 = 0
         self.vtype: i64 = VILL
+        self.mtype: i64 = 0
         self.vstart: i64 = 0
         self.vxrm: i64 = 0
         self.vxsat: i64 = 0
@@ -52,12 +56,19 @@ class VectorState:
 
     def configure(self, vtype: i64, application_length: i64) -> None:
         """Do what vsetvl does."""
-        self.configure_with_vlmax(vtype, vlmax_of(vtype), application_length)
+        vlmax: i64 = vlmax_of(vtype) if self.has_altfmt or vtype & ALTFMT == 0 else 0
+        self.configure_with_vlmax(vtype, vlmax, application_length)
+
+    def set_length(self, application_length: i64) -> None:
+        """The same, but vtype and mtype stay."""
+        self.vl = min(application_length, vlmax_of(self.vtype))
+        self.vstart = 0
 
     def configure_with_vlmax(self, vtype: i64, vlmax: i64, application_length: i64) -> None:
         self.requested_vtype = vtype
         self.vtype = vtype if vlmax != 0 else i64(VILL)
         self.vl = min(application_length, vlmax)
+        self.mtype = 0
         self.vstart = 0
 
     def mask_bit(self, index: i64) -> bool:

@@ -34,7 +34,7 @@ from coralsim.isa.vtype import VLEN
 from coralsim.memory.memory import BUS_ERROR, ITCM, UNMAPPED, Memory
 
 
-def _read_block(memory: Memory, lanes: vec[u32], address: i64, size: i64) -> bool:
+def read_block(memory: Memory, lanes: vec[u32], address: i64, size: i64) -> bool:
     """Read into MEMORY_WORDS as one access, or do nothing and return False."""
     if size & 3 == 0:
         return memory.load_words(address, lanes, MEMORY_WORDS, size >> 2)
@@ -46,7 +46,7 @@ def _read_block(memory: Memory, lanes: vec[u32], address: i64, size: i64) -> boo
     return True
 
 
-def _write_block(memory: Memory, lanes: vec[u32], address: i64, size: i64) -> bool:
+def write_block(memory: Memory, lanes: vec[u32], address: i64, size: i64) -> bool:
     if size & 3 == 0:
         return memory.store_words(address, lanes, MEMORY_WORDS, size >> 2)
     if memory.region(address, size) <= ITCM:
@@ -66,7 +66,7 @@ def _copy_strided(lanes: vec[u32], target: i64, target_step: i64, source: i64, s
 
 def _load_run(memory: Memory, plan: Plan, lanes: vec[u32], address: i64, start: i64, count: i64) -> bool:
     size: i64 = count * plan.segment_bytes
-    if not _read_block(memory, lanes, address, size):
+    if not read_block(memory, lanes, address, size):
         return False
     unpack(lanes, STAGING, MEMORY_WORDS, (size + 3) >> 2, plan.destination_bits)
     if plan.fields == 1:
@@ -88,7 +88,7 @@ def _store_run(memory: Memory, plan: Plan, lanes: vec[u32], address: i64, start:
         source = STAGING
         fill(lanes, STAGING + count * plan.fields, 0, 3)  # the rest of the last word
     pack(lanes, MEMORY_WORDS, source, (size + 3) >> 2, plan.destination_bits)
-    return _write_block(memory, lanes, address, size)
+    return write_block(memory, lanes, address, size)
 
 
 def _move_block(

@@ -105,7 +105,7 @@ class Target(ABC):
         """Of one descriptor."""
 
     def latency(self, region: Region) -> int:
-        return self.config["extmem.latency" if region == self.config.extmem else "dram.latency"]
+        return int(self.config["extmem.latency" if region == self.config.extmem else "dram.latency"])
 
     def row_cycles(self, region: Region) -> int:
         """For which the core's access to 16 bytes holds the LSU."""

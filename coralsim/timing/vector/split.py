@@ -7,6 +7,7 @@ from mypy_extensions import i64
 
 from coralsim.core.instruction import Instruction
 from coralsim.core.vector.state import VectorState, lmul_eighths_of, sew_of
+from coralsim.core.zvt.configuration import tn_of
 from coralsim.isa import kinds
 from coralsim.isa.operands import Operand, Syntax, Width
 from coralsim.timing.vector import uop as uops
@@ -39,8 +40,8 @@ _EIGHTHS: Final = {Width.SINGLE: 8, Width.WIDE: 16, Width.HALF: 4, Width.QUARTER
 class Shape:
     """The vector configuration as the hardware applies it: it shrinks LMUL to the smallest that holds vl elements."""
 
-    def __init__(self, vector: VectorState) -> None:
-        self.vl: Final[i64] = vector.vl
+    def __init__(self, vector: VectorState, for_tiles: bool = False) -> None:
+        self.vl: Final[i64] = tn_of(vector) if for_tiles else vector.vl
         self.element_bytes: Final[i64] = sew_of(vector.vtype) // 8
         self.declared_bytes: Final[i64] = lmul_eighths_of(vector.vtype) * REGISTER_BYTES // 8
         group_bytes: i64 = _SMALLEST_GROUP_BYTES

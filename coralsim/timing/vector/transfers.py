@@ -31,6 +31,7 @@ class Transfer:
         row = instruction.row
         self._instruction: Final = instruction
         self._stores: Final = operation.stores
+        self._flags: Final[i64] = access.VECTOR | (access.TILE if operation.uses_tiles else 0)
         self._indexed: Final = operation.is_indexed
         self._strided: Final = operation.is_strided
         self._sends_operands: Final = self._stores or self._indexed or instruction.masked
@@ -75,7 +76,7 @@ class Transfer:
     def encode_access(self, vector: VectorState, buses: Buses, stride: i64) -> bytes:
         instruction, size, fields = self._instruction, self._element_bytes, self._fields
         ordered = instruction.row.traits.addressing is Addressing.ORDERED_INDEXED
-        flags: i64 = access.VECTOR | (access.WRITES if self._stores else 0)
+        flags: i64 = self._flags | (access.WRITES if self._stores else 0)
         # A stride register that holds zero demands every access; x0 as the stride does not.
         if ordered or (self._strided and stride == 0 and instruction.rs2 != 0):
             flags |= access.IN_ORDER

@@ -15,6 +15,7 @@ from coralsim.timing.vector import uop as uops
 from coralsim.timing.vector.lanes import Alu, FloatUnit, Multiplier, step_float_units
 from coralsim.timing.vector.results import PortPair
 from coralsim.timing.vector.serial import Dividers, PermuteReduce
+from coralsim.timing.vector.tiles import MULTIPLY_UOPS, STATION_ENTRIES, TileUnit
 from coralsim.timing.vector.uop import ports_of, unit_of, writes_of
 
 _COMMAND_ENTRIES: Final = 8
@@ -73,13 +74,14 @@ class VectorUnit:
         self._permute_station: Final = Station(_SERIAL_STATION)
         self._divide_station: Final = Station(_SERIAL_STATION)
         self._lsu_station: Final = Station(_LSU_PENDING_ENTRIES)
+        self._tile_station: Final = Station(STATION_ENTRIES)
         self._stations: Final = [
             self._alu_station, self._multiply_station, self._float_station, self._permute_station,
             self._divide_station, self._lsu_station,
         ]  # fmt: skip
         self._station_of_unit: Final = (
             [self._alu_station] * 3 + [self._multiply_station] + [self._permute_station] * 3
-            + [self._divide_station] * 2 + [self._float_station] * 5 + [self._lsu_station]
+            + [self._divide_station] * 2 + [self._float_station] * 5 + [self._lsu_station, self._tile_station]
         )  # fmt: skip
         self.lsu_operands: i64 = 0
         self._lsu_results: i64 = 0
@@ -94,12 +96,27 @@ class VectorUnit:
         self._second_float_unit: Final = FloatUnit(self._odd.float_unit)
         self._permute_reduce: Final = PermuteReduce(self._even.serial)
         self._dividers: Final = Dividers(self._odd.serial)
+        self.tiles: Final = TileUnit(
+            retirement, self._tile_station.uops, _COMMAND_ENTRIES + _CHECKED_ENTRIES + _UOP_ENTRIES
+        )
+        # From the first micro-op for the matrix unit until all is idle. Otherwise that unit is left alone.
+        self._uses_tiles = False
 
     def room(self) -> i64:
         return _COMMAND_ENTRIES - self.commands - self.in_front_end
 
     def is_idle(self) -> bool:
-        return self._events.count == 0
+        return self._events.count == 0 and not (self._uses_tiles and self.tiles.events.count + self.tiles.outgoing > 0)
+
+    def waits_for_tiles(self) -> bool:
+        """Whether the matrix unit is what keeps this one from moving on."""
+        if not (self._uses_tiles and self.tiles.is_working()):
+            return False
+        if self.reorder.count > 0 and unit_of(self.reorder.at(0)) == uops.TILE:
+            return True
+        if self.queued_uops == 0:
+            return self.reorder.count == 0
+        return unit_of(self._line.at(0)) == uops.TILE and self._tile_station.uops.count >= MULTIPLY_UOPS
 
     def will_bring(self, event: i64) -> bool:
         for position in range(self._events.count):
@@ -115,7 +132,9 @@ class VectorUnit:
         self.in_front_end += 1
         if len(split) > 0:
             self._commands_in_front_end += 1
-            self._events.push(event)
+            last = split[len(split) - 1]
+            self._uses_tiles = self._uses_tiles or unit_of(last) == uops.TILE
+            (self._events if last & uops.HAS_RESULT else self.tiles.events).push(event)
             for uop in split:
                 self._line.push(uop)
 
@@ -138,6 +157,10 @@ class VectorUnit:
         wrote_x = self._retire(x_port_free, f_port_free)
         self._write_results()
         self._execute(oldest_tag)
+        if self._uses_tiles:
+            self._tile_station.sample()
+            self._done_tags |= self.tiles.step()
+            self._uses_tiles = not self.is_idle()
         self._dispatch(awaited)
         self._split(uop_room)
         self.checked += checked
@@ -244,3 +267,8 @@ class VectorUnit:
         self._second_float_unit.transfer(tape)
         self._permute_reduce.transfer(tape)
         self._dividers.transfer(tape)
+        self._uses_tiles = tape.flag(self._uses_tiles)
+        if self._uses_tiles:
+            self.tiles.transfer(tape)
+        elif tape.loading:
+            self.tiles.clear()

@@ -20,6 +20,7 @@ FLOAT_COMPARE: Final = 11
 FLOAT_CONVERT: Final = 12
 FLOAT_ESTIMATE: Final = 13
 MEMORY: Final = 14
+TILE: Final = 15
 UNIT_SHIFT: Final = 4
 
 FIRST: Final = 1 << 8  # of its instruction

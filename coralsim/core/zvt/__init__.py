@@ -1,0 +1,1 @@
+"""What the instructions of Zvt, the matrix extension, do."""

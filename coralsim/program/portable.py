@@ -1,0 +1,55 @@
+"""Assembly with Zvt in it, for assemblers that do not know Zvt."""
+
+import re
+
+from coralsim.config import Config
+from coralsim.isa.operands import RD, RS1, RS2, WORDS, Syntax
+from coralsim.isa.row import Row
+from coralsim.isa.table import replacing_rows
+from coralsim.isa.zvt import ZVT_ROWS
+
+_MNEMONICS = "|".join(re.escape(row.mnemonic) for row in ZVT_ROWS)
+# A statement begins a line or follows a semicolon, after any labels. Strings and comments are passed over.
+_STATEMENT = re.compile(
+    rf'(?P<lead>(?:^|;)[ \t]*(?:[\w.$\\@]+:[ \t]*)*)(?P<mnemonic>{_MNEMONICS})(?![\w.:])(?P<operands>[^#;/"\r\n]*)'
+    r'|"(?:[^"\\\n]|\\.)*+"|(?:#|//).*',
+    re.MULTILINE | re.IGNORECASE,
+)
+
+
+def spell_for_clang(assembly: str, config: Config) -> str:
+    """The text with each instruction of Zvt as an `.insn`, which clang, GNU as and coralsim all take.
+
+    Lines keep their numbers. A register may be a macro's argument, but a tile or an element format must be written out.
+    """
+    rows = {row.mnemonic: row for row in ZVT_ROWS} | replacing_rows(config.extension_names)
+
+    def respell(found: re.Match[str]) -> str:
+        if not found["mnemonic"]:
+            return found[0]
+        mnemonic, operands = found["mnemonic"], found["operands"].strip()
+        raw = _as_raw(rows[mnemonic.lower()], [text.strip() for text in operands.split(",") if operands])
+        if raw is None:
+            return found[0]
+        is_last_on_line = assembly[found.end() : found.end() + 1] not in (";", "/")
+        return found["lead"] + (f"{raw}  # {mnemonic} {operands}" if is_last_on_line else raw).rstrip(" ")
+
+    return _STATEMENT.sub(respell, assembly)
+
+
+def _as_raw(row: Row, texts: list[str]) -> str | None:
+    """None if the operands do not fit, which is then left for the assembler to report."""
+    if len(texts) != len(row.operands):
+        return None
+    word, unknown = row.match, {}
+    for operand, text in zip(row.operands, texts, strict=True):
+        name = text.strip("() \t") if operand.is_base else text
+        value = WORDS[operand.syntax].get(name.lower())
+        if value is not None and value in operand.values:
+            word |= operand.encode(value)
+        elif operand.syntax in (Syntax.X, Syntax.V) and not any(name.lower() in each for each in WORDS.values()):
+            unknown[operand.name] = name
+        else:
+            return None
+    fields = ", ".join(unknown.get(field.name, f"x{field.decode(word)}") for field in (RD, RS1, RS2))
+    return f".insn r {word & 0x7F:#04x}, {word >> 12 & 7}, {word >> 25:#04x}, {fields}"
