@@ -127,6 +127,9 @@ class Observer:
     def on_stall(self, cycle: i64, pc: i64, cause: i64, cycles: i64) -> None:
         """From `cycle` on, nothing dispatched for `cycles` cycles, while the instruction at `pc` was next."""
 
+    def on_access_awaited(self, back: i64) -> None:
+        """The next `on_stall` is a wait for the core's latest load or store if `back` is 1, the one before if 2..."""
+
     def on_access(self, cycle: i64, agent: i64, pc: i64, address: i64, size: i64, is_write: bool) -> None:
         """`agent` read or wrote memory. For an engine, `pc` is that of the start."""
 
@@ -173,6 +176,10 @@ class Broadcast(Observer):
     def on_stall(self, cycle: i64, pc: i64, cause: i64, cycles: i64) -> None:
         for observer in self.observers:
             observer.on_stall(cycle, pc, cause, cycles)
+
+    def on_access_awaited(self, back: i64) -> None:
+        for observer in self.observers:
+            observer.on_access_awaited(back)
 
     def on_access(self, cycle: i64, agent: i64, pc: i64, address: i64, size: i64, is_write: bool) -> None:
         for observer in self.observers:

@@ -32,6 +32,7 @@ from coralsim.timing.vector.unit import VectorUnit
 
 LANES: Final = 4
 RECORD_SHIFT: Final = 8
+STALL_SHIFT: Final = 2 * RECORD_SHIFT
 
 # What held at the start of the cycle, or has come to hold through what dispatched in it.
 _LSU_ACTIVE: Final = 1
@@ -50,7 +51,8 @@ class Interval:
 
     def __init__(self) -> None:
         self.cycles: i64 = 0
-        # The runs of cycles in which nothing dispatched, each a length above a cause. They end the interval.
+        # The runs of cycles in which nothing dispatched, each a length above an `on_access_awaited` above a cause.
+        # They end the interval.
         self.stalls = vec[i64]()
         self.stalled: i64 = 0
         # The LSU's DTCM accesses, each a cycle, counted from the start of the interval, above a bank.
@@ -58,13 +60,14 @@ class Interval:
         self.vector_cycles: i64 = 0
         self.lsu_cycles: i64 = 0
 
-    def add_stall(self, cause: i64, cycles: i64) -> None:
+    def add_stall(self, cause: i64, cycles: i64, awaited_access: i64 = 0) -> None:
         self.stalled += cycles
+        reason: i64 = awaited_access << RECORD_SHIFT | cause
         last: i64 = len(self.stalls) - 1
-        if last >= 0 and self.stalls[last] & (1 << RECORD_SHIFT) - 1 == cause:
-            self.stalls[last] += cycles << RECORD_SHIFT
+        if last >= 0 and self.stalls[last] & (1 << STALL_SHIFT) - 1 == reason:
+            self.stalls[last] += cycles << STALL_SHIFT
         else:
-            self.stalls = append(self.stalls, cycles << RECORD_SHIFT | cause)
+            self.stalls = append(self.stalls, cycles << STALL_SHIFT | reason)
 
 
 @final
@@ -257,7 +260,8 @@ class Model:
     def _next_cycle(self, interval: Interval, cause: i64) -> None:
         retirement, arithmetic, lsu, vector = self.retirement, self.arithmetic, self.lsu, self.vector
         if self._lane == 0:
-            interval.add_stall(cause, 1)
+            awaits_lsu = cause == causes.LSU or (cause == causes.DRAM and self.fetch.available > 0)
+            interval.add_stall(cause, 1, len(lsu.queue) + 1 if awaits_lsu else 0)
         interval.cycles += 1
 
         conditions: i64 = _VECTOR_CONFIG_UNSETTLED if vector.in_front_end > 0 or self._changes_vector_csr else 0

@@ -18,7 +18,7 @@ from coralsim.engines.engines import Engines
 from coralsim.events import Observer
 from coralsim.timing import causes
 from coralsim.timing.buses import ITCM, ROW_BYTES, Buses
-from coralsim.timing.model import RECORD_SHIFT, Interval, Model
+from coralsim.timing.model import RECORD_SHIFT, STALL_SHIFT, Interval, Model
 from coralsim.timing.operation import Operation
 from coralsim.timing.plan import Plan
 from coralsim.timing.planner import Planner
@@ -276,8 +276,10 @@ class Pipeline:
             return
         cycle = self.cycle + interval.cycles - interval.stalled
         for stall in interval.stalls:
-            observer.on_stall(cycle, pc, stall & _RECORD_MASK, stall >> RECORD_SHIFT)
-            cycle += stall >> RECORD_SHIFT
+            if stall >> RECORD_SHIFT & _RECORD_MASK:
+                observer.on_access_awaited(stall >> RECORD_SHIFT & _RECORD_MASK)
+            observer.on_stall(cycle, pc, stall & _RECORD_MASK, stall >> STALL_SHIFT)
+            cycle += stall >> STALL_SHIFT
 
     def describe(self, instruction: Instruction) -> dict[str, Any]:
         """The occupancy of the units in the present cycle, and what stalls `instruction`, the next, if anything."""
