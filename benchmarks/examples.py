@@ -1,6 +1,8 @@
 """Print the table of the examples' cycles that docs/firmware.md holds."""
 
-from coralsim import Machine
+from pathlib import Path
+
+from coralsim import Machine, Result
 from coralsim.resources import FIRMWARE
 from coralsim.toolchain import find_compiler
 
@@ -17,18 +19,24 @@ RUNS = (
     ("ping_pong.c", {}, "interrupts.toml"),
 )
 
+
+def run(name: str, defines: dict[str, int], config: Path | str | None, settings: dict[str, int]) -> Result:
+    machine = Machine(config, settings)
+    machine.load(EXAMPLES / name, defines=defines)
+    result = machine.run()
+    assert result.ok
+    return result
+
+
 print(f"Built with clang {find_compiler().version}.\n")
-print("| Example | Cycles | DMA busy | Matrix engine busy | Cycles at `dram.latency=100` |\n|---|--:|--:|--:|--:|")
+print("| Example | Cycles | DMA busy | Matrix engine busy | At `dram.latency=100` | On `chip` |")
+print("|---|--:|--:|--:|--:|--:|")
 for name, defines, machine_file in RUNS:
-    results = []
-    for settings in ({}, {"dram.latency": 100}):
-        machine = Machine(machine_file and EXAMPLES / machine_file, settings)
-        machine.load(EXAMPLES / name, defines=defines)
-        results.append(machine.run())
-        assert results[-1].ok
-    usual, slow = results
+    config = machine_file and EXAMPLES / machine_file
+    usual, slow = (run(name, defines, config, settings) for settings in ({}, {"dram.latency": 100}))
+    on_chip = "-" if usual.matrix_busy_cycles else f"{run(name, defines, 'chip', {}).cycles:,}"
     command = " ".join(
         [name, *(f"-D {macro}" for macro in defines), *(["--machine", machine_file] * bool(machine_file))]
     )
     shares = (f"{busy / usual.cycles:.0%}" for busy in (usual.dma_busy_cycles, usual.matrix_busy_cycles))
-    print(f"| `{command}` | {usual.cycles:,} | {' | '.join(shares)} | {slow.cycles:,} |")
+    print(f"| `{command}` | {usual.cycles:,} | {' | '.join(shares)} | {slow.cycles:,} | {on_chip} |")

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from coralsim.check import check as attach_checker
 from coralsim.config import Config
+from coralsim.config.settings import find_setting
 from coralsim.errors import CoralsimError
 from coralsim.events import Observer
 from coralsim.machine import Machine, Result
@@ -100,7 +101,9 @@ class Guest:
         return Case(repr(self), self._recipe, check, arguments, options)
 
     def _new_machine(self, timing: tuple[tuple[str, object], ...]) -> Machine:
-        machine = Machine(self._config, dict(timing))
+        # `timings()` serves every preset, so it also sets parts that this one may lack.
+        settings = {key: value for key, value in timing if self._config.takes(find_setting(key).key)}
+        machine = Machine(self._config, settings)
         machine.load(self._program)
         if self._check:
             attach_checker(machine).stop_on_error = True

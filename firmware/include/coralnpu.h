@@ -2,6 +2,11 @@
 #ifndef CORALNPU_H
 #define CORALNPU_H
 
+// coralsim defines this: 0 for a machine that, like the chip, has neither the CSRs below nor a matrix engine.
+#ifndef __CORALNPU_ENGINES__
+#define __CORALNPU_ENGINES__ 1
+#endif
+
 #define DMA_CTRL 0x800
 #define DMA_STATUS 0x801
 #define DMA_DESC_ADDR 0x802
@@ -75,15 +80,17 @@ typedef struct __attribute__((aligned(32))) dma_descriptor {
 typedef uint32_t dma_ticket;
 
 #define DMA_LONGEST 0xFFFFFF
-#define CORALNPU_DMA_RING 16
+#define CORALNPU_DMA_RING (__CORALNPU_ENGINES__ ? 16 : 6)
 
-// Machine.call zeroes this by name, as it resets the count in DMA_COMPLETED.
+// Machine.call zeroes this, as it resets the count in DMA_COMPLETED.
 extern struct coralnpu_tickets { dma_ticket started, seen_done; } __dma_tickets;
 extern dma_descriptor __dma_ring[CORALNPU_DMA_RING];
 
 CORALNPU_INLINE void dma_stop_on_error(uint32_t status) {
     if (status & ERROR_BIT) __builtin_debugtrap();
 }
+
+#if __CORALNPU_ENGINES__
 
 CORALNPU_INLINE bool dma_done(dma_ticket ticket) { return (int32_t)(csr_read(DMA_COMPLETED) - ticket) >= 0; }
 
@@ -104,9 +111,59 @@ CORALNPU_INLINE void dma_wait_all(void) {
     __dma_tickets.started = __dma_tickets.seen_done = csr_read(DMA_COMPLETED);
 }
 
+// Starts descriptors that are linked already. The DMA reads each when its turn comes: leave them alone until then.
+CORALNPU_INLINE dma_ticket dma_start(const dma_descriptor *first) {
+    dma_ticket ticket = ++__dma_tickets.started;
+    csr_write(DMA_DESC_ADDR, first);
+    csr_write(DMA_CTRL, ENABLE | START);
+    return ticket;
+}
+
+#else
+
+// The chip's DMA is a device. It has no queue and counts nothing, so each start waits for the one before it.
+enum { CORALNPU_DMA_CTRL, CORALNPU_DMA_STATUS, CORALNPU_DMA_DESC_ADDR };
+#define CORALNPU_DMA_REGISTERS ((volatile uint32_t *)0x40050000)
+
+// As with csr_read, the compiler moves no access to memory across this.
+CORALNPU_INLINE uint32_t __dma_status(void) {
+    uint32_t status;
+    __asm__ volatile("lw %0, %1" : "=r"(status) : "m"(CORALNPU_DMA_REGISTERS[CORALNPU_DMA_STATUS]) : "memory");
+    return status;
+}
+
+CORALNPU_INLINE bool dma_done(dma_ticket ticket) {
+    return ticket != __dma_tickets.started || !(__dma_status() & BUSY_BIT);
+}
+
+CORALNPU_INLINE void dma_wait_all(void) {
+    uint32_t status;
+    while ((status = __dma_status()) & BUSY_BIT) {}
+    dma_stop_on_error(status);
+}
+
+CORALNPU_INLINE void dma_wait(dma_ticket ticket) {
+    if (ticket == __dma_tickets.started) dma_wait_all();
+}
+
+CORALNPU_INLINE dma_ticket dma_start(const dma_descriptor *first) {
+    dma_wait_all();
+    CORALNPU_DMA_REGISTERS[CORALNPU_DMA_DESC_ADDR] = (uintptr_t)first;
+    CORALNPU_DMA_REGISTERS[CORALNPU_DMA_CTRL] = ENABLE | START;
+    return ++__dma_tickets.started;
+}
+
+#endif
+
 // Fills in one descriptor, linked to the one after it in memory, and returns that one.
 CORALNPU_INLINE dma_descriptor *dma_describe(dma_descriptor *at, uint32_t dst, uint32_t src, uint32_t len) {
     if (len > DMA_LONGEST) __builtin_debugtrap();
+#if !__CORALNPU_ENGINES__
+    // A length of 0 would run away, so such a descriptor copies a word to its own padding.
+    if (len == 0) src = (uintptr_t)at, dst = (uintptr_t)(at + 1) - 4, len = 4;
+    // The widest beat that never crosses a 16-byte word.
+    len |= (uint32_t)__builtin_ctz(dst | src | len | 16) << 24;
+#endif
     at->source = src;
     at->destination = dst;
     at->length = len;
@@ -122,20 +179,14 @@ CORALNPU_INLINE dma_descriptor *dma_describe_rows(dma_descriptor *at, uint32_t d
     return at;
 }
 
-// Starts descriptors that are linked already. The DMA reads each when its turn comes: leave them alone until then.
-CORALNPU_INLINE dma_ticket dma_start(const dma_descriptor *first) {
-    dma_ticket ticket = ++__dma_tickets.started;
-    csr_write(DMA_DESC_ADDR, first);
-    csr_write(DMA_CTRL, ENABLE | START);
-    return ticket;
-}
-
 // Ends the chain before `end`, which dma_describe returned, and starts it.
 CORALNPU_INLINE dma_ticket dma_start_chain(dma_descriptor *first, dma_descriptor *end) {
     if (end == first) return __dma_tickets.started;
     end[-1].next = NULL;
     return dma_start(first);
 }
+
+#if __CORALNPU_ENGINES__
 
 // Starts a copy and returns. It waits only if its descriptor, one of a ring, may still be in use.
 CORALNPU_INLINE dma_ticket dma_memcpy(uint32_t dst, uint32_t src, uint32_t len) {
@@ -145,12 +196,25 @@ CORALNPU_INLINE dma_ticket dma_memcpy(uint32_t dst, uint32_t src, uint32_t len) 
     return dma_start_chain(descriptor, dma_describe(descriptor, dst, src, len));
 }
 
+#else
+
+const dma_descriptor *__dma_describe_copy(uint32_t dst, uint32_t src, uint32_t len) __asm__("__dma_describe_copy");
+
+CORALNPU_INLINE dma_ticket dma_memcpy(uint32_t dst, uint32_t src, uint32_t len) {
+    if (len > DMA_LONGEST) __builtin_debugtrap();
+    return dma_start(__dma_describe_copy(dst, src, len));
+}
+
+#endif
+
 #define dma_memcpy(dst, src, len) dma_memcpy((uint32_t)(dst), (uint32_t)(src), len)
 #define dma_describe(at, dst, src, len) dma_describe(at, (uint32_t)(dst), (uint32_t)(src), len)
 #define dma_describe_rows(at, dst, dst_stride, src, src_stride, row_bytes, rows) \
     dma_describe_rows(at, (uint32_t)(dst), dst_stride, (uint32_t)(src), src_stride, row_bytes, rows)
 
 // ---- The matrix engine: O[m][n] (int32) = A[m][k] x B[k][n] (int8), all in the DTCM.
+
+#if __CORALNPU_ENGINES__
 
 // For later starts; 16 each at reset.
 CORALNPU_INLINE void matrix_shape(uint32_t m, uint32_t n, uint32_t k) {
@@ -184,6 +248,19 @@ CORALNPU_INLINE void matrix_wait(void) {
     while ((status = csr_read(MATRIX_STATUS)) & BUSY_BIT) {}
     if (status & ERROR_BIT) __builtin_debugtrap();
 }
+
+#else
+
+#define CORALNPU_NOT_ON_THE_CHIP                                                                             \
+    __attribute__((error("the chip has no matrix engine: multiply with vector instructions, or build with " \
+                         "--machine coralnpu or coralnpu-highmem, which have the article's")))
+CORALNPU_NOT_ON_THE_CHIP void matrix_shape(uint32_t m, uint32_t n, uint32_t k);
+CORALNPU_NOT_ON_THE_CHIP void matrix_strides(uint32_t stride_a, uint32_t stride_b, uint32_t stride_o);
+CORALNPU_NOT_ON_THE_CHIP void matrix_start_with(uint32_t addr_a, uint32_t addr_b, uint32_t addr_o, uint32_t flags);
+CORALNPU_NOT_ON_THE_CHIP void matrix_start(uint32_t addr_a, uint32_t addr_b, uint32_t addr_o);
+CORALNPU_NOT_ON_THE_CHIP void matrix_wait(void);
+
+#endif
 
 #define matrix_start(a, b, o) matrix_start((uint32_t)(a), (uint32_t)(b), (uint32_t)(o))
 #define matrix_start_with(a, b, o, flags) matrix_start_with((uint32_t)(a), (uint32_t)(b), (uint32_t)(o), flags)

@@ -95,7 +95,16 @@ def test_the_dma_feeds_a_loop_faster_than_dram_does():
     assert fed.cycles < direct.cycles / 2
 
 
-def test_local_indices_hit_the_cache_and_random_ones_miss():
+def test_the_chips_core_reads_its_sram_faster_than_the_dma_does():
+    direct, fed = (
+        run_whole(name, {"x": (np.int8, 16384)}, {"total": (np.int32, ())}, sum_activations, machine="chip").result
+        for name in ("activation_direct.c", "activation_dma.c")
+    )
+    assert direct.cycles < fed.cycles / 2
+
+
+@pytest.mark.parametrize("machine", ["coralnpu", "chip"])
+def test_local_indices_hit_the_cache_and_random_ones_miss(machine):
     local, random = (
         run_whole(
             "embedding_gather.c",
@@ -103,6 +112,7 @@ def test_local_indices_hit_the_cache_and_random_ones_miss():
             {"out": (np.int8, (512, 64)), "misses": (np.int32, ())},
             lambda table, indices: (table[indices], count_misses(indices, 32, 4)),
             defines=defines,
+            machine=machine,
         )
         for defines in ({}, {"RANDOM_INDICES": 1})
     )
