@@ -1,0 +1,188 @@
+"""Builds a model with seeded weights. Each tensor's scale is calibrated on one random input, as a converter would."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from tflite import ActivationFunctionType, Padding
+
+from coralsim.network import reference
+from coralsim.network.graph import Array, Layer, Shape, Tensor
+from coralsim.network.inputs import random_value
+from coralsim.network.model_file import ModelFile, Operation, StoredTensor
+from coralsim.network.reader import OPERATORS
+from coralsim.network.reader.node import LARGEST_TENSOR, Node, declared
+
+Quantization = tuple[float, int]
+"""A scale and a zero point."""
+
+_FIXED = {"SOFTMAX": (1 / 256, -128), "LOGISTIC": (1 / 256, -128), "TANH": (1 / 128, 0)}
+_CALIBRATED = {
+    *("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL", "ADD", "SUB", "MUL", "MEAN"),
+    *("RELU", "LEAKY_RELU", "HARD_SWISH", "QUANTIZE"),
+}
+
+
+def quantization_of(tensor: StoredTensor) -> Quantization:
+    return float(tensor.scales[0]), int(tensor.zero_points[0])
+
+
+def _stored(name: str, shape: Shape, type: str, quantization: Quantization | None) -> StoredTensor:
+    if quantization is None or type not in ("int8", "uint8"):
+        return StoredTensor(name, shape, type)
+    return StoredTensor(name, shape, type, np.array(quantization[:1], np.float32), np.array(quantization[1:], np.int64))
+
+
+def _covering(low: float, high: float, type: str) -> Quantization:
+    scale = (max(high, 0) - min(low, 0)) / 255
+    return scale, round(-min(low, 0) / scale) + int(np.iinfo(type).min)
+
+
+class Builder:
+    def __init__(self, seed: int = 0) -> None:
+        self.random = np.random.default_rng(seed)
+        self.inputs: list[StoredTensor] = []
+        self.operations: list[Operation] = []
+        self.samples: dict[StoredTensor, Array] = {}
+        """What each tensor holds when the inputs are those of the calibration."""
+        self._tensors: dict[StoredTensor, Tensor] = {}
+
+    def model(self, *outputs: StoredTensor) -> ModelFile:
+        return ModelFile(tuple(self.inputs), outputs, tuple(self.operations))
+
+    def input(self, shape: Shape, quantization: Quantization = (1 / 128, 0), type: str = "int8") -> StoredTensor:
+        stored = _stored(f"input_{len(self.inputs)}" if self.inputs else "input", shape, type, quantization)
+        self._tensors[stored] = declared(stored)
+        self.samples[stored] = random_value(self._tensors[stored], self.random)
+        self.inputs.append(stored)
+        return stored
+
+    def constant(self, values: Array, scales: ArrayLike = (), zero_point: int = 0, axis: int = 0) -> StoredTensor:
+        scales = np.array(scales, np.float32, ndmin=1)
+        name, zero_points = f"constant_{len(self.samples)}", np.full(len(scales), zero_point)
+        stored = StoredTensor(name, values.shape, values.dtype.name, scales, zero_points, axis, values.tobytes())
+        self._tensors[stored], self.samples[stored] = declared(stored), values
+        return stored
+
+    def integers(self, values: ArrayLike) -> StoredTensor:
+        return self.constant(np.array(values, np.int32))
+
+    def apply(
+        self,
+        operator: str,
+        *inputs: StoredTensor | None,
+        type: str | None = None,
+        quantization: Quantization | None = None,
+        **options: Any,
+    ) -> StoredTensor:
+        """Adds an operation with one output. `options` go by the schema's names."""
+        first = next(filter(None, inputs))
+        name, type = f"{operator.lower()}_{len(self.operations)}", type or first.type
+
+        def attempt(quantization: Quantization | None) -> tuple[StoredTensor, Array]:
+            # The reader infers a shape that is marked dynamic, and does not fit.
+            blank = replace(_stored(name, (LARGEST_TENSOR,), type, quantization), dynamic=True)
+            (value,) = self._evaluate(Operation(operator, inputs, (blank,), options))
+            return _stored(name, value.shape, type, quantization), value
+
+        if quantization is None and operator in _CALIBRATED and type != "int32":
+            # From a range that is too wide for anything, close in on the values that come out.
+            low, high = -65536.0, 65536.0
+            while True:
+                stored, value = attempt(_covering(low, high, type))
+                scale, zero_point = quantization_of(stored)
+                low, high = (int(value.min()) - zero_point) * scale, (int(value.max()) - zero_point) * scale
+                if max(high, 0) - min(low, 0) > 16 * scale or scale < 1e-4:
+                    break
+                low, high = low - scale, high + scale
+            quantization = self.choose(*_covering(low - scale * (low == high), high, type))
+        inherited = quantization_of(first) if len(first.scales) else None
+        stored, _ = attempt(quantization or _FIXED.get(operator, inherited))
+        self.append(Operation(operator, inputs, (stored,), options))
+        return stored
+
+    def append(self, operation: Operation) -> None:
+        """Adds an operation whose outputs are already described."""
+        for stored, value in zip(operation.outputs, self._evaluate(operation), strict=True):
+            self.samples[stored] = value
+            self._tensors[stored] = replace(declared(stored), data=value if stored.type == "int32" else None)
+        self.operations.append(operation)
+
+    def _evaluate(self, operation: Operation) -> list[Array]:
+        made = OPERATORS[operation.operator](Node(operation, self._tensors))
+        if isinstance(made, Tensor):
+            return [np.asarray(made.data)]
+        values = {self._tensors[each]: self.samples[each] for each in operation.inputs if each}
+        layers = [made] if isinstance(made, Layer) else made
+        return [reference.apply(layer, [values[each] for each in layer.inputs]) for layer in layers]
+
+    def choose(self, scale: float, zero_point: int) -> Quantization:
+        """The quantization to use, given the one that covers a tensor's values."""
+        return scale, zero_point
+
+    def weights(
+        self, source: StoredTensor, shape: Shape, axis: int, per_channel: bool = True
+    ) -> tuple[StoredTensor, StoredTensor]:
+        """Weights whose output channels lie along `axis`, and a bias.
+
+        Like a folded batch normalization, they give each channel a spread near 1, so that no depth of layers loses it.
+        """
+        scale, zero_point = quantization_of(source)
+        real = (self.samples[source].reshape(-1, source.shape[-1]).astype(np.float64) - zero_point) * scale
+        means = real.mean(0) if len(real) >= 16 else np.zeros(real.shape[1])
+        variances = ((real - means) ** 2).mean(0) + scale**2
+        means, variances = (each.repeat(-(-shape[-1] // len(each)))[: shape[-1]] for each in (means, variances))
+        others = tuple(each for each in range(len(shape)) if each != axis)
+        values = self.random.standard_normal(shape)
+        values /= np.sqrt((values**2 * variances).sum(others, keepdims=True))
+        bias = self.random.normal(0.2, 0.3, shape[axis]) - (values * means).sum(others)
+        steps = np.abs(values).max(others if per_channel else None, keepdims=True) / 127
+        bias_steps = steps.ravel() * scale
+        return (
+            self.constant(np.rint(values / steps).astype(np.int8), steps.ravel(), axis=axis),
+            self.constant(np.rint(bias / bias_steps).clip(-(2**30), 2**30).astype(np.int32), bias_steps),
+        )
+
+    def convolution(
+        self,
+        source: StoredTensor,
+        channels: int | None,
+        size: int,
+        stride: int = 1,
+        activation: str = "NONE",
+        padding: str = "SAME",
+    ) -> StoredTensor:
+        """A depthwise one if `channels` is None."""
+        options = _window(stride, padding) | {"FusedActivationFunction": getattr(ActivationFunctionType, activation)}
+        if channels is None:
+            weights = self.weights(source, (1, size, size, source.shape[3]), 3)
+            return self.apply("DEPTHWISE_CONV_2D", source, *weights, DepthMultiplier=1, **options)
+        return self.apply(
+            "CONV_2D", source, *self.weights(source, (channels, size, size, source.shape[3]), 0), **options
+        )
+
+    def dense(self, source: StoredTensor, channels: int) -> StoredTensor:
+        return self.apply("FULLY_CONNECTED", source, *self.weights(source, (channels, source.shape[-1]), 0))
+
+    def pool(self, operator: str, source: StoredTensor, size: int, stride: int, padding: str = "SAME") -> StoredTensor:
+        return self.apply(operator, source, FilterHeight=size, FilterWidth=size, **_window(stride, padding))
+
+    def pad(self, source: StoredTensor, before: int, after: int) -> StoredTensor:
+        return self.apply("PAD", source, self.integers([[0, 0], [before, after], [before, after], [0, 0]]))
+
+    def reshape(self, source: StoredTensor, *shape: int) -> StoredTensor:
+        return self.apply("RESHAPE", source, self.integers(shape))
+
+    def concatenate(self, *sources: StoredTensor, axis: int = -1) -> StoredTensor:
+        """Sources of another scale than the widest go through a QUANTIZE, as the converter has them do."""
+        widest = max(map(quantization_of, sources))
+        alike = [
+            each if quantization_of(each) == widest else self.apply("QUANTIZE", each, quantization=widest)
+            for each in sources
+        ]
+        return self.apply("CONCATENATION", *alike, Axis=axis)
+
+
+def _window(stride: int, padding: str) -> dict[str, Any]:
+    return {"StrideH": stride, "StrideW": stride, "Padding": getattr(Padding, padding)}
