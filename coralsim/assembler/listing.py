@@ -7,6 +7,7 @@ from coralsim.assembler.placement import HALT
 from coralsim.assembler.syntax import is_name
 from coralsim.isa.csrs import CSR_NUMBERS
 from coralsim.program import Program, Section, Symbol, disassemble
+from coralsim.program.names import demangled
 from coralsim.text import printable
 
 _WORDS_PER_LINE = 4
@@ -57,7 +58,7 @@ def _contents(program: Program, section: Section, labels: list[Symbol], with_sou
         while waiting and waiting[-1].address < address + (4 if is_code else 1):
             label = waiting.pop()
             inside = label.address - address
-            yield f"    .set {label.name}, . + {inside}" if inside else f"{label.name}:"
+            yield f"    .set {label.name}, . + {inside}" if inside else f"{label.name}:{_readable(label.name, '  # ')}"
         if is_code:
             if with_source and (line := program.line_at(address)) and line != shown:
                 if line.file not in sources:
@@ -66,14 +67,21 @@ def _contents(program: Program, section: Section, labels: list[Symbol], with_sou
                 yield f"    # {line}: {printable(text)}"
                 shown = line
             word = int.from_bytes(program.read(address, 4), "little")
-            mnemonic, _, operands = disassemble(word, address, names).partition(" ")
+            mnemonic, _, operands = disassemble(word, address, names, mangled=True).partition(" ")
             text, size, note = f"{mnemonic:7} {operands}", 4, f": {word:08x}"
+            note += _readable(operands.rpartition(" ")[2].partition("+")[0], "  ")
         else:
             room = (waiting[-1].address if waiting else end) - address
             text, size = _data(program, address, room) if address < stored else (f".zero {room}", room)
             note = ""
         yield f"    {text:43} # {address:08x}{note}"
         address += size
+
+
+def _readable(label: str, lead: str) -> str:
+    """A label must stay mangled, so the C++ name goes in a comment."""
+    name = demangled(label)
+    return "" if name == label else lead + printable(name)
 
 
 def _data(program: Program, address: int, room: int) -> tuple[str, int]:

@@ -27,11 +27,13 @@ def _capstone(with_aliases: bool) -> Any:
     return engine
 
 
-def disassemble(word: int, address: int = 0, program: Program | None = None, config: Config | None = None) -> str:
+def disassemble(
+    word: int, address: int = 0, program: Program | None = None, config: Config | None = None, *, mangled: bool = False
+) -> str:
     """Text that assembles to `word` at `address`: `.word` for what the CoralNPU cannot decode.
 
-    A jump's target is named from `program`, or else given as a distance, such as `.+8`. `config` picks the
-    version of Zvt.
+    A jump's target is named from `program`, or else given as a distance, such as `.+8`. A C++ name assembles
+    only if it is left `mangled`. `config` picks the version of Zvt.
     """
     row = find_row(word, config.extension_names) if config else find_row(word)
     values = {operand.syntax: operand.decode(word) for operand in row.operands} if row else {}
@@ -53,7 +55,7 @@ def disassemble(word: int, address: int = 0, program: Program | None = None, con
     if is_hint:
         texts[0] = "zero"
     elif Syntax.TARGET in values:
-        texts[-1] = _target(address, values[Syntax.TARGET], program)
+        texts[-1] = _target(address, values[Syntax.TARGET], program, mangled)
     elif Syntax.VTYPE in values:
         texts[2:] = vtype_words(values[Syntax.VTYPE])
     elif mnemonic.startswith("csr"):
@@ -68,9 +70,9 @@ def _word_for(operand: Operand, word: int) -> str:
     return f"({name})" if operand.is_base else name
 
 
-def _target(address: int, distance: int, program: Program | None) -> str:
+def _target(address: int, distance: int, program: Program | None, mangled: bool) -> str:
     target = address + distance & 0xFFFFFFFF
-    return program.describe(target) if program and program.symbol_at(target) else f".{distance:+}"
+    return program.describe(target, mangled=mangled) if program and program.symbol_at(target) else f".{distance:+}"
 
 
 def _fence_set(value: int) -> str:

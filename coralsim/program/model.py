@@ -1,6 +1,7 @@
 """A program ready to load, whether it came from an ELF file or from the assembler."""
 
 import os
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -9,8 +10,11 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from coralsim.errors import CoralsimError, suggest
+from coralsim.program.names import demangled, fitted, is_mangled, parse_name
 
 MAX_FILE_BYTES = 1 << 30
+_LONGEST_LABEL = 80
+_MOST_LISTED = 20
 
 SymbolKind = Literal["function", "object", "label", "constant"]
 
@@ -42,6 +46,11 @@ class Symbol(NamedTuple):
     size: int = 0
     kind: SymbolKind = "label"
     is_global: bool = False
+
+    @property
+    def label(self) -> str:
+        """The name as it stands in a message: of C++, demangled and without parameters."""
+        return fitted(demangled(self.name), _LONGEST_LABEL, False) if is_mangled(self.name) else self.name
 
 
 class SourceLine(NamedTuple):
@@ -78,11 +87,42 @@ class Program:
         return self._symbols_by_name.get(name)
 
     def symbol(self, name: str) -> Symbol:
-        """As `find_symbol`, but an unknown name is an error that suggests the nearest."""
-        found = self.find_symbol(name)
-        if found is None:
-            raise CoralsimError(f"{self.name} has no symbol '{name}'{suggest(name, self._symbols_by_name)}")
-        return found
+        """As `find_symbol`, but it takes a C++ name too, and one that fits no symbol or several is an error."""
+        return self.find_symbol(name) or self.only_one(name, self.symbols_named(name))
+
+    def symbols_named(self, name: str) -> list[Symbol]:
+        """Those of that name, and of C++ all that it could mean, as `Invoke` could `ns::Model::Invoke()`.
+
+        They are in the order of their addresses, with one for each.
+        """
+        typed = parse_name(name)
+        # A mangled name has each identifier as it is, so few need demangling. An operator has a code instead.
+        word = re.match(r"(?!operator\b)~?(\w+)|", typed.plain[-1])
+        clue = word and word[1] or ""
+        found = {
+            symbol.address: symbol
+            for symbol in self.symbols
+            if clue in symbol.name
+            if symbol.name in (name, name.removeprefix("::"))
+            or (is_mangled(symbol.name) and parse_name(demangled(symbol.name)).answers_to(typed))
+        }
+        return [found[address] for address in sorted(found)]
+
+    def only_one(self, name: str, matches: list[Symbol]) -> Symbol:
+        if not matches:
+            known = {parse_name(symbol.label).plain[-1] for symbol in self.symbols}
+            raise CoralsimError(f"{self.name} has no symbol '{name}'{suggest(parse_name(name).plain[-1], known)}")
+        if len(matches) > 1:
+            listed = [f"{symbol.address:#010x}  {self.spell_out(symbol)}" for symbol in matches[:_MOST_LISTED]]
+            listed += [f"and {len(matches) - _MOST_LISTED:,} more"] * (len(matches) > _MOST_LISTED)
+            advice = "give more of the name, or the address"
+            raise CoralsimError("\n  ".join([f"'{name}' could be any of {len(matches):,}; {advice}:", *listed]))
+        return matches[0]
+
+    def spell_out(self, symbol: Symbol) -> str:
+        """Its whole name and its source line, which tell it from its namesakes."""
+        line = self.line_at(symbol.address) if symbol.kind == "function" else None
+        return demangled(symbol.name) + (f" at {line}" if line else "")
 
     def section_at(self, address: int) -> Section | None:
         return next((section for section in self.sections if 0 <= address - section.address < section.size), None)
@@ -99,13 +139,14 @@ class Program:
             return symbol, offset
         return None
 
-    def describe(self, address: int) -> str:
+    def describe(self, address: int, *, mangled: bool = False) -> str:
         """`kernel+0x1c`, or the address in hex where no symbol covers it."""
         found = self.symbol_at(address)
         if found is None:
             return f"{address:#x}"
         symbol, offset = found
-        return f"{symbol.name}+{offset:#x}" if offset else symbol.name
+        name = symbol.name if mangled else symbol.label
+        return f"{name}+{offset:#x}" if offset else name
 
     def read(self, address: int, size: int) -> bytes:
         """What loading the program puts at `address`; zeros where it puts nothing."""

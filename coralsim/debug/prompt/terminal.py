@@ -79,8 +79,9 @@ def interact(session: Session) -> None:
             continue
         except EOFError:
             return
-        session.interrupted = False
-        # Pasted text can have several lines.
-        for line in text.strip().splitlines() or [session.repeat]:
-            if not session.interrupted:
-                session.execute(line)
+        # Some versions of prompt-toolkit leave their own handler of Ctrl-C behind.
+        with session.catching_interrupts():
+            # Pasted text can have several lines.
+            for line in text.strip().splitlines() or [session.repeat]:
+                if not session.interrupted:
+                    session.execute(line)
