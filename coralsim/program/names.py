@@ -86,7 +86,8 @@ def _packed(text: str) -> str:
 def _outline(text: str) -> str:
     """The text with `_` for each character that is within brackets, or is part of an operator's name."""
     flat = _WORDLIKE.sub(lambda match: "_" * len(match[0]), text)
-    outline, awaited, opened = list(flat), [], 0
+    outline, opened = list(flat), 0
+    awaited: list[str] = []
     for match in _BRACKET.finditer(flat):
         # Within parentheses, < may be a comparison.
         if match[0] in _CLOSERS and not (match[0] == "<" and awaited[-1:] == [")"]):

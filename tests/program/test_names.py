@@ -11,7 +11,7 @@ from tests.support import run_cli
 INVOKE = "_ZN6tflite16MicroInterpreter6InvokeEv"
 SOURCE = f"""
 _start: call {INVOKE}; mpause
-{INVOKE}: lw a0, -4(zero)
+{INVOKE}: li a0, 0x5000; lw a0, 0(a0)
 _ZN2ns4TileILi4EE4loadEi: ret
 _ZN2ns4TileILi8EE4loadEi: ret
 _ZN2ns5scaleEi: ret
