@@ -4,6 +4,7 @@ import hashlib
 from functools import cache
 
 from coralsim._extension import PACKAGE
+from coralsim.config import Config, Value
 from coralsim.program import Program
 
 
@@ -18,6 +19,11 @@ def digest(*parts: bytes | str) -> str:
 def package_digest() -> str:
     """Of all of coralsim's source."""
     return digest(*(path.read_bytes() for path in sorted(PACKAGE.rglob("*.py"))))
+
+
+def machine_identity(config: Config) -> dict[str, Value]:
+    """Two presets can have the same values and different parts, so only the settings of its own parts count."""
+    return {key: value for key, value in config.items() if config.takes(key)}
 
 
 def image_digest(program: Program) -> str:

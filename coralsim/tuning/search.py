@@ -17,7 +17,7 @@ from coralsim.config import load_config
 from coralsim.errors import CoralsimError
 from coralsim.pipeline import Operator
 from coralsim.pipeline.compiler import MachineName
-from coralsim.tuning.identity import package_digest
+from coralsim.tuning.identity import machine_identity, package_digest
 from coralsim.tuning.results import Point, Results, measured
 from coralsim.tuning.runner import Grid, Progress, Runner, open_grid
 from coralsim.tuning.space import Candidate, Space, choices_at
@@ -140,7 +140,7 @@ def tune(
     setup = {
         "command": "tune",
         "operator": untuned.title,
-        "machine": dict(config),
+        "machine": machine_identity(config),
         "options": json.loads(json.dumps(fixed, default=int)),
         "generator": package_digest(),
         "default": default.parameters,

@@ -23,7 +23,7 @@ from coralsim.machine import DEFAULT_MAX_CYCLES, Machine
 from coralsim.machine.arrays import bytes_of
 from coralsim.program import ELF_MAGIC, Program, read_program_file
 from coralsim.tuning.folders import Folder, read_folder, write_folder
-from coralsim.tuning.identity import digest, image_digest
+from coralsim.tuning.identity import digest, image_digest, machine_identity
 from coralsim.tuning.journal import journal_path
 from coralsim.tuning.results import LONGEST_TEXT, Parameters, Point, Results, mac_utilisation, measured, spell
 from coralsim.tuning.runner import Runner, open_grid
@@ -130,7 +130,7 @@ def sweep(
     folder = None if files is None else read_folder(Path(files), [output, journal_path(output)] if output else [])
     setup = {
         "command": "sweep",
-        "machine": dict(load_config(config)),
+        "machine": machine_identity(load_config(config)),
         "data": [[where, digest(content)] for where, content in data.items()],
         "stdin": digest(stdin),
         "files": None if folder is None else digest(*(part or b"" for entry in folder.items() for part in entry)),
