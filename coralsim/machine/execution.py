@@ -24,6 +24,7 @@ from coralsim.timing import buses
 FOREVER = 1 << 55
 MOST_WARNINGS = 100
 NOT_ON_A_CHIP = "the engine CSRs that it uses exist on no chip; `--machine chip` has only what is built"
+NO_DRAM = "dram.latency made no difference: on the chip, EXTMEM is SRAM, whose latency is extmem.latency"
 
 # Short enough for Ctrl-C and progress to feel immediate.
 _SLICE_CYCLES = 5_000 if coralsim._UNCOMPILED_BECAUSE else 500_000
@@ -124,6 +125,7 @@ class Execution:
     ) -> Result:
         runner, cycles = self.runner, self.cycles
         dma, matrix = runner.engines.dma, runner.engines.matrix
+        assumptions = () if cycles is None else self._assumptions()
         return Result(
             status=status,
             reason=reason,
@@ -135,9 +137,15 @@ class Execution:
             diagnostics=self.diagnostics + last,
             dma_busy_cycles=None if cycles is None else dma.busy_cycles_at(cycles),
             matrix_busy_cycles=None if cycles is None else matrix.busy_cycles_at(cycles),
-            assumptions=() if cycles is None else self._assumptions(),
-            notes=(NOT_ON_A_CHIP,) if runner.engines.used_csrs else (),
+            assumptions=assumptions,
+            notes=self._notes(assumptions),
         )
+
+    def _notes(self, assumptions: tuple[str, ...]) -> tuple[str, ...]:
+        if self.runner.engines.used_csrs:
+            return (NOT_ON_A_CHIP,)
+        uses_only_sram = "SRAM" in assumptions and "DRAM" not in assumptions
+        return (NO_DRAM,) if uses_only_sram and "dram.latency" in self.config.changes else ()
 
     def _assumptions(self) -> tuple[str, ...]:
         """The parts whose assumed timing the cycles so far rest on."""

@@ -32,7 +32,7 @@ def test_the_measured_formula(sram, ddr, to, beat):
     write = {DDR: ddr, DTCM: 6}.get(to, sram)
     assert result.ok and result.dma_busy_cycles == 7 + 2 * sram + (64 >> beat) * (7 + sram + write)
     assert set(result.assumptions) == {"SRAM", "devices", "DMA"} | ({"DRAM"} if to == DDR else set())
-    assert not result.notes
+    assert bool(result.notes) == (ddr != 20 and to != DDR)
 
 
 @pytest.mark.parametrize("preset", ["chip", "coralnpu"])
@@ -91,3 +91,9 @@ def test_the_core_meets_the_sram_as_it_would_a_dram_of_that_latency(work):
 def test_a_run_on_the_articles_engines_says_that_no_chip_has_them():
     assert "no chip" in machine_with("csrwi KSCM_M, 1; mpause").run().notes[0]
     assert not transfer(descriptor(SRAM, DTCM, 16, beat=4), preset="coralnpu")[1].notes
+
+
+def test_a_dram_latency_that_only_the_sram_could_have_met_is_pointed_out():
+    source = f"li t0, {SRAM}; lw a0, 0(t0); mpause"
+    assert "extmem.latency" in machine_with(source, {"dram.latency": 99}, "chip").run().notes[0]
+    assert not machine_with(source, {"dram.latency": 99}).run().notes
