@@ -86,9 +86,9 @@ class _Assembler:
         output.section.line = Line(self.name, 1, text[:1000].partition("\n")[0])
         values = {name: str(int(value) if isinstance(value, bool) else value) for name, value in defines.items()}
         try:
-            self._statements(self._preprocessed(text, values) if preprocess else self._plain(text, values))
+            self._statements(self._preprocessed(text, self.name, values) if preprocess else self._plain(text, values))
             if runtime.needs_startup(self.scope):
-                self._statements(code_lines(runtime.STARTUP_SOURCE, "<start-up>", None))
+                self._statements(self._preprocessed(runtime.startup_source(), "<start-up>", {}))
             if runtime.is_wanted(self.scope, "_ret"):
                 self._statements(code_lines(runtime.RESULT_SOURCE, "<start-up>", None))
             linker = Linker(self.scope, self.config, self.name)
@@ -103,11 +103,11 @@ class _Assembler:
         debug = DebugInformation(self.name, linker.sequences, self.directives.files, linker.unloaded)
         return Assembly(program, tuple(output.warnings), debug)
 
-    def _preprocessed(self, text: str, defines: Mapping[str, str]) -> Iterable[tuple[str, Line]]:
+    def _preprocessed(self, text: str, file: str, defines: Mapping[str, str]) -> Iterable[tuple[str, Line]]:
         from coralsim.assembler.preprocessor import preprocess
 
         machine = {name: str(value) for name, value in self.config.macros.items()}
-        return preprocess(text, self.name, {**machine, **defines}, self.includes, self.output.warnings)
+        return preprocess(text, file, {**machine, **defines}, self.includes, self.output.warnings)
 
     def _plain(self, text: str, defines: Mapping[str, str]) -> Iterable[tuple[str, Line]]:
         """Without the preprocessor, -D defines a symbol."""

@@ -4,32 +4,13 @@ from functools import partial
 
 from coralsim.assembler.expressions import Binary, Expression
 from coralsim.assembler.forms import word
-from coralsim.assembler.placement import GOT, HALT, STARTUP, OutputSection
+from coralsim.assembler.placement import GOT, HALT, OutputSection
 from coralsim.assembler.sections import InputSection, Location
 from coralsim.assembler.symbols import Scope
 from coralsim.config import Config
 from coralsim.isa.table import find_row
+from coralsim.resources import FIRMWARE
 
-STARTUP_SOURCE = f"""
-    .section {STARTUP}, "ax"
-_start:
-    lla     sp, __stack_end__
-    lla     tp, __tdata_start
-    lla     s0, __init_array_start
-    lla     s1, __init_array_end
-1:  beq     s0, s1, 2f
-    lw      t0, 0(s0)
-    addi    s0, s0, 4
-    jalr    t0
-    j       1b
-2:  li      a0, 0
-    li      a1, 0
-    call    main
-    sw      a0, _ret, t0
-    beqz    a0, 3f
-    ebreak
-3:  mpause
-"""
 RESULT_SOURCE = ".section .noinit; .balign 4; _ret: .zero 4; .type _ret, @object; .size _ret, 4"
 
 _GLOBAL_POINTER_OFFSET = 0x800
@@ -53,6 +34,11 @@ _GLOBAL_POINTERS = ("__global_pointer$", "_global_pointer")
 def needs_startup(scope: Scope) -> bool:
     """Compiler output with a `main`, which expects a stack and a caller."""
     return not scope.is_defined("_start") and scope.is_defined("main") and scope.symbols["main"].kind == "function"
+
+
+def startup_source() -> str:
+    """It is for the C preprocessor."""
+    return "#define OWN_ASSEMBLER\n" + (FIRMWARE / "runtime" / "start.S").read_text(encoding="utf-8")
 
 
 def is_wanted(scope: Scope, name: str) -> bool:

@@ -7,20 +7,25 @@
     .section .startup, "ax"
 #else
     .section ._init, "ax"
-    .weak   _start, __global_pointer$, __tdata_start
+    .weak   _start
     .type   _start, @function
 #endif
 _start:
     lla     sp, __stack_end__
 
 #ifdef WITH_LIBRARY
+    .macro  point register, name
+    .weak   \name
     .option push
     .option norelax
-    lui     gp, %hi(__global_pointer$)
-    addi    gp, gp, %lo(__global_pointer$)
-    lui     tp, %hi(__tdata_start)
-    addi    tp, tp, %lo(__tdata_start)
+    lui     \register, %hi(\name)
+    addi    \register, \register, %lo(\name)
     .option pop
+    .endm
+#ifndef __clang__
+    point   gp, __global_pointer$   // only GNU ld reaches variables through it
+#endif
+    point   tp, __tdata_start
     li      t0, 1
     sw      t0, __constructed, t1
 #endif
