@@ -8,7 +8,7 @@ ENTRY(_start)
 SECTIONS {
     .text : {
         /* The runtime's start-up code goes if the program has its own. */
-        KEEP(*(EXCLUDE_FILE(*runtime.o) ._init EXCLUDE_FILE(*runtime.o) .init)) *(._init) *(.text.__exit)
+        KEEP(*(.init)) *(._init) *(.text.__exit) *(.crt)
         KEEP(*(.text)) *(.text.*)
     } > ITCM
     .rodata : ALIGN(16) { KEEP(*(.rodata)) *(.rodata.* .srodata .srodata.*) } > ITCM
@@ -54,6 +54,15 @@ SECTIONS {
     .extbss (NOLOAD) : ALIGN(16) { KEEP(*(.extbss .extbss.*)) } > EXTMEM
     .ddr_data : ALIGN(16) { KEEP(*(.ddr_data .ddr_data.*)) } > DDR
     .ddr_bss (NOLOAD) : ALIGN(16) { KEEP(*(.ddr_bss .ddr_bss.*)) } > DDR
+
+    /* The names that upstream's start-up code uses. */
+    PROVIDE(_global_pointer = 0);
+    PROVIDE(__bss_start__ = __bss_start);
+    PROVIDE(__bss_end__ = ALIGN(__bss_end, 4));
+    PROVIDE(__init_array_start__ = __init_array_start);
+    PROVIDE(__init_array_end__ = __init_array_end);
+    PROVIDE(__fini_array_start__ = __init_array_end);
+    PROVIDE(__fini_array_end__ = ADDR(.init_array) + SIZEOF(.init_array));
 
     /DISCARD/ : { *(.eh_frame .gcc_except_table .gcc_except_table.*) }
 }

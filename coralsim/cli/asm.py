@@ -30,9 +30,10 @@ def command(
     """
     config = load_config(machine, settings)
     if len(files) > 1 or is_c(Path(files[0])) or is_cxx(Path(files[0])):
+        from coralsim.machine.loader import fallback_for
         from coralsim.toolchain import compile_files
 
-        image = compile_files(files, config, defines, include_dirs)
+        image = compile_files(files, config, defines, include_dirs, fallback_for(config, machine is None))
     else:
         from coralsim.assembler import assemble_file
 

@@ -42,6 +42,7 @@ class Dump(NamedTuple):
 @dataclass(frozen=True)
 class RunOptions:
     file: str
+    linked: tuple[str, ...]
     defines: dict[str, str]
     include_dirs: tuple[str, ...]
     machine: str | None
@@ -56,7 +57,8 @@ class RunOptions:
         """A machine with the program and every --load in it. `keywords` go to `Machine`."""
         stdin = b"" if self.stdin is None else read_program_file(self.stdin)
         machine = Machine(self.machine, self.settings, files=self.files, stdin=stdin, **keywords)
-        machine.load(Path(self.file), defines=self.defines, include_dirs=self.include_dirs)
+        source = [self.file, *self.linked] if self.linked else Path(self.file)
+        machine.load(source, defines=self.defines, include_dirs=self.include_dirs)
         for load in self.loads:
             with _blaming(f"--load {load.where}={load.file}"):
                 machine.write(load.where, read_data_file(load.file))
@@ -81,7 +83,7 @@ class RunOptions:
                     stream.write(machine.read_bytes(dump.where, dump.size))
 
     def open_output(self, path: str) -> Any:
-        return open_output(path, self.file, self.machine)
+        return open_output(path, self.file, *self.linked, self.machine)
 
 
 def open_output(path: str, *inputs: str | None) -> Any:
@@ -188,6 +190,7 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add FILE and the options of `RunOptions`, and pass them to the command as its `options`."""
 
     @click.argument("file")
+    @click.argument("linked", nargs=-1, metavar="[FILE TO LINK]...")
     @source_options
     @machine_options
     @input_options

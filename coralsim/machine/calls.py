@@ -7,6 +7,7 @@ from typing import Any
 from coralsim.config import Config, Region
 from coralsim.errors import CoralsimError
 from coralsim.machine.arrays import bytes_of
+from coralsim.machine.library import Heap, forget_dma_tickets
 from coralsim.machine.loader import HardFloatProgram
 from coralsim.machine.registers import bits_of_float, is_float, word_of
 from coralsim.machine.result import Result
@@ -21,7 +22,7 @@ MARGIN_BYTES = 32
 
 _ALIGNMENT = 32
 _ARGUMENT_REGISTERS = 8
-_RA, _SP, _GP, _A0 = 1, 2, 3, 10
+_RA, _SP, _GP, _TP, _A0 = 1, 2, 3, 4, 10
 STACK_TOPS = ("__stack_end__", "__stack_top", "_stack_top", "__stack")
 UNUSED_SECTIONS = (".heap", "._heap")
 
@@ -60,13 +61,18 @@ class _FreeSpace:
     A program whose stack has all of the free DTCM gets it from the bottom up, away from that stack.
     """
 
-    def __init__(self, config: Config, program: Program) -> None:
+    def __init__(self, config: Config, program: Program, heap: Heap | None) -> None:
         self._regions = {"dtcm": [config.dtcm], "dram": [config.extmem, config.ddr]}
         self._taken = [(each.address, each.size) for each in program.sections if each.name not in UNUSED_SECTIONS]
         if not program.sections:
             self._taken = [(each.address, each.size) for each in program.segments]
         stack_bottom = program.find_symbol("__stack_start__")
         self._upward = config.dtcm if stack_bottom and not program.section_at(stack_bottom.address) else None
+        if heap:
+            self.reserve(heap.start, heap.used)
+            if stack_bottom and stack_bottom.address == heap.end:
+                self.reserve(heap.end, config.dtcm.end - heap.end)
+                self._upward = None
 
     def reserve(self, address: int, size: int) -> None:
         self._taken.append((address, size))
@@ -103,7 +109,8 @@ def set_up_call(
     runner: Runner, config: Config, program: Program, arguments: Sequence[Any], write: Callable[[int, bytes], None]
 ) -> tuple[int, ...]:
     """Place the arrays, and fill the stack and every register but the pc. Return the word passed for each argument."""
-    space = _FreeSpace(config, program)
+    heap = Heap.of(program, runner.memory)
+    space = _FreeSpace(config, program, heap)
     buffers = [as_buffer(argument) for argument in arguments]
     contents = [b"" if buffer is None else bytes_of(buffer.array) for buffer in buffers]
     for buffer, content in zip(buffers, contents, strict=True):
@@ -132,9 +139,9 @@ def set_up_call(
             write(placed[identity], content)
         words.append(placed[identity])
 
-    # The firmware counts DMA starts in step with the engine, which the call has just reset.
-    if tickets := program.find_symbol("__dma_tickets"):
-        runner.memory.write(tickets.address, bytes(tickets.size))
+    if heap:
+        heap.stay_below((address - MARGIN_BYTES for address in placed.values()), runner.memory)
+    forget_dma_tickets(program, runner.memory)
 
     hart = runner.hart
     floats = [index for index, each in enumerate(arguments) if buffers[index] is None and is_float(each)]
@@ -148,8 +155,9 @@ def set_up_call(
     stack_pointer = (stack_top - len(stacked)) // 16 * 16
     if stacked:
         write(stack_pointer, stacked)
-    global_pointer = program.find_symbol("__global_pointer$")
     hart.write_x(_RA, RETURN_ADDRESS)
     hart.write_x(_SP, stack_pointer)
-    hart.write_x(_GP, global_pointer.address if global_pointer else 0)
+    for register, name in ((_GP, "__global_pointer$"), (_TP, "__tdata_start")):
+        if symbol := program.find_symbol(name):
+            hart.write_x(register, symbol.address)
     return tuple(words)

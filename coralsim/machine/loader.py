@@ -31,36 +31,47 @@ class HardFloatProgram(Program):
     """Built for the ilp32f ABI: its functions take floats in the f registers."""
 
 
-def read_program(source: Source, config: Config, defines: Defines, include_dirs: Folders) -> Program:
+def read_program(
+    source: Source, config: Config, defines: Defines, include_dirs: Folders, may_switch: bool = False
+) -> Program:
     """A file is ELF by its content, C or C++ by its suffix, and otherwise assembly."""
     if isinstance(source, Program):
         return source
     if isinstance(source, bytes):
         return program_of_elf(source, "<elf>")
     if isinstance(source, str) and is_source_text(source):
-        build = _compile_text if _C_FUNCTION.search(source) else _assemble
-        return build(source, config, defines, include_dirs)
+        if _C_FUNCTION.search(source):
+            return _compile_text(source, config, defines, include_dirs, may_switch)
+        return _assemble(source, config, defines, include_dirs)
     if not isinstance(source, str | os.PathLike):
-        return _compile_files(source, config, defines, include_dirs)
+        return _compile_files(source, config, defines, include_dirs, may_switch)
     path = Path(source)
     content = read_program_file(path)
     if content.startswith(ELF_MAGIC) or path.suffix.lower() in _BINARY_SUFFIXES:
         return program_of_elf(content, str(path))
     if is_c(path) or is_cxx(path):
-        return _compile_files([path], config, defines, include_dirs)
+        return _compile_files([path], config, defines, include_dirs, may_switch)
     return _assemble(path, config, defines, include_dirs)
 
 
-def _compile_files(files: Paths, config: Config, defines: Defines, include_dirs: Folders) -> Program:
+def fallback_for(config: Config, may_switch: bool) -> Config | None:
+    """The machine for code that outgrows `config`, if the user has chosen neither a machine nor a memory map."""
+    if may_switch and config.changes.keys().isdisjoint(_MAP_KEYS):
+        return Config(config.largest_preset, config.changes)
+    return None
+
+
+def _compile_files(files: Paths, config: Config, defines: Defines, include_dirs: Folders, may_switch: bool) -> Program:
     from coralsim.toolchain import compile_files
 
-    return program_of_elf(compile_files(files, config, defines, include_dirs), str(files[0]))
+    image = compile_files(files, config, defines, include_dirs, fallback_for(config, may_switch))
+    return program_of_elf(image, str(files[0]))
 
 
-def _compile_text(text: str, config: Config, defines: Defines, include_dirs: Folders) -> Program:
+def _compile_text(text: str, config: Config, defines: Defines, include_dirs: Folders, may_switch: bool) -> Program:
     from coralsim.toolchain import compile_text
 
-    image = compile_text(text, _C_TEXT_NAME, config, defines, include_dirs)
+    image = compile_text(text, _C_TEXT_NAME, config, defines, include_dirs, fallback_for(config, may_switch))
     program = program_of_elf(image, _C_TEXT_NAME)
     return dataclasses.replace(program, sources={_C_TEXT_NAME: text})
 

@@ -23,6 +23,7 @@ from coralsim.machine.companion import Companion
 from coralsim.machine.endings import Ending
 from coralsim.machine.execution import FOREVER, Execution
 from coralsim.machine.guest_files import GuestFiles
+from coralsim.machine.library import Heap, note_constructed, pending_constructors
 from coralsim.machine.loader import Defines, Folders, Source, copy_into, fitting_config, read_program
 from coralsim.machine.places import Where, find_place
 from coralsim.machine.registers import Registers
@@ -84,8 +85,8 @@ class Machine:
         self._connect_observers()
 
     def load(self, source: Source, *, defines: Defines | None = None, include_dirs: Folders = ()) -> Program:
-        """Reset, and load an ELF, assembly or C file, source text, files to link, an ELF image or a `Program`."""
-        program = read_program(source, self._wanted_config, defines or {}, include_dirs)
+        """Reset, and load an ELF, assembly, C or C++ file, text, files to link, an ELF image or a `Program`."""
+        program = read_program(source, self._wanted_config, defines or {}, include_dirs, self._may_switch_preset)
         config = fitting_config(program, self._wanted_config, self._may_switch_preset)
         if config != self.config:
             self._build(config)
@@ -223,7 +224,8 @@ class Machine:
         """Run one function, without the start-up code, on a reset core and on memory as it is.
 
         An argument is an integer, a float, an array, or a `Buffer` that says where its array goes. An array is passed
-        as its address, and is afterwards updated in place unless it is read-only.
+        as its address, and is afterwards updated in place unless it is read-only. If coralsim built the program
+        with its libraries, the first call is preceded by the static constructors, which are not counted.
         """
         words = self.prepare_call(function, *arguments)
         buffers = [(as_buffer(argument), word) for argument, word in zip(arguments, words, strict=True)]
@@ -240,7 +242,9 @@ class Machine:
     def prepare_call(self, function: Where, *arguments: Any) -> tuple[int, ...]:
         """The first half of `call`, to be followed by `run` or `step`. Return the word passed for each argument."""
         execution = self._execution
-        execution.restart_at(self.address_of(function))
+        address = self.address_of(function)
+        self._construct()
+        execution.restart_at(address)
         execution.calling = True
         self._written = None
         placed = []
@@ -253,6 +257,27 @@ class Machine:
         for companion in self._companions:
             companion.on_call(placed)
         return words
+
+    def _construct(self) -> None:
+        execution = self._execution
+        if not (constructors := pending_constructors(self.program, self.memory)):
+            return
+        execution.runner.observe([], False, False)
+        try:
+            for constructor in constructors:
+                execution.restart_at(constructor)
+                execution.calling = True
+                set_up_call(execution.runner, self.config, self.program, (), self._write)
+                result = execution.run(FOREVER, FOREVER + 1, DEFAULT_MAX_CYCLES, set(), None)
+                if not execution.has_returned:
+                    why = result.diagnostics[-1] if result.diagnostics else result.reason
+                    raise CoralsimError(f"a static constructor of {self.program.name} did not return: {why}")
+        finally:
+            self._connect_observers()
+        note_constructed(self.program, self.memory)
+        if heap := Heap.of(self.program, self.memory):
+            for companion in self._companions:
+                companion.on_write(heap.start, heap.used)
 
     # Snapshots.
 

@@ -21,30 +21,46 @@ _CXX_FLAGS = ("-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics")
 _MISSING_LIBRARY = re.compile(r"undeclared library function|#include <|exception")
 
 
-def compile_files(files: Paths, config: Config, defines: Mapping[str, object], include_dirs: Paths) -> bytes:
-    """An ELF executable from C and C++ files, and any assembly, objects, archives and linker script beside them."""
-    return _build(sources_of_files(files), config, defines, include_dirs)
+def compile_files(
+    files: Paths, config: Config, defines: Mapping[str, object], include_dirs: Paths, fallback: Config | None = None
+) -> bytes:
+    """An ELF executable from C and C++ files, and any assembly, objects, archives and linker script beside them.
+
+    A program that needs the libraries, and with them outgrows the ITCM, is linked for `fallback` with a warning.
+    """
+    return _build(sources_of_files(files), config, defines, include_dirs, fallback)
 
 
-def compile_text(text: str, name: str, config: Config, defines: Mapping[str, object], include_dirs: Paths) -> bytes:
+def compile_text(
+    text: str,
+    name: str,
+    config: Config,
+    defines: Mapping[str, object],
+    include_dirs: Paths,
+    fallback: Config | None = None,
+) -> bytes:
     """The same from one C or C++ source, which messages and the line table call `name`."""
-    return _build(sources_of_text(text, name), config, defines, include_dirs)
+    return _build(sources_of_text(text, name), config, defines, include_dirs, fallback)
 
 
-def _build(sources: Sources, config: Config, defines: Mapping[str, object], include_dirs: Paths) -> bytes:
+def _build(
+    sources: Sources, config: Config, defines: Mapping[str, object], include_dirs: Paths, fallback: Config | None
+) -> bytes:
     flags = ["-g", *flags_in("CORALSIM_CFLAGS")]
     flags += [f"-D{macro}={_macro_text(value)}" for macro, value in defines.items()]
     flags += [f"-I{Path(folder).absolute()}" for folder in include_dirs]
     cxx_flags = [*_CXX_FLAGS, *flags, *flags_in("CORALSIM_CXXFLAGS")]
     for kit in _kits(sources, config, rtti="-frtti" in cxx_flags):
         try:
-            image, messages = _build_with(kit, sources, flags, cxx_flags, config)
+            with tempfile.TemporaryDirectory(prefix="coralsim-") as scratch:
+                objects, messages = _compile(kit, sources, flags, cxx_flags, Path(scratch))
+                image, remarks = link(kit, sources, objects, config, fallback, Path(scratch))
         except DoesNotFit:
             raise
         except CoralsimError as error:
             failure = error
             continue
-        for message in filter(None, messages):
+        for message in filter(None, (*messages, *remarks)):
             warnings.warn(message, CoralsimWarning, stacklevel=2)
         return image
     raise failure
@@ -70,25 +86,23 @@ def _kits(sources: Sources, config: Config, rtti: bool) -> Iterator[Kit]:
             yield LibraryKit(compiler, config, cache, library)
 
 
-def _build_with(
-    kit: Kit, sources: Sources, flags: Sequence[str], cxx_flags: Sequence[str], config: Config
-) -> tuple[bytes, list[str]]:
-    with tempfile.TemporaryDirectory(prefix="coralsim-") as scratch:
-        objects = [Path(scratch, f"{index}.o") for index in range(len(sources.units))]
+def _compile(
+    kit: Kit, sources: Sources, flags: Sequence[str], cxx_flags: Sequence[str], scratch: Path
+) -> tuple[list[Path], list[str]]:
+    """The object files, and the compiler's warnings."""
+    objects = [scratch / f"{index}.o" for index in range(len(sources.units))]
 
-        def compile_unit(index: int) -> str:
-            language, arguments, text = sources.units[index]
-            command = [*kit.compile_command(language), *(cxx_flags if language == "c++" else flags)]
-            try:
-                return run([*command, "-c", *arguments, "-o", objects[index]], text=text)
-            except CoralsimError as error:
-                if _MISSING_LIBRARY.search(str(error)):
-                    raise CoralsimError(f"{error}\n{kit.missing_advice}") from None
-                raise
+    def compile_unit(index: int) -> str:
+        language, arguments, text = sources.units[index]
+        command = [*kit.compile_command(language), *(cxx_flags if language == "c++" else flags)]
+        try:
+            return run([*command, "-c", *arguments, "-o", objects[index]], text=text)
+        except CoralsimError as error:
+            if _MISSING_LIBRARY.search(str(error)):
+                raise CoralsimError(f"{error}\n{kit.missing_advice}") from None
+            raise
 
-        messages = side_by_side(compile_unit, range(len(objects)))
-        image, link_messages = link(kit, sources, objects, config, Path(scratch))
-    return image, [*messages, link_messages]
+    return objects, side_by_side(compile_unit, range(len(objects)))
 
 
 def _macro_text(value: object) -> object:

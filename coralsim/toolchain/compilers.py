@@ -4,6 +4,7 @@ import importlib.util
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -13,7 +14,7 @@ from coralsim.config import Config
 from coralsim.config.extensions import OLDEST_CLANG, macros_of, march_of
 from coralsim.errors import CoralsimError
 from coralsim.resources import FIRMWARE
-from coralsim.toolchain.tools import ask
+from coralsim.toolchain.tools import ask, run
 
 _VERSIONED_NAME = re.compile(r"clang-(\d+)(?:\.exe)?")
 INCLUDE = FIRMWARE / "include"
@@ -57,18 +58,21 @@ class Gcc:
     version: str
 
     def command(self, config: Config) -> list[str]:
-        flags = [f"-march={_march_for(self.path, config.march, march_of(config.extensions, OLDEST_CLANG))}"]
-        flags += ["-mabi=ilp32", "-mcmodel=medany", *_foreign_macros(config), *_COMMON_FLAGS, f"-Wa,-I{INCLUDE}"]
+        flags = [f"-march={self._march(config)}", "-mabi=ilp32", "-mcmodel=medany"]
+        flags += [*_foreign_macros(config), *_COMMON_FLAGS, f"-Wa,-I{INCLUDE}"]
         # Two things of clang's that the firmware's headers use.
         flags += ['-D__builtin_debugtrap()=({__asm__ volatile("ebreak");})', "-Dnodebug=artificial"]
         return [self.path, *self.specs, *flags]
 
     def linker(self, config: Config) -> list[str]:
         """An old gcc finds its libraries only by the very ISA that they were built for."""
-        marches = (_march_for(self.path, config.march, march_of(config.extensions, OLDEST_CLANG)), "rv32imf", "rv32im")
+        marches = (self._march(config), "rv32imf", "rv32im")
         folders = (ask(self.path, f"-march={each}", "-mabi=ilp32", "-print-multi-directory") for each in marches)
         march = next((each for each, folder in zip(marches, folders, strict=True) if folder != "."), marches[0])
         return [self.path, *self.specs, f"-march={march}", "-mabi=ilp32", "-nostartfiles"]
+
+    def _march(self, config: Config) -> str:
+        return _march_for(self.path, config.march, march_of(config.extensions, OLDEST_CLANG))
 
     def has(self, file: str) -> bool:
         return ask(self.path, f"-print-file-name={file}") != file
@@ -81,7 +85,13 @@ def _foreign_macros(config: Config) -> list[str]:
 
 @cache
 def _march_for(gcc: str, whole: str, portable: str) -> str:
-    return whole if ask(gcc, f"-march={whole}", "-mabi=ilp32", "-E", "-xc", "-") else portable
+    """gcc lets an extension that it does not know pass, and only its assembler objects."""
+    with tempfile.TemporaryDirectory(prefix="coralsim-") as scratch:
+        try:
+            run([gcc, f"-march={whole}", "-mabi=ilp32", "-c", "-xc", "-"], Path(scratch))
+        except CoralsimError:
+            return portable
+    return whole
 
 
 class _Unsuitable(Exception):

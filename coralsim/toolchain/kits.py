@@ -31,6 +31,7 @@ _OWN_PIECES = {
 class Kit:
     """clang and the small runtime alone."""
 
+    has_libraries = False
     missing_advice = f"The whole C library comes with {INSTALL}."
 
     def __init__(self, compiler: Compiler, config: Config, cache: Cache) -> None:
@@ -72,6 +73,7 @@ class Kit:
 class LibraryKit(Kit):
     """clang and ziglang's libraries. The runtime keeps what is much smaller or faster than theirs."""
 
+    has_libraries = True
     missing_advice = "The libraries have no threads, clocks or exceptions."
 
     def __init__(self, compiler: Compiler, config: Config, cache: Cache, library: Ziglang) -> None:
@@ -96,6 +98,7 @@ class LibraryKit(Kit):
 class GccKit(Kit):
     """A gcc and its own libraries."""
 
+    has_libraries = True
     missing_advice = "A gcc has only the libraries that came with it."
 
     def __init__(self, gcc: Gcc, config: Config, cache: Cache) -> None:

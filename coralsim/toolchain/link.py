@@ -19,11 +19,23 @@ class DoesNotFit(CoralsimError):
     pass
 
 
-def link(kit: Kit, sources: Sources, compiled: Sequence[Path], config: Config, scratch: Path) -> tuple[bytes, str]:
-    """The ELF image and the linker's warnings.
+def link(
+    kit: Kit, sources: Sources, compiled: Sequence[Path], config: Config, fallback: Config | None, scratch: Path
+) -> tuple[bytes, list[str]]:
+    """The ELF image and the warnings."""
+    try:
+        image, messages = _link_for(config, kit, sources, compiled, scratch)
+    except DoesNotFit as error:
+        if not (fallback and kit.has_libraries and "'ITCM'" in str(error)):
+            raise
+        image, messages = _link_for(fallback, kit, sources, compiled, scratch)
+        outgrown = f"{sources.name} outgrows the {config.itcm.size:,}-byte ITCM of {config.preset}"
+        return image, [messages, f"{outgrown}, so it is built for {fallback.preset}; --machine chooses one"]
+    return image, [messages]
 
-    The pieces are found anew each time, so that the image does not depend on what the cache happens to hold.
-    """
+
+def _link_for(config: Config, kit: Kit, sources: Sources, compiled: Sequence[Path], scratch: Path) -> tuple[bytes, str]:
+    """The pieces are found anew each time, so that the image does not depend on what the cache happens to hold."""
     runtime, memory, output = scratch / "runtime.o", scratch / "memory.ld", scratch / "program.elf"
     runtime.write_bytes(kit.runtime())
     memory.write_text(_memory_command(config))
@@ -69,9 +81,8 @@ def _explained(messages: str, kit: Kit, sources: Sources, config: Config) -> Cor
     overflow = next((line for line in lines if "will not fit" in line), None)
     if overflow and not sources.scripts:
         larger = "" if config.preset == config.largest_preset else f", use --machine {config.largest_preset}"
-        return DoesNotFit(
-            f"{sources.name} does not fit: {overflow}; put large arrays in DRAM_DATA{larger}, or --set a larger size"
-        )
+        shrink = "compile with CORALSIM_CFLAGS=-Os" if "'.text'" in overflow else "put large arrays in DRAM_DATA"
+        return DoesNotFit(f"{sources.name} does not fit: {overflow}; {shrink}{larger}, or --set a larger size")
     if _UNDEFINED.search(messages):
         lines.append(f"Define it, or add the file that does. {kit.missing_advice}")
     return CoralsimError(f"cannot link {sources.name}: " + "\n".join(filter(None, lines)))

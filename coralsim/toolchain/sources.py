@@ -19,6 +19,9 @@ Language = Literal["c", "c++", "assembler", "assembler-with-cpp"]
 
 _ASSEMBLY_PRELUDE = '.include "engine_names.s"\n.include "engine_bits.s"\n'
 _ASSEMBLY: dict[str, tuple[Language, str]] = {".s": ("assembler", "# 1"), ".S": ("assembler-with-cpp", "#line 1")}
+# Upstream's start-up code gives its section no flags. GNU ld takes them from the linker script, and lld does not.
+_BARE_INIT_SECTION = re.compile(rb"\.section\s+\._init\b(?!\s*,)")
+_INIT_AS_CODE = '.pushsection ._init, "ax"\n.popsection\n'
 _ENGINE_NAMES = ("-include", str(INCLUDE / "engine_names.h"))
 _COMMENT_OR_STRING = re.compile(r'//.*|/\*(?s:.*?)(?:\*/|\Z)|(?<=")(?!C")[^"\n]*"')
 _CXX_SIGN = re.compile(r'#\s*include\s*<\w+>|\w::\w|extern\s*"C"|\b(namespace|class)\s+\w*\s*[{:]|\btemplate\s*<')
@@ -76,6 +79,7 @@ def sources_of_files(files: Paths) -> Sources:
 
 def _assembly_unit(file: Path, content: bytes) -> Unit:
     language, line_marker = _ASSEMBLY[file.suffix]
-    prelude = f"{_ASSEMBLY_PRELUDE}{line_marker} {json.dumps(str(file), ensure_ascii=False)}\n"
+    prelude = _ASSEMBLY_PRELUDE + (_INIT_AS_CODE if _BARE_INIT_SECTION.search(content) else "")
+    prelude += f"{line_marker} {json.dumps(str(file), ensure_ascii=False)}\n"
     arguments = [f"-I{file.absolute().parent}", f"-I{INCLUDE}", f"-x{language}", "-"]
     return Unit(language, arguments, os.fsencode(prelude) + content.removeprefix(codecs.BOM_UTF8))

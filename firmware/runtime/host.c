@@ -26,6 +26,8 @@ long __host_call(long call, long first, long second, long third, long fourth) {
     return request[0];
 }
 
+// The library of a gcc has its own, which keep in step with its printf's buffer.
+#ifdef __clang__
 REPLACEABLE int putchar(int character) {
     char byte = character;
     __host_write(&byte, 1);
@@ -36,6 +38,7 @@ REPLACEABLE int puts(const char *text) {
     __host_write(text, __builtin_strlen(text));
     return putchar('\n');
 }
+#endif
 
 REPLACEABLE void abort(void) {
     for (;;) __builtin_debugtrap();

@@ -4,6 +4,11 @@
 #include "exact.h"
 #include "runtime.h"
 
+// A machine with the engines is no chip, and there the quicker way is exact too.
+static float divide(float dividend, float divisor) {
+    return __CORALNPU_ENGINES__ ? dividend / divisor : divide_exactly(dividend, divisor);
+}
+
 // ln 2 in two parts. The first has so few bits that its small multiples are exact.
 #define LN2_HIGH 0.693359375f
 #define LN2_LOW -2.12194440e-4f
@@ -31,7 +36,7 @@ REPLACEABLE float tanhf(float x) {
     int exponent;
     float fraction = exp_fraction(2 * fminf(fabsf(x), 10), &exponent), scale = power_of_two(exponent);
     float exp_minus_one = fmaf(fraction, scale, scale - 1);
-    return copysignf(divide_exactly(exp_minus_one, exp_minus_one + 2), x);
+    return copysignf(divide(exp_minus_one, exp_minus_one + 2), x);
 }
 
 REPLACEABLE float logf(float x) {
@@ -40,7 +45,7 @@ REPLACEABLE float logf(float x) {
     int32_t bits = __builtin_bit_cast(int32_t, x * power_of_two(scaled_by));
     int exponent = (bits - __builtin_bit_cast(int32_t, 0.70710678f)) >> 23;
     // x = 2^exponent * (1 + f), and ln(1 + f) = 2 atanh(s) = f - s f + 2 (s^3 / 3 + s^5 / 5 + ...).
-    float f = __builtin_bit_cast(float, bits - exponent * (1 << 23)) - 1, s = divide_exactly(f, 2 + f), z = s * s;
+    float f = __builtin_bit_cast(float, bits - exponent * (1 << 23)) - 1, s = divide(f, 2 + f), z = s * s;
     float series = z * (2 / 3.f + z * (2 / 5.f + z * (2 / 7.f + z * (2 / 9.f))));
     exponent -= scaled_by;
     return fmaf(exponent, LN2_HIGH, f + fmaf(s, series - f, exponent * LN2_LOW));
