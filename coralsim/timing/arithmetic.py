@@ -5,7 +5,8 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from coralsim.timing.retirement import FLOAT_WRITE, Retirement
-from coralsim.timing.tape import EMPTY, Queue, Tape
+from coralsim.timing.state import EMPTY
+from coralsim.timing.tape import Queue, Tape
 
 _FLOAT_RESULT_QUEUE: Final = 2
 

@@ -11,7 +11,8 @@ from mypy_extensions import i64
 from coralsim.core.decoder import DecodeCache
 from coralsim.timing.buses import ITCM, ROW_BYTES, Buses
 from coralsim.timing.operation import is_predicted_taken
-from coralsim.timing.tape import EMPTY, Queue, Tape
+from coralsim.timing.state import EMPTY
+from coralsim.timing.tape import Queue, Tape
 
 BUFFER_SIZE: Final = 8
 _REQUESTS: Final = 2

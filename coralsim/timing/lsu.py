@@ -20,7 +20,8 @@ from coralsim.timing.access import (
 )
 from coralsim.timing.buses import DDR, ITCM, Buses
 from coralsim.timing.retirement import FLOAT_WRITE, NOTHING, Retirement
-from coralsim.timing.tape import EMPTY, Tape
+from coralsim.timing.state import EMPTY
+from coralsim.timing.tape import Tape
 
 QUEUE_ENTRIES: Final = 4
 _WINDOW_CELLS: Final = 16

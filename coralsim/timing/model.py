@@ -5,7 +5,7 @@ units' queues behind the step, and is seen in the next cycle, as it is behind a 
 """
 
 from collections.abc import Mapping
-from typing import Final, final
+from typing import Any, Final, final
 
 from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
@@ -15,10 +15,10 @@ from coralsim.isa import kinds
 from coralsim.timing import causes
 from coralsim.timing.arithmetic import Arithmetic
 from coralsim.timing.buses import ITCM, Buses
+from coralsim.timing.demand import Demand
 from coralsim.timing.fetch import Fetch
 from coralsim.timing.lsu import QUEUE_ENTRIES, Lsu
 from coralsim.timing.operation import Operation
-from coralsim.timing.plan import Plan
 from coralsim.timing.retirement import (
     FLOAT_WRITE,
     NOTHING,
@@ -27,7 +27,8 @@ from coralsim.timing.retirement import (
     VECTOR_END,
     Retirement,
 )
-from coralsim.timing.tape import EMPTY, Tape
+from coralsim.timing.state import EMPTY
+from coralsim.timing.tape import Tape
 from coralsim.timing.vector.unit import VectorUnit
 
 LANES: Final = 4
@@ -114,6 +115,10 @@ class Model:
         # Time starts with the first dispatch.
         started, self._started = self._started, True
         return interval if started else Interval()
+
+    def advance(self, operation: Operation) -> i64:
+        """As `wait`, for when only the number of cycles matters."""
+        return self.wait(operation).cycles
 
     def idle(self, cycles: i64, cause: i64) -> Interval:
         interval = Interval()
@@ -215,7 +220,7 @@ class Model:
             return causes.DRAM
         return causes.TILE_UNIT if self.vector.waits_for_tiles() else causes.VECTOR_QUEUE
 
-    def dispatch(self, operation: Operation, plan: Plan) -> None:
+    def dispatch(self, operation: Operation, plan: Demand) -> None:
         self._lane += 1
         self.fetch.buffered -= 1
         self._claimed |= operation.claims
@@ -227,7 +232,7 @@ class Model:
         self.retirement.newest_is_jump = operation.is_jump
         self.retirement.entries.push(NOTHING if plan.trapped else self._start(operation, plan))
 
-    def _start(self, operation: Operation, plan: Plan) -> i64:
+    def _start(self, operation: Operation, plan: Demand) -> i64:
         """Hand the operation to its unit. Return the event that its retirement waits for."""
         write, access = operation.write, plan.access
         event = write
@@ -302,6 +307,16 @@ class Model:
         tape = Tape()
         self.transfer(tape)
         return tape.finish()
+
+    def load(self, state: bytes) -> None:
+        self.transfer(Tape(state))
+
+    def export(self) -> object:
+        """The state as JSON data, for a snapshot."""
+        return self.save().hex()
+
+    def adopt(self, exported: Any) -> None:
+        self.load(bytes.fromhex(exported))
 
     def transfer(self, tape: Tape) -> None:
         self._buses.transfer(tape)

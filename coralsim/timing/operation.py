@@ -8,7 +8,7 @@ from coralsim.core.instruction import Instruction
 from coralsim.isa import csrs, kinds
 from coralsim.isa.operands import RD, Syntax
 from coralsim.isa.traits import Addressing, Unit
-from coralsim.timing.plan import Plan
+from coralsim.timing.demand import Demand
 from coralsim.timing.retirement import FLOAT_WRITE, NOTHING
 
 _FLOAT_ACCESS_BYTES: Final = 4
@@ -26,7 +26,7 @@ class Operation:
         kind, row = instruction.kind, instruction.row
         timing, traits = row.timing_class, row.traits
         self.instruction: Final = instruction
-        self.plans: Final[dict[int, Plan]] = {}
+        self.plans: Final[dict[int, Demand]] = {}
         self.kind: Final[i64] = kind
         self.is_memory: Final = timing.unit is Unit.LSU or timing.unit is Unit.VECTOR_AND_LSU
         self.is_vector: Final = timing.is_vector

@@ -18,11 +18,11 @@ from coralsim.engines.engines import Engines
 from coralsim.events import Observer
 from coralsim.timing import causes
 from coralsim.timing.buses import ITCM, ROW_BYTES, Buses
+from coralsim.timing.demand import Demand
 from coralsim.timing.model import RECORD_SHIFT, STALL_SHIFT, Interval, Model
 from coralsim.timing.operation import Operation
-from coralsim.timing.plan import Plan
 from coralsim.timing.planner import Planner
-from coralsim.timing.tape import EMPTY, Tape
+from coralsim.timing.state import EMPTY
 
 _MEMO_BYTES: Final = 48 << 20
 _NODE_BYTES: Final = 350
@@ -38,7 +38,7 @@ _RECORD_MASK: Final = (1 << RECORD_SHIFT) - 1
 class Node:
     """The model between two instructions."""
 
-    def __init__(self, state: bytes, parent: "Node | None", plan: Plan | None) -> None:
+    def __init__(self, state: bytes, parent: "Node | None", plan: Demand | None) -> None:
         # A node has either the state, or the node and the plan that lead to it.
         self.state: Final = state
         self.parent: Final = parent
@@ -234,7 +234,7 @@ class Pipeline:
             return
         parent, plan = node.parent, node.plan
         if parent is None or plan is None or parent.instruction is None:
-            self._model.transfer(Tape(node.state))
+            self._model.load(node.state)
         else:
             self._replay(parent)
             operation = self._operation(parent.instruction)
@@ -316,14 +316,14 @@ class Pipeline:
         self._catch_up()
         return {
             "cycle": self.cycle,
-            "model": self._model.save().hex(),
+            "model": self._model.export(),
             "vector_divider": self._planner.vector_divider.remembered,
             "busy_cycles": [self.vector_busy_cycles, self.lsu_busy_cycles],
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
         self.cycle = saved["cycle"]
-        self._model.transfer(Tape(bytes.fromhex(saved["model"])))
+        self._model.adopt(saved["model"])
         self._planner.vector_divider.remembered = saved["vector_divider"]
         self.vector_busy_cycles, self.lsu_busy_cycles = saved["busy_cycles"]
         self._join()

@@ -13,14 +13,14 @@ from coralsim.isa import kinds
 from coralsim.timing import access
 from coralsim.timing.access import Access, AccessBuilder
 from coralsim.timing.buses import ROW_BYTES, Buses
+from coralsim.timing.demand import Demand
 from coralsim.timing.latencies import divider_cycles, float_divider_cycles
 from coralsim.timing.operation import Operation, is_predicted_taken
-from coralsim.timing.plan import Plan
 from coralsim.timing.retirement import NOTHING, STORE_END
+from coralsim.timing.vector.accesses import VectorAccess, bytes_moved
 from coralsim.timing.vector.latencies import IntegerDivider, operand_cycles, scalar_source
 from coralsim.timing.vector.split import Shape, registers_for, split_arithmetic
 from coralsim.timing.vector.tiles import split_for_tiles
-from coralsim.timing.vector.transfers import Transfer, bytes_moved
 
 _TRAPPED: Final = 1 << 62
 _DESCRIBED: Final = 1 << 61  # the rest of the key numbers a description that is too long for it
@@ -118,21 +118,25 @@ class Planner:
 
     def _encode_vector_access(self, operation: Operation) -> bytes:
         vector = self._hart.vector
-        return Transfer(operation, Shape(vector, operation.uses_tiles)).encode_access(
+        return VectorAccess(operation, Shape(vector, operation.uses_tiles)).encode_access(
             vector, self._buses, self._stride(operation)
         )
 
-    def plan(self, operation: Operation, key: i64) -> Plan:
+    def plan(self, operation: Operation, key: i64) -> Demand:
         """The plan of the instruction that has just executed."""
         plan = operation.plans.get(key)
         if plan is None:
-            plan = operation.plans[key] = self._build(operation, key)
+            plan = operation.plans[key] = self.build(operation, key)
             self.size += 400 + (0 if plan.access is None else 2 * len(plan.access.encoded))
         return plan
 
-    def _build(self, operation: Operation, key: i64) -> Plan:
+    def draft(self, operation: Operation) -> Demand:
+        """In place of `key` and `plan`, where nothing is recorded. The next call may overwrite the result."""
+        return self.plan(operation, self.key(operation))
+
+    def build(self, operation: Operation, key: i64) -> Demand:
         hart, instruction, kind = self._hart, operation.instruction, operation.kind
-        plan = Plan(hart.pc)
+        plan = Demand(hart.pc)
         plan.trapped = hart.trapped
         plan.redirects = hart.trapped or operation.redirects
         if hart.trapped:
@@ -144,7 +148,7 @@ class Planner:
             if operation.uses_tiles:
                 plan.uops = split_for_tiles(instruction, hart.vector, plan.access.registers)
             else:
-                plan.uops = Transfer(operation, Shape(hart.vector)).split()
+                plan.uops = VectorAccess(operation, Shape(hart.vector)).split()
         elif operation.uses_tiles:
             plan.uops = split_for_tiles(instruction, hart.vector, registers_for(Shape(hart.vector, True).group_bytes))
         elif operation.is_memory:

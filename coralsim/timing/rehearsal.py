@@ -14,9 +14,9 @@ from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction
 from coralsim.isa.operands import RD
 from coralsim.timing.buses import Buses
+from coralsim.timing.demand import Demand
 from coralsim.timing.model import Model
 from coralsim.timing.operation import Operation
-from coralsim.timing.plan import Plan
 from coralsim.timing.planner import Planner
 from coralsim.timing.vector import uop as uops
 
@@ -32,7 +32,7 @@ _TIMED_INSTRUCTIONS: Final = 512
 class Performance:
     """One execution of an instruction. `unit` is from `vector.uop`; `reads` and `writes` mask vector registers."""
 
-    def __init__(self, operation: Operation, plan: Plan) -> None:
+    def __init__(self, operation: Operation, plan: Demand) -> None:
         self.operation: Final = operation
         self.plan: Final = plan
         self.instruction: Final = operation.instruction
@@ -47,7 +47,7 @@ class Performance:
         """It still takes its place in the fetch and in a lane."""
         instruction = self.instruction
         filler = decode(instruction.pc, _LUI | RD.encode(RD.decode(instruction.word)))
-        return Performance(Operation(filler), Plan(self.plan.next_pc))
+        return Performance(Operation(filler), Demand(self.plan.next_pc))
 
     def not_waiting_for(self, registers: i64) -> "Performance":
         return self._without_bits(registers << uops.READS_SHIFT)
@@ -58,7 +58,7 @@ class Performance:
     def _without_bits(self, bits: i64) -> "Performance":
         if self.unit == NO_UNIT:
             return self
-        plan = Plan(self.plan.next_pc)
+        plan = Demand(self.plan.next_pc)
         plan.access = self.plan.access
         for uop in self.plan.uops:
             plan.uops = append(plan.uops, uop & ~bits)

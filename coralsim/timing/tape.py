@@ -10,8 +10,9 @@ from librt.strings import BytesWriter, read_i64_le, write_i64_le
 from librt.vecs import vec
 from mypy_extensions import i64
 
+from coralsim.timing.state import EMPTY
+
 TAG_MASK: Final = 15
-EMPTY: Final = -1
 
 
 @final

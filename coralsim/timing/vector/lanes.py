@@ -5,7 +5,8 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from coralsim.timing.tape import EMPTY, Queue, Tape
+from coralsim.timing.state import EMPTY
+from coralsim.timing.tape import Queue, Tape
 from coralsim.timing.vector import uop as uops
 from coralsim.timing.vector.results import Results, RoundRobin
 from coralsim.timing.vector.uop import HAS_RESULT, unit_of

@@ -4,7 +4,8 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from coralsim.timing.tape import EMPTY, TAG_MASK, Queue, Tape
+from coralsim.timing.state import EMPTY
+from coralsim.timing.tape import TAG_MASK, Queue, Tape
 
 _RESULT_ENTRIES: Final = 2
 

@@ -5,7 +5,8 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from coralsim.timing.arithmetic import Countdown
-from coralsim.timing.tape import EMPTY, TAG_MASK, Queue, Tape
+from coralsim.timing.state import EMPTY
+from coralsim.timing.tape import TAG_MASK, Queue, Tape
 from coralsim.timing.vector import uop as uops
 from coralsim.timing.vector.lanes import Stages
 from coralsim.timing.vector.results import Results, RoundRobin

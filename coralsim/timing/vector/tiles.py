@@ -18,7 +18,8 @@ from coralsim.core.zvt.multiply import operand_registers
 from coralsim.isa import kinds
 from coralsim.isa.mtype import EDGE
 from coralsim.timing.retirement import Retirement
-from coralsim.timing.tape import EMPTY, TAG_MASK, Queue, Tape
+from coralsim.timing.state import EMPTY
+from coralsim.timing.tape import TAG_MASK, Queue, Tape
 from coralsim.timing.vector import uop as uops
 from coralsim.timing.vector.split import pack
 from coralsim.timing.vector.uop import cycles_of, destination_of

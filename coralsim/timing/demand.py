@@ -6,12 +6,12 @@ from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr
 
 from coralsim.timing.access import Access
-from coralsim.timing.tape import EMPTY
+from coralsim.timing.state import EMPTY
 
 
 @final
 @mypyc_attr(acyclic=True)
-class Plan:
+class Demand:
     def __init__(self, next_pc: i64) -> None:
         self.next_pc = next_pc
         # Whether fetch went elsewhere, and must start again at `next_pc`.

@@ -22,7 +22,7 @@ def bytes_moved(operation: Operation, vl: i64) -> i64:
 
 
 @final
-class Transfer:
+class VectorAccess:
     """The data is taken a register at a time, each field's in turn. If the indices are wider than the data, a register
     takes several micro-ops."""
 

@@ -1,0 +1,5 @@
+"""What the model's state is made of."""
+
+from typing import Final
+
+EMPTY: Final = -1
