@@ -38,10 +38,12 @@ class ChipTarget(Target):
         again = out.fresh("dma_wait")
         out(f"li t0, {_DMA_REGISTERS:#x}")
         out.label(again)
-        out(f"lw t1, 4(t0); andi t1, t1, 2; beqz t1, {again}", "STATUS: done")
+        out(f"lw t1, 4(t0); andi t1, t1, 1; bnez t1, {again}", "STATUS: busy")
 
     def lend_dma(self, out: Listing, saved: str, back: bool) -> None:
         """This DMA counts nothing."""
+        if not back:
+            self.wait_for_chain(out)
 
     def set_operand(self, out: Listing, name: str, value: str | int, comment: str = "") -> None:
         if isinstance(value, int):
