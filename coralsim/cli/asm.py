@@ -13,7 +13,7 @@ from coralsim.program.suffixes import is_c, is_cxx
 
 @click.command("asm")
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
-@click.option("-o", "--output", required=True, metavar="OUT.elf", help="The ELF file to write.")
+@click.option("-o", "--output", required=True, metavar="OUT.elf", help="The ELF file to write, or a .a library.")
 @source_options
 @machine_options
 def command(
@@ -29,7 +29,11 @@ def command(
     One assembly file needs no compiler. C, C++ and several files together need one.
     """
     config = load_config(machine, settings)
-    if len(files) > 1 or is_c(Path(files[0])) or is_cxx(Path(files[0])):
+    if Path(output).suffix == ".a":
+        from coralsim.toolchain import compile_archive
+
+        image = compile_archive(files, config, defines, include_dirs)
+    elif len(files) > 1 or is_c(Path(files[0])) or is_cxx(Path(files[0])):
         from coralsim.machine.loader import fallback_for
         from coralsim.toolchain import compile_files
 

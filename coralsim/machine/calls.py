@@ -8,7 +8,6 @@ from coralsim.config import Config, Region
 from coralsim.errors import CoralsimError
 from coralsim.machine.arrays import bytes_of
 from coralsim.machine.library import Heap, forget_dma_tickets
-from coralsim.machine.loader import HardFloatProgram
 from coralsim.machine.registers import bits_of_float, is_float, word_of
 from coralsim.machine.result import Result
 from coralsim.machine.runner import Runner
@@ -106,7 +105,12 @@ class _FreeSpace:
 
 
 def set_up_call(
-    runner: Runner, config: Config, program: Program, arguments: Sequence[Any], write: Callable[[int, bytes], None]
+    runner: Runner,
+    config: Config,
+    program: Program,
+    arguments: Sequence[Any],
+    write: Callable[[int, bytes], None],
+    hard_float: bool = False,
 ) -> tuple[int, ...]:
     """Place the arrays, and fill the stack and every register but the pc. Return the word passed for each argument."""
     heap = Heap.of(program, runner.memory)
@@ -145,7 +149,7 @@ def set_up_call(
 
     hart = runner.hart
     floats = [index for index, each in enumerate(arguments) if buffers[index] is None and is_float(each)]
-    in_float_registers = floats[:_ARGUMENT_REGISTERS] if isinstance(program, HardFloatProgram) else []
+    in_float_registers = floats[:_ARGUMENT_REGISTERS] if hard_float else []
     for register, index in enumerate(in_float_registers, _A0):
         hart.write_f(register, words[index])
     rest = [word for index, word in enumerate(words) if index not in in_float_registers]

@@ -10,7 +10,7 @@ from pathlib import Path
 from coralsim.config import PRESETS, Config
 from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.memory.memory import Memory
-from coralsim.program import ELF_MAGIC, Program, Segment, parse_elf, read_program_file
+from coralsim.program import ELF_MAGIC, Program, Section, Segment, parse_elf, read_program_file
 from coralsim.program.suffixes import is_c, is_cxx
 
 Paths = Sequence[str | os.PathLike[str]]
@@ -18,10 +18,12 @@ Source = str | os.PathLike[str] | bytes | Program | Paths
 Defines = Mapping[str, object]
 Folders = Paths
 
-_MAP_KEYS = ("itcm.size", "dtcm.base", "dtcm.size")
+MAP_KEYS = ("itcm.size", "dtcm.base", "dtcm.size")
 _BINARY_SUFFIXES = (".elf", ".o", ".out", ".bin")
 # The start of a function's body, outside any comment or string, which no assembly has.
 _C_FUNCTION = re.compile(r"""(?:^|\*/)[^#/"\n]*\)\s*\{""", re.MULTILINE)
+# Sections that only a linker writes to, though it may mark them writable.
+_CONSTANTS = re.compile(r"\.(text|s?rodata|data\.rel\.ro|got|(preinit|init|fini)[._]array|[cd]tors|eh_frame)\b")
 _C_TEXT_NAME = "<source>"
 _FLAGS_OFFSET = 36
 _FLOAT_ABI_BITS = 6
@@ -56,7 +58,7 @@ def read_program(
 
 def fallback_for(config: Config, may_switch: bool) -> Config | None:
     """The machine for code that outgrows `config`, if the user has chosen neither a machine nor a memory map."""
-    if may_switch and config.changes.keys().isdisjoint(_MAP_KEYS):
+    if may_switch and config.changes.keys().isdisjoint(MAP_KEYS):
         return Config(config.largest_preset, config.changes)
     return None
 
@@ -107,15 +109,30 @@ def fitting_config(program: Program, config: Config, may_switch: bool) -> Config
     problem = _misfit(program, config)
     if problem is None:
         return config
-    others = {key: value for key, value in config.changes.items() if key not in _MAP_KEYS}
+    others = {key: value for key, value in config.changes.items() if key not in MAP_KEYS}
     for preset in (name for name in PRESETS if Config(name).extension_names == config.extension_names):
         candidate = Config(preset, others)
-        if _misfit(program, candidate) is None:
-            if may_switch and others == config.changes:
-                return candidate
-            raise CoralsimError(f"{program.name} does not fit: {problem}; it fits --machine {preset}")
+        if _misfit(program, candidate) is not None:
+            continue
+        if data := next((each for each in data_sections(program) if candidate.itcm.holds(each.address)), None):
+            raise CoralsimError(
+                f"{program.name} does not fit: {problem}; and on {preset} {_read_only(data)}. "
+                "Link it for one of the two memory maps"
+            )
+        if may_switch and others == config.changes:
+            return candidate
+        raise CoralsimError(f"{program.name} does not fit: {problem}; it fits --machine {preset}")
     larger = "" if config.preset == config.largest_preset else f", link it for {config.largest_preset}"
     raise CoralsimError(f"{program.name} does not fit: {problem}; make it smaller{larger}, or --set a larger size")
+
+
+def data_sections(program: Program) -> list[Section]:
+    """Those that the program may write to."""
+    return [section for section in program.sections if section.writable and not _CONSTANTS.match(section.name)]
+
+
+def _read_only(section: Section) -> str:
+    return f"section {section.name} at {section.address:#x} is writable, but lies in the read-only ITCM"
 
 
 def _misfit(program: Program, config: Config) -> str | None:
@@ -123,8 +140,9 @@ def _misfit(program: Program, config: Config) -> str | None:
     for section in program.sections:
         if config.region_at(section.address, section.size) is None:
             return _overflow(f"section {section.name}", section.address, section.size, config)
-        if section.writable and config.itcm.holds(section.address) and default_dtcm.holds(section.address):
-            return f"section {section.name} at {section.address:#x} is writable, and here that is the read-only ITCM"
+    for section in data_sections(program):
+        if config.itcm.holds(section.address) and default_dtcm.holds(section.address):
+            return _read_only(section)
     for segment in program.segments:
         if config.region_at(segment.address, segment.size) is None:
             # A linker may pad one segment across the gap between two regions.
@@ -150,7 +168,7 @@ def _pieces(segment: Segment, config: Config) -> Iterator[tuple[int, bytes]]:
 
 
 def copy_into(memory: Memory, program: Program, config: Config) -> None:
-    """Load a program that fits into memory that is all zero."""
+    """Write the contents of a program that fits. What starts as zero is left alone."""
     for segment in program.segments:
         for address, data in _pieces(segment, config):
             memory.write(address, data)

@@ -22,11 +22,12 @@ from coralsim.machine.calls import CallResult, as_buffer, set_up_call
 from coralsim.machine.companion import Companion
 from coralsim.machine.endings import Ending
 from coralsim.machine.execution import FOREVER, Execution
+from coralsim.machine.float_abi import uses_float_registers
 from coralsim.machine.guest_files import GuestFiles
 from coralsim.machine.library import Heap, note_constructed, pending_constructors
 from coralsim.machine.loader import Defines, Folders, Source, copy_into, fitting_config, read_program
 from coralsim.machine.places import Where, find_place
-from coralsim.machine.registers import Registers
+from coralsim.machine.registers import Registers, is_float
 from coralsim.machine.result import Diagnostic, Result, Severity
 from coralsim.machine.snapshot import Snapshot, damaged, read_snapshot
 from coralsim.memory.memory import UNMAPPED, Memory
@@ -220,14 +221,19 @@ class Machine:
     def remove_breakpoint(self, where: Where) -> None:
         self.breakpoints.discard(self.address_of(where))
 
-    def call(self, function: Where, *arguments: Any, max_cycles: int | None = DEFAULT_MAX_CYCLES) -> CallResult:
+    def call(
+        self, function: Where, *arguments: Any, max_cycles: int | None = DEFAULT_MAX_CYCLES, abi: str | None = None
+    ) -> CallResult:
         """Run one function, without the start-up code, on a reset core and on memory as it is.
 
         An argument is an integer, a float, an array, or a `Buffer` that says where its array goes. An array is passed
         as its address, and is afterwards updated in place unless it is read-only. If coralsim built the program
         with its libraries, the first call is preceded by the static constructors, which are not counted.
+
+        `abi` is "ilp32", or "ilp32f" for floats in fa0 and on. Without it, that is what the ELF file states, and
+        assembly gets "ilp32f" if it reads one of those registers before it writes it.
         """
-        words = self.prepare_call(function, *arguments)
+        words = self.prepare_call(function, *arguments, abi=abi)
         buffers = [(as_buffer(argument), word) for argument, word in zip(arguments, words, strict=True)]
         result = self.run(max_cycles)
         for buffer, address in buffers:
@@ -239,10 +245,12 @@ class Machine:
         value = signed(self.registers["a0"]) if self._execution.has_returned else None
         return CallResult(**vars(result), value=value, arguments=words)
 
-    def prepare_call(self, function: Where, *arguments: Any) -> tuple[int, ...]:
+    def prepare_call(self, function: Where, *arguments: Any, abi: str | None = None) -> tuple[int, ...]:
         """The first half of `call`, to be followed by `run` or `step`. Return the word passed for each argument."""
         execution = self._execution
         address = self.address_of(function)
+        may_matter = abi is not None or any(as_buffer(each) is None and is_float(each) for each in arguments)
+        hard_float = may_matter and uses_float_registers(self.program, self.memory, address, abi)
         self._construct()
         execution.restart_at(address)
         execution.calling = True
@@ -253,7 +261,7 @@ class Machine:
             self._write(address, content)
             placed.append((address, len(content)))
 
-        words = set_up_call(execution.runner, self.config, self.program, arguments, place)
+        words = set_up_call(execution.runner, self.config, self.program, arguments, place, hard_float)
         for companion in self._companions:
             companion.on_call(placed)
         return words

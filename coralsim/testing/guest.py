@@ -17,7 +17,8 @@ from coralsim.config.settings import find_setting
 from coralsim.errors import CoralsimError
 from coralsim.events import Observer
 from coralsim.machine import Machine, Result
-from coralsim.machine.loader import Defines, Folders, HardFloatProgram, Paths, is_source_text
+from coralsim.machine.float_abi import uses_float_registers
+from coralsim.machine.loader import Defines, Folders, Paths, is_source_text
 from coralsim.testing.arguments import Arguments, Placed, find_damage, place
 from coralsim.testing.failures import Case, Violation
 
@@ -139,7 +140,8 @@ class Guest:
         return Run(results, result, machine)
 
     def _value(self, machine: Machine, dtype: numpy.dtype[Any]) -> NDArray[Any]:
-        in_float_register = dtype == numpy.float32 and isinstance(self._program, HardFloatProgram)
+        function = machine.address_of(self._function or 0)
+        in_float_register = dtype == numpy.float32 and uses_float_registers(self._program, machine.memory, function)
         words = [machine.registers[name] for name in (("fa0",) if in_float_register else ("a0", "a1"))]
         return numpy.frombuffer(numpy.array(words, "<u4").tobytes(), dtype, 1).reshape(())
 

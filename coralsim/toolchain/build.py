@@ -3,7 +3,8 @@
 import re
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from coralsim.config import Config
@@ -11,7 +12,7 @@ from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.toolchain.cache import Cache
 from coralsim.toolchain.compilers import Gcc, find_compiler, named_compiler
 from coralsim.toolchain.kits import GccKit, Kit, LibraryKit
-from coralsim.toolchain.link import DoesNotFit, link
+from coralsim.toolchain.link import DoesNotFit, archive, link
 from coralsim.toolchain.sources import Paths, Sources, sources_of_files, sources_of_text
 from coralsim.toolchain.tools import flags_in, run, side_by_side
 from coralsim.toolchain.ziglang import INSTALL, Ziglang
@@ -19,6 +20,8 @@ from coralsim.toolchain.ziglang import INSTALL, Ziglang
 # As upstream builds. There is one thread.
 _CXX_FLAGS = ("-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics")
 _MISSING_LIBRARY = re.compile(r"undeclared library function|#include <|exception")
+# `.global` and then `.weak` is GNU as's way to make a weak symbol, and upstream's start-up code has it.
+_WEAK_GLOBAL = re.compile(r".*warning: \S+ changed binding to STB_WEAK\n.*\n.*\n?")
 
 
 def compile_files(
@@ -28,7 +31,15 @@ def compile_files(
 
     A program that needs the libraries, and with them outgrows the ITCM, is linked for `fallback` with a warning.
     """
-    return _build(sources_of_files(files), config, defines, include_dirs, fallback)
+    return _build(sources_of_files(files), config, defines, include_dirs, partial(link, config, fallback))
+
+
+def compile_archive(files: Paths, config: Config, defines: Mapping[str, object], include_dirs: Paths) -> bytes:
+    """A static library, of which a program later takes only the functions and variables that it uses."""
+    sources = sources_of_files(files)
+    if others := [*sources.scripts, *(file for file in sources.objects if file.suffix == ".a")]:
+        raise CoralsimError(f"{others[0].name} cannot go into a library; name it when you link the program")
+    return _build(sources, config, defines, include_dirs, archive, ["-ffunction-sections", "-fdata-sections"])
 
 
 def compile_text(
@@ -40,13 +51,18 @@ def compile_text(
     fallback: Config | None = None,
 ) -> bytes:
     """The same from one C or C++ source, which messages and the line table call `name`."""
-    return _build(sources_of_text(text, name), config, defines, include_dirs, fallback)
+    return _build(sources_of_text(text, name), config, defines, include_dirs, partial(link, config, fallback))
 
 
 def _build(
-    sources: Sources, config: Config, defines: Mapping[str, object], include_dirs: Paths, fallback: Config | None
+    sources: Sources,
+    config: Config,
+    defines: Mapping[str, object],
+    include_dirs: Paths,
+    join: Callable[[Kit, Sources, Sequence[Path], Path], tuple[bytes, list[str]]],
+    more_flags: Sequence[str] = (),
 ) -> bytes:
-    flags = ["-g", *flags_in("CORALSIM_CFLAGS")]
+    flags = ["-g", *more_flags, *flags_in("CORALSIM_CFLAGS")]
     flags += [f"-D{macro}={_macro_text(value)}" for macro, value in defines.items()]
     flags += [f"-I{Path(folder).absolute()}" for folder in include_dirs]
     cxx_flags = [*_CXX_FLAGS, *flags, *flags_in("CORALSIM_CXXFLAGS")]
@@ -54,7 +70,7 @@ def _build(
         try:
             with tempfile.TemporaryDirectory(prefix="coralsim-") as scratch:
                 objects, messages = _compile(kit, sources, flags, cxx_flags, Path(scratch))
-                image, remarks = link(kit, sources, objects, config, fallback, Path(scratch))
+                image, remarks = join(kit, sources, objects, Path(scratch))
         except DoesNotFit:
             raise
         except CoralsimError as error:
@@ -96,7 +112,7 @@ def _compile(
         language, arguments, text = sources.units[index]
         command = [*kit.compile_command(language), *(cxx_flags if language == "c++" else flags)]
         try:
-            return run([*command, "-c", *arguments, "-o", objects[index]], text=text)
+            return _WEAK_GLOBAL.sub("", run([*command, "-c", *arguments, "-o", objects[index]], text=text))
         except CoralsimError as error:
             if _MISSING_LIBRARY.search(str(error)):
                 raise CoralsimError(f"{error}\n{kit.missing_advice}") from None

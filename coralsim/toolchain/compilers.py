@@ -35,6 +35,7 @@ class Compiler:
     clang: tuple[str, ...]
     linker: tuple[str, ...]
     version: str
+    archiver: tuple[str, ...]
 
     @property
     def major(self) -> int:
@@ -134,7 +135,8 @@ def ziglang_home() -> Path | None:
 @cache
 def clang_of_ziglang(home: Path) -> Compiler:
     zig = str(home / "zig")
-    return Compiler((zig, "clang", "-resource-dir", str(home / "lib")), (zig, "ld.lld"), _version(zig, "clang"))
+    clang = (zig, "clang", "-resource-dir", str(home / "lib"))
+    return Compiler(clang, (zig, "ld.lld"), _version(zig, "clang"), (zig, "ar"))
 
 
 def find_compiler() -> Compiler:
@@ -182,7 +184,8 @@ def _examine(clang: str, search_path: str) -> Compiler:
         raise _Unsuitable("cannot build for RISC-V")
     for name in (str(Path(clang).resolve().with_name("ld.lld")), f"ld.lld-{major}", "ld.lld"):
         if linker := shutil.which(name, path=search_path):
-            return Compiler((clang,), (linker,), version)
+            archiver = shutil.which(Path(clang).resolve().with_name("llvm-ar")) or "ar"
+            return Compiler((clang,), (linker,), version, (str(archiver),))
     raise _Unsuitable(f"has no linker: install lld-{major}")
 
 

@@ -10,7 +10,7 @@ from coralsim.resources import FIRMWARE
 from coralsim.toolchain.cache import Cache
 from coralsim.toolchain.compilers import Compiler, Gcc
 from coralsim.toolchain.sources import Language
-from coralsim.toolchain.tools import run
+from coralsim.toolchain.tools import ask, run
 from coralsim.toolchain.ziglang import INSTALL, Ziglang
 
 _RUNTIME, _LIBRARY = FIRMWARE / "runtime", FIRMWARE / "library"
@@ -40,6 +40,7 @@ class Kit:
         self._version = compiler.version
         self._cache = cache
         self._linker = list(compiler.linker)
+        self.archiver = compiler.archiver
         self._runtime = sorted(_RUNTIME.glob("*.[cS]"))
 
     def compile_command(self, language: Language) -> list[str]:
@@ -106,6 +107,7 @@ class GccKit(Kit):
         self._own_command = [*self._command, *_OWN_FLAGS, _WITH_LIBRARY]
         self._version = gcc.version
         self._cache = cache
+        self.archiver = (ask(gcc.path, "-print-prog-name=ar"),)
         self._driver = gcc.linker(config)
         self._linker = [*(each for each in self._driver if not each.startswith("--specs")), "-nostdlib"]
         self._libraries = ["-lstdc++", "-lm"] if gcc.has("libstdc++.a") else ["-lm"]

@@ -20,7 +20,7 @@ class DoesNotFit(CoralsimError):
 
 
 def link(
-    kit: Kit, sources: Sources, compiled: Sequence[Path], config: Config, fallback: Config | None, scratch: Path
+    config: Config, fallback: Config | None, kit: Kit, sources: Sources, compiled: Sequence[Path], scratch: Path
 ) -> tuple[bytes, list[str]]:
     """The ELF image and the warnings."""
     try:
@@ -32,6 +32,12 @@ def link(
         outgrown = f"{sources.name} outgrows the {config.itcm.size:,}-byte ITCM of {config.preset}"
         return image, [messages, f"{outgrown}, so it is built for {fallback.preset}; --machine chooses one"]
     return image, [messages]
+
+
+def archive(kit: Kit, sources: Sources, compiled: Sequence[Path], scratch: Path) -> tuple[bytes, list[str]]:
+    """The static library and the warnings."""
+    messages = run([*kit.archiver, "qcs", scratch / "library.a", *compiled, *sources.objects])
+    return (scratch / "library.a").read_bytes(), [messages]
 
 
 def _link_for(config: Config, kit: Kit, sources: Sources, compiled: Sequence[Path], scratch: Path) -> tuple[bytes, str]:

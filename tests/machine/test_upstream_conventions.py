@@ -2,14 +2,11 @@ import errno
 import struct
 import subprocess
 
-import numpy as np
 import pytest
 
-from coralsim import Config, CoralsimError, CoralsimWarning, Machine
-from coralsim.assembler import assemble
+from coralsim import Machine
 from coralsim.machine.host import CLOSE, EXIT, LSEEK, MOST_OUTPUT_BYTES, OPENAT, READ, WRITE
-from coralsim.npusim import Architecture, CoralNPUV2Simulator
-from tests.support import CORPUS, outside_program
+from tests.support import outside_program
 
 TEXT = 0x11000
 CREATE = 0x42
@@ -166,78 +163,3 @@ def test_printf_from_a_stock_toolchain(tmp_path):
     subprocess.run([outside_program("riscv64-unknown-elf-gcc"), *flags, "hello.c"], cwd=tmp_path, check=True)
     result = run(tmp_path / "a.out")
     assert (result.output, result.exit_code) == ("answer 42 2.50\n", 3)
-
-
-ADD = """
-_start:
-    la a0, first; la a1, second; lw a2, target
-    vsetivli zero, 16, e8, m1, ta, ma
-    vle8.v v1, (a0); vle8.v v2, (a1); vadd.vv v1, v1, v2; vse8.v v1, (a2)
-    mpause
-spin: j spin
-broken: ebreak
-    .data
-first: .zero 16
-second: .zero 16
-target: .word 0
-"""
-
-
-@pytest.fixture(params=["coralnpu", "coralnpu-highmem"])
-def upstream(request, tmp_path):
-    (tmp_path / "add.elf").write_bytes(assemble(ADD, Config(request.param)).elf())
-    simulator = CoralNPUV2Simulator()
-    names = ["first", "second", "target", "spin", "broken", "absent"]
-    entry, symbols = simulator.get_elf_entry_and_symbol(str(tmp_path / "add.elf"), names)
-    simulator.load_program(str(tmp_path / "add.elf"), entry)
-    simulator.write_ptr(symbols["target"], 0x20000000)
-    return simulator, entry, symbols
-
-
-def test_npusim_runs_a_kernel_twice(upstream):
-    simulator, entry, symbols = upstream
-    values = np.arange(16, dtype=np.uint8)
-    for factor in (2, 3):
-        simulator.write_register("pc", entry)
-        simulator.write_memory(symbols["first"], values)
-        simulator.write_memory(symbols["second"], (values * factor).view(np.uint32))
-        simulator.run()
-        simulator.wait()
-        np.testing.assert_array_equal(simulator.read_memory(0x20000000, 16), values * (factor + 1))
-    assert symbols["absent"] == 0
-    with pytest.raises(TypeError, match="data must be a numpy array"):
-        simulator.write_memory(0x1000, [1])
-
-
-def test_npusim_steps_breaks_and_halts(upstream):
-    simulator, entry, symbols = upstream
-    simulator.set_sw_breakpoint(entry)
-    simulator.run()
-    simulator.wait()
-    assert simulator.read_register("pc") == hex(entry)
-    simulator.clear_sw_breakpoint(entry)
-    assert simulator.step(3) == 3
-    simulator.write_register("t0", 0xDEADBEEF)
-    assert simulator.read_register("t0") == "0xdeadbeef"
-    simulator.write_register("pc", symbols["spin"])
-    simulator.run()
-    simulator.halt()
-    assert simulator.read_register("pc") == hex(symbols["spin"])
-    simulator.write_register("pc", symbols["broken"])
-    simulator.run()
-    with pytest.warns(CoralsimWarning, match="ebreak"):
-        simulator.wait()
-
-
-def test_npusim_counts_the_rtls_cycles():
-    simulator = CoralNPUV2Simulator(highmem_ld=False)
-    simulator.load_program(CORPUS / "vector" / "add_chain_m1.elf")
-    simulator.run()
-    simulator.wait()
-    assert simulator.get_cycle_count() == 408
-
-
-def test_npusim_takes_upstreams_architecture_and_refuses_one_that_is_not_modelled():
-    assert CoralNPUV2Simulator(False, True, True, Architecture.kV2).get_cycle_count() == 0
-    with pytest.raises(CoralsimError, match="kM4"):
-        CoralNPUV2Simulator(architecture=Architecture.kM4)

@@ -1,7 +1,4 @@
-"""A stand-in for upstream's Python simulator, whose `get_cycle_count` counts the hardware's cycles.
-
-Replace `from coralnpu_v2_sim_utils import CoralNPUV2Simulator` by `from coralsim.npusim import CoralNPUV2Simulator`.
-"""
+"""The class of upstream's coralnpu_v2_sim_utils.py."""
 
 import enum
 import os
@@ -15,18 +12,18 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
+from coralsim.config import Config
 from coralsim.errors import CoralsimError, CoralsimWarning
-from coralsim.machine import Machine, Result
-from coralsim.program import load_elf
-
-__all__ = ["Architecture", "CoralNPUV2Simulator"]
+from coralsim.machine import Diagnostic, Machine, Result
+from coralsim.machine.loader import MAP_KEYS, copy_into, data_sections, read_program
+from coralsim.program import Program, load_elf
 
 # Between slices, other threads may look at the machine or halt it.
 _SLICE_CYCLES = 50_000
 
 
 class Architecture(enum.Enum):
-    """Upstream's names for the generations of its simulator. The first two both get the one machine of coralsim."""
+    """Upstream's names for the generations of its simulator. The last has Zvt, and the other two are alike."""
 
     kV2 = enum.auto()
     kM3 = enum.auto()
@@ -50,36 +47,43 @@ class CoralNPUV2Simulator:
         settings: dict[str, object] | None = None,
         files: str | os.PathLike[str] | None = None,
     ) -> None:
-        if getattr(architecture, "name", None) not in ("kV2", "kM3"):
+        generation = getattr(architecture, "name", None)
+        if generation not in Architecture.__members__:
             raise CoralsimError(f"coralsim has no model of the architecture {architecture}; use Architecture.kM3")
-        preset = "coralnpu-highmem" if highmem_ld else "coralnpu"
-        self._options: dict[str, Any] = {"settings": settings, "files": files, "on_output": _print}
+        self._has_zvt = generation == "kM4"
+        self._settings = settings or {}
+        self._options: dict[str, Any] = {"files": files, "on_output": _print}
         self._highmem = highmem_ld
         self._serves_htif = semihost_htif
-        self.machine = Machine(preset, **self._options)
+        self.machine = Machine(self._config(highmem_ld), **self._options)
+        self._warned_of: tuple[Diagnostic, ...] = ()
         self.result: Result | None = None
         self._lock = threading.Lock()
         self._halting = threading.Event()
         self._thread: threading.Thread | None = None
         self._failure: Exception | None = None
 
-    def load_program(self, elf_path: str | os.PathLike[str], entry_point: int | None = None) -> None:
-        self.halt()
-        if self._highmem:
-            self.machine = Machine(**self._options)
-        self.machine.load(Path(elf_path))
-        if self._highmem and self.machine.config.preset == "coralnpu" and not self._uses_small_dtcm():
-            program = self.machine.program
-            self.machine = Machine("coralnpu-highmem", **self._options)
-            self.machine.load(program)
-        if not self._serves_htif:
-            self.machine.memory.clear_watches()
-        if entry_point is not None:
-            self.machine.registers["pc"] = entry_point
+    def _config(self, highmem: bool) -> Config:
+        if not self._has_zvt:
+            return Config("coralnpu-highmem" if highmem else "coralnpu", self._settings)
+        small_map = {} if highmem else {key: Config()[key] for key in MAP_KEYS}
+        return Config("chip-vme", small_map | self._settings)
 
-    def _uses_small_dtcm(self) -> bool:
-        dtcm = self.machine.config.dtcm
-        return any(section.writable and dtcm.holds(section.address) for section in self.machine.program.sections)
+    def load_program(self, elf_path: str | os.PathLike[str], entry_point: int | None = None) -> None:
+        """Breakpoints stay, and so does the memory that the file gives no contents. Registers and counts are reset."""
+        self.halt()
+        program = read_program(Path(elf_path), self._config(self._highmem), {}, ())
+        config = self._config(self._highmem and not _is_linked_for_the_small_map(program))
+        pages, breakpoints = self.machine.memory.save(), set(self.machine.breakpoints)
+        machine = self.machine if config == self.machine.config else Machine(config, **self._options)
+        machine.load(program)
+        _put_beneath(machine, pages)
+        machine.breakpoints |= breakpoints
+        if not self._serves_htif:
+            machine.memory.clear_watches()
+        if entry_point is not None:
+            machine.registers["pc"] = entry_point
+        self.machine, self.result, self._warned_of = machine, None, ()
 
     def run(self) -> None:
         """Start to run, and return at once."""
@@ -113,18 +117,24 @@ class CoralNPUV2Simulator:
         failure, self._failure = self._failure, None
         if failure is not None:
             raise failure
-        for diagnostic in self.result.diagnostics if self.result else ():
-            warnings.warn(str(diagnostic), CoralsimWarning, stacklevel=2)
+        self._warn()
+
+    def _warn(self) -> None:
+        earlier, self._warned_of = self._warned_of, self.result.diagnostics if self.result else ()
+        for diagnostic in self._warned_of:
+            if diagnostic not in earlier:
+                warnings.warn(str(diagnostic), CoralsimWarning, stacklevel=3)
 
     def halt(self) -> None:
         self._halting.set()
         self.wait()
 
     def step(self, num_steps: int) -> int:
-        """Return how many instructions were executed."""
+        """Return how many instructions were executed. A fault or a refused call gives a warning."""
         with self._lock:
             before = self.machine.instructions
             self.result = self.machine.step(num_steps, max_cycles=None)
+            self._warn()
             return self.result.instructions - before
 
     def set_sw_breakpoint(self, address: int) -> None:
@@ -180,6 +190,21 @@ class CoralNPUV2Simulator:
         program = load_elf(filename)
         found = {name: program.find_symbol(name) for name in symbol_names or ()}
         return program.entry, {name: symbol.address if symbol else 0 for name, symbol in found.items()}
+
+
+def _is_linked_for_the_small_map(program: Program) -> bool:
+    return any(Config().dtcm.holds(section.address) for section in data_sections(program))
+
+
+def _put_beneath(machine: Machine, pages: dict[int, bytes]) -> None:
+    """Bring back what memory held before the load, wherever the program has neither contents nor its .bss."""
+    for address, page in pages.items():
+        if machine.config.region_at(address, len(page)):
+            machine.memory.write(address, page)
+    for section in machine.program.sections if pages else ():
+        if section.name in (".bss", ".sbss"):
+            machine.memory.write(section.address, bytes(section.size))
+    copy_into(machine.memory, machine.program, machine.config)
 
 
 def _print(data: bytes) -> None:
