@@ -29,7 +29,7 @@ def shared_path(name):
     """A file or folder of the reference material beside the checkout."""
     path = ROOT.parent / "shared" / name
     if not path.exists():
-        unavailable(f"../shared/{name} is not there")
+        pytest.skip(f"../shared/{name} is not there")
     return path
 
 

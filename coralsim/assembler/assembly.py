@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,11 +25,14 @@ from coralsim.isa.table import replacing_rows
 from coralsim.program import Program
 from coralsim.program.dwarf import DebugInformation
 from coralsim.program.elf_writer import write_elf
+from coralsim.resources import ASSEMBLY_EXAMPLES
 
 Folders = Iterable[str | os.PathLike[str]]
 
 _PREPROCESSED_SUFFIXES = (".S", ".sx")
 _C_SUFFIXES = (".c", ".cc", ".cpp")
+_SPACED_COMMENT = re.compile(r"^[ \t]*#[ \t](?![ \t]*define [A-Z_]).*", re.MULTILINE)
+_ENDIF = re.compile(r"^[ \t]*#[ \t]*endif\b", re.MULTILINE)
 _PREPROCESSOR_LINE = re.compile(r"^[ \t]*#(?:define|include|if|ifdef|ifndef)\b.*", re.MULTILINE)
 
 
@@ -67,8 +71,11 @@ def assemble(
     include_dirs: Folders = (),
 ) -> Assembly:
     """Assemble text. It goes through the C preprocessor if it has a directive such as `#define`, or with `defines`."""
-    preprocess = bool(defines) or _PREPROCESSOR_LINE.search(source) is not None
-    return _Assembler(name, config, include_dirs).assemble(source, defines or {}, preprocess, {name: source})
+    has_directives = _PREPROCESSOR_LINE.search(source) is not None
+    # Text that is preprocessed only for the sake of `defines` may have comments such as `# if it is ready`.
+    text = source if has_directives or _ENDIF.search(source) or not defines else _SPACED_COMMENT.sub("", source)
+    assembler = _Assembler(name, config, include_dirs)
+    return assembler.assemble(text, defines or {}, has_directives or bool(defines), {name: source})
 
 
 class _Assembler:
@@ -96,6 +103,11 @@ class _Assembler:
         except Problem as problem:
             if not preprocess and _PREPROCESSOR_LINE.search(text):
                 problem.message += " (#define and #include take effect only in a file whose name ends in .S)"
+            if "bias_ptr" in output.statement and "KSCM_ADDR_A" in text and not self.scope.is_defined("DESC_BASE"):
+                command = shlex.join(
+                    ["coralsim", "run", str(ASSEMBLY_EXAMPLES / "article_loop.S"), "-D", f"LISTING={self.name}"]
+                )
+                problem.message += f". This looks like the article's listing, which needs a set-up: {command}"
             raise error_at(problem, output.line, output.statement) from None
         except RecursionError:
             too_deep = Problem("this value is defined through too long a chain of symbols")

@@ -20,14 +20,17 @@ from coralsim.program.dwarf import leb128
 MAX_STORED_BYTES = 256 << 20
 
 _INTEGER_SIZES = {
-    1: (".byte", ".1byte"),
-    2: (".half", ".hword", ".short", ".2byte"),
-    4: (".word", ".long", ".int", ".4byte", ".dtprelword"),
+    1: (".byte", ".1byte", ".dc.b"),
+    2: (".half", ".hword", ".short", ".2byte", ".dc", ".dc.w"),
+    4: (".word", ".long", ".int", ".4byte", ".dtprelword", ".dc.l", ".dc.a"),
     8: (".dword", ".quad", ".8byte"),
     16: (".octa",),
 }
 # Bits of exponent and of fraction.
 _FLOAT_FORMATS = {".float": (8, 23), ".single": (8, 23), ".double": (11, 52), ".float16": (5, 10), ".bfloat16": (8, 7)}
+_FLOAT_FORMATS |= {".dc.s": (8, 23), ".dc.d": (11, 52)}
+# The suffixes of .ds and .dcb.
+_BLOCK_SIZES = {"": 2, ".b": 1, ".w": 2, ".l": 4}
 _DECIMAL = re.compile(
     r"(?:0[fd])?([+-]?)\s*((?:\d{1,400}\.?\d{0,400}|\.\d{1,400})(?:e[+-]?\d{1,9})?|inf|infinity|nan)f?"
 )
@@ -48,10 +51,12 @@ class DataDirectives:
             ".ascii": partial(self._strings, b""),
             ".asciz": partial(self._strings, b"\0"),
             ".string": partial(self._strings, b"\0"),
-            ".zero": self._space,
-            ".space": self._space,
-            ".skip": self._space,
+            **dict.fromkeys((".zero", ".space", ".skip"), partial(self._block, 1)),
             ".fill": self._fill,
+            **{
+                name + suffix: partial(self._block, n) for name in (".ds", ".dcb") for suffix, n in _BLOCK_SIZES.items()
+            },
+            **{f".ds.{suffix}": partial(self._block, n) for suffix, n in (("s", 4), ("d", 8), ("x", 12), ("p", 12))},
             ".org": self.org,
             ".incbin": self._incbin,
             ".align": partial(self._align, 1, True),
@@ -111,10 +116,10 @@ class DataDirectives:
         for text in split_operands(rest):
             self.output.emit(parse_strings(text) + ending)
 
-    def _space(self, rest: str) -> None:
+    def _block(self, size: int, rest: str) -> None:
         count, *others = split_operands(rest) or [""]
-        [value] = self._constants(others, ".space size[, byte]", 0)
-        self._repeat(_integer(value, 1, "".join(others), 1), count)
+        [value] = self._constants(others, ".space count[, value]", 0)
+        self._repeat(_integer(value, size, "".join(others), 1), count)
 
     def _fill(self, rest: str) -> None:
         count, *others = split_operands(rest) or [""]

@@ -7,10 +7,11 @@ from functools import partial
 
 from coralsim.assembler.data import DataDirectives
 from coralsim.assembler.diagnostics import Problem
+from coralsim.assembler.expressions import Name
 from coralsim.assembler.instructions import Instructions
 from coralsim.assembler.macros import unquote
 from coralsim.assembler.placement import implied_by_name
-from coralsim.assembler.sections import InputSection
+from coralsim.assembler.sections import InputSection, Layout
 from coralsim.assembler.symbols import Scope
 from coralsim.assembler.syntax import is_name, parse_expression, parse_name, parse_text
 from coralsim.assembler.text import STRING, split_operands
@@ -21,7 +22,7 @@ from coralsim.program.model import SymbolKind
 # These concern only dynamic linking, linker optimisations or listings.
 _IGNORED = """
     .ident .addrsig .addrsig_sym .variant_cc .hidden .protected .internal .extern .cg_profile .gnu_attribute
-    .list .nolist .title .sbttl .psize .eject .noaltmacro .func .endfunc
+    .list .nolist .title .sbttl .psize .eject .func .endfunc
 """
 _IGNORED_OPTIONS = ("relax", "norelax", "norvc", "arch", "csr-check", "no-csr-check", "exact", "noexact")
 _SYMBOL_TYPES: dict[str, SymbolKind] = {"func": "function", "object": "object", "common": "object", "notype": "label"}
@@ -50,6 +51,8 @@ class Directives:
             ".pushsection": self._push_section,
             ".popsection": self._pop_section,
             ".previous": lambda _: self.output.switch(self.output.previous),
+            **dict.fromkeys((".struct", ".offset"), self._struct),
+            ".weakref": self._weak_reference,
             ":": self._label,
             **dict.fromkeys(("=", ".set", ".equ"), partial(self._assign, False)),
             **dict.fromkeys((".equiv", ".eqv"), partial(self._assign, True)),
@@ -96,7 +99,23 @@ class Directives:
     def _label(self, name: str) -> None:
         if name == ".":
             raise Problem("'.' is the current address, and cannot be a label")
-        self.scope.define_label(name if name.isdigit() or is_name(name) else parse_name(name))
+        name = name if name.removesuffix("$").isdigit() or is_name(name) else parse_name(name)
+        if isinstance(self.output.section, Layout):
+            self.scope.assign(name, Name("."), once=True)
+        else:
+            self.scope.define_label(name)
+
+    def _struct(self, rest: str) -> None:
+        start = self.scope.constant(parse_expression(rest)) if rest else 0
+        if start < 0:
+            raise Problem(f"an offset cannot be negative, and this is {start}", rest)
+        self.output.switch(Layout(self.output.line))
+        self.output.fill(b"\0", start)
+
+    def _weak_reference(self, rest: str) -> None:
+        alias, target = map(parse_name, _arguments(rest, 2, 2, ".weakref alias, target"))
+        self.scope.symbol(target).is_weak |= not self.scope.is_defined(target)
+        self.scope.assign(alias, Name(target), once=True)
 
     def _assign(self, once: bool, rest: str) -> None:
         name, value = _arguments(rest, 2, 2, ".equ name, value")

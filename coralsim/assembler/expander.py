@@ -7,7 +7,16 @@ from dataclasses import dataclass, field
 
 from coralsim.assembler.diagnostics import Line, Problem, error_at
 from coralsim.assembler.includes import Includes
-from coralsim.assembler.macros import Body, Macro, parse_macro, split_arguments, substitute, unquote
+from coralsim.assembler.macros import (
+    Body,
+    Macro,
+    parse_macro,
+    plain_arguments,
+    split_arguments,
+    substitute,
+    unquote,
+    with_backslashes,
+)
 from coralsim.assembler.symbols import Scope
 from coralsim.assembler.syntax import parse_expression, parse_name, parse_text
 from coralsim.assembler.text import MAX_EXPANDED_LENGTH, Statement, code_lines, split_operands, split_statements
@@ -63,9 +72,12 @@ class Expander:
         self.frames: list[_Frame] = []
         self.expanded = 0
         self.calls = 0
+        self.is_alternate = False
         self.calls_by_name: Counter[str] = Counter()
         self.directives: dict[str, Callable[[str], None]] = {
             ".macro": self._define,
+            ".altmacro": lambda _: self._set_alternate(True),
+            ".noaltmacro": lambda _: self._set_alternate(False),
             ".purgem": self._purge,
             ".exitm": self._exit,
             ".rept": self._rept,
@@ -166,6 +178,14 @@ class Expander:
             raise Problem(f"the macro '{macro.name}' is already defined; .purgem removes it", macro.name)
         self.macros[macro.name.lower()] = macro
 
+    def _set_alternate(self, is_alternate: bool) -> None:
+        self.is_alternate = is_alternate
+
+    def _plain(self, arguments: str) -> str:
+        if not self.is_alternate:
+            return arguments
+        return plain_arguments(arguments, lambda text: self.scope.constant(parse_expression(text)))
+
     def _purge(self, name: str) -> None:
         if self.macros.pop(name.lower(), None) is None:
             raise Problem(f"there is no macro '{name}'", name)
@@ -177,12 +197,20 @@ class Expander:
             pass
 
     def _call(self, macro: Macro, arguments: str) -> None:
-        values = {**macro.bind(arguments), "()": "", "@": str(self.calls), "+": str(self.calls_by_name[macro.name])}
+        values = macro.bind(self._plain(arguments))
+        values |= {"()": "", "@": str(self.calls), "+": str(self.calls_by_name[macro.name])}
+        declarations = [statement for statement, _ in macro.body if self.is_alternate and statement.keyword == "local"]
+        for name in (name for each in declarations for _, name in split_arguments(each.rest)):
+            values[name] = f".L{name}.{self.calls}"
         self.calls += 1
         self.calls_by_name[macro.name] += 1
         self._spend(_COST_OF_CALL + _cost(macro.body))
         caller = self.output.line
-        body = [(statement, Line(*line[:3], caller, macro.name)) for statement, line in macro.body]
+        body = [
+            (statement, Line(*line[:3], caller, macro.name))
+            for statement, line in macro.body
+            if statement not in declarations
+        ]
         self._push(self._substituted(body, values), is_macro=True)
 
     def _substituted(self, body: Body, values: Mapping[str, str]) -> Statements:
@@ -190,8 +218,9 @@ class Expander:
         for statement, line in body:
             # `\()` in an inner block is that block's, as it may follow a parameter that is not replaced yet.
             depth -= statement.keyword in (".endr", *_MACRO_ENDS)
-            if "\\" in statement.text:
-                pieces = substitute(statement.text, values, is_nested=depth > 0)
+            text = with_backslashes(statement.text, values) if self.is_alternate else statement.text
+            if "\\" in text:
+                pieces = substitute(text, values, is_nested=depth > 0)
                 length = sum(map(len, pieces))
                 if length > MAX_EXPANDED_LENGTH:
                     raise error_at(Problem(f"this expands to more than {MAX_EXPANDED_LENGTH:,} characters"), line)
@@ -211,10 +240,11 @@ class Expander:
         self._repeat(body, count if body else 0, lambda trip: {"+": str(trip), "()": ""} if is_counted else None)
 
     def _irp(self, rest: str, *, by_letter: bool) -> None:
-        name, *values = [unquote(text) for _, text in split_arguments(rest)] or [""]
+        name, *values = [unquote(text) for _, text in split_arguments(self._plain(rest))] or [""]
         name = parse_name(name)
         values = (list("".join(values)) if by_letter else values) or [""]
-        self._repeat(self._collect(_REPEATS, (".endr",)), len(values), lambda trip: {name: values[trip], "()": ""})
+        body = self._collect(_REPEATS, (".endr",))
+        self._repeat(body, len(values), lambda trip: {name: values[trip], "()": "", "+": str(trip)})
 
     def _repeat(self, body: Body, count: int, values_of: Callable[[int], Mapping[str, str] | None]) -> None:
         line, text = self.output.line, self.output.statement

@@ -1,7 +1,7 @@
 """A macro's parameters, the arguments of a call, and putting the one in place of the other."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from coralsim.assembler.diagnostics import Line, Problem
@@ -16,6 +16,9 @@ _MODIFIER = re.compile(r"%[a-z_]+\(")
 _HEADER = re.compile(rf"({NAME})\s*,?(.*)")
 _PARAMETER = re.compile(r"(\w+)(?::(req|vararg))?(?:\s*=\s*(.*))?")
 _KEYWORD_ARGUMENT = re.compile(r"(\w+)\s*=(?!=)\s*(.*)")
+_BRACKETED = r"<(?:[^<>!]|!.|<[^<>]*>)*>"
+_ALTERNATE_ARGUMENT = re.compile(rf"{QUOTED}|(?<![^\s,=])(?:({_BRACKETED})|%(?!\s|(?:hi|lo|\w+rel_\w+)\()([^,]+))")
+_BARE_REFERENCE = re.compile(rf"\\\w+|{STRING}|&?([\w.$]+)&?")
 _REFERENCE = re.compile(r"\\(\(\)|[@+]|\w+)")
 
 
@@ -101,3 +104,20 @@ def substitute(text: str, values: Mapping[str, str], *, is_nested: bool) -> list
         stays = name not in values or (name == "()" and is_nested and is_waiting and not pieces[index - 1])
         pieces[index], is_waiting = f"\\{name}" if stays else values[name], stays
     return pieces
+
+
+def plain_arguments(text: str, value_of: Callable[[str], int]) -> str:
+    """Under .altmacro, `%expression` is its value, and `<text>` is quoted, with `!` to escape a character."""
+
+    def plain(found: re.Match[str]) -> str:
+        if found[1]:
+            text = re.sub("!(.)", r"\1", found[1][1:-1])
+            return text if '"' in text else f'"{text}"'
+        return str(value_of(found[2].strip())) if found[2] else found[0]
+
+    return _ALTERNATE_ARGUMENT.sub(plain, text)
+
+
+def with_backslashes(text: str, values: Mapping[str, str]) -> str:
+    """Under .altmacro a parameter needs no backslash, and `&` joins it to its neighbours."""
+    return _BARE_REFERENCE.sub(lambda found: f"\\{found[1]}\\()" if found[1] in values else found[0], text)

@@ -90,6 +90,13 @@ class InputSection:
         return len(self.fragments) == 1 and not self.fragments[0].data
 
 
+class Layout(InputSection):
+    """What `.struct` opens. It is in no program, and its labels are numbers: their offsets in it."""
+
+    def __init__(self, line: Line) -> None:
+        super().__init__("a .struct", "", True, line)
+
+
 class Output:
     """Where statements put their bytes."""
 

@@ -14,7 +14,7 @@ from coralsim.assembler.expressions import (
     high_part,
     low_part,
 )
-from coralsim.assembler.sections import Location, Output
+from coralsim.assembler.sections import Layout, Location, Output
 from coralsim.errors import suggest
 from coralsim.isa.csrs import CSR_NUMBERS, ENGINE_CONSTANTS, ENGINE_CSRS
 from coralsim.isa.registers import F_NUMBERS, V_NUMBERS, X_NUMBERS
@@ -27,6 +27,7 @@ _MODIFIERS = (
     "hi", "lo", "pcrel_hi", "pcrel_lo", "got_pcrel_hi", "tprel_hi", "tprel_lo", "tprel_add", "tls_ie_pcrel_hi",
 )  # fmt: skip
 _REGISTER_LIKE = re.compile(r"([xrvatsf]|f[ast])\d+")
+_DOLLAR_LABEL = re.compile(r"[0-9]+\$")
 _MOST_CANDIDATES = 5000
 
 # Before the layout, an address is a location, and None stands for a value that is not known yet.
@@ -42,6 +43,8 @@ class Scope:
         self.register_aliases: dict[str, str] = {}
         self.thread_base = Symbol("%tprel")
         self.got: dict[tuple[Symbol, bool], Symbol] = {}
+        # Labels such as 1$, which are known from one ordinary label to the next.
+        self._dollar_labels: dict[str, Symbol] = {}
         self._numeric_counts: dict[int, int] = {}
         self._numeric: dict[tuple[int, int], Symbol] = {}
         self._pc_relative: dict[Location, Expression] = {}
@@ -49,6 +52,8 @@ class Scope:
         self._after_layout: dict[Symbol, int] = {}
 
     def symbol(self, name: str) -> Symbol:
+        if _DOLLAR_LABEL.fullmatch(name):
+            return self._dollar_labels.setdefault(name, Symbol(name))
         if name not in self.symbols:
             self.symbols[name] = Symbol(name)
         return self.symbols[name]
@@ -64,6 +69,8 @@ class Scope:
             symbol = self.symbol(name)
             if symbol.definition is not None:
                 raise self._redefined(symbol)
+            if not name.startswith(".L") and name not in self._dollar_labels:
+                self._dollar_labels = {}
         symbol.definition, symbol.line = self.output.here(), self.output.line
         self.labels.append(symbol)
         return symbol
@@ -103,6 +110,10 @@ class Scope:
     def _bind(self, expression: Expression, is_use: bool) -> Expression:
         if isinstance(expression, Name):
             name = expression.text
+            if name == "." and isinstance(self.output.section, Layout):
+                if (offset := self.output.known_offset()) is None:
+                    raise Problem("each size in a .struct must be known by the time that it is used")
+                return offset
             if name == ".":
                 return Symbol(name, self.output.here())
             is_numeric = name[:-1].isascii() and name[:-1].isdigit() and name[-1] in "bf" and len(name) <= 21
@@ -220,6 +231,8 @@ class Scope:
             return BUILT_IN[name]
         if symbol.is_weak:
             return 0
+        if _DOLLAR_LABEL.fullmatch(name):
+            raise Problem(f"there is no label '{name}:' between the ordinary labels on either side of this line", name)
         if name[:-1].isdigit():
             raise Problem(f"there is no label '{name[:-1]}:' after this line", name)
         if name.lower() in REGISTERS:

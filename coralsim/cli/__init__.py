@@ -1,15 +1,21 @@
 """The command line. The module `coralsim.cli.NAME` holds `coralsim NAME` as its `command`."""
 
 import importlib
+import io
 import os
+import signal
 import sys
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
 import coralsim
 from coralsim.errors import CoralsimError, CoralsimWarning, suggest
+from coralsim.files import guarded
 
 __all__ = ["main"]
 
@@ -21,6 +27,7 @@ COMMANDS = [
     "disasm",
     "gemm",
     "init",
+    "model",
     "pointwise",
     "profile",
     "run",
@@ -34,6 +41,7 @@ EXIT_BAD_INPUT = 2
 EXIT_LIMIT = 3
 EXIT_INTERRUPTED = 130
 EXIT_BROKEN_PIPE = 141
+EXIT_TERMINATED = 143
 
 
 def _print_message(severity: str, message: str) -> None:
@@ -51,7 +59,8 @@ class LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             if ctx.resilient_parsing:
                 return None
-            hint = f"; did you mean run {cmd_name}?" if "." in cmd_name else suggest(cmd_name, COMMANDS)
+            meant = "model" if cmd_name.lower().endswith(".tflite") else "run"
+            hint = f"; did you mean {meant} {cmd_name}?" if "." in cmd_name else suggest(cmd_name, COMMANDS)
             ctx.fail(f"there is no command {cmd_name!r}{hint}")
         command: click.Command = importlib.import_module(f"coralsim.cli.{cmd_name}").command
         return command
@@ -72,6 +81,19 @@ class LazyGroup(click.Group):
             message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         _print_message("error", message)
         ctx.exit(EXIT_BAD_INPUT)
+
+
+@contextmanager
+def _tidy_termination() -> Iterator[None]:
+    """SIGTERM unwinds the stack as Ctrl-C does, so that half-written files are removed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(EXIT_TERMINATED))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _print_version(context: click.Context, _: click.Parameter, wanted: bool) -> None:
@@ -102,6 +124,11 @@ def main(context: click.Context) -> None:
 
     Exit status: 0 for a clean halt, 1 if the guest failed, 2 for bad input, 3 if a limit was reached.
     """
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    context.with_resource(guarded())
+    context.with_resource(_tidy_termination())
     context.with_resource(warnings.catch_warnings())
     warnings.simplefilter("default", CoralsimWarning)
     warnings.showwarning = lambda message, *_, **__: _print_message("warning", str(message))

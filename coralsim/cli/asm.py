@@ -4,11 +4,12 @@ from pathlib import Path
 
 import click
 
+from coralsim.cli.defines import warn_of_idle_defines
 from coralsim.cli.options import machine_options, source_options
 from coralsim.config import Value, load_config
 from coralsim.errors import CoralsimError
-from coralsim.files import write_atomically
-from coralsim.program.suffixes import is_c, is_cxx
+from coralsim.files import claim_outputs, write_atomically
+from coralsim.program.suffixes import is_c, is_cxx, is_source
 
 
 @click.command("asm")
@@ -28,6 +29,9 @@ def command(
 
     One assembly file needs no compiler. C, C++ and several files together need one.
     """
+    if is_source(Path(output)):
+        raise CoralsimError(f"the output is an ELF file, so it must not take a source's name, {output}; name another")
+    claim_outputs(output)
     config = load_config(machine, settings)
     if Path(output).suffix == ".a":
         from coralsim.toolchain import compile_archive
@@ -45,6 +49,5 @@ def command(
         for warning in assembly.warnings:
             click.echo(warning, err=True)
         image = assembly.elf()
-    if Path(output).exists() and any(Path(output).samefile(file) for file in files):
-        raise CoralsimError(f"the output {output} is the source file; name another")
+    warn_of_idle_defines(files, config, defines, include_dirs)
     write_atomically(output, image)

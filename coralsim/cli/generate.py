@@ -12,9 +12,9 @@ import click
 from coralsim.cli import EXIT_GUEST_FAILED
 from coralsim.cli.console import Console, assumed_timing, exit_status
 from coralsim.cli.options import Function, machine_options, stacked
-from coralsim.cli.session import max_cycles_option, open_output
+from coralsim.cli.session import max_cycles_option
 from coralsim.errors import CoralsimError
-from coralsim.files import STANDARD_OUTPUT
+from coralsim.files import STANDARD_OUTPUT, atomic_writer
 from coralsim.machine import Machine
 from coralsim.pipeline import PLACEMENTS, Operator, Report
 
@@ -107,7 +107,7 @@ def generate(
     passes = {each: str(getattr(pipeline, each)) for each in PASSES if each in show or "all" in show}
     report = None
     with ExitStack() as stack:
-        stream = None if output is None else stack.enter_context(open_output(output, parameters["machine"]))
+        stream = None if output is None else stack.enter_context(atomic_writer(output))
         if run:
             report = operator.run(seed=seed, check=check, max_cycles=max_cycles, runner=Console().run)
         else:

@@ -16,18 +16,17 @@ import click
 
 from coralsim.cli.console import assumed_timing
 from coralsim.errors import CoralsimError
-from coralsim.files import STANDARD_OUTPUT, write_atomically
+from coralsim.files import STANDARD_OUTPUT, claim_outputs, note_input, write_atomically
 from coralsim.text import printable
 from coralsim.tuning import Point, Progress, Results, Runner
 from coralsim.tuning.journal import journal_path
-from coralsim.tuning.runner import require_writable
 
 _TERMINAL_SECONDS = 0.2
 _LOG_SECONDS = 5.0
 _BAR_WIDTH = 20
 
 
-class _ProgressLine:
+class ProgressLine:
     """Redrawn in place on a terminal. A log gets a line every few seconds."""
 
     def __init__(self) -> None:
@@ -64,6 +63,27 @@ class _ProgressLine:
             click.echo("\r\x1b[K", nl=False, err=True)
 
 
+@contextmanager
+def with_progress(runner: Runner) -> Iterator[tuple[Runner, ProgressLine]]:
+    line = ProgressLine()
+    try:
+        try:
+            yield replace(runner, progress=line.show), line
+        finally:
+            line.clear()
+    except (KeyboardInterrupt, CoralsimError):
+        if line.points.done:
+            click.echo(_what_is_kept(runner, line.points), err=True)
+        raise
+
+
+def _what_is_kept(runner: Runner, progress: Progress) -> str:
+    count = f"{progress.done:,}{f' of {progress.total:,}' if progress.total else ''} points are done"
+    if runner.output is None:
+        return f"{count}; with a file for the results they would be kept"
+    return f"{count}, and kept in {journal_path(Path(runner.output))}; the same command goes on from there"
+
+
 @dataclass
 class GridOptions:
     runner: Runner
@@ -74,31 +94,12 @@ class GridOptions:
     @contextmanager
     def running(self, inputs: Iterable[str | None] = (), outputs: Iterable[str | None] = ()) -> Iterator[Runner]:
         """The runner, with progress. `inputs` are files that no output may replace."""
-        taken = {os.path.realpath(path): path for path in inputs if path}
-        for output in filter(None, (self.runner.output, self.plot, *outputs)):
-            if os.path.realpath(output) in taken:
-                raise CoralsimError(
-                    f"the output {output} would replace {taken[os.path.realpath(output)]}; name another"
-                )
-            taken[os.path.realpath(output)] = os.fspath(output)
-            require_writable(output)
-        line = _ProgressLine()
-        try:
-            try:
-                yield replace(self.runner, progress=line.show)
-            finally:
-                line.clear()
-        except (KeyboardInterrupt, CoralsimError):
-            if line.points.done:
-                click.echo(self._what_is_kept(line.points), err=True)
-            raise
+        for path in filter(None, inputs):
+            note_input(path)
+        claim_outputs(self.runner.output, self.plot, *outputs)
+        with with_progress(self.runner) as (runner, line):
+            yield runner
         self.resumed = line.points.resumed
-
-    def _what_is_kept(self, progress: Progress) -> str:
-        count = f"{progress.done:,}{f' of {progress.total:,}' if progress.total else ''} points are done"
-        if self.runner.output is None:
-            return f"{count}; with -o FILE they would be kept"
-        return f"{count}, and kept in {journal_path(Path(self.runner.output))}; the same command goes on from there"
 
     def report(
         self,

@@ -15,7 +15,7 @@ from coralsim.cli.session import RunOptions, run_options
 from coralsim.cli.watchers import watch_options, watching
 from coralsim.config import PRESETS, parse_assignments
 from coralsim.errors import CoralsimError, suggest
-from coralsim.files import STANDARD_OUTPUT
+from coralsim.files import STANDARD_OUTPUT, atomic_writer, claim_outputs
 from coralsim.machine import Machine, Result
 from coralsim.profile import Comparison, Report
 from coralsim.profile.report import DEFAULT_ROWS
@@ -113,7 +113,7 @@ def command(
     if as_json and takes_standard_output:
         raise CoralsimError("--json needs standard output to itself; send pages, traces and dumps to files")
     other = _options_of_b(options, against) if against else None
-    _refuse_clashes(outputs, other)
+    claim_outputs(*written)
 
     console = Console()
     machine = options.prepare(on_output=None if as_json or takes_standard_output else console.print_guest_output)
@@ -127,7 +127,7 @@ def command(
         return result
 
     with ExitStack() as stack:
-        page, picture, slices = (path and stack.enter_context(options.open_output(path)) for path in written)
+        page, picture, slices = (path and stack.enter_context(atomic_writer(path)) for path in written)
         with watching(options, machine, checked, dispatch_trace, trace):
             reports = [profile_with(run, machine, function, cycles, what_if, bool(perfetto), options.max_cycles)]
         shown: Report | Comparison = reports[0]
@@ -158,12 +158,3 @@ def command(
                 sys.stdout.reconfigure(errors="replace")  # not every encoding has the timeline's blocks
             click.echo("\n\n".join(parts), err=takes_standard_output)
     sys.exit(max(exit_status(report.result) for report in reports))
-
-
-def _refuse_clashes(outputs: list[str], other: RunOptions | None) -> None:
-    """A's own files are guarded by `open_output`."""
-    taken = {Path(path).resolve() for path in (other.file, other.machine) if path} if other else set()
-    for path in outputs:
-        if Path(path).resolve() in taken and path != "/dev/null":
-            raise CoralsimError(f"the output {path} is also an input or another output; name another")
-        taken.add(Path(path).resolve())

@@ -9,8 +9,8 @@ def command(options: RunOptions) -> None:
 """
 
 import functools
-import io
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields
@@ -19,12 +19,13 @@ from typing import Any, NamedTuple
 
 import click
 
+from coralsim.cli.data_files import doubts_about, read_data_file
+from coralsim.cli.defines import warn_of_idle_defines
 from coralsim.cli.options import Function, machine_options, source_options, stacked
 from coralsim.config import Value, parse_integer
-from coralsim.errors import CoralsimError
-from coralsim.files import atomic_writer
+from coralsim.errors import CoralsimError, CoralsimWarning
+from coralsim.files import atomic_writer, claim_outputs
 from coralsim.machine import DEFAULT_MAX_CYCLES, Machine
-from coralsim.machine.arrays import bytes_of
 from coralsim.program import read_program_file
 
 
@@ -59,20 +60,25 @@ class RunOptions:
         machine = Machine(self.machine, self.settings, files=self.files, stdin=stdin, **keywords)
         source = [self.file, *self.linked] if self.linked else Path(self.file)
         machine.load(source, defines=self.defines, include_dirs=self.include_dirs)
+        warn_of_idle_defines([self.file, *self.linked], machine.config, self.defines, self.include_dirs)
         for load in self.loads:
-            with _blaming(f"--load {load.where}={load.file}"):
-                machine.write(load.where, read_data_file(load.file))
+            with _blaming(option := f"--load {load.where}={load.file}"):
+                data = read_data_file(load.file)
+                for doubt in doubts_about(machine.program, load.where, data):
+                    warnings.warn(f"{option}: {doubt}", CoralsimWarning, stacklevel=1)
+                machine.write(load.where, data)
         return machine
 
     @contextmanager
     def dumping(self, machine: Machine) -> Iterator[None]:
         """Write every --dump after the block. A mistake in one is found before it, not after a long run."""
+        claim_outputs(*(dump.file for dump in self.dumps))
         with ExitStack() as stack:
             streams = []
             for dump in self.dumps:
                 with _blaming(f"--dump {dump.where}"):
                     machine.read_bytes(dump.where, dump.size)
-                streams.append(stack.enter_context(self.open_output(dump.file)))
+                streams.append(stack.enter_context(atomic_writer(dump.file)))
             yield
             for dump, stream in zip(self.dumps, streams, strict=True):
                 if dump.file.lower().endswith(".npy"):
@@ -82,17 +88,6 @@ class RunOptions:
                 else:
                     stream.write(machine.read_bytes(dump.where, dump.size))
 
-    def open_output(self, path: str) -> Any:
-        return open_output(path, self.file, *self.linked, self.machine)
-
-
-def open_output(path: str, *inputs: str | None) -> Any:
-    """As `atomic_writer`, but it refuses to replace one of the command's inputs."""
-    for given in filter(None, inputs):
-        if os.path.realpath(path) == os.path.realpath(given):
-            raise CoralsimError(f"the output {path} is the input {given}; name another")
-    return atomic_writer(path)
-
 
 @contextmanager
 def _blaming(option: str) -> Iterator[None]:
@@ -100,24 +95,6 @@ def _blaming(option: str) -> Iterator[None]:
         yield
     except CoralsimError as error:
         raise CoralsimError(f"{option}: {error}") from None
-
-
-def read_data_file(path: str) -> bytes:
-    """The elements of a .npy file in row-major order, or the bytes of any other file."""
-    content = read_program_file(path)
-    if path.lower().endswith(".npz"):
-        raise CoralsimError(f"{path} is an archive of arrays; save one array with numpy.save")
-    if not path.lower().endswith(".npy"):
-        return content
-    import numpy
-
-    try:
-        return bytes_of(numpy.lib.format.read_array(io.BytesIO(content), allow_pickle=False))
-    except CoralsimError:
-        raise
-    except Exception as error:
-        # NumPy's header parser lets errors of many types through.
-        raise CoralsimError(f"{path} is not a .npy file of numbers: {error}") from None
 
 
 def _parse_loads(_context: click.Context, _parameter: click.Parameter, texts: tuple[str, ...]) -> tuple[Load, ...]:

@@ -8,9 +8,10 @@ from pathlib import Path
 import click
 
 from coralsim.cli import EXIT_GUEST_FAILED
+from coralsim.cli.data_files import read_data_file
 from coralsim.cli.grid import GridOptions, grid_options, labelled, outcome, table
 from coralsim.cli.options import include_option, machine_option
-from coralsim.cli.session import Load, input_options, read_data_file
+from coralsim.cli.session import Load, input_options
 from coralsim.config import parse_integer
 from coralsim.config.settings import find_setting
 from coralsim.errors import CoralsimError

@@ -7,6 +7,7 @@ import click
 
 from coralsim.cli.options import Function, stacked
 from coralsim.cli.session import RunOptions
+from coralsim.files import atomic_writer, claim_outputs
 from coralsim.machine import Machine
 from coralsim.machine.traces import DispatchTrace, InstructionTrace
 
@@ -26,6 +27,7 @@ def watching(
     options: RunOptions, machine: Machine, checked: bool, dispatch_trace: str | None, trace: str | None
 ) -> Iterator[None]:
     """Run the machine inside the block. The traces and the dumps are complete after it."""
+    claim_outputs(dispatch_trace, trace)
     if checked:
         from coralsim.check import check
 
@@ -33,9 +35,9 @@ def watching(
     with ExitStack() as stack:
         stack.enter_context(options.dumping(machine))
         if trace:
-            machine.attach(InstructionTrace(stack.enter_context(options.open_output(trace)), machine))
+            machine.attach(InstructionTrace(stack.enter_context(atomic_writer(trace)), machine))
         if dispatch_trace:
-            dispatches = DispatchTrace(stack.enter_context(options.open_output(dispatch_trace)))
+            dispatches = DispatchTrace(stack.enter_context(atomic_writer(dispatch_trace)))
             machine.attach(dispatches)
             stack.callback(dispatches.finish)
         yield

@@ -10,6 +10,7 @@ from coralsim.config.presets import DEFAULT_PRESET, DESCRIPTIONS, PRESETS, prese
 from coralsim.config.regions import Region, memory_map
 from coralsim.config.settings import MIB, SETTINGS, Source, Value, find_setting
 from coralsim.errors import CoralsimError, suggest
+from coralsim.files import note_input
 
 FILE_VERSION = 1
 LARGEST_FILE = MIB
@@ -177,6 +178,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Value]:
 def _read_machine_file(path: Path) -> tuple[str, dict[str, Value]]:
     import tomllib
 
+    note_input(path)
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(LARGEST_FILE + 1)

@@ -51,6 +51,8 @@ def read_program(
     content = read_program_file(path)
     if content.startswith(ELF_MAGIC) or path.suffix.lower() in _BINARY_SUFFIXES:
         return program_of_elf(content, str(path))
+    if content[4:8] == b"TFL3" or path.suffix.lower() == ".tflite":
+        raise CoralsimError(f"{path} is a TFLite model, not a program; run it with `coralsim model`")
     if is_c(path) or is_cxx(path):
         return _compile_files([path], config, defines, include_dirs, may_switch)
     return _assemble(path, config, defines, include_dirs)

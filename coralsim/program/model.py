@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from coralsim.errors import CoralsimError, suggest
+from coralsim.files import note_input
 from coralsim.program.names import demangled, fitted, is_mangled, parse_name
 
 MAX_FILE_BYTES = 1 << 30
@@ -197,6 +198,7 @@ def read_program_file(path: str | os.PathLike[str]) -> bytes:
             raise CoralsimError(f"cannot read {file}: it is {'a folder' if file.is_dir() else 'not a regular file'}")
         if size > MAX_FILE_BYTES:
             raise CoralsimError(f"cannot read {file}: it has {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}")
+        note_input(path)
         return file.read_bytes()
     except (OSError, ValueError) as error:
         raise CoralsimError(f"cannot read {file}: {getattr(error, 'strerror', None) or error}") from None

@@ -94,6 +94,7 @@ class Pipeline:
         # The cycles with work in the vector unit and in the LSU, counted only while an observer listens to stalls.
         self.vector_busy_cycles: i64 = 0
         self.lsu_busy_cycles: i64 = 0
+        self._stalls: list[int] | None = None
 
         self._unrecorded: Final = Node(b"", None, None)
         self._node = self._unrecorded
@@ -108,7 +109,7 @@ class Pipeline:
         node = self._node
         if node.instruction is not instruction or self._waited:
             return self._wait_unknown(instruction)
-        if self._engines.active or self.observer is not None:
+        if self._engines.active or self.observer is not None or self._stalls is not None:
             self._report(node.interval, instruction.pc)
         if node.reads_operands:
             self._planner.read_operands(self._operation_at(node, instruction))
@@ -133,6 +134,13 @@ class Pipeline:
             self._catch_up()
             self._pass(self._model.idle(until - self.cycle, cause), pc)
             self._join()
+
+    def count_stalls(self) -> None:
+        self._stalls = [0] * causes.COUNT
+
+    def stall_cycles(self) -> list[int]:
+        """By cause, since `count_stalls`."""
+        return list(self._stalls or ())
 
     def bypass_memo(self) -> None:
         """From now on work out every step anew. That is slower, and gives the same cycles."""
@@ -267,6 +275,9 @@ class Pipeline:
         if self._engines.active:
             for access in interval.bank_accesses:
                 self._engines.lsu_access(self.cycle + (access >> RECORD_SHIFT), access & _RECORD_MASK)
+        if self._stalls is not None:
+            for stall in interval.stalls:
+                self._stalls[stall & _RECORD_MASK] += stall >> STALL_SHIFT
         observer = self.observer
         if observer is None:
             return

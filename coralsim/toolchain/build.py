@@ -1,5 +1,6 @@
 """From sources to an ELF image: choosing a kit, compiling and linking."""
 
+import os
 import re
 import tempfile
 import warnings
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from coralsim.config import Config
 from coralsim.errors import CoralsimError, CoralsimWarning
+from coralsim.files import note_input
 from coralsim.toolchain.cache import Cache
 from coralsim.toolchain.compilers import Gcc, find_compiler, named_compiler
 from coralsim.toolchain.kits import GccKit, Kit, LibraryKit
@@ -19,6 +21,8 @@ from coralsim.toolchain.ziglang import INSTALL, Ziglang
 
 # As upstream builds. There is one thread.
 _CXX_FLAGS = ("-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics")
+_MAKE_WORD = re.compile(r"(?:\\.|[^\s\\])+")
+_MAKE_ESCAPE = re.compile(r"\\(?=[ #])|\$(?=\$)")
 _MISSING_LIBRARY = re.compile(r"undeclared library function|#include <|exception")
 # `.global` and then `.weak` is GNU as's way to make a weak symbol, and upstream's start-up code has it.
 _WEAK_GLOBAL = re.compile(r".*warning: \S+ changed binding to STB_WEAK\n.*\n.*\n?")
@@ -40,6 +44,15 @@ def compile_archive(files: Paths, config: Config, defines: Mapping[str, object],
     if others := [*sources.scripts, *(file for file in sources.objects if file.suffix == ".a")]:
         raise CoralsimError(f"{others[0].name} cannot go into a library; name it when you link the program")
     return _build(sources, config, defines, include_dirs, archive, ["-ffunction-sections", "-fdata-sections"])
+
+
+def preprocess_files(files: Paths, config: Config, defines: Mapping[str, object], include_dirs: Paths) -> bytes:
+    """All that the compiler would see, without line marks."""
+
+    def join(_kit: Kit, _sources: Sources, texts: Sequence[Path], _scratch: Path) -> tuple[bytes, list[str]]:
+        return b"".join(text.read_bytes() for text in texts if text.exists()), []
+
+    return _build(sources_of_files(files), config, defines, include_dirs, join, ["-E", "-P"])
 
 
 def compile_text(
@@ -111,6 +124,8 @@ def _compile(
     def compile_unit(index: int) -> str:
         language, arguments, text = sources.units[index]
         command = [*kit.compile_command(language), *(cxx_flags if language == "c++" else flags)]
+        if language != "assembler":
+            command += ["-MMD", "-MF", str(objects[index].with_suffix(".d"))]
         try:
             return _WEAK_GLOBAL.sub("", run([*command, "-c", *arguments, "-o", objects[index]], text=text))
         except CoralsimError as error:
@@ -118,7 +133,11 @@ def _compile(
                 raise CoralsimError(f"{error}\n{kit.missing_advice}") from None
             raise
 
-    return objects, side_by_side(compile_unit, range(len(objects)))
+    messages = side_by_side(compile_unit, range(len(objects)))
+    for rule in scratch.glob("*.d"):
+        for name in _MAKE_WORD.findall(os.fsdecode(rule.read_bytes()))[1:]:
+            note_input(_MAKE_ESCAPE.sub("", name))
+    return objects, messages
 
 
 def _macro_text(value: object) -> object:

@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar
 
 from coralsim._extension import source_digest
 from coralsim.errors import CoralsimError
-from coralsim.files import write_atomically
+from coralsim.files import require_writable, write_atomically
 from coralsim.tuning.journal import Journal, key_of, open_journal
 from coralsim.tuning.results import Parameters, Point, Results
 from coralsim.tuning.workers import Crash, Job, LocalWorkers, Outcome, Workers, distribute, usable_cores
@@ -62,15 +62,6 @@ class Runner:
             if Path(self.output).suffix.lower() not in OUTPUT_SUFFIXES:
                 raise CoralsimError(f"cannot tell the format of {self.output}: end its name in .csv or .json")
             require_writable(self.output)
-
-
-def require_writable(path: str | os.PathLike[str]) -> None:
-    """Find a mistake in an output's name before the work, not after it."""
-    target = Path(os.path.realpath(path))
-    if target.is_dir() or not target.parent.is_dir():
-        raise CoralsimError(f"cannot write {path}: {'it is a folder' if target.is_dir() else 'its folder is missing'}")
-    if not os.access(target.parent, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
-        raise CoralsimError(f"cannot write {path}: it or its folder is read-only")
 
 
 class Grid:

@@ -72,7 +72,8 @@ def _schedule(
         return "copy", (), 0
     scratch, room = scheduler.memory.scratch(position)
     parts = parts_of(layer, scheduler.target)
-    choice, others, estimate = "nothing to do", (), 0.0
+    choice, estimate = "nothing to do", 0.0
+    others: tuple[str, ...] = ()
     for stages in parts:
         tilings = sorted(
             (each for stage in stages for each in _tilings(stage, room, scheduler)), key=lambda t: t.cycles

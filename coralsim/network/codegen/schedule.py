@@ -137,7 +137,8 @@ class Scheduler:
             self._await_dma()
 
     def _copy(self, copies: list[_Copy], by_dma: Iterable[bool]) -> None:
-        chain, rest = [], []
+        chain: list[Move] = []
+        rest: list[Job] = []
         for each, is_chained in zip(copies, by_dma, strict=True):
             self._moved += each.move.nbytes
             if is_chained:

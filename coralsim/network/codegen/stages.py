@@ -49,7 +49,7 @@ class Operand:
     """None for working space."""
     dims: tuple[Dim, ...]
     accesses: float = 0
-    """About how many rows of 16 bytes the kernel loads or stores in all, which is what it costs to leave it far away."""
+    """About how many rows of 16 bytes the kernel accesses in all, which is what it costs to leave it far away."""
     use: Literal["read", "written"] = "read"
     fill: int = 0
     near: bool = False

@@ -34,6 +34,8 @@ th:last-child, td:last-child { width: 99% }
 .r { text-align: right }
 .code td:last-child, code, pre { font: 12.5px ui-monospace, monospace }
 .code td:last-child { white-space: pre-wrap; min-width: 240px }
+.wrapped td { white-space: normal }
+.wrapped td:last-child { width: auto }
 .listing td { border: 0; padding-block: 0 }
 .listing .source td { color: #5d6773; padding-top: 4px }
 pre { overflow-x: auto }

@@ -49,8 +49,8 @@ def _quantize() -> Routine:
     # The truncated quotient is the result or one less, and the threshold above it says which.
     body = f"""
     vle32.v v8, (a0); {width(32, 32)}; fmv.w.x ft0, s0; fmv.w.x ft1, s1; fmv.w.x ft2, s2; fmv.w.x ft3, zero
-    vfmul.vf v16, v8, ft0; vfmul.vf v16, v16, ft0; vfadd.vf v16, v16, ft1; vfmax.vf v16, v16, ft3; vfmin.vf v16, v16, ft2
-    vfcvt.rtz.xu.f.v v16, v16; {width(16, 32)}; vnsrl.wi v4, v16, 0; vsll.vi v16, v4, 2
+    vfmul.vf v16, v8, ft0; vfmul.vf v16, v16, ft0; vfadd.vf v16, v16, ft1; vfmax.vf v16, v16, ft3
+    vfmin.vf v16, v16, ft2; vfcvt.rtz.xu.f.v v16, v16; {width(16, 32)}; vnsrl.wi v4, v16, 0; vsll.vi v16, v4, 2
     {width(32, 32)}; vluxei16.v v24, (a3), v16; vmfle.vv v0, v24, v8
     {width(8, 32)}; vnsrl.wi v2, v4, 0; vadc.vxm v2, v2, s3, v0; vse8.v v2, (a1)
     """

@@ -1,0 +1,125 @@
+"""Generated code equals the reference on every machine, passes the checker, and stands alone."""
+
+import subprocess
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from coralsim import Config, Machine
+from coralsim.network import compile_model, example, reference
+from coralsim.network.codegen import generate
+from coralsim.network.inference import infer
+from coralsim.network.inputs import random_inputs
+from coralsim.network.reader import read
+from tests.network import graphs
+from tests.network.peers import public_model, tflite_micro
+from tests.support import outside_program
+
+pytestmark = pytest.mark.slow
+
+# The small DTCMs make even a drawn layer need tiles.
+MACHINES = [
+    Config("chip-highmem"),
+    Config("chip", {"dtcm.size": 4096}),
+    Config("coralnpu", {"dtcm.size": 8192}),
+    Config("chip-vme", {"dtcm.size": 8192}),
+]
+
+
+def assert_exact(case, config, pick):
+    """With a drawn choice of kernel and tiles for each layer, as --tune would try."""
+    layers = generate(case.graph, config).layers
+    choices = {index: each.choices[pick % len(each.choices)] for index, each in enumerate(layers) if each.choices}
+    run = infer(case.graph, generate(case.graph, config, inputs=case.inputs, choices=choices), case.inputs, True)
+    assert (run.difference, run.result.diagnostics, run.result.status) == (None, (), "halted")
+    expected = reference.evaluate(case.graph, case.inputs)
+    for tensor, found in zip(case.graph.outputs, run.outputs, strict=True):
+        np.testing.assert_array_equal(found, expected[tensor], strict=True)
+
+
+@pytest.mark.parametrize("operator", graphs.STEPS)
+def test_each_operator(operator):
+    @settings(max_examples=30 if "CONV" in operator else 5)
+    @given(graphs.single(operator, side=14), st.sampled_from(MACHINES), st.integers(0, 5))
+    def check(case, config, pick):
+        assert_exact(case, config, pick)
+
+    check()
+
+
+@settings(max_examples=20)
+@given(graphs.networks(), st.sampled_from(MACHINES), st.integers(0, 5))
+def test_drawn_networks(case, config, pick):
+    assert_exact(case, config, pick)
+
+
+@pytest.mark.parametrize(
+    ("name", "most"),
+    [
+        ("kws_ref_model", 767_000),
+        ("vww_96_int8", 2_480_000),
+        ("pretrainedResnet_quant", 2_500_000),
+        ("ad01_int8", 97_000),
+    ],
+)
+def test_public_models_meet_their_targets(name, most):
+    path = public_model(name)
+    inputs = random_inputs(read(path))
+    large, small = compile_model(path).run(inputs), compile_model(path, "chip", {"extmem.latency": 4}).run(inputs)
+    assert large.ok and small.ok and large.cycles < most and small.cycles < 1.5 * most
+    np.testing.assert_array_equal(small.outputs[0], tflite_micro(path.read_bytes(), inputs)[0])
+
+
+@pytest.mark.parametrize("name", ["mobilenet-v1", "mobilenet-v2", "yolo"])
+def test_examples_make_three_macs_a_cycle(name):
+    run = compile_model(example(name)).run()
+    assert run.ok and run.macs >= 3 * run.cycles == 3 * sum(layer.cycles for layer in run.layers)
+
+
+def test_each_machine_uses_its_own_units():
+    vector, tiles, engine = (compile_model(example("resnet"), name).run() for name in (None, "chip-vme", "coralnpu"))
+    assert vector.ok and tiles.ok and engine.ok
+    assert tiles.cycles <= 0.4 * vector.cycles and "Zvt unit" in tiles.result.assumptions
+    assert engine.result.matrix_busy_cycles and engine.result.dma_busy_cycles
+    assert not compile_model(example("tiny"), "coralnpu", dma=False).run().result.dma_busy_cycles
+
+
+def test_a_wrong_layer_is_named(monkeypatch):
+    network, apply = compile_model(example("tiny")), reference.apply
+    monkeypatch.setattr(reference, "apply", lambda layer, values: apply(layer, values) ^ (layer.operator == "SOFTMAX"))
+    run = network.run()
+    assert not run.ok and "SOFTMAX" in run.difference and [layer.ok for layer in run.layers].count(False) == 1
+
+
+@pytest.mark.parametrize("machine", ["chip", "coralnpu", "chip-vme"])
+def test_the_assembly_is_the_program_that_was_timed(machine, tmp_path):
+    network = compile_model(example("tiny"), machine)
+    run = network.run()
+    (source := tmp_path / "net.s").write_text(network.assembly())
+    clang = [outside_program("clang"), "--target=riscv32", f"-march={Config().march}", "-mabi=ilp32", "-Werror"]
+    subprocess.run([*clang, "-c", source, "-o", tmp_path / "net.o"], check=True)
+    for program in source, network.elf(), [tmp_path / "net.o"]:
+        (simulator := Machine(machine)).load(program)
+        result = simulator.run()
+        assert result.ok and simulator.read_bytes("output") == run.outputs[0].tobytes()
+        assert isinstance(program, list) or result.cycles == run.cycles
+
+
+@pytest.mark.parametrize("machine", ["chip", "coralnpu"])
+def test_a_function_can_be_called_twice_from_c(machine, tmp_path, compiler):
+    network = compile_model(content := example("tiny"), machine)
+    for name, text in zip(("net.s", "net.h"), network.function("classify"), strict=True):
+        (tmp_path / name).write_text(text)
+    (tmp_path / "main.c").write_text(
+        """#include "net.h"
+        __attribute__((section(".extdata"))) int8_t in[2][CLASSIFY_INPUT_SIZE];
+        int8_t out[2][CLASSIFY_OUTPUT_SIZE];
+        int main(void) { for (volatile int n = 0; n < 2; n++) classify(in[n], out[n]); }"""
+    )
+    inputs = [random_inputs(read(content), seed)[0] for seed in (1, 2)]
+    (simulator := Machine(machine)).load([tmp_path / "main.c", tmp_path / "net.s"])
+    simulator.write("in", np.stack(inputs))
+    assert simulator.run().ok
+    assert simulator.read_bytes("out") == b"".join(network.run(each).outputs[0].tobytes() for each in inputs)
