@@ -91,9 +91,9 @@ def test_an_error_shows_the_place_the_line_and_the_accepted_form():
         ('^.attribute arch, "rv64gc"', "compiled for RV64"),
         ("#if 1\n^#error no tile\n#endif", "#error no tile"),
         ("^#if 1 +\n#endif", "cannot evaluate"),
-        ("^#ifdef X\nnop", "unterminated #ifdef X"),
-        ("^#define", "cannot read this line"),
-        ("#define TWO(a, b) a\n^TWO(1)", "requires 2 arguments"),
+        ("^#ifdef X\nnop", "has no #endif"),
+        ("^#define", "needs a macro's name"),
+        ("#define TWO(a, b) a\n^TWO(1)", "takes 2 argument(s)"),
         ('#include "^absent.h"', "cannot find 'absent.h'"),
     ],
 )
@@ -145,7 +145,7 @@ def doubling(template, levels):
         ("a: .space 4 - (b - a)\nb:", "has not settled"),
         (doubling("#define M{0} M{1} M{1}", 40) + "\nM0", "preprocessor's macros and includes expand to more than"),
         (doubling("#define M{0}(x) M{1}(x##x)", 40) + "\nM0(x)", "preprocessor's macros and includes expand to more"),
-        (doubling("#define M{} M{}", 2000) + "\nM0", "nested too deeply"),
+        ("#define F(x) x\n" + "F(" * 400 + ")" * 400, "nested too deeply"),
     ],
     ids=lambda text: text[:30],
 )

@@ -110,11 +110,8 @@ def test_the_articles_listing_assembles_unchanged():
         ("#define N 1\nli a0, N\n#undef N\n#define N 2 # two\nli a0, N // N", "li a0, 1; li a0, 2"),
         ('#define N 1\n.ascii "N//N"', '.ascii "N//N"'),
         ("#define F(x) x\n/* #define N\n#error */ nop # F( isn't /* a call\nnop", "nop; nop"),
-        (
-            "#if 1\n# if the tile is ready\n# else wait\n# include the bias\n# define the loop\n#\nloop: nop\n#endif",
-            "nop",
-        ),
-        ('#define N 1\n# error handling\n# if zero\n# 1 "file.c"\n# line 2\n#comment\nli a0, N', "li a0, 1"),
+        ("#if 1\n# if the tile is ready\n# include the bias\n#\nloop: nop\n#endif", "nop"),
+        ('#define N 1\n# 1 "file.c"\n# line 2\n#comment\nli a0, N', "li a0, 1"),
     ],
 )
 def test_the_preprocessor(source, plain):

@@ -108,7 +108,7 @@ def test_an_endless_loop_meets_the_limit(limit):
         (["double.s", "--dump", "value:4=other"], "did you mean values"),
         (["double.s", "--dump", "values:1M=other"], "not within one region"),
         (["double.s", "--dump", "values:4=missing/other"], "cannot write"),
-        (["double.s", "--trace", "double.s"], "is the input"),
+        (["double.s", "--trace", "double.s"], "would replace the input"),
         (["double.s", "--functional", "--dispatch-trace", "other"], "no cycles"),
         (["double.s", "--files", "double.s"], "not a folder"),
     ],

@@ -96,10 +96,14 @@ def test_refusals(model, arguments, words):
 def test_models_that_cannot_run(model):
     assert "`coralsim model`" in run_cli("run", model).stderr
     build, y = small()
-    for operator in "GELU", "ABS":
+    for operator in "CUSTOM Cosine", "CUSTOM Absolute":
         build.append(Operation(operator, (y,), (y := replace(y, name=operator),)))
     whole = model.read_bytes()
-    for content, words in (serialize(build.model(y)), "ABS, GELU"), (whole[:999], "damaged"), (b"\x7fELF" * 9, "ELF"):
+    for content, words in (
+        (serialize(build.model(y)), "Absolute, Cosine"),
+        (whole[:999], "damaged"),
+        (b"\x7fELF" * 9, "ELF"),
+    ):
         model.write_bytes(content)
         done = run_cli("model", model)
         assert done.exit_code == 2 and all(word in done.stderr for word in words.split(", "))

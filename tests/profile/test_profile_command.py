@@ -123,7 +123,7 @@ def test_against(source, tmp_path, against, plain, name):
         (["--against", "coralnpu-highmen"], "did you mean coralnpu-highmem"),
         (["--against", "dram.latenc=3"], "did you mean dram.latency"),
         (["--against", "-D"], "not -DNAME"),
-        (["--perfetto", "a.s"], "is the input"),
+        (["--perfetto", "a.s"], "would replace the input"),
         (["--perfetto", "page.html"], "another output"),
         (["--perfetto", "-", "--json"], "standard output to itself"),
         (["--perfetto", "no/such/folder"], "cannot write"),

@@ -91,7 +91,7 @@ def holds(tokens: list[Token], defined: Container[str]) -> bool:
                 raise Problem("'defined' needs a macro's name", "defined")
             text = str(int(name in defined))
         elif text[0] == "'":
-            text = str(parse_expression(text))
+            text = f"{parse_expression(text)}u"
         words.append("0" if IDENTIFIER.fullmatch(text) else text)
     # Most conditions are this simple, and then Lark need not be loaded.
     if words in (["0"], ["1"], ["!", "0"], ["!", "1"]):

@@ -18,11 +18,17 @@ from coralsim.assembler.text import MAX_EXPANDED_LENGTH, Cleaner, split_lines
 
 # What a source earns for each character of its own, so that a long one is not refused for its length.
 _WORK_PER_CHARACTER = 10
-_DIRECTIVE = re.compile(r"\s*#(\s*)(\w*)(.*)", re.DOTALL)
+_DIRECTIVE = re.compile(
+    r"[\s\ufeff]*#(\s*)(define|undef|include(?:_next)?|import"
+    r"|(?:el)?if(?:n?def)?|else|endif|line|pragma|error|warning)\b(.*)"
+)
+_CLOSED_COMMENT = re.compile(r"^\s*/\*.*?\*/|(?<=#)\s*/\*.*?\*/")
 _OPENING, _OTHERWISE = ("if", "ifdef", "ifndef"), ("elif", "elifdef", "elifndef", "else")
 _FILE_NAME = r'\s*(?:"([^"]+)"|<([^>]+)>)'
 _HAS_INCLUDE = re.compile(rf"\b__has_include\s*\({_FILE_NAME}\s*\)")
 _MACRO_PRAGMA = re.compile(r'(push|pop)_macro\s*\(\s*"(\w+)"\s*\)')
+# What follows the first word of a comment such as `# if the tile is ready`, which is no valid directive.
+_PROSE = re.compile(r"[^\"<]*\w\s+\w.*|\w*")
 _AS_COMMENT = "; in a .S file this line is a directive, as it is for clang, so start it with // if it is a comment"
 
 
@@ -62,7 +68,9 @@ def _logical_lines(text: str, file: str, caller: Line | None) -> Iterator[tuple[
             parts = [line.text]
             while parts[-1].rstrip().endswith("\\") and (following := next(lines, None)):
                 parts[-1:] = [parts[-1].rstrip()[:-1], following.text]
-            code += cleaner.clean(line._replace(text="".join(parts)) if parts[1:] else line, keep_hashes=True)
+            joined = line._replace(text="".join(parts)) if parts[1:] else line
+            is_directive = bool(_DIRECTIVE.match(code + _CLOSED_COMMENT.sub(" ", joined.text)))
+            code += cleaner.clean(joined, keep_hashes=is_directive)
             line = next(lines, None) if cleaner.open_comment and code.lstrip().startswith("#") else None
         if code.strip():
             yield code, first
@@ -102,7 +110,6 @@ class _Preprocessor:
             "pragma": self._pragma,
             "error": self._fail,
             "warning": lambda rest: self._warn(f"#warning {rest}"),
-            **dict.fromkeys(("ident", "sccs"), lambda _: None),
         }
 
     def read(self, text: str, file: str, caller: Line | None) -> None:
@@ -153,15 +160,19 @@ class _Preprocessor:
         return tokenize(code)
 
     def _directive(self, found: re.Match[str], conditions: list[_Condition]) -> None:
-        word, rest, line = found[2], found[3].strip(), self.line
+        word, rest, line, depth = found[2], found[3].strip(), self.line, len(conditions)
         try:
             if word in (*_OPENING, *_OTHERWISE, "endif"):
                 self._condition(word, rest, conditions)
-            elif word in self._directives and (not conditions or conditions[-1].is_active):
+            elif not conditions or conditions[-1].is_active:
                 self._directives[word](rest)
         except Problem as problem:
-            problem.message += _AS_COMMENT * bool(found[1] and self.line is line)
-            raise
+            is_spaced = bool(found[1]) and self.line is line
+            problem.message += _AS_COMMENT * is_spaced
+            if not (is_spaced and word in ("if", "else", "include", "line") and _PROSE.fullmatch(rest)):
+                raise
+            del conditions[depth:]
+            self._warn(f"clang would refuse this line, which is taken for a comment: {problem.message}")
 
     def _condition(self, word: str, rest: str, conditions: list[_Condition]) -> None:
         if word in _OPENING:

@@ -12,6 +12,8 @@ MAX_EXPANSION_WORK = 1_000_000
 _OPTIONAL, _PASTE = "__VA_OPT__", "##"
 # What an empty argument leaves for ## to paste with.
 _NOTHING = Token("")
+# Variable arguments that were left out, which is not the same as empty.
+_OMITTED: list[Token] = []
 
 
 @dataclass(eq=False)
@@ -129,8 +131,8 @@ class Expander:
                 arguments.append([])
             elif depth:
                 arguments[-1].append(token)
-        if macro.is_variadic and len(arguments) == len(names) - 1:
-            arguments.append([])
+        if macro.is_variadic and (len(arguments) == len(names) - 1 or arguments == [[]]):
+            return {**dict(zip(names, arguments, strict=False)), names[-1]: _OMITTED}
         if len(arguments) != len(names) and (names or arguments != [[]]):
             raise Problem(f"the macro {macro.name} takes {len(names)} argument(s), not {len(arguments)}", macro.name)
         return dict(zip(names, arguments, strict=False))
@@ -164,8 +166,8 @@ class Expander:
                 part = [Token(stringized(each for each in part if each.text))]
             self.spend(len(part) // 2)
             if pastes and token.text == rest and done[-1].text == "," and not quotes:
-                # GNU's `, ## __VA_ARGS__` drops the comma if nothing follows it.
-                done[-1:] = [done[-1], *expanded(token.text)] if part else [_NOTHING]
+                # GNU's `, ## __VA_ARGS__` drops the comma if they are left out.
+                done[-1:] = [_NOTHING] if part is _OMITTED else [done[-1], *part]
             elif pastes:
                 left, (right, *others) = done.pop(), part or [_NOTHING]
                 self.spend((len(left.text) + len(right.text)) // 4)

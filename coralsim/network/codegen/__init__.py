@@ -18,6 +18,8 @@ from coralsim.pipeline.targets import target_of
 __all__ = ["LAYER_END", "Code", "LayerCode", "generate"]
 
 _LEAST_DTCM = 4096
+# A whole program needs no stack, but linker scripts insist on one.
+_LINKER_STACK = 1024 + 64
 _MOST_ARGUMENTS = 8
 _MOST_CHOICES = 12
 
@@ -37,7 +39,7 @@ def generate(
     if function and len(graph.inputs) + len(graph.outputs) > _MOST_ARGUMENTS:
         raise CoralsimError(f"a function can have at most {_MOST_ARGUMENTS} inputs and outputs in all")
     # Other firmware needs a stack and data of its own.
-    dtcm_bytes = config.dtcm.size * 3 // 4 if function else config.dtcm.size
+    dtcm_bytes = config.dtcm.size * 3 // 4 if function else config.dtcm.size - _LINKER_STACK
     rewritten = [simplified(layer, least_scratch(dtcm_bytes)) for layer in graph.layers]
     ends = _named("input", graph.inputs), _named("output", graph.outputs)
     values = {tensor: array.tobytes() for tensor, array in zip(graph.inputs, inputs, strict=False)}

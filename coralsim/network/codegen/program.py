@@ -1,5 +1,6 @@
 """The routines, the tables and the data, as assembly and as a program."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,6 +25,7 @@ _ARGUMENTS_AT = 4 * len(_SAVED)
 _FRAME_BYTES = 96
 _BYTES_PER_LAYER, _BYTES_AROUND_LAYERS = 12, 768
 _BYTES_PER_LINE = 32
+_ENGINE_CSR = re.compile(rf"\b({'|'.join(ENGINE_CSRS)})\b")
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class Code:
         out.comment("Each layer is a list of jobs. A job names a routine, and gives the fields that it reads from s10.")
         out(".option norelax")
         if self.config.has_engines:
-            for name, value in {**ENGINE_CSRS, **ENGINE_CONSTANTS}.items():
+            for name, value in ENGINE_CONSTANTS.items():
                 out(f".set {name}, {value:#x}")
         room = self.config.itcm.size // (2 if self.function else 1) - _BYTES_AROUND_LAYERS
         routines = self._routines()
@@ -112,7 +114,7 @@ class Code:
             out.label(routine.name)
             out.lines += routine.lines
             _end_function(out, routine.name)
-        return spell_for_clang("\n".join(out.lines), self.config)
+        return spell_for_clang("\n".join(map(_with_csr_numbers, out.lines)), self.config)
 
     def _routines(self) -> list[Routine]:
         """The busiest first."""
@@ -173,7 +175,9 @@ class Code:
         out(f"lw ra, {NETWORK_RETURN}; ret")
         _end_function(out, "layers")
         for each in self.layers:
-            out.heading(f"{ascii(each.layer.name[:100])} -> {each.layer.output.shape}: {each.choice}")
+            out.heading(
+                f"{ascii(each.layer.name[:100]).replace('/*', '/ *')} -> {each.layer.output.shape}: {each.choice}"
+            )
             out.label(each.symbol)
             out("jal t0, run; ret")
             _end_function(out, each.symbol)
@@ -198,6 +202,12 @@ class Code:
             for record, comment in block.records:
                 yield f"    .word {', '.join(map(str, record))}{comment and '  # '}{comment}"
         yield f"    .zero {SLACK}"
+
+
+def _with_csr_numbers(line: str) -> str:
+    """Clang takes no symbol for a CSR."""
+    found = _ENGINE_CSR.search(line) if line.startswith("    csr") else None
+    return f"{line.replace(found[0], hex(ENGINE_CSRS[found[0]]), 1):43} # {found[0]}" if found else line
 
 
 def _end_function(out: Listing, name: str) -> None:
