@@ -35,7 +35,14 @@ def write_units(sources: list[str]) -> dict[Path, list[str]]:
         for path in sorted(paths - {runtime})
     }
     functions = units["functions_of"](modules)
-    inlined = set(hints["c_names"](hints["INLINED"], {name: each.module for name, each in functions.items()}).values())
+    homes = {name: each.module for name, each in functions.items()}
+    inlined = set(hints["c_names"](hints["INLINED"], homes).values())
+    for hinted, name in hints["c_names"](hints["CASTS"], homes).items():
+        module, _, function = hinted.rpartition(".")
+        functions[name] = units["with_body"](functions[name], hints["CASTS"][module][function])
+        inlined.add(name)
+    for name in hints["c_names"](hints["WIDE"], homes).values():
+        functions[name] = units["with_wide_copy"](name, functions[name])
     cold = hints["cold_names"](functions)
     hot = {name: function for name, function in functions.items() if name not in cold}
     written = {runtime: []}

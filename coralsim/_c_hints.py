@@ -15,14 +15,15 @@ INLINED = {
     "check.live.interrupts": ("Interrupts.concerns",),
     "check.live.knowledge": ("Knowledge.is_following",),
     "check.live.stack": ("Stack.concerns",),
-    "core.bits": ("signed", "put_word"),
+    "core.bits": ("signed", "extended", "put_word"),
     "core.hart": ("Hart.execute", "Hart.read_x", "Hart.write_x", "Hart.read_f", "Hart.write_f"),
     "core.decoder": ("DecodeCache.at",),
-    "core.integer": ("Arithmetic.execute", "_compute"),
-    "core.control": ("Branch.execute", "Jump.execute"),
+    "core.integer": ("Arithmetic.execute", "compute"),
+    "core.control": ("Branch.execute", "Jump.execute", "relation_holds"),
     "core.access": ("Load.execute", "Store.execute"),
-    "core.floating": ("FloatArithmetic._compute",),
-    "memory.memory": ("_translate", "Memory.load", "Memory.store"),
+    "core.floating": ("FloatArithmetic._compute", "FloatArithmetic.try_execute"),
+    "core.softfloat": ("_add_doubles", "_round_double", "_shift_right_rounding"),
+    "memory.memory": ("_translate", "_translate_within", "Memory.load", "Memory.store", "Memory.try_load", "Memory.try_store"),
     "memory.pages": ("Pages.get", "Pages.put"),
     "machine.runner": ("Runner._report",),
     "profile.recording.recorder": ("Recorder._charge_held", "Recorder._count", "Recorder._spend"),
@@ -31,6 +32,20 @@ INLINED = {
     "profile.recording.sites": ("Site.count_bytes", "Sites.at"),
     "timing.pipeline": ("Pipeline.wait", "Pipeline.dispatch", "Pipeline._report"),
     "timing.planner": ("Planner.key",),
+}
+# Python has no cheap way to reinterpret bits. Each of these gets this C in place of its body, and is inlined.
+CASTS = {
+    "core.softfloat": {
+        "_double_of": "union { uint32_t bits; float value; } cast = { cpy_r_a }; return cast.value;",
+        "_bits_of": "union { double value; int64_t bits; } cast = { cpy_r_double }; return cast.bits;",
+    },
+}
+# On x86 these get a second copy for hosts with AVX2, as the baseline has no 32-bit SIMD multiplication or minimum.
+WIDE = {
+    "core.vector.fixed_point": ("_add_saturating", "_scale_by_scalar", "_round_long"),
+    "core.vector.integer": ("arithmetic", "logic"),
+    "core.vector.lanes": ("unpack", "pack"),
+    "engines.matrix": ("_multiply", "_widen"),
 }
 # These never run in a loop, in whichever module. `*` stands for any letters.
 COLD = (

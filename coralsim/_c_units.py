@@ -12,6 +12,7 @@ from typing import NamedTuple
 # A function of the source, as opposed to what mypyc adds, whose opening brace has a line of its own.
 _FUNCTION = re.compile(r"^\w[\w *]*?\b(CPyDef_\w+)\(.*\) \{\n(?:.*\n)*?\}\n", re.MULTILINE)
 _CALL = re.compile(r"\bCPyDef_\w+")
+_PARAMETER = re.compile(r"(\w+)[,)]")
 _SMALL_LINES = 70
 _GLUE_UNITS = 4
 # The optional parts of mypyc's runtime, whose headers it leaves out of the modules' files.
@@ -19,6 +20,7 @@ _RUNTIME_PART = re.compile(r"^#include <(.*_(?:api|extra_ops))\.c>$", re.MULTILI
 # This makes a definition serve for inlining alone.
 _COPY = "extern inline __attribute__((gnu_inline)) "
 _ALWAYS = "__attribute__((always_inline)) "
+_FOR_AVX2 = 'static __attribute__((target("avx2"))) '
 
 
 class Function(NamedTuple):
@@ -37,6 +39,20 @@ def functions_of(modules: Mapping[str, str]) -> dict[str, Function]:
     return {
         match[1]: Function(module, match[0]) for module, text in modules.items() for match in _FUNCTION.finditer(text)
     }
+
+
+def with_body(function: Function, body: str) -> Function:
+    return function._replace(text=f"{function.text.partition(chr(10))[0]}\n{body}\n}}\n")
+
+
+def with_wide_copy(name: str, function: Function) -> Function:
+    """The function, beginning with a jump to a copy for AVX2 if the host has that."""
+    head, _, body = function.text.partition("\n")
+    arguments = ", ".join(_PARAMETER.findall(head))
+    return function._replace(
+        text=f"#ifdef __x86_64__\n{_FOR_AVX2}{head.replace(name, f'wide_{name}')}\n{body}#endif\n{head}\n"
+        f'#ifdef __x86_64__\nif (__builtin_cpu_supports("avx2")) return wide_{name}({arguments});\n#endif\n{body}'
+    )
 
 
 def regroup(runtime: str, modules: Mapping[str, str], hot: Mapping[str, Function], inlined: set[str]) -> list[Unit]:

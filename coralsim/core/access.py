@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Final, final
 
 from mypy_extensions import i64
 
-from coralsim.core.bits import HALF_BOX, WORD
+from coralsim.core.bits import HALF_BOX, WORD, extended
 from coralsim.core.instruction import Instruction
 from coralsim.isa import kinds
 from coralsim.isa.row import Row
@@ -22,7 +22,7 @@ _SIGN_BITS: Final = {"lb": 0x80, "lh": 0x8000}
 class Load(Instruction):
     def __init__(self, pc: i64, word: i64, row: Row) -> None:
         super().__init__(pc, word, row)
-        self._sign_bit: Final[i64] = _SIGN_BITS.get(row.operation, 0)
+        self.sign_bit: Final[i64] = _SIGN_BITS.get(row.operation, 0)
         self._box: Final[i64] = HALF_BOX if row.operation == "flh" else 0
 
     def execute(self, hart: Hart) -> None:
@@ -32,7 +32,7 @@ class Load(Instruction):
         if value == BUS_ERROR:
             self.trap_access(hart, address, self.access_size, False)
         elif self.kind == kinds.LOAD:
-            hart.write_x(self.rd, (value ^ self._sign_bit) - self._sign_bit)
+            hart.write_x(self.rd, extended(value, self.sign_bit))
         else:
             hart.write_f(self.rd, value | self._box)
 

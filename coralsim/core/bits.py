@@ -15,6 +15,11 @@ def signed(word: i64) -> i64:
     return (word ^ SIGN_BIT) - SIGN_BIT
 
 
+def extended(value: i64, sign_bit: i64) -> i64:
+    """A value of any width as a number. It is unsigned if `sign_bit` is 0."""
+    return (value ^ sign_bit) - sign_bit
+
+
 def quotient(dividend: i64, divisor: i64) -> i64:
     """Rounded toward zero, and all ones for a zero divisor."""
     if divisor == 0:

@@ -24,20 +24,23 @@ def _trap_misaligned(hart: Hart, pc: i64, target: i64, mtval: i64) -> None:
     hart.trap(pc, causes.MISALIGNED_TARGET, mtval, message)
 
 
+def relation_holds(tests_equality: bool, flip: i64, a: i64, b: i64) -> bool:
+    return a == b if tests_equality else a ^ flip < b ^ flip
+
+
 @final
 class Branch(Instruction):
     def __init__(self, pc: i64, word: i64, row: Row) -> None:
         super().__init__(pc, word, row)
         self._target: Final[i64] = (pc + self.imm) & WORD
-        self._tests_equality: Final = row.operation in ("beq", "bne")
-        self._taken_when: Final = row.operation in ("beq", "blt", "bltu")
+        self.tests_equality: Final = row.operation in ("beq", "bne")
+        self.taken_when: Final = row.operation in ("beq", "blt", "bltu")
         # Flipping both sign bits turns signed order into unsigned order.
-        self._flip: Final[i64] = SIGN_BIT if row.operation in ("blt", "bge") else 0
+        self.flip: Final[i64] = SIGN_BIT if row.operation in ("blt", "bge") else 0
 
     def execute(self, hart: Hart) -> None:
-        a: i64 = hart.read_x(self.rs1) ^ self._flip
-        b: i64 = hart.read_x(self.rs2) ^ self._flip
-        hart.taken = (a == b if self._tests_equality else a < b) == self._taken_when
+        holds = relation_holds(self.tests_equality, self.flip, hart.read_x(self.rs1), hart.read_x(self.rs2))
+        hart.taken = holds == self.taken_when
         if self._target & 3 != 0:
             # The RTL checks at dispatch, before it knows whether the branch is taken.
             _trap_misaligned(hart, self.pc, self._target, 0)
@@ -49,10 +52,10 @@ class Branch(Instruction):
 class Jump(Instruction):
     def __init__(self, pc: i64, word: i64, row: Row) -> None:
         super().__init__(pc, word, row)
-        self._offset: Final[i64] = pc + self.imm if row.operation == "jal" else self.imm
+        self.offset: Final[i64] = pc + self.imm if row.operation == "jal" else self.imm
 
     def execute(self, hart: Hart) -> None:
-        target: i64 = (hart.read_x(self.rs1) + self._offset) & (WORD - 1)
+        target: i64 = (hart.read_x(self.rs1) + self.offset) & (WORD - 1)
         if target & 3 != 0:
             _trap_misaligned(hart, self.pc, target, target)
         else:

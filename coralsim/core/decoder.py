@@ -35,6 +35,7 @@ _FAMILIES: Final[dict[int, type[Instruction]]] = {
 }
 _NO_ROW: Final = Row("illegal", 0, (), kinds.ILLEGAL, "", "illegal")
 _SLOTS: Final = 8192
+_MOST_DECODED: Final = 1 << 19
 
 
 @final
@@ -81,28 +82,28 @@ class DecodeCache:
     def __init__(self, memory: Memory, extensions: frozenset[str] = CORE_NAMES) -> None:
         self._memory: Final = memory
         self._extensions: Final = extensions
-        self._nothing: Final[Instruction] = Unfetchable(-1, 0, _NO_ROW)
+        # By word and address, so an overlay that comes back has the same instructions as before.
         self._decoded: Final[dict[int, Instruction]] = {}
         # Direct-mapped, in front of the dictionary.
-        self._recent: Final = vec[Instruction]([self._nothing] * _SLOTS)
-        memory.on_code_change(self._forget)
+        self._recent: Final = vec[Instruction]([Unfetchable(-1, 0, _NO_ROW)] * _SLOTS)
 
     def at(self, pc: i64) -> Instruction:
         """There is one at every address: where nothing can be fetched or decoded, it traps when executed."""
         instruction = self._recent[pc >> 2 & (_SLOTS - 1)]
-        return instruction if instruction.pc == pc else self._refill(pc)
+        if instruction.pc == pc and instruction.fetched_at == self._memory.code_writes:
+            return instruction
+        return self._fetch(pc, instruction)
 
-    def _refill(self, pc: i64) -> Instruction:
-        instruction = self._decoded.get(pc)
-        if instruction is None:
-            word: i64 = self._memory.fetch(pc) if pc & 3 == 0 else i64(BUS_ERROR)
-            if word == BUS_ERROR:
-                return Unfetchable(pc, 0, _NO_ROW)
-            instruction = self._decoded[pc] = decode(pc, word, self._extensions)
-        self._recent[pc >> 2 & (_SLOTS - 1)] = instruction
+    def _fetch(self, pc: i64, instruction: Instruction) -> Instruction:
+        word: i64 = self._memory.fetch(pc) if pc & 3 == 0 else i64(BUS_ERROR)
+        if instruction.pc != pc or instruction.word != word:
+            key: i64 = ~pc if word == BUS_ERROR else word << 30 | pc >> 2
+            known = self._decoded.get(key)
+            if known is None:
+                if len(self._decoded) == _MOST_DECODED:
+                    self._decoded.clear()
+                known = Unfetchable(pc, 0, _NO_ROW) if word == BUS_ERROR else decode(pc, word, self._extensions)
+                self._decoded[key] = known
+            instruction = self._recent[pc >> 2 & (_SLOTS - 1)] = known
+        instruction.fetched_at = self._memory.code_writes
         return instruction
-
-    def _forget(self, address: int, size: int) -> None:
-        for pc in range(address & ~3, address + size, 4):
-            if self._decoded.pop(pc, None) is not None:
-                self._recent[pc >> 2 & (_SLOTS - 1)] = self._nothing

@@ -64,19 +64,25 @@ class FloatArithmetic(Instruction):
         self._addend_sign: Final[i64] = SIGN_BIT if row.operation in ("fmsub.s", "fnmadd.s") else 0
 
     def execute(self, hart: Hart) -> None:
+        if not self.try_execute(hart):
+            self._trap_rounding(hart)
+
+    def try_execute(self, hart: Hart) -> bool:
+        """False, with nothing done, if it would trap."""
         mode: i64 = hart.frm if self._rounding == _DYNAMIC_ROUNDING else self._rounding
         if mode > NEAREST_AWAY:
-            self._trap_rounding(hart, mode)
-            return
+            return False
         result: i64 = self._compute(hart, mode)
         hart.fflags |= result >> FLAGS_SHIFT
         if self.f_writes != 0:
             hart.write_f(self.rd, result)
         else:
             hart.write_x(self.rd, result)
+        return True
 
-    def _trap_rounding(self, hart: Hart, mode: i64) -> None:
-        holder = "frm" if self._rounding == _DYNAMIC_ROUNDING else "the instruction"
+    def _trap_rounding(self, hart: Hart) -> None:
+        is_dynamic = self._rounding == _DYNAMIC_ROUNDING
+        holder, mode = ("frm", hart.frm) if is_dynamic else ("the instruction", self._rounding)
         self.trap_illegal(hart, f"{holder} holds the reserved rounding mode {mode}; the modes are 0 to 4")
 
     def _compute(self, hart: Hart, mode: i64) -> i64:

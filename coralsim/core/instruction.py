@@ -9,15 +9,12 @@ from mypy_extensions import i64
 from coralsim.config.devices import explain_refusal
 from coralsim.core import causes
 from coralsim.core.bits import WORD
-from coralsim.isa.operands import Syntax
+from coralsim.core.layout import layout_of, registers
 from coralsim.isa.row import Row
 from coralsim.memory.memory import ITCM, UNMAPPED
 
 if TYPE_CHECKING:
     from coralsim.core.hart import Hart
-
-_X: Final = Syntax.X
-_F: Final = Syntax.F
 
 
 def operand_value(row: Row, word: int, name: str) -> int:
@@ -30,40 +27,34 @@ class Instruction:
     """One word at one address, decoded once. Each family of operations is a subclass that overrides `execute`."""
 
     def __init__(self, pc: i64, word: i64, row: Row) -> None:
-        values: dict[str, int] = {}
-        # The x registers in the low half, and the f registers above.
-        reads = writes = 0
-        for operand in row.operands:
-            value = values[operand.name] = operand.decode(word)
-            if operand.syntax is _X or operand.syntax is _F:
-                register = 1 << (value if operand.syntax is _X else 32 + value)
-                reads |= register if operand.reads else 0
-                writes |= register if operand.writes else 0
-
+        layout = layout_of(row)
         self.pc: Final = pc
         self.next_pc: Final[i64] = (pc + 4) & WORD
         self.word: Final = word
         self.row: Final = row
-        self.kind: Final[i64] = row.kind
-        self.is_vector: Final = row.timing_class.is_vector
-        self.is_integer: Final = row.timing_class.is_integer
+        self.layout: Final = layout
+        self.kind: Final[i64] = layout.kind
+        self.is_vector: Final = layout.is_vector
+        self.is_integer: Final = layout.is_integer
         # Register numbers, of whichever file the row says. An operand that the row lacks is 0.
-        self.rd: Final[i64] = values.get("rd", 0)
-        self.rs1: Final[i64] = values.get("rs1", 0)
-        self.rs2: Final[i64] = values.get("rs2", 0)
-        self.rs3: Final[i64] = values.get("rs3", 0)
+        self.rd: Final[i64] = layout.rd.value(word)
+        self.rs1: Final[i64] = layout.rs1.value(word)
+        self.rs2: Final[i64] = layout.rs2.value(word)
+        self.rs3: Final[i64] = layout.rs3.value(word)
         # As written in assembly, so it may be negative.
-        self.imm: Final[i64] = values.get("imm", 0)
-        self.csr: Final[i64] = values.get("csr", 0)
+        self.imm: Final[i64] = layout.imm.value(word)
+        self.csr: Final[i64] = layout.csr.value(word)
         # The bytes of a scalar or float load or store.
-        self.access_size: Final[i64] = row.element_bits >> 3
+        self.access_size: Final[i64] = layout.access_size
         # Whether it reads v0 as a mask or a carry.
-        self.masked: Final = values.get("vm") == 0 or "v0" in values
+        self.masked: Final = layout.reads_v0(word)
         # One bit a register. x0 is in no set.
-        self.x_reads: Final[i64] = reads & (WORD - 1)
-        self.x_writes: Final[i64] = writes & (WORD - 1)
-        self.f_reads: Final[i64] = reads >> 32
-        self.f_writes: Final[i64] = writes >> 32
+        self.x_reads: Final[i64] = registers(layout.x_sources, word) & ~1
+        self.x_writes: Final[i64] = registers(layout.x_results, word) & ~1
+        self.f_reads: Final[i64] = registers(layout.f_sources, word)
+        self.f_writes: Final[i64] = registers(layout.f_results, word)
+        # For the decoder: the memory's `code_writes` when it last found this word at this address.
+        self.fetched_at: i64 = -1
 
     def execute(self, hart: Hart) -> None:
         """Do the operation. Only `Hart.execute` calls this, with `hart.pc` already at the next instruction."""

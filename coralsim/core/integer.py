@@ -13,7 +13,7 @@ from coralsim.isa.row import Row
 if TYPE_CHECKING:
     from coralsim.core.hart import Hart
 
-_ADD: Final = 0
+ADD: Final = 0
 _SUBTRACT: Final = 1
 _AND: Final = 2
 _OR: Final = 3
@@ -51,7 +51,7 @@ _REMAINDER_UNSIGNED: Final = 34
 
 # fmt: off
 _OPERATIONS: Final = {
-    "add": _ADD, "addi": _ADD, "lui": _ADD, "auipc": _ADD, "sub": _SUBTRACT, "and": _AND, "andi": _AND, "or": _OR,
+    "add": ADD, "addi": ADD, "lui": ADD, "auipc": ADD, "sub": _SUBTRACT, "and": _AND, "andi": _AND, "or": _OR,
     "ori": _OR, "xor": _XOR, "xori": _XOR, "sll": _SHIFT_LEFT, "slli": _SHIFT_LEFT, "srl": _SHIFT_RIGHT,
     "srli": _SHIFT_RIGHT, "sra": _SHIFT_RIGHT_SIGNED, "srai": _SHIFT_RIGHT_SIGNED, "mul": _MULTIPLY, "slt": _LESS,
     "slti": _LESS, "sltu": _LESS_UNSIGNED, "sltiu": _LESS_UNSIGNED, "min": _MINIMUM, "max": _MAXIMUM,
@@ -68,7 +68,7 @@ def _rotate_left(word: i64, count: i64) -> i64:
     return word << count | word >> (32 - count)
 
 
-def _compute(operation: i64, a: i64, b: i64) -> i64:
+def compute(operation: i64, a: i64, b: i64) -> i64:
     """Only the low 32 bits of the result count. Addition, the most common by far, is left to the caller."""
     if operation == _SUBTRACT:
         return a - b
@@ -145,16 +145,16 @@ def _compute(operation: i64, a: i64, b: i64) -> i64:
 class Arithmetic(Instruction):
     def __init__(self, pc: i64, word: i64, row: Row) -> None:
         super().__init__(pc, word, row)
-        self._operation: Final[i64] = _OPERATIONS[row.operation]
+        self.operation: Final[i64] = _OPERATIONS[row.operation]
         constant: i64 = self.imm
         if row.operation == "lui":
             constant <<= 12
         elif row.operation == "auipc":
             constant = pc + (constant << 12)
-        self._constant: Final[i64] = constant & WORD
+        self.constant: Final[i64] = constant & WORD
 
     def execute(self, hart: Hart) -> None:
         # A register that the row lacks is x0, and a constant that it lacks is 0.
         a: i64 = hart.read_x(self.rs1)
-        b: i64 = hart.read_x(self.rs2) | self._constant
-        hart.write_x(self.rd, a + b if self._operation == _ADD else _compute(self._operation, a, b))
+        b: i64 = hart.read_x(self.rs2) | self.constant
+        hart.write_x(self.rd, a + b if self.operation == ADD else compute(self.operation, a, b))

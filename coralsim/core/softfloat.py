@@ -1,4 +1,4 @@
-"""IEEE 754 binary32 as RISC-V defines it, in integer arithmetic.
+"""IEEE 754 binary32 as RISC-V defines it, in integer arithmetic but for the common sums and products.
 
 Operands are bit patterns in 0..2**32-1. Every operation returns its result in the low 32 bits and the exception flags
 that it raised, laid out as in `fflags`, from bit FLAGS_SHIFT up. So nothing here has state, and a vector loop gathers
@@ -6,6 +6,7 @@ its flags with one OR. `mode` is a rounding mode as `frm` encodes it.
 """
 
 import math
+import struct
 from typing import Final
 
 from mypy_extensions import i64
@@ -39,18 +40,26 @@ _WORKING_BITS: Final = 62
 _SPARE_BITS: Final = _WORKING_BITS - 24
 # The leading zeros of each nonzero 4-bit value, in two bits each.
 _LEADING_ZEROS: Final = 0b01_01_01_01_10_10_11_00
+# A product of two binary32 numbers is exact in binary64, which has this many more bits.
+_DOUBLE_SPARE_BITS: Final = 29
+_UNUSUAL: Final = -1
 
 
 def _bit_length(value: i64) -> i64:
     return i64(int(value).bit_length())
 
 
+def _double_of(a: i64) -> float:
+    """The value of a binary32 pattern."""
+    return float(struct.unpack("<f", struct.pack("<I", a))[0])
+
+
+def _bits_of(double: float) -> i64:
+    return i64(struct.unpack("<q", struct.pack("<d", double))[0])
+
+
 def _is_nan(a: i64) -> bool:
     return a & MAGNITUDE > INFINITY
-
-
-def _is_normal(a: i64) -> bool:
-    return ((a >> 23) + 1) & 0xFE != 0
 
 
 def _invalid_if_signaling(a: i64) -> i64:
@@ -158,6 +167,26 @@ def _round_sum(first: i64, first_scale: i64, second: i64, second_scale: i64, mod
     return round_scaled(negative & SIGN, max(first_scale, second_scale), (total ^ negative) - negative, mode)
 
 
+def _round_double(bits: i64, mode: i64) -> i64:
+    """Narrow a binary64 pattern. _UNUSUAL unless the result is sure to be a normal number."""
+    magnitude: i64 = (bits & 0x7FFF_FFFF_FFFF_FFFF) - ((1023 - 127) << 52)
+    if magnitude < 1 << 52 or magnitude >= 254 << 52:
+        return _UNUSUAL
+    sign: i64 = bits >> 32 & SIGN
+    inexact = i64(magnitude & ((1 << _DOUBLE_SPARE_BITS) - 1) != 0) << FLAGS_SHIFT
+    return sign | _shift_right_rounding(sign, magnitude, _DOUBLE_SPARE_BITS, mode) | inexact
+
+
+def _add_doubles(first: float, second: float, mode: i64) -> i64:
+    """Rounding twice does no harm unless the first lands on a binary32 number, or halfway between two."""
+    total = first + second
+    bits: i64 = _bits_of(total)
+    if bits & ((1 << (_DOUBLE_SPARE_BITS - 1)) - 1) == 0 and (total - first != second or total - second != first):
+        return _UNUSUAL
+    # A host may be set to read subnormal numbers as zero.
+    return i64(_UNUSUAL) if first == 0.0 or second == 0.0 else _round_double(bits, mode)
+
+
 def _add_terms(a: i64, a_exponent: i64, b: i64, b_exponent: i64, mode: i64) -> i64:
     """Add two signed 24-bit significands."""
     return _round_sum(a << 37, a_exponent - (_SCALE_BIAS + 37), b << 37, b_exponent - (_SCALE_BIAS + 37), mode)
@@ -179,10 +208,8 @@ def _add_unusual(a: i64, b: i64, mode: i64) -> i64:
 
 
 def add(a: i64, b: i64, mode: i64) -> i64:
-    if not (_is_normal(a) and _is_normal(b)):
-        return _add_unusual(a, b, mode)
-    first: i64 = _with_sign_of(a, _normal_significand(a))
-    return _add_terms(first, _exponent_field(a), _with_sign_of(b, _normal_significand(b)), _exponent_field(b), mode)
+    result: i64 = _add_doubles(_double_of(a), _double_of(b), mode)
+    return _add_unusual(a, b, mode) if result == _UNUSUAL else result
 
 
 def subtract(a: i64, b: i64, mode: i64) -> i64:
@@ -215,10 +242,8 @@ def _multiply_unusual(a: i64, b: i64, mode: i64) -> i64:
 
 
 def multiply(a: i64, b: i64, mode: i64) -> i64:
-    if not (_is_normal(a) and _is_normal(b)):
-        return _multiply_unusual(a, b, mode)
-    product: i64 = _normal_significand(a) * _normal_significand(b)
-    return _round_product((a ^ b) & SIGN, product, _exponent_field(a) + _exponent_field(b), mode)
+    result: i64 = _round_double(_bits_of(_double_of(a) * _double_of(b)), mode)
+    return _multiply_unusual(a, b, mode) if result == _UNUSUAL else result
 
 
 def _add_to_product(product: i64, exponents: i64, addend: i64, exponent: i64, mode: i64) -> i64:
@@ -241,11 +266,8 @@ def _multiply_add_unusual(a: i64, b: i64, c: i64, mode: i64) -> i64:
 
 def multiply_add(a: i64, b: i64, c: i64, mode: i64) -> i64:
     """a * b + c with one rounding. For the negated forms, flip the SIGN of `a`, of `c`, or of both."""
-    if not (_is_normal(a) and _is_normal(b) and _is_normal(c)):
-        return _multiply_add_unusual(a, b, c, mode)
-    product: i64 = _with_sign_of(a ^ b, _normal_significand(a) * _normal_significand(b))
-    addend: i64 = _with_sign_of(c, _normal_significand(c))
-    return _add_to_product(product, _exponent_field(a) + _exponent_field(b), addend, _exponent_field(c), mode)
+    result: i64 = _add_doubles(_double_of(a) * _double_of(b), _double_of(c), mode)
+    return _multiply_add_unusual(a, b, c, mode) if result == _UNUSUAL else result
 
 
 def divide(a: i64, b: i64, mode: i64) -> i64:

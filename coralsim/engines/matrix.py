@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i64
+from mypy_extensions import i64, u32
 
 from coralsim.engines.arbiter import Arbiter
 from coralsim.engines.engine import Engine, restore_fields, save_fields
@@ -15,12 +15,14 @@ BLOCK: Final = 16
 MACS_PER_BLOCK: Final = BLOCK * BLOCK * BLOCK
 _SUMS_PER_LINE: Final = 4
 
-# A block's sum is below 16 * 255 * 255 < 2**20 in size, so three signed 21-bit lanes share one multiplication.
-_LANE_BITS: Final = 21
-_LANE_MASK: Final = (1 << 21) - 1
-_LANE_BIAS: Final = 1 << 20
-_PACKED_BIAS: Final = (1 << 20) + (1 << 41)
-_WORDS_PER_ROW: Final = 6
+_WORD: Final = 0xFFFF_FFFF
+
+# Four blocks of 32-bit cells lie in one array, at fixed places, so that the C compiler can turn their loops into SIMD.
+_A: Final = 0
+_B: Final = BLOCK * BLOCK
+_SUMS: Final = 2 * BLOCK * BLOCK
+_OUT: Final = 3 * BLOCK * BLOCK
+_CELLS: Final = 4 * BLOCK * BLOCK
 
 _SAVED: Final = (
     "row column depth a_rows b_rows block_ends computing waiting "
@@ -31,6 +33,41 @@ _SAVED: Final = (
 def peak_macs(config: Mapping[str, int]) -> float:
     """In a cycle."""
     return MACS_PER_BLOCK / config["matrix.block_cycles"]
+
+
+def _widen(cells: vec[u32], first: i64, words: vec[u32], count: i64, sign: u32) -> None:
+    """Turn `count` bytes into a row of A or B, which zeros fill up."""
+    assert len(cells) == _CELLS and len(words) == BLOCK // 4
+    first &= _SUMS - BLOCK
+    for index in range(i64(BLOCK // 4)):
+        word = words[index]
+        cells[first + 4 * index] = word & 0xFF
+        cells[first + 4 * index + 1] = word >> 8 & 0xFF
+        cells[first + 4 * index + 2] = word >> 16 & 0xFF
+        cells[first + 4 * index + 3] = word >> 24
+    for index in range(i64(BLOCK)):
+        cells[first + index] = ((cells[first + index] ^ sign) - sign) & _WORD
+    for index in range(count, BLOCK):
+        cells[first + index] = 0
+
+
+def _multiply(cells: vec[u32], rows: i64, depths: i64) -> None:
+    assert len(cells) == _CELLS
+    for depth in range(depths):
+        b: i64 = _B + (depth & 15) * BLOCK
+        for row in range(rows):
+            factor = cells[_A + (row & 15) * BLOCK + (depth & 15)]
+            sums: i64 = _SUMS + (row & 15) * BLOCK
+            for column in range(i64(BLOCK)):
+                cells[sums + column] = (cells[sums + column] + factor * cells[b + column]) & _WORD
+
+
+def _unpack_saved_b(words: list[int]) -> list[int]:
+    """Some snapshots hold a row of B in 6 words, with columns c, c + 6 and c + 12 in the 21-bit lanes of word c."""
+    half = 1 << 20
+    biased = [word + half + (half << 21) + (half << 42) for word in words]
+    places = [divmod(column, 6) for column in range(BLOCK)]
+    return [(biased[6 * row + word] >> 21 * lane) % (2 * half) - half for row in range(BLOCK) for lane, word in places]
 
 
 @final
@@ -54,9 +91,8 @@ class Matrix(Engine):
         self.block_ends: i64 = 0
         self.computing = False
         self.waiting = False  # its tile is complete, and the third port is still busy with the one before
-        self.a = vec[i64]([0] * (BLOCK * BLOCK))
-        self.packed_b = vec[i64]([0] * (BLOCK * _WORDS_PER_ROW))
-        self.sums = vec[i64]([0] * (BLOCK * BLOCK))
+        self._cells: Final = vec[u32]([0] * _CELLS)
+        self._line: Final = vec[u32]([0] * (BLOCK // 4))
 
         # The tile that the third port is writing, and the index of its next sum.
         self.out_row: i64 = 0
@@ -66,7 +102,6 @@ class Matrix(Engine):
         self.out_at: i64 = 0
         self.out_read = False
         self.writing = False
-        self.out_sums = vec[i64]([0] * (BLOCK * BLOCK))
 
         self.macs: i64 = 0
         self.bytes_read: i64 = 0
@@ -154,74 +189,37 @@ class Matrix(Engine):
         if self.a_rows < rows:
             address: i64 = job.a + (self.row + self.a_rows) * job.stride_a + self.depth
             if self._claim(address):
-                self._read_a(cycle, address, depths)
+                self._read_row(cycle, address, depths, _A + self.a_rows * BLOCK, job.a_unsigned)
+                self.a_rows += 1
             else:
                 granted = False
         if self.b_rows < depths:
             address = job.b + (self.depth + self.b_rows) * job.stride_b + self.column
             if self._claim(address):
-                self._read_b(cycle, address, columns)
+                self._read_row(cycle, address, columns, _B + self.b_rows * BLOCK, job.b_unsigned)
+                self.b_rows += 1
             else:
                 granted = False
         if self.a_rows == rows and self.b_rows == depths and (self.instant or cycle >= self.block_ends):
-            self._multiply(rows, depths)
+            _multiply(self._cells, rows, depths)
             self.macs += rows * columns * depths
             self.depth += BLOCK
             self.waiting = self.depth >= job.k
             self._begin_block(cycle + 1)
         return granted
 
-    def _read_a(self, cycle: i64, address: i64, count: i64) -> None:
-        sign: i64 = 0 if self.operands.a_unsigned else 128
-        first: i64 = self.a_rows * BLOCK
-        for index in range(count):
-            self.a[first + index] = (self.memory.peek(address + index, 1) ^ sign) - sign
-        self.a_rows += 1
+    def _read_row(self, cycle: i64, address: i64, count: i64, first: i64, is_unsigned: bool) -> None:
+        self.memory.peek_words(address, count, self._line)
+        _widen(self._cells, first, self._line, count, 0 if is_unsigned else 128)
         self.bytes_read += count
         self.report_access(cycle, address, count, False)
-
-    def _read_b(self, cycle: i64, address: i64, count: i64) -> None:
-        """Columns c, c + 6 and c + 12 go into the three lanes of word c."""
-        sign: i64 = 0 if self.operands.b_unsigned else 128
-        for word in range(i64(_WORDS_PER_ROW)):
-            packed: i64 = 0
-            weight: i64 = 1
-            column: i64 = word
-            while column < count:
-                packed += ((self.memory.peek(address + column, 1) ^ sign) - sign) * weight
-                column += _WORDS_PER_ROW
-                if column < count:
-                    weight <<= _LANE_BITS
-            self.packed_b[self.b_rows * _WORDS_PER_ROW + word] = packed
-        self.b_rows += 1
-        self.bytes_read += count
-        self.report_access(cycle, address, count, False)
-
-    def _multiply(self, rows: i64, depths: i64) -> None:
-        a, packed_b, sums = self.a, self.packed_b, self.sums
-        for row in range(rows):
-            first: i64 = row * BLOCK
-            for word in range(i64(0), _WORDS_PER_ROW, 2):
-                even: i64 = _PACKED_BIAS
-                odd: i64 = _PACKED_BIAS
-                for depth in range(depths):
-                    factor: i64 = a[first + depth]
-                    even += factor * packed_b[depth * _WORDS_PER_ROW + word]
-                    odd += factor * packed_b[depth * _WORDS_PER_ROW + word + 1]
-                at: i64 = first + word
-                sums[at] += (even & _LANE_MASK) - _LANE_BIAS
-                sums[at + 1] += (odd & _LANE_MASK) - _LANE_BIAS
-                sums[at + 6] += (even >> _LANE_BITS & _LANE_MASK) - _LANE_BIAS
-                sums[at + 7] += (odd >> _LANE_BITS & _LANE_MASK) - _LANE_BIAS
-                if word < 4:
-                    sums[at + 12] += even >> 2 * _LANE_BITS
-                    sums[at + 13] += odd >> 2 * _LANE_BITS
 
     def _hand_over_tile(self, cycle: i64) -> None:
-        job = self.operands
+        job, cells = self.operands, self._cells
+        assert len(cells) == _CELLS
         for index in range(i64(BLOCK * BLOCK)):
-            self.out_sums[index] = self.sums[index]
-            self.sums[index] = 0
+            cells[_OUT + index] = cells[_SUMS + index]
+            cells[_SUMS + index] = 0
         self.out_row, self.out_column = self.row, self.column
         self.out_rows = min(job.m - self.row, BLOCK)
         self.out_columns = min(job.n - self.column, BLOCK)
@@ -252,10 +250,10 @@ class Matrix(Engine):
             self.bytes_read += 4 * count
             self.report_access(cycle, address, 4 * count, False)
         for index in range(count):
-            total: i64 = self.out_sums[self.out_at + index]
+            total: i64 = i64(self._cells[_OUT + self.out_at + index])
             if job.accumulate:
                 total += self.memory.peek(address + 4 * index, 4)
-            self.memory.poke(address + 4 * index, 4, total & 0xFFFFFFFF)
+            self.memory.poke(address + 4 * index, 4, total & _WORD)
         self.bytes_written += 4 * count
         self.report_access(cycle, address, 4 * count, True)
         self.out_read = False
@@ -277,20 +275,19 @@ class Matrix(Engine):
     def save(self) -> dict[str, Any]:
         state = {**super().save(), **save_fields(self, _SAVED), "registers": list(self.registers)}
         if self.jobs:
-            state["buffers"] = [list(self.a), list(self.packed_b), list(self.sums), list(self.out_sums)]
+            state["buffers"] = [list(self._cells[first : first + BLOCK * BLOCK]) for first in (_A, _B, _SUMS, _OUT)]
         return state
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
         restore_fields(self, _SAVED, state)
         self.registers = list(state["registers"])
-        if not self.jobs:
-            self.sums = vec[i64]([0] * (BLOCK * BLOCK))
-            return
-        operands = self.jobs[0].operands
-        assert operands is not None
-        self.operands = operands
-        self.a = vec[i64](state["buffers"][0])
-        self.packed_b = vec[i64](state["buffers"][1])
-        self.sums = vec[i64](state["buffers"][2])
-        self.out_sums = vec[i64](state["buffers"][3])
+        cells = [0] * _CELLS
+        if self.jobs:
+            operands = self.jobs[0].operands
+            assert operands is not None
+            self.operands = operands
+            a, b, sums, out = state["buffers"]
+            cells = a + (b if len(b) == len(a) else _unpack_saved_b(b)) + sums + out
+        for index, cell in enumerate(cells):
+            self._cells[index] = cell & _WORD

@@ -33,6 +33,9 @@ REGION_NAMES: Final = ("ITCM", "DTCM", "EXTMEM", "DDR")
 BUS_ERROR: Final = -1
 
 _SLOTS: Final = 2048
+_REGION_BITS: Final = 2
+# Writes to code are noticed in pieces of this many bytes, 32 to a page.
+_PIECE_SHIFT: Final = PAGE_SHIFT - 5
 
 
 def _flush(translations: vec[i64]) -> None:
@@ -44,9 +47,25 @@ def _translate(translations: vec[i64], address: i64) -> i64:
     """The byte offset in the pool, or -1 on a miss."""
     page: i64 = address >> PAGE_SHIFT
     entry: i64 = translations[page & (_SLOTS - 1)]
-    if entry >> 32 != page:
+    if entry >> (32 + _REGION_BITS) != page:
         return -1
     return entry & 0xFFFF_FFFF | address & OFFSET_MASK
+
+
+def _translate_within(translations: vec[i64], address: i64, size: i64, region: i64) -> i64:
+    """The same, and -1 too unless the access is aligned and in that region."""
+    page: i64 = address >> PAGE_SHIFT
+    entry: i64 = translations[page & (_SLOTS - 1)]
+    if entry >> 32 != page << _REGION_BITS | region or address & (size - 1) != 0:
+        return -1
+    return entry & 0xFFFF_FFFF | address & OFFSET_MASK
+
+
+def _pieces(address: i64, size: i64) -> i64:
+    """A bit for each piece of its page that a range touches."""
+    first: i64 = (address & OFFSET_MASK) >> _PIECE_SHIFT
+    last: i64 = ((address & OFFSET_MASK) + size - 1) >> _PIECE_SHIFT
+    return (i64(2) << last) - (i64(1) << first)
 
 
 def _left_in_page(address: i64, size: i64) -> i64:
@@ -89,7 +108,7 @@ class Memory:
         self.extmem_size: Final = extmem_size
         self.ddr_size: Final = ddr_size
         self._pages: Final = Pages()
-        # An entry is the page number above bit 32, and the byte offset of its frame below.
+        # An entry is the page number and its region above bit 32, and the byte offset of its frame below.
         self._readable: Final = vec[i64]([-1] * _SLOTS)
         self._writable: Final = vec[i64]([-1] * _SLOTS)
         self._core_readable = self._readable
@@ -97,8 +116,9 @@ class Memory:
         self._devices: Final[list[_Device]] = []
         self._watchers: Final[dict[int, Callable[[], None]]] = {}
         self._watched_pages: Final[set[int]] = set()
-        self._code_pages: Final[set[int]] = set()
-        self._code_listeners: Final[list[Callable[[int, int], None]]] = []
+        self._fetched_pieces: Final[dict[int, int]] = {}  # by page
+        # How often anything has written where code was fetched. What was decoded holds as long as this stands still.
+        self.code_writes: i64 = 0
         self._observer: AccessObserver | None = None
 
     def region(self, address: i64, size: i64 = 1) -> i64:
@@ -151,10 +171,6 @@ class Memory:
             self._core_readable = vec[i64]([-1] * _SLOTS)
             self._core_writable = self._core_readable
 
-    def on_code_change(self, listener: Callable[[int, int], None]) -> None:
-        """Call `listener(address, size)` when anything writes to a page that was fetched from."""
-        self._code_listeners.append(listener)
-
     # The core.
 
     def load(self, address: i64, size: i64) -> i64:
@@ -171,6 +187,17 @@ class Memory:
             return self._store_slowly(address, size, value)
         self._pages.put(start, size, value)
         return True
+
+    def try_load(self, address: i64, size: i64, region: i64) -> i64:
+        """`load`, if it is aligned, in that region and needs no care. Otherwise -1, and nothing has happened."""
+        start: i64 = _translate_within(self._core_readable, address, size, region)
+        return i64(-1) if start < 0 else self._pages.get(start, size)
+
+    def try_store(self, address: i64, size: i64, value: i64, region: i64) -> bool:
+        start: i64 = _translate_within(self._core_writable, address, size, region)
+        if start >= 0:
+            self._pages.put(start, size, value)
+        return start >= 0
 
     def load_words(self, address: i64, into: vec[u32], first: i64, count: i64) -> bool:
         """Fill `into[first : first + count]` from any alignment, as one access.
@@ -222,17 +249,35 @@ class Memory:
         return True
 
     def fetch(self, address: i64) -> i64:
-        """The aligned word at `address`, or BUS_ERROR. From now on, writes to its page go to the code listeners."""
+        """The aligned word at `address`, or BUS_ERROR. From now on, a write to it counts in `code_writes`."""
         word: i64 = self.peek(address, 4)
         if word != BUS_ERROR:
-            self._code_pages.add(address >> PAGE_SHIFT)
-            self._writable[address >> PAGE_SHIFT & (_SLOTS - 1)] = -1
+            page: i64 = address >> PAGE_SHIFT
+            known: i64 = self._fetched_pieces.get(page, 0)
+            if known & _pieces(address, 4) == 0:
+                self._fetched_pieces[page] = known | _pieces(address, 4)
+                self._writable[page & (_SLOTS - 1)] = -1
         return word
 
     # The engines.
 
     def peek(self, address: i64, size: i64) -> i64:
         """The value at any alignment, or BUS_ERROR."""
+        start: i64 = _translate(self._readable, address)
+        if start | address >= 0 and (address & 3) + size <= 4:
+            return self._pages.get(start, size)
+        return self._peek_slowly(address, size)
+
+    def peek_words(self, address: i64, size: i64, into: vec[u32]) -> None:
+        """Fill `into` from its start with a mapped range. The rest of the last word is not defined."""
+        count: i64 = (size + 3) >> 2
+        if (address & OFFSET_MASK) + (count << 2) <= PAGE_SIZE:
+            self._unload(self._locate(address), into, 0, count)
+        else:
+            for index in range(count):
+                into[index] = u32(self._peek_slowly(address + 4 * index, min(size - 4 * index, 4)))
+
+    def _peek_slowly(self, address: i64, size: i64) -> i64:
         if self.region(address, size) == UNMAPPED:
             return BUS_ERROR
         low: i64 = 4 - (address & 3)
@@ -242,6 +287,10 @@ class Memory:
         return self._pages.get(self._locate(address), low) | high << (low << 3)
 
     def poke(self, address: i64, size: i64, value: i64) -> bool:
+        start: i64 = _translate(self._writable, address)
+        if start | address >= 0 and (address & 3) + size <= 4:
+            self._pages.put(start, size, value)
+            return True
         if self.region(address, size) == UNMAPPED:
             return False
         low: i64 = 4 - (address & 3)
@@ -296,12 +345,12 @@ class Memory:
         return self._pages.save()
 
     def restore(self, saved: dict[int, bytes]) -> None:
-        """Rewrite the pages that differ from a save. Decoded instructions on the others stay valid."""
+        """Rewrite the pages that differ from a save."""
         _flush(self._readable)
         _flush(self._writable)
         for page in self._pages.restore(saved):
-            if page in self._code_pages:
-                self._announce_code_change(page << PAGE_SHIFT, PAGE_SIZE)
+            if page in self._fetched_pieces:
+                self.code_writes += 1
 
     def _require(self, address: int, size: int) -> None:
         if not (0 <= address <= address + size <= 1 << 32) or self.region(address, size) == UNMAPPED:
@@ -314,8 +363,11 @@ class Memory:
             return start
         page: i64 = address >> PAGE_SHIFT
         frame: i64 = self._pages.frame(page) << 2
-        self._readable[page & (_SLOTS - 1)] = page << 32 | frame
+        self._readable[page & (_SLOTS - 1)] = self._tag(address) | frame
         return frame | address & OFFSET_MASK
+
+    def _tag(self, address: i64) -> i64:
+        return (address >> PAGE_SHIFT << _REGION_BITS | self.region(address, 1)) << 32
 
     def _locate_for_write(self, address: i64, size: i64) -> i64:
         start: i64 = _translate(self._writable, address)
@@ -324,12 +376,14 @@ class Memory:
         page: i64 = address >> PAGE_SHIFT
         slot: i64 = page & (_SLOTS - 1)
         frame: i64 = self._pages.writable_frame(page) << 2
-        if self._readable[slot] == page << 32:  # it still leads to the blank frame
-            self._readable[slot] = page << 32 | frame
-        if page in self._code_pages:
-            self._announce_code_change(address, size)
-        elif address >= self.itcm_size and page not in self._watched_pages:
-            self._writable[slot] = page << 32 | frame
+        tag: i64 = self._tag(address)
+        if self._readable[slot] == tag:  # it still leads to the blank frame
+            self._readable[slot] = tag | frame
+        fetched: i64 = self._fetched_pieces.get(page, 0)
+        if fetched & _pieces(address, size) != 0:
+            self.code_writes += 1
+        if fetched == 0 and address >= self.itcm_size and page not in self._watched_pages:
+            self._writable[slot] = tag | frame
         return frame | address & OFFSET_MASK
 
     def _unload(self, start: i64, into: vec[u32], first: i64, count: i64) -> None:
@@ -398,7 +452,3 @@ class Memory:
         for watched, watcher in self._watchers.items():
             if address <= watched < address + size:
                 watcher()
-
-    def _announce_code_change(self, address: i64, size: i64) -> None:
-        for listener in self._code_listeners:
-            listener(address, size)

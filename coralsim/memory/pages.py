@@ -63,14 +63,17 @@ class Pages:
         """The value of bytes that lie within one word of the pool."""
         index: i64 = start >> 2
         word: i64 = i64(self.words[index])
+        if size == 4:
+            return word
         return word >> ((start & 3) << 3) & ((i64(1) << (size << 3)) - 1)
 
     def put(self, start: i64, size: i64, value: i64) -> None:
-        shift: i64 = (start & 3) << 3
-        lanes: i64 = ((i64(1) << (size << 3)) - 1) << shift
         index: i64 = start >> 2
-        word: i64 = i64(self.words[index])
-        self.words[index] = u32(word & ~lanes | (value & 0xFFFF_FFFF) << shift & lanes)
+        if size < 4:
+            shift: i64 = (start & 3) << 3
+            lanes: i64 = ((i64(1) << (size << 3)) - 1) << shift
+            value = i64(self.words[index]) & ~lanes | (value & 0xFFFF_FFFF) << shift & lanes
+        self.words[index] = u32(value & 0xFFFF_FFFF)
 
     def save(self) -> dict[int, bytes]:
         for page in self._written:
