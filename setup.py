@@ -16,6 +16,7 @@ from setuptools.errors import BaseError, CCompilerError
 
 extension = runpy.run_path("coralsim/_extension.py")
 hints = runpy.run_path("coralsim/_c_hints.py")
+borrow = runpy.run_path("coralsim/_c_borrow.py")
 units = runpy.run_path("coralsim/_c_units.py")
 
 LIBRARY = "coralsim__mypyc"
@@ -35,6 +36,8 @@ def write_units(sources: list[str]) -> dict[Path, list[str]]:
         for path in sorted(paths - {runtime})
     }
     functions = units["functions_of"](modules)
+    finals = borrow["final_attributes"](extension["compiled_sources"]())
+    functions = {name: each._replace(text=borrow["borrowing"](each.text, finals)) for name, each in functions.items()}
     homes = {name: each.module for name, each in functions.items()}
     inlined = set(hints["c_names"](hints["INLINED"], homes).values())
     for hinted, name in hints["c_names"](hints["CASTS"], homes).items():

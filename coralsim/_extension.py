@@ -24,6 +24,7 @@ COMPILED = (
     "isa/mtype.py",
     "isa/vtype.py",
     "machine/runner.py",
+    "machine/sprint.py",
     "memory/*.py",
     "profile/recording/*.py",
     "timing/**/*.py",

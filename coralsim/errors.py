@@ -19,3 +19,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     # A dropped or doubled letter is likelier than a wrong one, so a word with the same letters wins.
     best = next((each for each in close if set(each) == set(word)), close[0] if close else None)
     return f"; did you mean {best}?" if best else ""
+
+
+class MemoMismatch(AssertionError):
+    """A fault in coralsim itself, found under CORALSIM_VERIFY_MEMO."""

@@ -113,6 +113,13 @@ _TABLE = (
             0, _LONGEST, follows="dram.jitter"),
     Setting("jitter.seed", 0, "assumption", "seed of all jitter; the same seed gives the same run", 0, 2**32 - 1),
 
+    Setting("core.instruction_entries", 8, "RTL", "instructions fetched ahead of dispatch", 4, 32),
+    Setting("core.retirement_entries", 16, "RTL", "instructions between dispatch and retirement", 4, 48),
+    Setting("lsu.queue_entries", 4, "RTL", "memory instructions that wait for the LSU's one slot", 1, 16),
+    Setting("vector.command_entries", 8, "RTL", "vector instructions that wait to be checked", 1, 32),
+    Setting("vector.uop_entries", 16, "RTL", "micro-ops that wait to dispatch", 4, 64),
+    Setting("vector.station_entries", 8, "RTL", "micro-ops that wait for each pair of like units", 2, 16),
+    Setting("vector.reorder_entries", 16, "RTL", "micro-ops between dispatch and retirement", 8, 16),
     Setting("lsu.dispatch_width", 4, "RTL", "memory instructions dispatched in a cycle; 1 is the article's rule", 1, 4),
     Setting("vector.agnostic_ones", False, "RTL", "fill agnostic tail and masked-off elements with ones"),
     Setting("zvt.version", 0.4, "RTL", "the version of Zvt, whose configuration instructions differ", needs="Zvt",

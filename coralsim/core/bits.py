@@ -20,6 +20,16 @@ def extended(value: i64, sign_bit: i64) -> i64:
     return (value ^ sign_bit) - sign_bit
 
 
+def trailing_zeros(value: i64) -> i64:
+    """Of a positive number."""
+    return int(value & -value).bit_length() - 1
+
+
+def significant_bits(value: i64) -> i64:
+    """Of a number that is not negative."""
+    return int(value).bit_length()
+
+
 def quotient(dividend: i64, divisor: i64) -> i64:
     """Rounded toward zero, and all ones for a zero divisor."""
     if divisor == 0:

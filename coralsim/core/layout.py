@@ -1,4 +1,4 @@
-"""Where a row keeps its operands, as plain numbers. Reading the row itself for each word would take ten times as long."""
+"""Where a row keeps its operands, as plain numbers. Reading the row for each word would take ten times as long."""
 
 from typing import Final, final
 
@@ -34,6 +34,9 @@ class Layout:
         self.kind: Final[i64] = row.kind
         self.is_vector: Final = row.timing_class.is_vector
         self.is_integer: Final = row.timing_class.is_integer
+        # Worth a try by `machine.sprint`.
+        self.may_be_usual: Final = not (row.timing_class.alone or row.timing_class.timed_by_operands)
+        self.is_timed_by_operands: Final = row.timing_class.timed_by_operands
         self.access_size: Final[i64] = row.element_bits >> 3
         self.rd: Final = Field(row.operand("rd"))
         self.rs1: Final = Field(row.operand("rs1"))

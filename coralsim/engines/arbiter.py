@@ -22,6 +22,9 @@ class Arbiter:
         self.size: Final[i64] = config["dtcm.size"]
         self.banks: Final[i64] = config["dtcm.banks"]
         self.stripe: Final[i64] = stripe_of(config)
+        # A division is slow, and seldom needed.
+        stripe = stripe_of(config)
+        self._stripe_shift: Final[i64] = stripe.bit_length() - 1 if stripe.bit_count() == 1 else 0
         self.grants_all: Final = bool(config["whatif.no_bank_conflicts"])
         self.taken: i64 = 0  # a bit for each bank granted in the present cycle
         self.conflicts = vec[i64]([0] * self.banks)
@@ -33,7 +36,8 @@ class Arbiter:
         return address >= self.base and address + size <= self.base + self.size
 
     def bank_of(self, address: i64) -> i64:
-        return (address - self.base) // self.stripe & (self.banks - 1)
+        offset: i64 = address - self.base
+        return (offset >> self._stripe_shift if self._stripe_shift > 0 else offset // self.stripe) & (self.banks - 1)
 
     def book(self, cycle: i64, bank: i64) -> None:
         self.bookings = append(self.bookings, cycle * 32 + bank)

@@ -142,7 +142,7 @@ class Engines:
     def read_csr(self, number: i64) -> i64:
         """The value, or -1 if the engines have no such CSR."""
         if number == DMA_STATUS:
-            return self.dma.status() | (self.dma.error_code << 4 if self.dma.error else 0)
+            return self.dma.status() | (self.dma.error_code << 4 if self.dma.error else i64(0))
         if number == MATRIX_STATUS:
             return self.matrix.status()
         if number == DMA_COMPLETED:

@@ -53,13 +53,18 @@ def _widen(cells: vec[u32], first: i64, words: vec[u32], count: i64, sign: u32) 
 
 def _multiply(cells: vec[u32], rows: i64, depths: i64) -> None:
     assert len(cells) == _CELLS
-    for depth in range(depths):
-        b: i64 = _B + (depth & 15) * BLOCK
-        for row in range(rows):
-            factor = cells[_A + (row & 15) * BLOCK + (depth & 15)]
-            sums: i64 = _SUMS + (row & 15) * BLOCK
+    for row in range(rows):
+        a: i64 = _A + (row & 15) * BLOCK
+        sums: i64 = _SUMS + (row & 15) * BLOCK
+        # Four depths at a time. A's row ends in zeros, so the rows of B past the last do no harm.
+        for quad in range((depths + 3) >> 2):
+            first: i64 = a + 4 * (quad & 3)
+            b: i64 = _B + 4 * (quad & 3) * BLOCK
+            a0, a1, a2, a3 = cells[first], cells[first + 1], cells[first + 2], cells[first + 3]
             for column in range(i64(BLOCK)):
-                cells[sums + column] = (cells[sums + column] + factor * cells[b + column]) & _WORD
+                pair = a0 * cells[b + column] + a1 * cells[b + BLOCK + column] & _WORD
+                other = a2 * cells[b + 2 * BLOCK + column] + a3 * cells[b + 3 * BLOCK + column] & _WORD
+                cells[sums + column] = (cells[sums + column] + pair + other) & _WORD
 
 
 def _unpack_saved_b(words: list[int]) -> list[int]:
@@ -110,7 +115,7 @@ class Matrix(Engine):
     def start(self, control: i64, cycle: i64, pc: i64) -> None:
         operands = Operands(control, list(self.registers))
         problem = "the matrix engine was busy, and has no queue" if self.jobs else self._refusal(operands)
-        job = Job(MATRIX, 0 if problem else self.started + 1, cycle, pc)
+        job = Job(MATRIX, i64(0) if problem else self.started + 1, cycle, pc)
         job.operands = operands
         if problem:
             self.error = True
@@ -249,11 +254,11 @@ class Matrix(Engine):
         if job.accumulate:
             self.bytes_read += 4 * count
             self.report_access(cycle, address, 4 * count, False)
-        for index in range(count):
-            total: i64 = i64(self._cells[_OUT + self.out_at + index])
-            if job.accumulate:
-                total += self.memory.peek(address + 4 * index, 4)
-            self.memory.poke(address + 4 * index, 4, total & _WORD)
+            self.memory.peek_words(address, 4 * count, self._line)
+            for index in range(count):
+                place: i64 = _OUT + self.out_at + index
+                self._cells[place] = (self._cells[place] + self._line[index]) & _WORD
+        self.memory.poke_words(address, self._cells, _OUT + self.out_at, count)
         self.bytes_written += 4 * count
         self.report_access(cycle, address, 4 * count, True)
         self.out_read = False

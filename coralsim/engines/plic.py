@@ -52,7 +52,7 @@ class Plic:
             return self.enabled
         if offset == _THRESHOLD:
             return self.threshold
-        return self._most_urgent() if offset == _CLAIM else 0
+        return self._most_urgent() if offset == _CLAIM else i64(0)
 
     def read(self, offset: i64) -> i64:
         value: i64 = self.peek(offset)

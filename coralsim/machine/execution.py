@@ -75,9 +75,8 @@ class Execution:
         slice_cycles = _SLICE_CYCLES // 10 if runner.observers else _SLICE_CYCLES
         with deferred_interrupt() as interrupted:
             while not interrupted:
-                slice_end = min(last_cycle, runner.cycles + slice_cycles)
-                outcome = runner.run(last_instruction - hart.instructions, slice_end)
-                if outcome != outcomes.AT_CYCLE or slice_end == last_cycle:
+                outcome = runner.run(last_instruction - hart.instructions, last_cycle, runner.cycles + slice_cycles)
+                if outcome != outcomes.AT_CYCLE or runner.reached_limit:
                     break
                 if progress is not None:
                     progress()

@@ -6,6 +6,7 @@ from mypy_extensions import i64
 
 from coralsim.config import Config
 from coralsim.config.devices import DMA
+from coralsim.core.code import Code
 from coralsim.core.decoder import DecodeCache
 from coralsim.core.hart import (
     FAULTED,
@@ -18,9 +19,12 @@ from coralsim.core.hart import (
 )
 from coralsim.core.instruction import Instruction
 from coralsim.engines.devices import ON_THE_BUS
+from coralsim.engines.engine import NEVER
 from coralsim.engines.engines import Engines
 from coralsim.events import CORE, Broadcast, Observer
+from coralsim.isa.csrs import DMA_CTRL
 from coralsim.isa.kinds import CSR, WFI
+from coralsim.machine.sprint import OVERRUN, sprint
 from coralsim.memory.memory import AccessObserver, Memory
 from coralsim.timing.causes import DMA_QUEUE, SLEEP
 from coralsim.timing.pipeline import Pipeline
@@ -116,7 +120,8 @@ class Runner:
             self.hart.add_zvt(config["zvt.version"] == 0.3)
         self.decoder: Final = DecodeCache(self.memory, config.extension_names)
         self.engines: Final = Engines(config, self.memory, functional)
-        self.pipeline: Final = Pipeline(config, self.hart, self.decoder, self.engines)
+        self.code: Final = Code(self.memory, config.extension_names)
+        self.pipeline: Final = Pipeline(config, self.hart, self.code, self.engines)
         self.port: Final = EnginePort(self.hart, self.engines)
         if config.has_engines:
             self.hart.engine_csrs = self.port
@@ -126,6 +131,8 @@ class Runner:
             self.memory.attach_device(device.start, device.size, wires.load, wires.store)
         # The cycles that have begun. In functional mode, where each instruction takes one, they only order events.
         self.cycles: i64 = 0
+        # Whether `run` last returned AT_CYCLE for its limit, and not for a pause.
+        self.reached_limit = False
         self.observers: list[Observer] = []
         self.observer: Observer | None = None
         self.breakpoints: set[int] = set()
@@ -135,42 +142,66 @@ class Runner:
         self.observers = observers
         self.observer = Broadcast(observers) if len(observers) > 1 else observers[0] if observers else None
         self.engines.observe(self.observer)
-        self.pipeline.observer = self.observer if stalls else None
+        self.pipeline.observe(self.observer if stalls else None)
         observer = self.observer
         self.memory.observe(AccessRelay(self.hart, observer) if observer is not None and core_accesses else None)
 
     def set_breakpoints(self, addresses: set[int]) -> None:
         self.breakpoints = addresses
+        self.code.stop_at(addresses)
         self.breakpoint_filter = sum({1 << (address >> 2 & 31) for address in addresses})
 
-    def run(self, count: i64, limit: i64) -> i64:
-        """Execute at most `count` instructions, none of them in cycle `limit` or later. Return why no more."""
-        hart, engines, pipeline, decoder = self.hart, self.engines, self.pipeline, self.decoder
+    def run(self, count: i64, limit: i64, pause: i64 = NEVER) -> i64:
+        """Execute at most `count` instructions, none of them in cycle `limit` or later. Return why no more.
+
+        It also returns AT_CYCLE some time after the cycle `pause`, wherever that is convenient.
+        """
+        hart = self.hart
+        engines = self.engines
+        pipeline = self.pipeline
+        decoder = self.decoder
+        # A sprint learns its cycles afterwards, so it must end well before any cycle that matters.
+        margin: i64 = i64(OVERRUN) if self.functional else pipeline.longest_wait
+        self.reached_limit = False
         while count > 0:
+            if self.cycles >= pause:
+                return ENDED if hart.state >= HALTED else AT_CYCLE
             if hart.state >= WAITING:
                 if hart.state >= HALTED:
                     return ENDED
                 if not engines.can_interrupt(hart.mie):
                     return DEADLOCKED
                 if self.cycles >= limit and engines.next_cycle >= limit:
+                    self.reached_limit = True
                     return AT_CYCLE
-                self._hold(limit, SLEEP)
+                self._hold(min(limit, pause) if engines.busy else limit, SLEEP)
                 if self.observer is not None and hart.state < WAITING:
                     self.observer.on_wake(self.cycles)
                 if self._stop_requested():
                     return OBSERVER_STOPPED
                 continue
+            usual: i64 = 0
             instruction = decoder.at(hart.pc)
-            cycle: i64 = self.cycles if self.functional else pipeline.wait(instruction)
+            if engines.next_cycle > self.cycles + margin and self.observer is None and instruction.layout.may_be_usual:
+                until: i64 = min(pause, min(limit, engines.next_cycle) - margin)
+                if self.cycles < until and count > OVERRUN and self._may_sprint():
+                    before: i64 = hart.instructions
+                    usual = self._sprint(count - OVERRUN, until)
+                    count -= hart.instructions - before
+                    if hart.instructions != before and self._is_at_breakpoint():
+                        return AT_BREAKPOINT
+                    instruction = decoder.at(hart.pc)
+            cycle: i64 = self.cycles if self.functional else pipeline.wait(instruction, usual)
             if cycle >= limit:
                 self._pass_time(limit)
+                self.reached_limit = True
                 return AT_CYCLE
             if engines.active:
                 self._pass_time(cycle)
-                if hart.state == RUNNING and instruction.kind == CSR and self.is_held(instruction):
+                if instruction.csr == DMA_CTRL and hart.state == RUNNING and self.is_held(instruction):
                     if not engines.can_progress():
                         return DEADLOCKED
-                    self._hold(limit, DMA_QUEUE)
+                    self._hold(min(limit, pause), DMA_QUEUE)
                     continue
             hart.cycle = cycle
             if hart.state == RUNNING:
@@ -189,9 +220,32 @@ class Runner:
                 self._take_interrupt()
                 if self._stop_requested():
                     return OBSERVER_STOPPED
-            if self.breakpoint_filter >> (hart.pc >> 2 & 31) & 1 and hart.pc in self.breakpoints:
+            if self._is_at_breakpoint():
                 return ENDED if hart.state >= HALTED else AT_BREAKPOINT
         return ENDED if hart.state >= HALTED else COUNTED
+
+    def _is_at_breakpoint(self) -> bool:
+        return self.breakpoint_filter >> (self.hart.pc >> 2 & 31) & 1 != 0 and self.hart.pc in self.breakpoints
+
+    def _may_sprint(self) -> bool:
+        pc = self.hart.pc
+        return self.hart.state == RUNNING and pc & 3 == 0 and (self.functional or self.pipeline.may_sprint(pc))
+
+    def _sprint(self, count: i64, until: i64) -> i64:
+        hart = self.hart
+        before: i64 = hart.instructions
+        self.code.review()
+        hart.trapped = False
+        if self.functional:
+            count = min(count, until - self.cycles)
+        usual = sprint(hart, self.code, self.decoder, self.pipeline, not self.functional, count, until)
+        if self.functional:
+            self.cycles += hart.instructions - before
+        elif hart.instructions - before > usual:
+            self.cycles = self.pipeline.cycle + 1
+        if hart.instructions != before:
+            hart.cycle = self.cycles - 1
+        return usual
 
     def _pass_time(self, cycle: i64) -> None:
         if cycle > self.cycles:

@@ -5,11 +5,8 @@ import os
 import sys
 import zlib
 from dataclasses import asdict, dataclass, field
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-from coralsim._extension import PACKAGE
 from coralsim.config import Config
 from coralsim.errors import CoralsimError
 from coralsim.files import atomic_writer
@@ -20,6 +17,10 @@ from coralsim.program import Program, Section, Symbol
 
 FORMAT = "coralsim-snapshot"
 FILE_VERSION = 1
+# Of the state of the pipeline. Raise it with any change to a `record` method, and have `Tape` read the old one too.
+TIMING_LAYOUT = 2
+# The first release wrote a checksum of its source in that place.
+_FIRST_TIMING_LAYOUT = 3677893724
 _LARGEST_STATE = 64 << 20
 
 
@@ -56,7 +57,7 @@ class Snapshot:
                 "sections": program.sections,
                 "symbols": program.symbols,
             },
-            "timing_model": _timing_model(),
+            "timing_model": TIMING_LAYOUT,
             "state": self._state,
             "diagnostics": [asdict(each) for each in self._diagnostics],
             "pages": list(self._pages),
@@ -105,7 +106,7 @@ def read_snapshot(path: str | os.PathLike[str]) -> Snapshot:
             name=stored["name"],
         )
         state = header["state"]
-        if header["timing_model"] != _timing_model():
+        if header["timing_model"] not in (TIMING_LAYOUT, _FIRST_TIMING_LAYOUT):
             del state["pipeline"]
         diagnostics = tuple(Diagnostic(**each) for each in header["diagnostics"])
         return Snapshot(header["cycles"], header["instructions"], config, program, state, pages, (output,), diagnostics)
@@ -117,9 +118,3 @@ def read_snapshot(path: str | os.PathLike[str]) -> Snapshot:
 
 def damaged(path: str | os.PathLike[str], error: Exception) -> CoralsimError:
     return CoralsimError(f"{path} is not a coralsim snapshot, or is damaged ({type(error).__name__}: {error})")
-
-
-@cache
-def _timing_model() -> int:
-    """The pipeline's state has no fixed layout, so only the very code that saved it may load it."""
-    return zlib.crc32(b"".join(map(Path.read_bytes, sorted(PACKAGE.glob("timing/**/*.py")))))

@@ -35,7 +35,7 @@ BUS_ERROR: Final = -1
 _SLOTS: Final = 2048
 _REGION_BITS: Final = 2
 # Writes to code are noticed in pieces of this many bytes, 32 to a page.
-_PIECE_SHIFT: Final = PAGE_SHIFT - 5
+_PIECE_SHIFT: Final[i64] = PAGE_SHIFT - 5
 
 
 def _flush(translations: vec[i64]) -> None:
@@ -66,6 +66,13 @@ def _pieces(address: i64, size: i64) -> i64:
     first: i64 = (address & OFFSET_MASK) >> _PIECE_SHIFT
     last: i64 = ((address & OFFSET_MASK) + size - 1) >> _PIECE_SHIFT
     return (i64(2) << last) - (i64(1) << first)
+
+
+def copy_words(into: vec[u32], first: i64, source: vec[u32], start: i64, count: i64) -> None:
+    """The assertion lets the C compiler drop the checks in the loop."""
+    assert 0 <= count < 1 << 16 and 0 <= first <= len(into) - count and 0 <= start <= len(source) - count
+    for offset in range(count):
+        into[first + offset] = source[start + offset]
 
 
 def _left_in_page(address: i64, size: i64) -> i64:
@@ -111,14 +118,16 @@ class Memory:
         # An entry is the page number and its region above bit 32, and the byte offset of its frame below.
         self._readable: Final = vec[i64]([-1] * _SLOTS)
         self._writable: Final = vec[i64]([-1] * _SLOTS)
-        self._core_readable = self._readable
-        self._core_writable = self._writable
+        # An observed core must miss in those, so this is added to every address that it looks up.
+        self._blinkers: i64 = 0
         self._devices: Final[list[_Device]] = []
         self._watchers: Final[dict[int, Callable[[], None]]] = {}
         self._watched_pages: Final[set[int]] = set()
         self._fetched_pieces: Final[dict[int, int]] = {}  # by page
         # How often anything has written where code was fetched. What was decoded holds as long as this stands still.
         self.code_writes: i64 = 0
+        self._written_code_start: i64 = 1 << 32
+        self._written_code_end: i64 = 0
         self._observer: AccessObserver | None = None
 
     def region(self, address: i64, size: i64 = 1) -> i64:
@@ -164,40 +173,24 @@ class Memory:
 
     def observe(self, observer: AccessObserver | None) -> None:
         self._observer = observer
-        if observer is None:
-            self._core_readable = self._readable
-            self._core_writable = self._writable
-        else:
-            self._core_readable = vec[i64]([-1] * _SLOTS)
-            self._core_writable = self._core_readable
+        self._blinkers = 0 if observer is None else 1 << 32
 
     # The core.
 
     def load(self, address: i64, size: i64) -> i64:
         """The value at any alignment, or BUS_ERROR."""
-        start: i64 = _translate(self._core_readable, address)
+        start: i64 = _translate(self._readable, address | self._blinkers)
         if start < 0 or (address & 3) + size > 4:
             return self._load_slowly(address, size)
         return self._pages.get(start, size)
 
     def store(self, address: i64, size: i64, value: i64) -> bool:
         """Store the low bytes of `value` at any alignment. False is a bus error, and then nothing was written."""
-        start: i64 = _translate(self._core_writable, address)
+        start: i64 = _translate(self._writable, address | self._blinkers)
         if start < 0 or (address & 3) + size > 4:
             return self._store_slowly(address, size, value)
         self._pages.put(start, size, value)
         return True
-
-    def try_load(self, address: i64, size: i64, region: i64) -> i64:
-        """`load`, if it is aligned, in that region and needs no care. Otherwise -1, and nothing has happened."""
-        start: i64 = _translate_within(self._core_readable, address, size, region)
-        return i64(-1) if start < 0 else self._pages.get(start, size)
-
-    def try_store(self, address: i64, size: i64, value: i64, region: i64) -> bool:
-        start: i64 = _translate_within(self._core_writable, address, size, region)
-        if start >= 0:
-            self._pages.put(start, size, value)
-        return start >= 0
 
     def load_words(self, address: i64, into: vec[u32], first: i64, count: i64) -> bool:
         """Fill `into[first : first + count]` from any alignment, as one access.
@@ -205,7 +198,7 @@ class Memory:
         False if the range is not all in one region. Nothing has happened then: go element by element.
         """
         size: i64 = count << 2
-        start: i64 = _translate(self._core_readable, address)
+        start: i64 = _translate(self._readable, address | self._blinkers)
         if start >= 0 and (address & OFFSET_MASK) + size <= PAGE_SIZE:
             self._unload(start, into, first, count)
             return True
@@ -227,7 +220,7 @@ class Memory:
     def store_words(self, address: i64, source: vec[u32], first: i64, count: i64) -> bool:
         """The inverse of `load_words`."""
         size: i64 = count << 2
-        start: i64 = _translate(self._core_writable, address)
+        start: i64 = _translate(self._writable, address | self._blinkers)
         if start >= 0 and (address & OFFSET_MASK) + size <= PAGE_SIZE:
             self._fill(start, source, first, count)
             return True
@@ -259,6 +252,33 @@ class Memory:
                 self._writable[page & (_SLOTS - 1)] = -1
         return word
 
+    # The core, while nothing observes it.
+
+    def try_load(self, address: i64, size: i64, region: i64) -> i64:
+        """`load`, if it is aligned, in that region and needs no care. Otherwise -1, and nothing has happened."""
+        start: i64 = _translate_within(self._readable, address, size, region)
+        return i64(-1) if start < 0 else self._pages.get(start, size)
+
+    def try_store(self, address: i64, size: i64, value: i64, region: i64) -> bool:
+        start: i64 = _translate_within(self._writable, address, size, region)
+        if start >= 0:
+            self._pages.put(start, size, value)
+        return start >= 0
+
+    def is_plain(self, address: i64, size: i64, writes: bool, region: i64) -> bool:
+        """Whether a range of up to a page is in that region, and the core's access to it would need no care."""
+        last: i64 = address + size - 1
+        if writes:
+            return (
+                _translate_within(self._writable, address, 1, region)
+                | _translate_within(self._writable, last, 1, region)
+                >= 0
+            )
+        return (
+            _translate_within(self._readable, address, 1, region) | _translate_within(self._readable, last, 1, region)
+            >= 0
+        )
+
     # The engines.
 
     def peek(self, address: i64, size: i64) -> i64:
@@ -276,6 +296,14 @@ class Memory:
         else:
             for index in range(count):
                 into[index] = u32(self._peek_slowly(address + 4 * index, min(size - 4 * index, 4)))
+
+    def poke_words(self, address: i64, source: vec[u32], first: i64, count: i64) -> None:
+        """To a mapped range."""
+        if (address & OFFSET_MASK) + (count << 2) <= PAGE_SIZE:
+            self._fill(self._locate_for_write(address, count << 2), source, first, count)
+        else:
+            for index in range(count):
+                self.poke(address + 4 * index, 4, i64(source[first + index]))
 
     def _peek_slowly(self, address: i64, size: i64) -> i64:
         if self.region(address, size) == UNMAPPED:
@@ -350,7 +378,18 @@ class Memory:
         _flush(self._writable)
         for page in self._pages.restore(saved):
             if page in self._fetched_pieces:
-                self.code_writes += 1
+                self._note_code_write(page << PAGE_SHIFT, PAGE_SIZE)
+
+    def _note_code_write(self, address: i64, size: i64) -> None:
+        self.code_writes += 1
+        self._written_code_start = min(self._written_code_start, address)
+        self._written_code_end = max(self._written_code_end, address + size)
+
+    def take_written_code(self) -> tuple[i64, i64]:
+        """A range that holds all writes to code since the last call."""
+        start, end = self._written_code_start, self._written_code_end
+        self._written_code_start, self._written_code_end = 1 << 32, 0
+        return start, end
 
     def _require(self, address: int, size: int) -> None:
         if not (0 <= address <= address + size <= 1 << 32) or self.region(address, size) == UNMAPPED:
@@ -381,7 +420,7 @@ class Memory:
             self._readable[slot] = tag | frame
         fetched: i64 = self._fetched_pieces.get(page, 0)
         if fetched & _pieces(address, size) != 0:
-            self.code_writes += 1
+            self._note_code_write(address, size)
         if fetched == 0 and address >= self.itcm_size and page not in self._watched_pages:
             self._writable[slot] = tag | frame
         return frame | address & OFFSET_MASK
@@ -391,8 +430,7 @@ class Memory:
         index: i64 = start >> 2
         shift: i64 = (start & 3) << 3
         if shift == 0:
-            for offset in range(count):
-                into[first + offset] = words[index + offset]
+            copy_words(into, first, words, index, count)
         else:
             for offset in range(count):
                 high: i64 = i64(words[index + offset + 1]) << (32 - shift)
@@ -403,8 +441,7 @@ class Memory:
         index: i64 = start >> 2
         shift: i64 = (start & 3) << 3
         if shift == 0:
-            for offset in range(count):
-                words[index + offset] = source[first + offset]
+            copy_words(words, index, source, first, count)
         else:
             carry: i64 = self._pages.get(index << 2, start & 3)
             for offset in range(count):

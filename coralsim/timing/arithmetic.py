@@ -17,24 +17,24 @@ class Countdown:
 
     def __init__(self) -> None:
         self.holds: i64 = EMPTY
-        self._cycles: i64 = 0
+        self.cycles: i64 = 0
 
     def start(self, operation: i64, cycles: i64) -> None:
-        self.holds, self._cycles = operation, cycles
+        self.holds, self.cycles = operation, cycles
 
     def step(self) -> bool:
         """Spend a cycle. Return whether the result is ready."""
-        if self._cycles > 0:
-            self._cycles -= 1
-        return self._cycles == 0 and self.holds != EMPTY
+        if self.cycles > 0:
+            self.cycles -= 1
+        return self.cycles == 0 and self.holds != EMPTY
 
     def take(self) -> i64:
         operation, self.holds = self.holds, EMPTY
         return operation
 
-    def transfer(self, tape: Tape, tagged: bool = False) -> None:
+    def record(self, tape: Tape, tagged: bool = False) -> None:
         self.holds = tape.tagged(self.holds) if tagged else tape.number(self.holds)
-        self._cycles = tape.number(self._cycles)
+        self.cycles = tape.number(self.cycles)
 
 
 @final
@@ -48,6 +48,14 @@ class Arithmetic:
         self.divider: Final = Countdown()
         self.float_unit: Final = Countdown()
         self._float_results: Final = Queue(_FLOAT_RESULT_QUEUE)
+
+    def is_quiet(self) -> bool:
+        """Whether all that the next cycle can do is count down."""
+        if self.multiplier_input != EMPTY or self._multiplier_output != EMPTY or self._float_results.count > 0:
+            return False
+        return (self.divider.holds == EMPTY or self.divider.cycles > 1) and (
+            self.float_unit.holds == EMPTY or self.float_unit.cycles > 1
+        )
 
     def step_integer(self) -> bool:
         """Return whether the shared write port is still free, for the vector unit and then the float unit."""
@@ -71,9 +79,9 @@ class Arithmetic:
             elif has_room:
                 results.push(self.float_unit.take())
 
-    def transfer(self, tape: Tape) -> None:
+    def record(self, tape: Tape) -> None:
         self.multiplier_input = tape.number(self.multiplier_input)
         self._multiplier_output = tape.number(self._multiplier_output)
-        self.divider.transfer(tape)
-        self.float_unit.transfer(tape)
-        self._float_results.transfer(tape)
+        self.divider.record(tape)
+        self.float_unit.record(tape)
+        self._float_results.record(tape)

@@ -1,16 +1,18 @@
 """Where an address leads, and how long EBUS takes."""
 
 from collections.abc import Mapping
-from typing import Final, final
+from typing import TYPE_CHECKING, Final, final
 
 from mypy_extensions import i64
 
-from coralsim.engines.arbiter import stripe_of
 from coralsim.memory.memory import DDR_BASE, EXTMEM_BASE
-from coralsim.timing.tape import Tape
+
+if TYPE_CHECKING:
+    from coralsim.timing.tape import Tape
 
 ROW_BYTES: Final = 16
-# A target is a DTCM bank's number, or one of these. All above ITCM are reached over EBUS.
+# The targets. All above ITCM are reached over EBUS.
+DTCM: Final = 0
 ITCM: Final = 252
 EXTMEM: Final = 253
 DEVICE: Final = 254
@@ -19,6 +21,10 @@ DDR: Final = 255
 # The response passes through a skid buffer on a read, and the data through a queue on a write.
 _BRIDGE_CYCLES: Final = 1
 
+# Who can start a read on EBUS.
+DATA_READER: Final = 1
+CODE_READER: Final = 2
+
 
 @final
 class Buses:
@@ -26,8 +32,6 @@ class Buses:
         self._itcm_size: Final[i64] = config["itcm.size"]
         self._dtcm_base: Final[i64] = config["dtcm.base"]
         self._dtcm_size: Final[i64] = config["dtcm.size"]
-        self._banks: Final[i64] = config["dtcm.banks"]
-        self._stripe: Final[i64] = stripe_of(config)
         self._extmem_end: Final[i64] = EXTMEM_BASE + config["extmem.size"]
         self._extmem_latency: Final[i64] = config["extmem.latency"]
         self._device_latency: Final[i64] = config["device.latency"]
@@ -37,11 +41,15 @@ class Buses:
         self.jitter: Final = self._extmem_jitter != 0 or self._dram_jitter != 0
         self._random: i64 = config["jitter.seed"] if self.jitter else 0
         self._used: i64 = 0  # a bit for each target on EBUS
+        self.new_readers: i64 = 0  # in this cycle
+        self._last_reader: i64 = DATA_READER
+        latency = max(config["extmem.latency"], config["device.latency"], config["dram.latency"])
+        self.longest_cycles: Final[i64] = latency + max(config["extmem.jitter"], config["dram.jitter"]) + _BRIDGE_CYCLES
 
     def target(self, address: i64) -> i64:
         offset = address - self._dtcm_base
         if 0 <= offset < self._dtcm_size:
-            return offset // self._stripe & (self._banks - 1)
+            return DTCM
         if address < self._itcm_size:
             return ITCM
         if address >= DDR_BASE:
@@ -52,11 +60,11 @@ class Buses:
         """The end of the unbroken run of addresses from `address` on that have one target."""
         offset = address - self._dtcm_base
         if 0 <= offset < self._dtcm_size:
-            return min(address - offset % self._stripe + self._stripe, self._dtcm_base + self._dtcm_size)
+            return self._dtcm_base + self._dtcm_size
         if offset >= 0:
             if address >= self._extmem_end:
                 return 1 << 32 if address >= DDR_BASE else DDR_BASE
-            return self._extmem_end if address >= EXTMEM_BASE else EXTMEM_BASE
+            return self._extmem_end if address >= EXTMEM_BASE else i64(EXTMEM_BASE)
         return self._itcm_size if address < self._itcm_size else self._dtcm_base
 
     def ebus_cycles(self, target: i64) -> i64:
@@ -71,9 +79,18 @@ class Buses:
             cycles += self._random * (jitter + 1) >> 32
         return cycles + _BRIDGE_CYCLES
 
+    def arbitrate(self) -> i64:
+        """Reads share one address channel, and take turns. Return which of this cycle's has to wait for the next."""
+        readers, self.new_readers = self.new_readers, 0
+        if readers == DATA_READER | CODE_READER:
+            return self._last_reader
+        self._last_reader = readers
+        return 0
+
     def has_used(self, target: i64) -> bool:
         return self._used >> (target - EXTMEM) & 1 != 0
 
-    def transfer(self, tape: Tape) -> None:
+    def record(self, tape: "Tape") -> None:
         self._random = tape.number(self._random)
         self._used = tape.number(self._used)
+        self._last_reader = tape.added(self._last_reader, DATA_READER)

@@ -1,4 +1,4 @@
-"""What one execution of an instruction asks of the pipeline."""
+"""What one execution of an instruction asks of the pipeline, wherever in the program that stands."""
 
 from typing import final
 
@@ -12,9 +12,10 @@ from coralsim.timing.state import EMPTY
 @final
 @mypyc_attr(acyclic=True)
 class Demand:
-    def __init__(self, next_pc: i64) -> None:
-        self.next_pc = next_pc
-        # Whether fetch went elsewhere, and must start again at `next_pc`.
+    def __init__(self) -> None:
+        # Where it went, unless to the next instruction.
+        self.target: i64 = EMPTY
+        # Whether fetch went elsewhere, and must start again.
         self.redirects = False
         # A trapping instruction starts no work in any unit.
         self.trapped = False

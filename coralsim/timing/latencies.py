@@ -4,6 +4,7 @@ from typing import Final
 
 from mypy_extensions import i64
 
+from coralsim.core.bits import SIGN_BIT, significant_bits
 from coralsim.core.hart import Hart
 from coralsim.timing.operation import Operation
 
@@ -11,15 +12,7 @@ _DIVIDER_SETUP: Final = 2
 _FLOAT_DIVIDE: Final = 14
 _FLOAT_DIVIDE_SPECIAL: Final = 5
 
-SIGN_BIT: Final = 0x80000000
 _INFINITY: Final = 0x7F800000
-
-
-def significant_bits(value: i64) -> i64:
-    bits: i64 = 0
-    while value >> bits:
-        bits += 1
-    return bits
 
 
 def is_special(value: i64) -> bool:

@@ -10,19 +10,19 @@ from typing import Any, Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
-from coralsim.core.decoder import DecodeCache
+from coralsim.core.code import Code
 from coralsim.isa import kinds
 from coralsim.timing import causes
+from coralsim.timing.access import MOST_CELLS
 from coralsim.timing.arithmetic import Arithmetic
-from coralsim.timing.buses import ITCM, Buses
+from coralsim.timing.buses import CODE_READER, DATA_READER, DTCM, ITCM, Buses
 from coralsim.timing.demand import Demand
 from coralsim.timing.fetch import Fetch
-from coralsim.timing.lsu import QUEUE_ENTRIES, Lsu
+from coralsim.timing.lsu import Lsu
 from coralsim.timing.operation import Operation
 from coralsim.timing.retirement import (
     FLOAT_WRITE,
     NOTHING,
-    RETIREMENT_ENTRIES,
     STORE_END,
     VECTOR_END,
     Retirement,
@@ -32,8 +32,13 @@ from coralsim.timing.tape import Tape
 from coralsim.timing.vector.unit import VectorUnit
 
 LANES: Final = 4
+# The most instructions in one step of the memo.
+LONGEST_RUN: Final = 511
+MOST_VECTORS_A_RUN: Final = 64
 RECORD_SHIFT: Final = 8
 STALL_SHIFT: Final = 2 * RECORD_SHIFT
+ACCESS_SHIFT: Final = 24
+_NEVER: Final = 1 << 40
 
 # What held at the start of the cycle, or has come to hold through what dispatched in it.
 _LSU_ACTIVE: Final = 1
@@ -43,6 +48,7 @@ _DIVIDER_BUSY: Final = 8
 _FLOAT_UNIT_BUSY: Final = 16
 _MULTIPLIER_TAKEN: Final = 32
 _GROUP_ENDED: Final = 64
+_TRAP_PENDING: Final = 128
 
 
 @final
@@ -56,8 +62,9 @@ class Interval:
         # They end the interval.
         self.stalls = vec[i64]()
         self.stalled: i64 = 0
-        # The LSU's DTCM accesses, each a cycle, counted from the start of the interval, above a bank.
-        self.bank_accesses = vec[i64]()
+        # The LSU's DTCM accesses: each a cycle, counted from the start of the interval, above a byte with how many
+        # accesses were dispatched later, above two with the row's origin.
+        self.row_accesses = vec[i64]()
         self.vector_cycles: i64 = 0
         self.lsu_cycles: i64 = 0
 
@@ -70,24 +77,36 @@ class Interval:
         else:
             self.stalls = append(self.stalls, cycles << STALL_SHIFT | reason)
 
+    def summary(self) -> tuple[object, ...]:
+        return self.cycles, self.vector_cycles, self.lsu_cycles, list(self.stalls), list(self.row_accesses)
+
 
 @final
 class Model:
-    def __init__(self, config: Mapping[str, int], code: DecodeCache, buses: Buses) -> None:
+    def __init__(self, config: Mapping[str, int], code: Code, buses: Buses) -> None:
         self._memory_lanes: Final[i64] = config["lsu.dispatch_width"]
         self._buses: Final = buses
-        self.fetch: Final = Fetch(code, buses)
-        self.retirement: Final = Retirement()
+        self._retirement_entries: Final[i64] = config["core.retirement_entries"]
+        self._lsu_entries: Final[i64] = config["lsu.queue_entries"]
+        self.fetch: Final = Fetch(config["core.instruction_entries"], code, buses)
+        self.retirement: Final = Retirement(self._retirement_entries)
         self.arithmetic: Final = Arithmetic(self.retirement)
-        self.lsu: Final = Lsu(buses, self.retirement)
-        self.vector: Final = VectorUnit(self.retirement)
+        self.lsu: Final = Lsu(self._lsu_entries, buses, self.retirement)
+        self.vector: Final = VectorUnit(config, self.retirement)
+        # Far more than any one instruction in flight can take: a transaction for each byte, or a division.
+        slowest: i64 = buses.longest_cycles + 8
+        # On top of that, each instruction of a run may wait for a fetch.
+        self.longest_wait: i64 = ((self._retirement_entries + 8) * MOST_CELLS + 2 * LONGEST_RUN) * slowest
+        self.longest_wait += MOST_VECTORS_A_RUN * MOST_CELLS
+        self.skips_quiet_cycles = True
+        self.accesses_since_step: i64 = 0
         # EMPTY until the first instruction.
         self.next_pc: i64 = EMPTY
         self._started = False
         self._lane: i64 = 0
         self._conditions: i64 = 0
-        self._retirement_room: i64 = RETIREMENT_ENTRIES
-        self._lsu_room: i64 = QUEUE_ENTRIES
+        self._retirement_room: i64 = self._retirement_entries
+        self._lsu_room: i64 = self._lsu_entries
         self._memory_lanes_left: i64 = self._memory_lanes
         self._vector_room: i64 = self.vector.room()
         # The scoreboards as the cycle began, which know nothing of its writes.
@@ -104,34 +123,50 @@ class Model:
         self.next_pc = self.fetch.redirect = pc
         self.fetch.available = 0
 
-    def wait(self, operation: Operation) -> Interval:
-        """Move on to the cycle in which the operation can dispatch."""
-        interval = Interval()
+    def wait(self, operation: Operation, interval: Interval) -> None:
+        """Move on to the cycle in which the operation can dispatch, and add what happens to `interval`."""
+        if not self._started:
+            # Time starts with the first dispatch.
+            interval, self._started = Interval(), True
+        is_quiet = False
         while True:
             cause = self.obstacle(operation)
             if cause == causes.DISPATCH:
                 break
-            self._next_cycle(interval, cause)
-        # Time starts with the first dispatch.
-        started, self._started = self._started, True
-        return interval if started else Interval()
-
-    def advance(self, operation: Operation) -> i64:
-        """As `wait`, for when only the number of cycles matters."""
-        return self.wait(operation).cycles
+            if is_quiet:
+                self._skip(interval, cause, 0)
+            is_quiet = self._next_cycle(interval, cause)
 
     def idle(self, cycles: i64, cause: i64) -> Interval:
         interval = Interval()
-        before = b""
         while interval.cycles < cycles:
-            self._next_cycle(interval, cause)
-            if interval.cycles & 15 == 0 or before:
-                state = self.save()
-                if state == before:
-                    interval.add_stall(cause, cycles - interval.cycles)
-                    interval.cycles = cycles
-                before = b"" if before else state
+            if self._next_cycle(interval, cause) and interval.cycles < cycles:
+                self._skip(interval, cause, cycles - interval.cycles)
         return interval
+
+    def _skip(self, interval: Interval, cause: i64, most: i64) -> None:
+        """After a cycle in which nothing moved, pass all that will be like it, or `most` if that is fewer and not 0."""
+        lsu, fetch, divider, float_unit = self.lsu, self.fetch, self.arithmetic.divider, self.arithmetic.float_unit
+        nearest: i64 = lsu.ebus_wait if lsu.ebus_wait > 0 else i64(_NEVER)
+        nearest = min(nearest, fetch.bus_wait if fetch.bus_wait > 0 else i64(_NEVER))
+        nearest = min(nearest, divider.cycles if divider.cycles > 0 else i64(_NEVER))
+        nearest = min(nearest, float_unit.cycles if float_unit.cycles > 0 else i64(_NEVER))
+        assert most > 0 or nearest < _NEVER, "the timing model is waiting for nothing"
+        cycles: i64 = min(nearest - 1, most) if most > 0 else nearest - 1
+        if cycles == 0:
+            return
+        lsu.ebus_wait -= cycles if lsu.ebus_wait > 0 else i64(0)
+        fetch.bus_wait -= cycles if fetch.bus_wait > 0 else i64(0)
+        divider.cycles -= cycles if divider.cycles > 0 else i64(0)
+        float_unit.cycles -= cycles if float_unit.cycles > 0 else i64(0)
+        self._add_stall(interval, cause, cycles)
+        interval.cycles += cycles
+        interval.lsu_cycles += cycles if self._conditions & _LSU_ACTIVE else i64(0)
+        interval.vector_cycles += cycles if self._conditions & _VECTOR_ACTIVE else i64(0)
+
+    def _add_stall(self, interval: Interval, cause: i64, cycles: i64) -> None:
+        awaits_lsu = cause == causes.LSU or (cause == causes.DRAM and self.fetch.available > 0)
+        interval.add_stall(cause, cycles, self.lsu.events.count + 1 if awaits_lsu else i64(0))
 
     def obstacle(self, operation: Operation) -> i64:
         """What keeps the operation from dispatching in the next lane of this cycle; DISPATCH if nothing does."""
@@ -142,6 +177,11 @@ class Model:
             return causes.BRANCH if self.fetch.refilling or self.fetch.redirect != EMPTY else causes.FETCH
         if lane > 0 and (lane == LANES or conditions & _GROUP_ENDED or operation.first_lane_only):
             return causes.FETCH
+        if conditions & _TRAP_PENDING:
+            return self._cause_of(self._oldest_event())
+        # What cannot be decoded faults at once, whatever else holds up dispatch.
+        if operation.kind == kinds.ILLEGAL and self._retirement_room > 0:
+            return causes.DISPATCH
         busy = (operation.reads | operation.claims) & (self.retirement.scoreboard | self._claimed)
         busy |= operation.reads_unbypassed & self._unbypassed
         if busy or operation.float_registers & self._float_busy:
@@ -161,16 +201,16 @@ class Model:
             return causes.DIVIDER
         if operation.uses_float_unit and conditions & _FLOAT_UNIT_BUSY:
             return causes.FLOAT_UNIT
-        return self._drain_obstacle(operation) if operation.alone else causes.DISPATCH
+        return self._drain_obstacle(operation) if operation.alone else i64(causes.DISPATCH)
 
     def _drain_obstacle(self, operation: Operation) -> i64:
         conditions = self._conditions
         if operation.kind == kinds.CSR and (
-            self._retirement_room < RETIREMENT_ENTRIES or conditions & _FLOAT_UNIT_BUSY
+            self._retirement_room < self._retirement_entries or conditions & _FLOAT_UNIT_BUSY
         ):
             cause = self._cause_of(self._oldest_event())
             is_outside = cause == causes.DRAM or cause == causes.VECTOR_QUEUE or cause == causes.TILE_UNIT
-            return cause if is_outside else causes.CSR
+            return cause if is_outside else i64(causes.CSR)
         if operation.is_fence and conditions & _LSU_ACTIVE:
             return self._lsu_cause()
         if (operation.reads_vxsat or operation.kind == kinds.MPAUSE) and conditions & _VECTOR_ACTIVE:
@@ -181,7 +221,7 @@ class Model:
 
     def _oldest_event(self) -> i64:
         entries = self.retirement.entries
-        return entries.at(0) if entries.count > 0 else NOTHING
+        return entries.at(0) if entries.count > 0 else i64(NOTHING)
 
     def _operand_cause(self, operation: Operation) -> i64:
         entries = self.retirement.entries
@@ -206,8 +246,8 @@ class Model:
         if event == self.arithmetic.float_unit.holds:
             return causes.FLOAT_UNIT
         if self.lsu.will_bring(event):
-            return causes.OPERAND if not self.lsu.on_ebus and not self.lsu.queue else self._lsu_cause()
-        return self._vector_cause() if self.vector.will_bring(event) else causes.OPERAND
+            return i64(causes.OPERAND) if not self.lsu.on_ebus and self.lsu.events.count == 0 else self._lsu_cause()
+        return self._vector_cause() if self.vector.will_bring(event) else i64(causes.OPERAND)
 
     def _lsu_cause(self) -> i64:
         if self.lsu.on_ebus or self.lsu.starved:
@@ -220,39 +260,41 @@ class Model:
             return causes.DRAM
         return causes.TILE_UNIT if self.vector.waits_for_tiles() else causes.VECTOR_QUEUE
 
-    def dispatch(self, operation: Operation, plan: Demand) -> None:
+    def dispatch(self, operation: Operation, demand: Demand) -> None:
+        pc = self.next_pc
         self._lane += 1
         self.fetch.buffered -= 1
         self._claimed |= operation.claims
-        self.next_pc = plan.next_pc
-        if plan.redirects:
-            self.fetch.redirect = plan.next_pc
-        if operation.alone or operation.ends_group or plan.redirects:
+        self.next_pc = (pc + 4) & 0xFFFF_FFFF if demand.target == EMPTY else demand.target
+        if demand.redirects:
+            self.fetch.redirect = self.next_pc
+        if operation.alone or operation.ends_group or demand.redirects:
             self._conditions |= _GROUP_ENDED
-        self.retirement.newest_is_jump = operation.is_jump
-        self.retirement.entries.push(NOTHING if plan.trapped else self._start(operation, plan))
+        event: i64 = i64(NOTHING) if demand.trapped else self._start(operation, demand, pc)
+        self.retirement.enter(event, operation.is_jump, demand.trapped and operation.kind != kinds.ECALL)
 
-    def _start(self, operation: Operation, plan: Demand) -> i64:
+    def _start(self, operation: Operation, demand: Demand, pc: i64) -> i64:
         """Hand the operation to its unit. Return the event that its retirement waits for."""
-        write, access = operation.write, plan.access
+        write, access = operation.write, demand.access
         event = write
         if access is not None:
-            self.lsu.queue.append(access)
+            event = STORE_END + pc if operation.stores else i64(NOTHING) if operation.is_vector else write
+            self.lsu.accept(access, event)
             self._lsu_room -= 1
             self._memory_lanes_left -= 1
-            event = access.event
+            self.accesses_since_step += 1
         if operation.is_vector:
             self._vector_room -= 1
             if not operation.stores and not operation.has_scalar_result:
-                event = VECTOR_END + operation.instruction.pc
-            self.vector.accept(plan.uops, NOTHING if operation.stores else event)
+                event = VECTOR_END + pc
+            self.vector.accept(demand.uops, i64(NOTHING) if operation.stores else event)
         if operation.uses_multiplier:
             self.arithmetic.multiplier_input = write
             self._conditions |= _MULTIPLIER_TAKEN
         elif operation.uses_divider:
-            self.arithmetic.divider.start(write, plan.cycles)
+            self.arithmetic.divider.start(write, demand.cycles)
         elif operation.uses_float_unit:
-            self.arithmetic.float_unit.start(write, plan.cycles)
+            self.arithmetic.float_unit.start(write, demand.cycles)
         elif access is None and not operation.has_uops:
             self._written_next |= (1 << write) & ~1
             if operation.is_vector:
@@ -262,11 +304,12 @@ class Model:
         self.retirement.expect(write)
         return event
 
-    def _next_cycle(self, interval: Interval, cause: i64) -> None:
+    def _next_cycle(self, interval: Interval, cause: i64) -> bool:
+        """Return whether nothing moved, so that the cycles that follow are alike until a countdown ends."""
         retirement, arithmetic, lsu, vector = self.retirement, self.arithmetic, self.lsu, self.vector
+        is_quiet = self._lane == 0 and self.skips_quiet_cycles and arithmetic.is_quiet()
         if self._lane == 0:
-            awaits_lsu = cause == causes.LSU or (cause == causes.DRAM and self.fetch.available > 0)
-            interval.add_stall(cause, 1, len(lsu.queue) + 1 if awaits_lsu else 0)
+            self._add_stall(interval, cause, 1)
         interval.cycles += 1
 
         conditions: i64 = _VECTOR_CONFIG_UNSETTLED if vector.in_front_end > 0 or self._changes_vector_csr else 0
@@ -278,14 +321,14 @@ class Model:
             interval.vector_cycles += 1
         conditions |= _DIVIDER_BUSY if arithmetic.divider.holds != EMPTY else 0
         conditions |= _FLOAT_UNIT_BUSY if arithmetic.float_unit.holds != EMPTY else 0
-        self._conditions = conditions
-        self._retirement_room = RETIREMENT_ENTRIES - retirement.entries.count
-        self._lsu_room = QUEUE_ENTRIES - len(lsu.queue)
+        self._conditions = conditions | (_TRAP_PENDING if retirement.holds_trap else 0)
+        self._retirement_room = self._retirement_entries - retirement.entries.count
+        self._lsu_room = self._lsu_entries - lsu.events.count
         self._memory_lanes_left = self._memory_lanes
         self._vector_room = vector.room()
         self._unbypassed = retirement.scoreboard | self._written_next
         self._float_busy = retirement.float_scoreboard
-        self._lane = self._claimed = self._written_next = 0
+        self._lane = self._claimed = self._written_next = self.accesses_since_step = 0
         self._changes_vector_csr = False
 
         port_free = arithmetic.step_integer()
@@ -299,32 +342,51 @@ class Model:
             vector_wrote = vector.step(port_free, not lsu.wrote_float, lsu.took_chunk, lsu.returned_register)
         arithmetic.step_float(port_free and not vector_wrote)
         self.fetch.step(lsu.target == ITCM)
-        retirement.retire(self.fetch.available > 0)
-        if 0 <= lsu.target < ITCM:
-            interval.bank_accesses = append(interval.bank_accesses, interval.cycles << RECORD_SHIFT | lsu.target)
+        if self._buses.new_readers != 0:
+            loser = self._buses.arbitrate()
+            lsu.ebus_wait += 1 if loser == DATA_READER else 0
+            self.fetch.bus_wait += 1 if loser == CODE_READER else 0
+        retired = retirement.retire(self.fetch.available > 0)
+        if lsu.target == DTCM:
+            record: i64 = interval.cycles << ACCESS_SHIFT | lsu.behind << 16 | lsu.origin
+            interval.row_accesses = append(interval.row_accesses, record)
+        return is_quiet and lsu.stood_still and vector.stood_still and self.fetch.stood_still and not retired
+
+    def describe(self) -> dict[str, Any]:
+        lsu, slot, retirement = self.lsu, self.lsu.slot, self.retirement
+        events = [int(lsu.events.at(position)) for position in range(lsu.events.count)]
+        return {
+            "instruction_buffer": self.fetch.buffered,
+            "retirement_buffer": retirement.entries.count,
+            "x_registers_pending": [number for number in range(32) if retirement.scoreboard >> number & 1],
+            "f_registers_pending": [number for number in range(32) if retirement.float_scoreboard >> number & 1],
+            "divider_busy": self.arithmetic.divider.holds != EMPTY,
+            "float_unit_busy": self.arithmetic.float_unit.holds != EMPTY,
+            "retirement_entries": self._retirement_entries,
+            "lsu_entries": self._lsu_entries,
+            "lsu_queue": len(events),
+            "lsu_slot": slot and ("vector " if slot.is_vector else "") + ("store" if slot.writes else "load"),
+            "lsu_on_ebus": lsu.on_ebus,
+            # The retirement events that the slot and then the queue will bring, which tell their instructions apart.
+            "lsu_events": events if slot is None else [lsu.slot_event, *events],
+            "vector_commands": self.vector.commands + self.vector.checked,
+            "vector_uops": self.vector.queued_uops,
+            "vector_reorder_buffer": self.vector.reorder.count,
+        }
 
     def save(self) -> bytes:
+        """The state, standing alone."""
         tape = Tape()
-        self.transfer(tape)
+        self.record(tape)
         return tape.finish()
 
-    def load(self, state: bytes) -> None:
-        self.transfer(Tape(state))
-
-    def export(self) -> object:
-        """The state as JSON data, for a snapshot."""
-        return self.save().hex()
-
-    def adopt(self, exported: Any) -> None:
-        self.load(bytes.fromhex(exported))
-
-    def transfer(self, tape: Tape) -> None:
-        self._buses.transfer(tape)
-        self.fetch.transfer(tape)
-        self.retirement.transfer(tape)
-        self.arithmetic.transfer(tape)
-        self.lsu.transfer(tape)
-        self.vector.transfer(tape)
+    def record(self, tape: Tape) -> None:
+        self._buses.record(tape)
+        self.fetch.record(tape)
+        self.retirement.record(tape)
+        self.arithmetic.record(tape)
+        self.lsu.record(tape)
+        self.vector.record(tape)
         self.next_pc = tape.number(self.next_pc)
         self._started = tape.flag(self._started)
         self._lane = tape.number(self._lane)

@@ -2,14 +2,17 @@
 
 from typing import Final, final
 
+from librt.vecs import append, vec
 from mypy_extensions import i64
 
+from coralsim.core.code import Code
 from coralsim.core.instruction import Instruction
 from coralsim.isa import csrs, kinds
 from coralsim.isa.operands import RD, Syntax
 from coralsim.isa.traits import Addressing, Unit
 from coralsim.timing.demand import Demand
 from coralsim.timing.retirement import FLOAT_WRITE, NOTHING
+from coralsim.timing.table import Table
 
 _FLOAT_ACCESS_BYTES: Final = 4
 
@@ -20,13 +23,27 @@ def is_predicted_taken(instruction: Instruction) -> bool:
 
 @final
 class Operation:
-    """A row's traits, with what follows from its operands, in fields that the compiled core reads at no cost."""
+    """A row's traits, with what follows from its operands, in fields that the compiled core reads at no cost.
+
+    One serves its word at every address.
+    """
 
     def __init__(self, instruction: Instruction) -> None:
         kind, row = instruction.kind, instruction.row
         timing, traits = row.timing_class, row.traits
         self.instruction: Final = instruction
-        self.plans: Final[dict[int, Demand]] = {}
+        self.word: Final[i64] = instruction.word
+        # Its demand when nothing is special, and the last other one.
+        self.usual: Demand | None = None
+        self.unusual: Demand | None = None
+        self.unusual_key: i64 = -1
+        # Of a vector instruction: what it was last given, and the key for that.
+        self.last_given: i64 = -1
+        self.last_key: i64 = 0
+        self.keys: Final[set[int]] = set()
+        self.key_bits: i64 = 0  # enough to tell those apart
+        self.is_masked: Final = instruction.masked
+        self.is_predicted_taken: Final = is_predicted_taken(instruction)
         self.kind: Final[i64] = kind
         self.is_memory: Final = timing.unit is Unit.LSU or timing.unit is Unit.VECTOR_AND_LSU
         self.is_vector: Final = timing.is_vector
@@ -67,20 +84,20 @@ class Operation:
         self.fields: Final[i64] = row.fields
         # The LSU takes every float access for a word.
         is_float = instruction.f_reads | instruction.f_writes != 0
-        self.access_size: Final[i64] = _FLOAT_ACCESS_BYTES if is_float else instruction.access_size
+        self.access_size: Final[i64] = i64(_FLOAT_ACCESS_BYTES) if is_float else instruction.access_size
 
         # Within one cycle x0 is a register like any other: a read of it waits for a write in an earlier lane.
         sources = [operand for operand in row.operands if operand.syntax is Syntax.X and operand.reads]
         reads_zero = any(operand.decode(instruction.word) == 0 for operand in sources)
         self.reads: Final[i64] = instruction.x_reads | (1 if reads_zero else 0)
         # Addresses and store data go to their bus straight from the register file, without the write bypass.
-        base: i64 = 1 << instruction.rs1 if self.is_memory or kind == kinds.JALR else 0
+        base: i64 = 1 << instruction.rs1 if self.is_memory or kind == kinds.JALR else i64(0)
         self.reads_unbypassed: Final[i64] = self.reads if kind == kinds.STORE else base
         # The hazard check takes the field of rd for an x register in all but branches and integer stores.
         destination: i64 = 1 << RD.decode(instruction.word)
-        self.claims: Final[i64] = 0 if kind == kinds.BRANCH or kind == kinds.STORE else destination
+        self.claims: Final[i64] = i64(0) if kind == kinds.BRANCH or kind == kinds.STORE else destination
         self.float_registers: Final[i64] = (
-            instruction.f_reads | instruction.f_writes | (destination if kind == kinds.FLOAT_STORE else 0)
+            instruction.f_reads | instruction.f_writes | (destination if kind == kinds.FLOAT_STORE else i64(0))
         )
 
         self.alone: Final = timing.is_fence or timing.alone or self.float_registers != 0
@@ -93,5 +110,43 @@ class Operation:
             if instruction.f_writes
             else instruction.rd
             if instruction.x_writes
-            else NOTHING
+            else i64(NOTHING)
         )
+
+
+@final
+class Operations:
+    def __init__(self, code: Code) -> None:
+        self._code: Final = code
+        self._numbers: Final = Table()
+        self._all = vec[Operation]()
+        self._vectors = vec[Operation]()
+
+    def of(self, word: i64) -> Operation:
+        index = self._numbers.find(word, 0)
+        if index >= 0:
+            return self._all[self._numbers.cells[index]]
+        self._numbers.add(word, 0, len(self._all), 0)
+        operation = Operation(self._code.template(word))
+        self._all = append(self._all, operation)
+        return operation
+
+    def of_vector(self, number: i64, word: i64) -> Operation:
+        """`number` is what its shortcut has for that word."""
+        if number >= len(self._vectors) or self._vectors[number].word != word:
+            self._add_vector(number, word)
+        return self._vectors[number]
+
+    def _add_vector(self, number: i64, word: i64) -> None:
+        operation = self.of(word)
+        while len(self._vectors) <= number:
+            self._vectors = append(self._vectors, operation)
+        self._vectors[number] = operation
+
+    def at(self, pc: i64) -> Operation:
+        return self.of(self._code.executed_word(pc))
+
+    def forget(self) -> None:
+        self._numbers.clear()
+        self._all = vec[Operation]()
+        self._vectors = vec[Operation]()

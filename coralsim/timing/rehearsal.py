@@ -9,15 +9,18 @@ from typing import Final, final
 from librt.vecs import append
 from mypy_extensions import i64
 
-from coralsim.core.decoder import DecodeCache, decode
+from coralsim.core.code import Code
+from coralsim.core.decoder import decode
 from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction
+from coralsim.engines.arbiter import Arbiter
 from coralsim.isa.operands import RD
+from coralsim.timing.addresses import Addresses
 from coralsim.timing.buses import Buses
 from coralsim.timing.demand import Demand
-from coralsim.timing.model import Model
+from coralsim.timing.demands import Demands
+from coralsim.timing.model import Interval, Model
 from coralsim.timing.operation import Operation
-from coralsim.timing.planner import Planner
 from coralsim.timing.vector import uop as uops
 
 NO_UNIT: Final = -1
@@ -32,14 +35,14 @@ _TIMED_INSTRUCTIONS: Final = 512
 class Performance:
     """One execution of an instruction. `unit` is from `vector.uop`; `reads` and `writes` mask vector registers."""
 
-    def __init__(self, operation: Operation, plan: Demand) -> None:
+    def __init__(self, operation: Operation, demand: Demand) -> None:
         self.operation: Final = operation
-        self.plan: Final = plan
+        self.demand: Final = demand
         self.instruction: Final = operation.instruction
-        self.unit: Final[i64] = uops.unit_of(plan.uops[0]) if len(plan.uops) > 0 else i64(NO_UNIT)
+        self.unit: Final[i64] = uops.unit_of(demand.uops[0]) if len(demand.uops) > 0 else i64(NO_UNIT)
         self.reads: i64 = 0
         self.writes: i64 = 0
-        for uop in plan.uops:
+        for uop in demand.uops:
             self.reads |= uop >> uops.READS_SHIFT
             self.writes |= uops.writes_of(uop)
 
@@ -47,7 +50,7 @@ class Performance:
         """It still takes its place in the fetch and in a lane."""
         instruction = self.instruction
         filler = decode(instruction.pc, _LUI | RD.encode(RD.decode(instruction.word)))
-        return Performance(Operation(filler), Demand(self.plan.next_pc))
+        return Performance(Operation(filler), Demand())
 
     def not_waiting_for(self, registers: i64) -> "Performance":
         return self._without_bits(registers << uops.READS_SHIFT)
@@ -58,19 +61,19 @@ class Performance:
     def _without_bits(self, bits: i64) -> "Performance":
         if self.unit == NO_UNIT:
             return self
-        plan = Demand(self.plan.next_pc)
-        plan.access = self.plan.access
-        for uop in self.plan.uops:
-            plan.uops = append(plan.uops, uop & ~bits)
-        return Performance(self.operation, plan)
+        demand = Demand()
+        demand.access = self.demand.access
+        for uop in self.demand.uops:
+            demand.uops = append(demand.uops, uop & ~bits)
+        return Performance(self.operation, demand)
 
 
 @final
 class Rehearsal:
-    def __init__(self, config: Mapping[str, int], hart: Hart, code: DecodeCache) -> None:
+    def __init__(self, config: Mapping[str, int], hart: Hart, code: Code) -> None:
         self._config: Final = config
         self._code: Final = code
-        self._planner: Final = Planner(hart, Buses(config))
+        self._demands: Final = Demands(hart, Buses(config), Addresses(Arbiter(config)))
         self._operations: Final[dict[Instruction, Operation]] = {}
 
     def expect(self, instruction: Instruction) -> Operation:
@@ -79,12 +82,14 @@ class Rehearsal:
         if operation is None:
             operation = self._operations[instruction] = Operation(instruction)
         if operation.reads_operands:
-            self._planner.read_operands(operation)
+            self._demands.read_operands(operation)
         return operation
 
     def take_down(self, operation: Operation) -> Performance:
         """Call straight after it has executed."""
-        return Performance(operation, self._planner.plan(operation, self._planner.key(operation)))
+        return Performance(
+            operation, self._demands.demand(operation, self._demands.key(operation, operation.instruction.pc))
+        )
 
     def cycles_a_round(self, performances: list[Performance]) -> float:
         """In the steady state of repeating them for ever. The last must lead to the first."""
@@ -95,9 +100,9 @@ class Rehearsal:
         return int(self._repeat(model, performances, rounds)) / int(rounds)
 
     def _repeat(self, model: Model, performances: list[Performance], rounds: i64) -> i64:
-        cycles: i64 = 0
+        interval = Interval()
         for _ in range(rounds):
             for each in performances:
-                cycles += model.wait(each.operation).cycles
-                model.dispatch(each.operation, each.plan)
-        return cycles
+                model.wait(each.operation, interval)
+                model.dispatch(each.operation, each.demand)
+        return interval.cycles

@@ -184,7 +184,7 @@ class Ownership:
         source, destination = descriptor.source, descriptor.destination
         bursts = moves_in_bursts(descriptor, job.memory_mapped)
         byte_wide = descriptor.beat_bytes == 1 and not bursts
-        offset: i64 = (source | destination) & (3 if bursts else descriptor.beat_bytes - 1)
+        offset: i64 = (source | destination) & (i64(3) if bursts else descriptor.beat_bytes - 1)
         if bursts and self._memory.region(source, 1) == DTCM and self._memory.region(destination, 1) == DTCM:
             offset |= (source ^ destination) & (LINE_BYTES - 1)
         is_slow = byte_wide or (offset != 0 and descriptor.length >= _BULK_OF_MISALIGNED)

@@ -63,7 +63,7 @@ class Narrowed(Value):
         super().__init__(actual, whole.dma, whole.matrix, whole.size + 1)
         self._whole: Final = whole
         self._mask: Final[i64] = (i64(1) << 8 * load.access_size) - 1
-        self._sign: Final[i64] = 0 if load.row.operation.endswith("u") else (self._mask + 1) >> 1
+        self._sign: Final[i64] = i64(0) if load.row.operation.endswith("u") else (self._mask + 1) >> 1
 
     def otherwise(self, engine: i64, finished: i64, scratch: Hart) -> i64:
         return ((self._whole.given(engine, finished, scratch) & self._mask ^ self._sign) - self._sign) & WORD
@@ -88,7 +88,7 @@ ZERO: Final = Value(0)
 
 
 def once_finished(before: Value, actual: i64, engine: i64, finished: i64) -> Value:
-    return Changed(before, Value(actual), finished if engine == DMA else 0, 0 if engine == DMA else finished)
+    return Changed(before, Value(actual), finished if engine == DMA else i64(0), i64(0) if engine == DMA else finished)
 
 
 def compute(instruction: Instruction, left: i64, right: i64, scratch: Hart) -> i64:
@@ -97,4 +97,4 @@ def compute(instruction: Instruction, left: i64, right: i64, scratch: Hart) -> i
     scratch.write_x(instruction.rs2, right)
     scratch.taken = False
     instruction.execute(scratch)
-    return 1 if scratch.taken else scratch.read_x(instruction.rd)
+    return i64(1) if scratch.taken else scratch.read_x(instruction.rd)

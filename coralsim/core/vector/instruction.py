@@ -28,12 +28,21 @@ class VectorInstruction(Instruction):
         raise NotImplementedError
 
     def execute(self, hart: Hart) -> None:
+        if not self.try_execute(hart):
+            self._execute_judged(hart, self._judge(hart))
+
+    def try_execute(self, hart: Hart) -> bool:
+        """False, with nothing done, unless it is known to be legal."""
         plan = self.plan
-        if plan is not None and plan.vtype == hart.vector.vtype:
-            if hart.vector.vstart == 0 and hart.frm <= softfloat.NEAREST_AWAY:
-                self.run(hart, hart.vector, plan)
-                return
-        self._execute_judged(hart, self._judge(hart))
+        if (
+            plan is None
+            or plan.vtype != hart.vector.vtype
+            or hart.vector.vstart != 0
+            or hart.frm > softfloat.NEAREST_AWAY
+        ):
+            return False
+        self.run(hart, hart.vector, plan)
+        return True
 
     def _execute_judged(self, hart: Hart, verdict: Plan | str) -> None:
         if isinstance(verdict, str):

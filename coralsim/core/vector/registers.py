@@ -9,6 +9,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from coralsim.core.bits import significant_bits
 from coralsim.core.vector.lanes import MASK, copy, elements_per_register, first_lane, new_lanes, pack, unpack
 from coralsim.isa.vtype import VLEN, VLENB
 
@@ -36,7 +37,7 @@ class Usage:
 
 
 def _highest(registers: i64) -> i64:
-    return i64(int(registers).bit_length()) - 1
+    return significant_bits(registers) - 1
 
 
 @final

@@ -56,7 +56,7 @@ class VectorState:
 
     def configure(self, vtype: i64, application_length: i64) -> None:
         """Do what vsetvl does."""
-        vlmax: i64 = vlmax_of(vtype) if self.has_altfmt or vtype & ALTFMT == 0 else 0
+        vlmax: i64 = vlmax_of(vtype) if self.has_altfmt or vtype & ALTFMT == 0 else i64(0)
         self.configure_with_vlmax(vtype, vlmax, application_length)
 
     def set_length(self, application_length: i64) -> None:

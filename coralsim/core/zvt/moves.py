@@ -99,7 +99,7 @@ class TileMove(TileInstruction):
             tiles.scatter(subset, bits, lanes, first, start, end)
             tiles.status.tiles = DIRTY
         elif start < end:
-            vector.registers.prepare(self._usage, end if start == 0 else 0)
+            vector.registers.prepare(self._usage, end if start == 0 else i64(0))
             tiles.gather(subset, bits, lanes, first, start, end)
             if vector.agnostic_ones and vector.vtype & TAIL_AGNOSTIC:
                 fill(lanes, first + end, u32((i64(1) << bits) - 1), self.group_size * elements_per_register(bits) - end)

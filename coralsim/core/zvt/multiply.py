@@ -92,9 +92,9 @@ class TileMultiply(TileInstruction):
             return
         lanes = vector.registers.lanes
         vector.registers.prepare(self._usage, 0)
-        sign_bit: i64 = 0 if self.is_float else i64(1) << sew - 1
-        _stage(lanes, _A, self.rs2, sew, u32(sign_bit if self._a_is_signed else 0), tk, tm)
-        _stage(lanes, _B, self.rs1, sew, u32(sign_bit if vector.vtype & ALTFMT else 0), tk, tn)
+        sign_bit: i64 = i64(0) if self.is_float else i64(1) << sew - 1
+        _stage(lanes, _A, self.rs2, sew, u32(sign_bit if self._a_is_signed else i64(0)), tk, tm)
+        _stage(lanes, _B, self.rs1, sew, u32(sign_bit if vector.vtype & ALTFMT else i64(0)), tk, tn)
         if self.is_float:
             flags: i64 = self._accumulate_floats(tiles, lanes, sew, hart.frm, tm, tn)
             hart.fflags |= (flags & _REPORTED_FLAGS) >> softfloat.FLAGS_SHIFT

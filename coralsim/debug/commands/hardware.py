@@ -10,8 +10,7 @@ from coralsim.debug.replay.outlook import look_ahead
 from coralsim.engines.dma import read_chain
 from coralsim.isa.registers import F_NAMES, X_NAMES
 from coralsim.timing import causes
-from coralsim.timing.lsu import QUEUE_ENTRIES
-from coralsim.timing.retirement import NOTHING, RETIREMENT_ENTRIES, VECTOR_END
+from coralsim.timing.retirement import NOTHING, VECTOR_END
 
 _ASSUMED = "(its timing is an assumption)"
 _LONGEST_CHAIN = 64
@@ -69,7 +68,7 @@ def _lsu(session: Session, units: dict[str, Any]) -> dict[str, object]:
     if units["lsu_slot"]:
         bank = "" if units["lsu_bank"] is None else f", in bank {units['lsu_bank']}"
         slot = f"{units['lsu_slot']} {accesses.pop(0)}{', on the bus to DRAM' if units['lsu_on_ebus'] else bank}"
-    return {"LSU slot": slot, "LSU queue": "; ".join([f"{units['lsu_queue']} of {QUEUE_ENTRIES}", *accesses])}
+    return {"LSU slot": slot, "LSU queue": "; ".join([f"{units['lsu_queue']} of {units['lsu_entries']}", *accesses])}
 
 
 def _access(session: Session, event: int) -> str:
@@ -94,7 +93,7 @@ def info_pipeline(session: Session, arguments: str) -> None:
     rows = {
         "cycle": f"{timeline.now.cycle:,}",
         "instruction buffer": f"{units['instruction_buffer']} instructions",
-        "retirement buffer": f"{units['retirement_buffer']} of {RETIREMENT_ENTRIES}",
+        "retirement buffer": f"{units['retirement_buffer']} of {units['retirement_entries']}",
         "being written": _pending(units) or "no register",
         "divider": "busy" if units["divider_busy"] else "idle",
         "float unit": "busy" if units["float_unit_busy"] else "idle",

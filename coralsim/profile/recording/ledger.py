@@ -87,7 +87,7 @@ class Ledger:
             self.bucket_cycles *= 2
             for index in range(len(timeline)):
                 first: i64 = 2 * index - index % COLUMNS
-                timeline[index] = timeline[first] + timeline[first + COLUMNS] if index < self._bucket else 0
+                timeline[index] = timeline[first] + timeline[first + COLUMNS] if index < self._bucket else i64(0)
         self.room = self.bucket_cycles
 
     def change_state(self, cycle: i64, bits: i64) -> None:

@@ -33,7 +33,7 @@ class Meter:
         self._vector_idle: i64 = -1
 
     def vector_cycles(self) -> i64:
-        return self._vector_cycles + (self._pipeline.vector_busy_cycles if self._on else 0)
+        return self._vector_cycles + (self._pipeline.vector_busy_cycles if self._on else i64(0))
 
     def note_vector_dispatch(self, cycle: i64) -> None:
         """The unit gets work only by a dispatch, so a busy span begins at one that follows idle cycles."""

@@ -40,7 +40,7 @@ class Polls:
             self.trial, self.cause, self.site, self.since = 0, cause, site, site.seen
         if site is self.site:
             self.found_busy = busy
-        site.busy_at = cycle if busy else -1
+        site.busy_at = cycle if busy else i64(-1)
         if busy and not self.cause and not self.trial:
             self.trial = self._followed + 1
 

@@ -167,7 +167,7 @@ class Recorder(Observer):
     def _arrive(self, pc: i64, word: i64) -> Site:
         """Find the site of the next instruction, and follow the call stack there."""
         previous, site = self._site, self.sites.at(pc, word)
-        how: i64 = TRAPPED if self._trapped else previous.leaves
+        how: i64 = i64(TRAPPED) if self._trapped else previous.leaves
         if how <= JUMPED and site.function is previous.function:
             if site is not previous:
                 previous.follower = site

@@ -74,7 +74,7 @@ class Site:
         kind = instruction.kind
         self.instruction, self.word, self.follower = instruction, instruction.word, self
         self._vector = instruction if isinstance(instruction, VectorInstruction) else None
-        self.access_size = 0 if instruction.is_vector else instruction.access_size
+        self.access_size = i64(0) if instruction.is_vector else instruction.access_size
         self.is_vector_work = self._vector is not None
         if kind == kinds.JAL or kind == kinds.JALR:
             self.leaves = CALLED if instruction.rd else JUMPED if kind == kinds.JAL else JUMPED_INDIRECTLY

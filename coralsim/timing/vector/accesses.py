@@ -5,20 +5,19 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
+from coralsim.core.bits import trailing_zeros
 from coralsim.core.vector.state import VectorState
 from coralsim.isa.traits import Addressing
 from coralsim.timing import access
 from coralsim.timing.access import AccessBuilder
-from coralsim.timing.buses import Buses
 from coralsim.timing.operation import Operation
-from coralsim.timing.retirement import NOTHING, STORE_END
 from coralsim.timing.vector import uop as uops
 from coralsim.timing.vector.split import REGISTER_BYTES, Shape, pack, registers_for
 
 
 def bytes_moved(operation: Operation, vl: i64) -> i64:
     """No fewer than the bytes that a unit-stride or strided access moves."""
-    return operation.fields * (REGISTER_BYTES if operation.moves_whole_registers else vl * operation.access_size)
+    return operation.fields * (i64(REGISTER_BYTES) if operation.moves_whole_registers else vl * operation.access_size)
 
 
 @final
@@ -53,8 +52,11 @@ class VectorAccess:
             min(group_bytes, REGISTER_BYTES) * self._encoded_bytes // self._element_bytes
         )
         self._cells_a_field: Final[i64] = group_bytes if self._indexed else self._registers * REGISTER_BYTES
+        self._ordered: Final = row.traits.addressing is Addressing.ORDERED_INDEXED
+        self.uops = vec[i64]()
+        self.uops = self._split()
 
-    def split(self) -> vec[i64]:
+    def _split(self) -> vec[i64]:
         instruction = self._instruction
         count = self._registers * self._fields * self._parts
         split = vec[i64]()
@@ -66,38 +68,40 @@ class VectorAccess:
             flags: i64 = uops.LAST if index == count - 1 else 0
             flags |= uops.HAS_RESULT if part == self._parts - 1 else 0
             flags |= (uops.SENDS_OPERANDS if self._sends_operands else 0) | (0 if self._stores else uops.WRITES_V)
-            reads: i64 = (1 if instruction.masked else 0) | (1 << data if self._stores else 0)
+            reads: i64 = (1 if instruction.masked else 0) | (1 << data if self._stores else i64(0))
             if self._indexed:
                 reads |= 1 << instruction.rs2 + register * self._encoded_bytes // self._element_bytes + part
             ports: i64 = (1 if self._stores else 0) + (1 if self._indexed else 0)
             split = append(split, pack(uops.MEMORY, flags, data, reads, ports, 0))
         return split
 
-    def encode_access(self, vector: VectorState, buses: Buses, stride: i64) -> bytes:
-        instruction, size, fields = self._instruction, self._element_bytes, self._fields
-        ordered = instruction.row.traits.addressing is Addressing.ORDERED_INDEXED
+    def encode(self, vector: VectorState, builder: AccessBuilder, stride: i64, thins: bool) -> bytes:
+        size, fields, masked = self._element_bytes, self._fields, self._instruction.masked
         flags: i64 = self._flags | (access.WRITES if self._stores else 0)
         # A stride register that holds zero demands every access; x0 as the stride does not.
-        if ordered or (self._strided and stride == 0 and instruction.rs2 != 0):
+        if self._ordered or (self._strided and stride == 0 and self._instruction.rs2 != 0):
             flags |= access.IN_ORDER
-        registers = self._registers * fields
-        event: i64 = STORE_END + instruction.pc if self._stores else NOTHING
-        chunks = registers * self._parts if self._sends_operands else 0
-        builder = AccessBuilder(buses, event, flags, chunks, registers, self._parts)
-        masked = instruction.masked
-        part_bytes = min(REGISTER_BYTES, REGISTER_BYTES * size // self._encoded_bytes)
+        is_contiguous = not self._strided and not self._indexed
+        builder.begin(flags, thins and (is_contiguous or not self._stores))
+        state: i64 = access.AWAITS_OPERANDS if self._sends_operands else access.AWAITS_BUS
+        tail_state: i64 = state if self._stores or self._indexed else i64(access.AWAITS_WRITEBACK)
+        part_shift = trailing_zeros(min(REGISTER_BYTES, REGISTER_BYTES * size // self._encoded_bytes))
         for element in range(self._cells_a_field // size):
+            offset: i64 = element * size
+            chunk: i64 = (offset >> 4) * fields * self._parts + ((offset & 15) >> part_shift)
             in_body = element < self._elements
-            active = in_body and (not masked or vector.mask_bit(element))
-            state: i64 = access.AWAITS_OPERANDS if self._sends_operands else access.AWAITS_BUS
-            if not in_body and not self._stores and not self._indexed:
-                state = access.AWAITS_WRITEBACK
-            address = vector.base_address + element * fields * size
-            if (self._strided or self._indexed) and in_body:
-                address = vector.addresses[element]
-            register, offset = element * size // REGISTER_BYTES, element * size % REGISTER_BYTES
-            for field in range(fields):
-                chunk = (register * fields + field) * self._parts + offset // part_bytes
-                for byte in range(size):
-                    builder.add(address + field * size + byte, chunk, state, active)
-        return builder.finish()
+            is_active = in_body and (not masked or vector.mask_bit(element))
+            start: i64 = vector.base_address if is_contiguous or not is_active else vector.addresses[element]
+            address: i64 = start + offset * fields if is_contiguous else start
+            for _field in range(fields):
+                for _byte in range(size):
+                    if is_active:
+                        builder.add(address, i64(0) if is_contiguous else element, start, chunk, state)
+                    else:
+                        builder.add_inactive(chunk, state if in_body else tail_state)
+                    address += 1
+                chunk += self._parts
+        registers = self._registers * fields
+        return builder.finish(
+            flags, registers * self._parts if self._sends_operands else i64(0), registers, self._parts
+        )

@@ -22,6 +22,9 @@ class Alu:
         self._compares: Final = compares
         self._second_stage: i64 = EMPTY
 
+    def holds(self) -> bool:
+        return self._second_stage != EMPTY
+
     def step(self, station: Queue) -> None:
         if not self._results.has_room:
             return
@@ -36,7 +39,7 @@ class Alu:
         elif uop & HAS_RESULT:
             self._second_stage = uop
 
-    def transfer(self, tape: Tape) -> None:
+    def record(self, tape: Tape) -> None:
         self._second_stage = tape.tagged(self._second_stage)
 
 
@@ -46,14 +49,17 @@ class Multiplier:
         self._results: Final = results
         self._product: i64 = EMPTY
 
+    def holds(self) -> bool:
+        return self._product != EMPTY
+
     def step(self, station: Queue) -> None:
         if self._product != EMPTY:
             if not self._results.has_room:
                 return
             self._results.push(self._product)
-        self._product = station.pop() if station.count > 0 else EMPTY
+        self._product = station.pop() if station.count > 0 else i64(EMPTY)
 
-    def transfer(self, tape: Tape) -> None:
+    def record(self, tape: Tape) -> None:
         self._product = tape.tagged(self._product)
 
 
@@ -98,10 +104,10 @@ class Stages:
         self._uops[0] = uop
         self.count += 1
 
-    def transfer(self, tape: Tape) -> None:
+    def record(self, tape: Tape) -> None:
         self.count = tape.number(self.count)
         for stage in range(self._last + 1):
-            self._uops[stage] = tape.tagged(self._uops[stage]) if self.count > 0 else EMPTY
+            self._uops[stage] = tape.tagged(self._uops[stage]) if self.count > 0 else i64(EMPTY)
 
 
 @final
@@ -112,23 +118,23 @@ class FloatUnit:
         self._results: Final = results
         self._pipelines: Final = [Stages(_FLOAT_STAGES) for _ in range(3)] + [Stages(_ESTIMATE_STAGES, True)]
         self._turns: Final = RoundRobin(4)
-        self._may_hold_work = False
+        self.may_hold = False
 
     def advance(self) -> None:
-        if not self._may_hold_work:
+        if not self.may_hold:
             return
-        self._may_hold_work = False
+        self.may_hold = False
         requests: i64 = 0
         index: i64 = 0
         for pipeline in self._pipelines:
             if pipeline.has_result():
                 requests |= 1 << index
             index += 1
-        winner = self._turns.grant(requests) if self._results.has_room else EMPTY
+        winner = self._turns.grant(requests) if self._results.has_room else i64(EMPTY)
         index = 0
         for pipeline in self._pipelines:
             pipeline.advance(index == winner or not requests >> index & 1, self._results)
-            self._may_hold_work = self._may_hold_work or pipeline.count > 0
+            self.may_hold = self.may_hold or pipeline.count > 0
             index += 1
 
     def take(self, station: Queue, may_compare: bool) -> bool:
@@ -141,14 +147,14 @@ class FloatUnit:
         pipeline = self._pipelines[unit - uops.FLOAT_ARITHMETIC - (1 if unit >= uops.FLOAT_COMPARE else 0)]
         if pipeline.accepts:
             pipeline.enter(station.pop())
-            self._may_hold_work = True
+            self.may_hold = True
         return pipeline.accepts
 
-    def transfer(self, tape: Tape) -> None:
+    def record(self, tape: Tape) -> None:
         for pipeline in self._pipelines:
-            pipeline.transfer(tape)
-        self._may_hold_work = True
-        self._turns.transfer(tape)
+            pipeline.record(tape)
+        self.may_hold = self.may_hold or tape.loading
+        self._turns.record(tape)
 
 
 def step_float_units(station: Queue, first: FloatUnit, second: FloatUnit) -> None:

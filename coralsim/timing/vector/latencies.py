@@ -3,13 +3,15 @@
 from math import isqrt
 from typing import Final, final
 
+from librt.vecs import vec
 from mypy_extensions import i64
 
+from coralsim.core.bits import SIGN_BIT, significant_bits
 from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction
 from coralsim.isa import kinds
 from coralsim.isa.traits import Permutation
-from coralsim.timing.latencies import SIGN_BIT, is_special, significant_bits
+from coralsim.timing.latencies import is_special
 from coralsim.timing.operation import Operation
 from coralsim.timing.vector.split import REGISTER_BYTES, Shape, count_uops
 from coralsim.timing.vector.uop import READ_CYCLES_SHIFT
@@ -51,16 +53,32 @@ class IntegerDivider:
     """Every lane divides, masked-off and tail ones too. A lane answers at once if its operands are its last ones."""
 
     def __init__(self) -> None:
-        self.remembered: list[int] = [0] * _DIVIDER_LANES
-        # What `remembered` becomes if the instruction last looked at goes on to execute.
-        self.afterwards: list[int] = self.remembered
+        # For each lane, its dividend above its signs, and then its divisor.
+        self._remembered: Final = vec[i64]([0] * (2 * _DIVIDER_LANES))
+        # What that becomes if the instruction last looked at goes on to execute.
+        self._afterwards: Final = vec[i64]([0] * (2 * _DIVIDER_LANES))
+
+    def commit(self) -> None:
+        for index in range(i64(2 * _DIVIDER_LANES)):
+            self._remembered[index] = self._afterwards[index]
+
+    def save(self) -> list[int]:
+        pairs = zip(list(self._remembered)[::2], list(self._remembered)[1::2], strict=True)
+        return [(int(first) >> 2 << 32 | int(divisor)) << 2 | int(first) & 3 for first, divisor in pairs]
+
+    def restore(self, saved: list[int]) -> None:
+        for lane, operands in enumerate(saved):
+            self._remembered[2 * lane] = operands >> 34 << 2 | operands & 3
+            self._remembered[2 * lane + 1] = operands >> 2 & 0xFFFF_FFFF
 
     def cycles(self, hart: Hart, operation: Operation, shape: Shape, count: i64) -> list[int]:
         instruction, is_signed = operation.instruction, operation.is_signed
         size = shape.element_bytes
         lanes = REGISTER_BYTES // size
         full: i64 = 1 << 8 * size
-        self.afterwards = remembered = self.remembered.copy()
+        remembered = self._afterwards
+        for index in range(i64(2 * _DIVIDER_LANES)):
+            remembered[index] = self._remembered[index]
         cycles: list[int] = []
         for index in range(count):
             longest: i64 = 0
@@ -75,10 +93,13 @@ class IntegerDivider:
                     dividend, signs = full - dividend, 3
                 if is_signed and divisor >= full // 2:
                     divisor, signs = full - divisor, signs ^ 1
-                operands = 0 if divisor == 0 or overflows else (int(dividend) << 32 | int(divisor)) << 2 | int(signs)
-                if operands != 0 and operands != remembered[_DIVIDER_LANES - lanes + lane]:
+                first: i64 = dividend << 2 | signs
+                if divisor == 0 or overflows:
+                    first = divisor = 0
+                place: i64 = 2 * (_DIVIDER_LANES - lanes + lane)
+                if divisor != 0 and (first != remembered[place] or divisor != remembered[place + 1]):
                     longest = max(longest, significant_bits(dividend))
-                remembered[_DIVIDER_LANES - lanes + lane] = operands
+                remembered[place], remembered[place + 1] = first, divisor
             cycles.append(1 + (longest + _QUOTIENT_BITS_A_CYCLE - 1) // _QUOTIENT_BITS_A_CYCLE)
         return cycles
 
@@ -148,12 +169,12 @@ def _permute(hart: Hart, operation: Operation, shape: Shape, count: i64) -> list
                 # A register holds eight indices, so with byte elements both halves of a micro-op follow the same ones.
                 source = _first_source(hart, operation, 8 * index + element % 8 if size == 1 else element, 2)
             else:
-                source = 1 if by_one else _first_source(hart, operation, element, size)
+                source = i64(1) if by_one else _first_source(hart, operation, element, size)
             if slides:
                 source = element - source if upward else element + source
             in_range = 0 <= source < vlmax
             # Sliding up, a lane below the offset is filled from the old destination.
-            register = _OLD_DESTINATION if upward and not in_range else source // lanes & 7
+            register = i64(_OLD_DESTINATION) if upward and not in_range else source // lanes & 7
             if element == index * lanes or upward or (in_range and not (by_one and element == shape.vl - 1)):
                 registers |= 1 << register
         cycles.append(1 | int(registers).bit_count() << READ_CYCLES_SHIFT)

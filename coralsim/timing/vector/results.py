@@ -2,6 +2,7 @@
 
 from typing import Final, final
 
+from librt.vecs import vec
 from mypy_extensions import i64
 
 from coralsim.timing.state import EMPTY
@@ -40,11 +41,11 @@ class RoundRobin:
             return EMPTY
         winner = self._first
         while not requests >> winner & 1:
-            winner = (winner + 1) % self._size
-        self._first = (winner + 1) % self._size
+            winner = i64(0) if winner + 1 == self._size else winner + 1
+        self._first = i64(0) if winner + 1 == self._size else winner + 1
         return winner
 
-    def transfer(self, tape: Tape) -> None:
+    def record(self, tape: Tape) -> None:
         self._first = tape.number(self._first)
 
 
@@ -58,8 +59,9 @@ class PortPair:
         self.multiplier: Final = Results()
         self.float_unit: Final = Results()
         self.serial: Final = Results()
-        self._all: Final = [self.alu, self.multiplier, self.float_unit, self.serial]
+        self._all: Final = vec[Results]([self.alu, self.multiplier, self.float_unit, self.serial])
         self._turns: Final = RoundRobin(3)
+        self.is_used = False  # in this cycle
 
     def step(self, lsu_writes: bool) -> i64:
         """Return a mask of the tags written."""
@@ -69,6 +71,7 @@ class PortPair:
         if self.serial.request():
             written = 1 << self.serial.tags.pop()
             ports -= 1
+        self.is_used = requests | written != 0
         while ports > 0 and requests:
             winner = self._turns.grant(requests)
             written |= 1 << self._all[winner].tags.pop()
@@ -76,7 +79,7 @@ class PortPair:
             ports -= 1
         return written
 
-    def transfer(self, tape: Tape) -> None:
+    def record(self, tape: Tape) -> None:
         for results in self._all:
-            results.tags.transfer(tape, True)
-        self._turns.transfer(tape)
+            results.tags.record(tape, True)
+        self._turns.record(tape)

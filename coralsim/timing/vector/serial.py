@@ -33,6 +33,10 @@ class PermuteReduce:
         self._gathering: Final = Countdown()
         self._gathered: i64 = EMPTY
 
+    def holds(self) -> bool:
+        is_gathering = self._gathering.holds != EMPTY or self._gathered != EMPTY
+        return is_gathering or self._reduction.count > 0 or self._float_reduction.holds != EMPTY
+
     def step(self, station: Queue, oldest_tag: i64) -> None:
         float_reduction = self._float_reduction
         float_done = float_reduction.step()
@@ -80,12 +84,12 @@ class PermuteReduce:
         station.pop()
         return True
 
-    def transfer(self, tape: Tape) -> None:
-        self._turns.transfer(tape)
+    def record(self, tape: Tape) -> None:
+        self._turns.record(tape)
         self._issued = tape.number(self._issued)
-        self._reduction.transfer(tape)
-        self._float_reduction.transfer(tape, True)
-        self._gathering.transfer(tape, True)
+        self._reduction.record(tape)
+        self._float_reduction.record(tape, True)
+        self._gathering.record(tape, True)
         self._gathered = tape.tagged(self._gathered)
 
 
@@ -99,6 +103,9 @@ class Dividers:
         self._integer: Final = Countdown()
         self._float: Final = Countdown()
 
+    def holds(self) -> bool:
+        return self._integer.holds != EMPTY or self._float.holds != EMPTY
+
     def step(self, station: Queue) -> None:
         requests: i64 = (1 if self._integer.step() else 0) | (2 if self._float.step() else 0)
         if station.count > 0:
@@ -110,7 +117,7 @@ class Dividers:
         if winner != EMPTY and self._results.has_room:
             self._results.push((self._integer if winner == 0 else self._float).take())
 
-    def transfer(self, tape: Tape) -> None:
-        self._turns.transfer(tape)
-        self._integer.transfer(tape, True)
-        self._float.transfer(tape, True)
+    def record(self, tape: Tape) -> None:
+        self._turns.record(tape)
+        self._integer.record(tape, True)
+        self._float.record(tape, True)

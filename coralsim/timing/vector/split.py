@@ -119,7 +119,7 @@ def split_arithmetic(instruction: Instruction, shape: Shape, cycles: list[int]) 
                     flags |= uops.WRITES_X if operand.syntax is Syntax.X else uops.WRITES_F
                 continue
             eighths = _eighths(instruction, operand, shape)
-            register: i64 = operand.decode(instruction.word) + (index * eighths // widest if eighths else 0)
+            register: i64 = operand.decode(instruction.word) + (index * eighths // widest if eighths else i64(0))
             if operand.writes:
                 destination = register
                 flags |= uops.WRITES_V if has_result else 0
@@ -132,6 +132,6 @@ def split_arithmetic(instruction: Instruction, shape: Shape, cycles: list[int]) 
             if is_read:
                 reads |= 1 << register
                 ports += 1
-        time: i64 = cycles[index] if cycles else _fixed_cycles(instruction, shape)
+        time: i64 = i64(cycles[index]) if cycles else _fixed_cycles(instruction, shape)
         split = append(split, pack(unit, flags, destination, reads, ports, time))
     return split

@@ -92,7 +92,7 @@ def split_for_tiles(instruction: Instruction, vector: VectorState, registers: i6
     if instruction.kind == kinds.TILE_MULTIPLY:
         return _split_multiply(instruction, vector)
     job: i64 = _JOBS[instruction.kind]
-    count: i64 = 1 if job == _ZERO else registers
+    count: i64 = i64(1) if job == _ZERO else registers
     split = vec[i64]()
     for index in range(count):
         flags: i64 = uops.LAST if index == count - 1 else 0
@@ -147,7 +147,7 @@ class TileUnit:
 
     def step(self) -> i64:
         """Return a mask of the reorder-buffer tags written."""
-        written: i64 = 0 if self._result == EMPTY else 1 << (self._result & TAG_MASK)
+        written: i64 = i64(0) if self._result == EMPTY else 1 << (self._result & TAG_MASK)
         self._result = EMPTY
         may_retire = self._retiring.count < _RETIRING_ENTRIES
         array_is_empty = self.array_cycles == 0
@@ -212,10 +212,10 @@ class TileUnit:
         self.head_cycles = self.array_cycles = self._recent_starts = self.outgoing = self._incoming = 0
         self._result = EMPTY
 
-    def transfer(self, tape: Tape) -> None:
-        self.events.transfer(tape)
-        self._retiring.transfer(tape)
-        self._station.transfer(tape, True)
+    def record(self, tape: Tape) -> None:
+        self.events.record(tape)
+        self._retiring.record(tape)
+        self._station.record(tape, True)
         self.head_cycles = tape.number(self.head_cycles)
         self.array_cycles = tape.number(self.array_cycles)
         self._recent_starts = tape.number(self._recent_starts)

@@ -4,12 +4,14 @@ An instruction passes the front end, the command queue and the checked queue, an
 the micro-op queue. All four are in order, so here they are counts over one line of micro-ops, split in advance.
 """
 
+from collections.abc import Mapping
 from typing import Final, final
 
 from librt.vecs import vec
 from mypy_extensions import i64
 
 from coralsim.timing.retirement import Retirement
+from coralsim.timing.state import EMPTY
 from coralsim.timing.tape import TAG_MASK, Queue, Tape
 from coralsim.timing.vector import uop as uops
 from coralsim.timing.vector.lanes import Alu, FloatUnit, Multiplier, step_float_units
@@ -18,10 +20,8 @@ from coralsim.timing.vector.serial import Dividers, PermuteReduce
 from coralsim.timing.vector.tiles import MULTIPLY_UOPS, STATION_ENTRIES, TileUnit
 from coralsim.timing.vector.uop import ports_of, unit_of, writes_of
 
-_COMMAND_ENTRIES: Final = 8
 _CHECKED_ENTRIES: Final = 8
-_UOP_ENTRIES: Final = 16
-_REORDER_ENTRIES: Final = 16
+_TAGS: Final[i64] = TAG_MASK + 1
 _COMMANDS_A_CYCLE: Final = 2
 _SPLIT_A_CYCLE: Final = 6
 _DISPATCHED_A_CYCLE: Final = 3
@@ -29,14 +29,13 @@ _RETIRED_A_CYCLE: Final = 4
 _READ_PORTS: Final = 6
 _MOST_UOPS: Final = 32  # of one instruction
 
-_PIPELINED_STATION: Final = 8
 _SERIAL_STATION: Final = 4
 _LSU_OPERAND_ENTRIES: Final = 4
 _LSU_PENDING_ENTRIES: Final = 8
 _LSU_RESULT_ENTRIES: Final = 4
 
 # What a micro-op no longer needs once it has dispatched.
-_OPERAND_BITS: Final = (0xFFFFFFFF << uops.READS_SHIFT) | (3 << uops.PORTS_SHIFT)
+_OPERAND_BITS: Final[i64] = (0xFFFFFFFF << uops.READS_SHIFT) | (3 << uops.PORTS_SHIFT)
 
 
 @final
@@ -53,33 +52,35 @@ class Station:
 
 @final
 class VectorUnit:
-    def __init__(self, retirement: Retirement) -> None:
+    def __init__(self, config: Mapping[str, int], retirement: Retirement) -> None:
+        self._command_entries: Final[i64] = config["vector.command_entries"]
+        self._uop_entries: Final[i64] = config["vector.uop_entries"]
+        self._reorder_entries: Final[i64] = config["vector.reorder_entries"]
+        station_entries = config["vector.station_entries"]
         self._retirement: Final = retirement
-        self._line: Final = Queue((_COMMAND_ENTRIES + _CHECKED_ENTRIES) * _MOST_UOPS + _UOP_ENTRIES)
+        self._line: Final = Queue((self._command_entries + _CHECKED_ENTRIES) * _MOST_UOPS + self._uop_entries)
         # For each instruction in the unit, the event of its last micro-op's retirement.
-        self._events: Final = Queue(_COMMAND_ENTRIES + _CHECKED_ENTRIES + _UOP_ENTRIES + _REORDER_ENTRIES)
+        self._events: Final = Queue(
+            self._command_entries + _CHECKED_ENTRIES + self._uop_entries + self._reorder_entries
+        )
         self.in_front_end: i64 = 0
         self._commands_in_front_end: i64 = 0
         self.commands: i64 = 0
         self.checked: i64 = 0
         self.queued_uops: i64 = 0
 
-        self.reorder: Final = Queue(_REORDER_ENTRIES)
+        self.reorder: Final = Queue(self._reorder_entries)
         self._oldest_tag: i64 = 0
         self._done_tags: i64 = 0
 
-        self._alu_station: Final = Station(_PIPELINED_STATION)
-        self._multiply_station: Final = Station(_PIPELINED_STATION)
-        self._float_station: Final = Station(_PIPELINED_STATION)
+        self._alu_station: Final = Station(station_entries)
+        self._multiply_station: Final = Station(station_entries)
+        self._float_station: Final = Station(station_entries)
         self._permute_station: Final = Station(_SERIAL_STATION)
         self._divide_station: Final = Station(_SERIAL_STATION)
         self._lsu_station: Final = Station(_LSU_PENDING_ENTRIES)
         self._tile_station: Final = Station(STATION_ENTRIES)
-        self._stations: Final = [
-            self._alu_station, self._multiply_station, self._float_station, self._permute_station,
-            self._divide_station, self._lsu_station,
-        ]  # fmt: skip
-        self._station_of_unit: Final = (
+        self._station_of_unit: Final = vec[Station](
             [self._alu_station] * 3 + [self._multiply_station] + [self._permute_station] * 3
             + [self._divide_station] * 2 + [self._float_station] * 5 + [self._lsu_station, self._tile_station]
         )  # fmt: skip
@@ -97,13 +98,19 @@ class VectorUnit:
         self._permute_reduce: Final = PermuteReduce(self._even.serial)
         self._dividers: Final = Dividers(self._odd.serial)
         self.tiles: Final = TileUnit(
-            retirement, self._tile_station.uops, _COMMAND_ENTRIES + _CHECKED_ENTRIES + _UOP_ENTRIES
+            retirement, self._tile_station.uops, self._command_entries + _CHECKED_ENTRIES + self._uop_entries
         )
         # From the first micro-op for the matrix unit until all is idle. Otherwise that unit is left alone.
         self._uses_tiles = False
+        self.stood_still = False  # in this cycle
+
+        # These follow from the rest, and spare most cycles most of the work: the registers that unfinished micro-ops
+        # write, unless that is EMPTY, and whether a unit or its station may hold anything.
+        self._awaited: i64 = EMPTY
+        self._may_execute = False
 
     def room(self) -> i64:
-        return _COMMAND_ENTRIES - self.commands - self.in_front_end
+        return self._command_entries - self.commands - self.in_front_end
 
     def is_idle(self) -> bool:
         return self._events.count == 0 and not (self._uses_tiles and self.tiles.events.count + self.tiles.outgoing > 0)
@@ -141,34 +148,58 @@ class VectorUnit:
     def step(self, x_port_free: bool, f_port_free: bool, lsu_took_chunk: bool, lsu_returned: bool) -> bool:
         """Stages go last to first, each seeing the cycle's starting state. Return whether an x register was written."""
         self.in_front_end = 0
-        if self.is_idle():
+        self.stood_still = self.is_idle()
+        if self.stood_still:
             return False
-        awaited: i64 = 0
-        for position in range(self.reorder.count):
-            uop = self.reorder.at(position)
-            if not self._done_tags >> (uop & TAG_MASK) & 1:
-                awaited |= writes_of(uop)
-        for station in self._stations:
-            station.sample()
-        oldest_tag = self._oldest_tag
-        uop_room = _UOP_ENTRIES - self.queued_uops
+        if self._awaited == EMPTY:
+            self._awaited = self._find_awaited()
+        oldest_tag, held, queued, done = self._oldest_tag, self.reorder.count, self.queued_uops, self._done_tags
+        if queued > 0:
+            self._sample_stations()
         checked = min(_COMMANDS_A_CYCLE, min(self.commands, _CHECKED_ENTRIES - self.checked))
+        is_fed = lsu_took_chunk or lsu_returned or checked + self._commands_in_front_end > 0
+        was_working = self._may_execute or self._uses_tiles
 
-        wrote_x = self._retire(x_port_free, f_port_free)
-        self._write_results()
-        self._execute(oldest_tag)
+        wrote_x = done != 0 and self._retire(x_port_free, f_port_free)
+        retired = held != self.reorder.count
+        written = self._write_results()
+        if self._may_execute:
+            self._may_execute = self._execute(oldest_tag)
         if self._uses_tiles:
             self._tile_station.sample()
-            self._done_tags |= self.tiles.step()
+            written |= self.tiles.step()
             self._uses_tiles = not self.is_idle()
-        self._dispatch(awaited)
-        self._split(uop_room)
+        self._done_tags |= written
+        if queued > 0:
+            self._dispatch()
+        is_same = queued == self.queued_uops
+        if written != 0:
+            self._awaited = EMPTY
+        self._split(self._uop_entries - queued)
+        is_same = is_same and queued == self.queued_uops and written == 0
+        self.stood_still = is_same and not (is_fed or was_working or retired)
         self.checked += checked
         self.commands += self._commands_in_front_end - checked
         self._commands_in_front_end = 0
         self.lsu_operands -= 1 if lsu_took_chunk else 0
         self._lsu_results += 1 if lsu_returned else 0
         return wrote_x
+
+    def _find_awaited(self) -> i64:
+        awaited: i64 = 0
+        for position in range(self.reorder.count):
+            uop = self.reorder.at(position)
+            if not self._done_tags >> (uop & TAG_MASK) & 1:
+                awaited |= writes_of(uop)
+        return awaited
+
+    def _sample_stations(self) -> None:
+        self._alu_station.sample()
+        self._multiply_station.sample()
+        self._float_station.sample()
+        self._permute_station.sample()
+        self._divide_station.sample()
+        self._lsu_station.sample()
 
     def _retire(self, x_port_free: bool, f_port_free: bool) -> bool:
         wrote_x = False
@@ -187,40 +218,60 @@ class VectorUnit:
                 self._retirement.finish(self._events.pop())
         return wrote_x
 
-    def _write_results(self) -> None:
+    def _write_results(self) -> i64:
+        """Return a mask of the tags written."""
         pending = self._lsu_station.uops
         from_lsu = min(2, min(pending.count, self._lsu_results))
         self._lsu_results -= from_lsu
+        written: i64 = 0
         for _ in range(from_lsu):
-            self._done_tags |= 1 << (pending.pop() & TAG_MASK)
-        self._done_tags |= self._even.step(from_lsu > 0) | self._odd.step(from_lsu > 1)
+            written |= 1 << (pending.pop() & TAG_MASK)
+        if self._may_execute:
+            written |= self._even.step(from_lsu > 0) | self._odd.step(from_lsu > 1)
+        return written
 
-    def _execute(self, oldest_tag: i64) -> None:
-        self._first_alu.step(self._alu_station.uops)
-        self._second_alu.step(self._alu_station.uops)
-        self._first_multiplier.step(self._multiply_station.uops)
-        self._second_multiplier.step(self._multiply_station.uops)
-        step_float_units(self._float_station.uops, self._first_float_unit, self._second_float_unit)
-        self._permute_reduce.step(self._permute_station.uops, oldest_tag)
-        self._dividers.step(self._divide_station.uops)
+    def _execute(self, oldest_tag: i64) -> bool:
+        """Return whether any unit had work."""
+        works = self._even.is_used or self._odd.is_used
+        if self._alu_station.uops.count > 0 or self._first_alu.holds() or self._second_alu.holds():
+            self._first_alu.step(self._alu_station.uops)
+            self._second_alu.step(self._alu_station.uops)
+            works = True
+        if self._multiply_station.uops.count > 0 or self._first_multiplier.holds() or self._second_multiplier.holds():
+            self._first_multiplier.step(self._multiply_station.uops)
+            self._second_multiplier.step(self._multiply_station.uops)
+            works = True
+        if self._float_station.uops.count > 0 or self._first_float_unit.may_hold or self._second_float_unit.may_hold:
+            step_float_units(self._float_station.uops, self._first_float_unit, self._second_float_unit)
+            works = True
+        if self._permute_station.uops.count > 0 or self._permute_reduce.holds():
+            self._permute_reduce.step(self._permute_station.uops, oldest_tag)
+            works = True
+        if self._divide_station.uops.count > 0 or self._dividers.holds():
+            self._dividers.step(self._divide_station.uops)
+            works = True
+        return works
 
-    def _dispatch(self, awaited: i64) -> None:
+    def _dispatch(self) -> None:
         """Results are forwarded from the reorder buffer, so a micro-op waits only for its sources to get there."""
-        reorder_lanes = _REORDER_ENTRIES - self.reorder.count
+        reorder_lanes = self._reorder_entries - self.reorder.count
         operand_lanes = _LSU_OPERAND_ENTRIES - self.lsu_operands
         ports: i64 = 0
         for lane in range(min(_DISPATCHED_A_CYCLE, min(self.queued_uops, reorder_lanes))):
             uop = self._line.at(0)
+            if uop >> uops.READS_SHIFT & self._awaited:
+                break
             unit = unit_of(uop)
             station = self._station_of_unit[unit]
             ports += ports_of(uop)
-            if uop >> uops.READS_SHIFT & awaited or ports > _READ_PORTS or lane >= station.lanes:
+            if ports > _READ_PORTS or lane >= station.lanes:
                 break
             if (uop & uops.SENDS_OPERANDS and lane >= operand_lanes) or (unit == uops.FLOAT_ESTIMATE and lane > 0):
                 break
             self._line.pop()
             self.queued_uops -= 1
-            awaited |= writes_of(uop)
+            self._awaited |= writes_of(uop)
+            self._may_execute = self._may_execute or unit != uops.MEMORY
             uop = uop & ~_OPERAND_BITS | (self._oldest_tag + self.reorder.count) & TAG_MASK
             if uop & uops.HAS_RESULT:
                 self.reorder.push(uop)
@@ -239,36 +290,39 @@ class VectorUnit:
             self.queued_uops += 1
             room -= 1
 
-    def transfer(self, tape: Tape) -> None:
+    def record(self, tape: Tape) -> None:
         tape.oldest_tag = self._oldest_tag
-        done = (self._done_tags * (1 << _REORDER_ENTRIES | 1)) >> self._oldest_tag & (1 << _REORDER_ENTRIES) - 1
+        done = (self._done_tags * (1 << _TAGS | 1)) >> self._oldest_tag & (1 << _TAGS) - 1
         done = tape.number(done)
         if tape.loading:
-            self._oldest_tag, self._done_tags = 0, done
-        self._line.transfer(tape)
-        self._events.transfer(tape)
+            self._oldest_tag, self._done_tags, self._awaited, self._may_execute = 0, done, EMPTY, True
+        self._line.record(tape)
+        self._events.record(tape)
         self.in_front_end = tape.number(self.in_front_end)
         self._commands_in_front_end = tape.number(self._commands_in_front_end)
         self.commands = tape.number(self.commands)
         self.checked = tape.number(self.checked)
         self.queued_uops = tape.number(self.queued_uops)
-        self.reorder.transfer(tape, True)
-        for station in self._stations:
-            station.uops.transfer(tape, True)
+        self.reorder.record(tape, True)
+        for station in (
+            self._alu_station, self._multiply_station, self._float_station, self._permute_station,
+            self._divide_station, self._lsu_station,
+        ):  # fmt: skip
+            station.uops.record(tape, True)
         self.lsu_operands = tape.number(self.lsu_operands)
         self._lsu_results = tape.number(self._lsu_results)
-        self._even.transfer(tape)
-        self._odd.transfer(tape)
-        self._first_alu.transfer(tape)
-        self._second_alu.transfer(tape)
-        self._first_multiplier.transfer(tape)
-        self._second_multiplier.transfer(tape)
-        self._first_float_unit.transfer(tape)
-        self._second_float_unit.transfer(tape)
-        self._permute_reduce.transfer(tape)
-        self._dividers.transfer(tape)
-        self._uses_tiles = tape.flag(self._uses_tiles)
+        self._even.record(tape)
+        self._odd.record(tape)
+        self._first_alu.record(tape)
+        self._second_alu.record(tape)
+        self._first_multiplier.record(tape)
+        self._second_multiplier.record(tape)
+        self._first_float_unit.record(tape)
+        self._second_float_unit.record(tape)
+        self._permute_reduce.record(tape)
+        self._dividers.record(tape)
+        self._uses_tiles = tape.added(1 if self._uses_tiles else 0, 0) != 0
         if self._uses_tiles:
-            self.tiles.transfer(tape)
+            self.tiles.record(tape)
         elif tape.loading:
             self.tiles.clear()

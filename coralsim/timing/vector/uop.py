@@ -56,4 +56,4 @@ def cycles_of(uop: i64) -> i64:
 
 
 def writes_of(uop: i64) -> i64:
-    return 1 << destination_of(uop) if uop & WRITES_V else 0
+    return 1 << destination_of(uop) if uop & WRITES_V else i64(0)

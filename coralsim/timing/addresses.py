@@ -1,0 +1,47 @@
+"""The addresses of the latest memory instructions.
+
+The model knows that an access is to the DTCM but not where, so the memo serves all banks alike. It names a row by its
+access and its `origin`, and this says which bank that is, which matters only while an engine works.
+"""
+
+from typing import Final, final
+
+from librt.vecs import vec
+from mypy_extensions import i64
+
+from coralsim.engines.arbiter import Arbiter
+from coralsim.timing.access import ELEMENT_SHIFT, MOST_CELLS
+from coralsim.timing.buses import ROW_BYTES
+
+# More than the LSU can hold.
+_ACCESSES: Final = 32
+
+
+@final
+class Addresses:
+    def __init__(self, arbiter: Arbiter) -> None:
+        self._arbiter: Final = arbiter
+        # By element, and then by access.
+        self._ring: Final = vec[i64]([0] * (_ACCESSES * MOST_CELLS))
+        self._latest: i64 = 0
+
+    def note(self, address: i64) -> None:
+        """Of a scalar access, or of a vector access's first element."""
+        self._latest = (self._latest + 1) & (_ACCESSES - 1)
+        self._ring[self._latest] = address
+
+    def note_elements(self, addresses: vec[i64], count: i64) -> None:
+        self._latest = (self._latest + 1) & (_ACCESSES - 1)
+        for element in range(count if self._arbiter.banks > 1 else i64(0)):
+            self._ring[element * _ACCESSES + self._latest] = addresses[element]
+
+    def element(self, back: i64, element: i64) -> i64:
+        """`back` accesses followed that one."""
+        return self._ring[element * _ACCESSES + ((self._latest - back) & (_ACCESSES - 1))]
+
+    def bank(self, back: i64, origin: i64) -> i64:
+        row: i64 = self.element(back, origin >> ELEMENT_SHIFT) + ROW_BYTES * (origin & (1 << ELEMENT_SHIFT) - 1)
+        return self._arbiter.bank_of(row & 0xFFFF_FFF0)
+
+    def address_in(self, bank: i64) -> i64:
+        return self._arbiter.base + bank * self._arbiter.stripe

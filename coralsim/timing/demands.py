@@ -1,0 +1,249 @@
+"""The only part of timing that looks at the hart: it turns an execution into a key, and a key into a demand.
+
+The key is what the memo follows. A scalar instruction's demand is made from its key alone, and a vector instruction's
+key is the number of its demand, so equal keys mean equal demands.
+"""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from coralsim.core.bits import significant_bits
+from coralsim.core.hart import Hart
+from coralsim.isa import kinds
+from coralsim.timing.access import Access, AccessBuilder, KnownAccesses, encode_scalar
+from coralsim.timing.addresses import Addresses
+from coralsim.timing.buses import DTCM, ROW_BYTES, Buses
+from coralsim.timing.demand import Demand
+from coralsim.timing.latencies import divider_cycles, float_divider_cycles
+from coralsim.timing.operation import Operation
+from coralsim.timing.state import EMPTY
+from coralsim.timing.table import Table
+from coralsim.timing.vector.accesses import VectorAccess, bytes_moved
+from coralsim.timing.vector.latencies import IntegerDivider, operand_cycles, scalar_source
+from coralsim.timing.vector.split import Shape, registers_for, split_arithmetic
+from coralsim.timing.vector.tiles import split_for_tiles
+
+# A key has one of these below its value.
+USUAL: Final = 0  # it went on to the next instruction, and any access was to one row of the DTCM
+JUMPED: Final = 1  # the target
+_TRAPPED: Final = 2  # the handler
+_ACCESSED: Final = 3  # the target of its last byte if that is in a second row, plus 1, above that of its first
+_TOOK: Final = 4  # cycles
+_NUMBERED: Final = 5
+UNRECORDED: Final = 6  # its demand was not kept, and only the next call to `demand` has it
+NO_KEY: Final = 7
+VALUE_SHIFT: Final = 3
+
+_CONFIGURATION_BITS: Final = 14
+_STRIDE_BITS: Final = 24
+_IRREGULAR: Final = 1 << 60
+_BYTES_A_DEMAND: Final = 500
+
+
+@final
+class Demands:
+    def __init__(self, hart: Hart, buses: Buses, addresses: Addresses) -> None:
+        self._hart: Final = hart
+        self._buses: Final = buses
+        self._addresses: Final = addresses
+        self.accesses: Final = KnownAccesses()
+        self.vector_divider: Final = IntegerDivider()
+        self._builder: Final = AccessBuilder(buses)
+        self._numbered: Final[list[Demand]] = []
+        self._numbers_by_content: Final[dict[object, int]] = {}
+        # From an operation and what it was given to its key.
+        self._keys: Final = Table()
+        self._vector_accesses: Final[dict[int, VectorAccess]] = {}
+        self._cycle_lists: Final[dict[tuple[int, ...], int]] = {}
+        self._unrecorded = Demand()
+        # Whether to keep the demands of accesses that may never recur.
+        self.keeps_irregular = True
+        self._cycles: i64 = 0
+        self._uop_cycles: list[int] = []
+
+    @property
+    def size(self) -> i64:
+        """About the bytes that it holds."""
+        return self.accesses.size + _BYTES_A_DEMAND * i64(len(self._numbered)) + 200 * self._keys.count
+
+    def forget(self) -> None:
+        self.accesses.clear()
+        self._numbered.clear()
+        self._numbers_by_content.clear()
+        self._keys.clear()
+        self._vector_accesses.clear()
+        self._cycle_lists.clear()
+
+    def read_operands(self, operation: Operation) -> None:
+        """For an operation that `reads_operands`, before it can overwrite them."""
+        if operation.uses_divider:
+            self._cycles = divider_cycles(self._hart, operation)
+        elif operation.uses_float_unit:
+            self._cycles = float_divider_cycles(self._hart, operation)
+        else:
+            self._uop_cycles = operand_cycles(self._hart, operation, self.vector_divider)
+
+    def key(self, operation: Operation, pc: i64) -> i64:
+        """Of the instruction at `pc`, which has just executed."""
+        hart = self._hart
+        if hart.trapped:
+            return hart.pc << VALUE_SHIFT | _TRAPPED
+        if operation.has_uops:
+            return self.vector_key(operation)
+        if operation.is_memory:
+            address: i64 = hart.access_address
+            self._addresses.note(address)
+            last: i64 = (address + operation.access_size - 1) & 0xFFFF_FFFF
+            targets: i64 = self._buses.target(address)
+            if address ^ last >= ROW_BYTES:
+                targets |= (self._buses.target(last) + 1) << 8
+            return i64(USUAL) if targets == DTCM else targets << VALUE_SHIFT | _ACCESSED
+        if operation.reads_operands:
+            return self._cycles << VALUE_SHIFT | _TOOK
+        if operation.kind == kinds.FENCE_I:
+            self._addresses.note(0)
+        jumped = hart.taken if operation.kind == kinds.BRANCH else operation.is_jump or hart.pc != pc + 4
+        return hart.pc << VALUE_SHIFT | JUMPED if jumped else i64(USUAL)
+
+    def demand(self, operation: Operation, key: i64) -> Demand:
+        kind, value = key & (1 << VALUE_SHIFT) - 1, key >> VALUE_SHIFT
+        if kind == _NUMBERED:
+            return self._numbered[value]
+        if kind == UNRECORDED:
+            return self._unrecorded
+        known = operation.usual if kind == USUAL else operation.unusual if key == operation.unusual_key else None
+        if known is not None:
+            return known
+        demand = Demand()
+        demand.trapped = kind == _TRAPPED
+        demand.target = value if kind == JUMPED or kind == _TRAPPED else i64(EMPTY)
+        mispredicted = operation.kind == kinds.BRANCH and (kind == JUMPED) != operation.is_predicted_taken
+        demand.redirects = demand.trapped or operation.redirects or mispredicted
+        demand.cycles = value if kind == _TOOK else operation.cycles
+        if operation.kind == kinds.FENCE_I:
+            # It passes through the LSU's queue and slot, and does nothing there.
+            demand.access = self.accesses.of(encode_scalar(True, []))
+        elif operation.is_memory and not demand.trapped:
+            targets = [int(value & 0xFF), int(value >> 8) - 1] if value >> 8 else [int(value)]
+            demand.access = self.accesses.of(encode_scalar(operation.stores, targets))
+        if kind == USUAL:
+            operation.usual = demand
+        else:
+            operation.unusual_key, operation.unusual = key, demand
+        return demand
+
+    def vector_key(self, operation: Operation) -> i64:
+        hart = self._hart
+        given: i64 = hart.vector.mtype
+        if operation.is_memory:
+            if operation.is_strided or operation.is_indexed:
+                self._addresses.note_elements(hart.vector.addresses, hart.vector.vl)
+            else:
+                self._addresses.note(hart.vector.base_address)
+            given = self._regular_pattern(operation)
+            if given < 0:
+                given = self._irregular_pattern(operation)
+            if given < 0:
+                return UNRECORDED
+        elif operation.reads_operands:
+            if operation.kind == kinds.VECTOR_DIVIDE:
+                self.vector_divider.commit()
+            given = self._cycle_lists.setdefault(tuple(self._uop_cycles), len(self._cycle_lists))
+        elif operation.has_scalar_offset:
+            given = scalar_source(hart, operation.instruction)
+        return self._key_for(operation, given)
+
+    def plain_vector_key(self, operation: Operation) -> i64:
+        """The same, quicker, for arithmetic of a fixed time, and for an unmasked, contiguous access to the DTCM."""
+        if not operation.is_memory:
+            return self._key_for(operation, self._hart.vector.mtype)
+        self._addresses.note(self._hart.vector.base_address)
+        return self._key_for(operation, _pattern(0, DTCM, self._hart.vector.base_address))
+
+    def _key_for(self, operation: Operation, given: i64) -> i64:
+        given = self._hart.vector.vtype & 0x3F | self._hart.vector.vl << 6 | given << _CONFIGURATION_BITS
+        if given != operation.last_given:
+            index = self._keys.find(operation.word, given)
+            operation.last_key = self._keys.cells[index] if index >= 0 else self._number(operation, given)
+            operation.last_given = given
+        return operation.last_key
+
+    def _irregular_pattern(self, operation: Operation) -> i64:
+        """-1 if it is left unrecorded."""
+        layout = self._vector_access(operation)
+        encoded = layout.encode(self._hart.vector, self._builder, self._stride(operation), True)
+        if self.keeps_irregular or operation.uses_tiles:
+            return _IRREGULAR >> _CONFIGURATION_BITS | self.accesses.of(encoded).number
+        self._unrecorded = demand = Demand()
+        demand.access, demand.uops = Access(encoded), layout.uops
+        return -1
+
+    def _number(self, operation: Operation, given: i64) -> i64:
+        demand = self.vector_demand(operation, True)
+        access = demand.access
+        content = (i64(EMPTY) if access is None else access.number, tuple([uop for uop in demand.uops]))  # noqa: C416
+        number: i64 = self._numbers_by_content.setdefault(content, len(self._numbered))
+        if number == len(self._numbered):
+            self._numbered.append(demand)
+        key: i64 = number << VALUE_SHIFT | _NUMBERED
+        self._keys.add(operation.word, given, key, 0)
+        operation.keys.add(key)
+        operation.key_bits = significant_bits(len(operation.keys) - 1)
+        return key
+
+    def vector_demand(self, operation: Operation, is_for_memo: bool) -> Demand:
+        """From the hart, straight after the execution. Unless it `is_for_memo`, it rests on nothing remembered."""
+        hart, instruction, demand = self._hart, operation.instruction, Demand()
+        if operation.is_memory:
+            layout = VectorAccess(operation, Shape(hart.vector, operation.uses_tiles))
+            encoded = layout.encode(hart.vector, self._builder, self._stride(operation), is_for_memo)
+            demand.access = access = self.accesses.of(encoded) if is_for_memo else Access(encoded)
+            if operation.uses_tiles:
+                demand.uops = split_for_tiles(instruction, hart.vector, access.registers)
+            else:
+                demand.uops = layout.uops
+        elif operation.uses_tiles:
+            demand.uops = split_for_tiles(instruction, hart.vector, registers_for(Shape(hart.vector, True).group_bytes))
+        else:
+            reads = operation.reads_operands
+            cycles = self._uop_cycles if reads else operand_cycles(hart, operation, self.vector_divider)
+            demand.uops = split_arithmetic(instruction, Shape(hart.vector), cycles)
+        return demand
+
+    def _vector_access(self, operation: Operation) -> VectorAccess:
+        vector = self._hart.vector
+        key: i64 = operation.word << _CONFIGURATION_BITS | vector.vtype & 0x3F | vector.vl << 6
+        found = self._vector_accesses.get(key)
+        if found is None:
+            found = self._vector_accesses[key] = VectorAccess(operation, Shape(vector, operation.uses_tiles))
+            self.accesses.size += _BYTES_A_DEMAND
+        return found
+
+    def _regular_pattern(self, operation: Operation) -> i64:
+        """The target, alignment and stride of an unmasked access that has one of each; otherwise -1."""
+        vector = self._hart.vector
+        if operation.is_masked or operation.is_indexed:
+            return -1
+        base, stride = vector.base_address, self._stride(operation)
+        if operation.is_strided:
+            reach = stride * (vector.vl - 1)
+            lowest, highest = base + min(reach, 0), base + max(reach, 0) + bytes_moved(operation, 1)
+        else:
+            lowest, highest = base, base + bytes_moved(operation, vector.vl)
+        if lowest < 0 or highest > self._buses.run_end(lowest) or not -(1 << _STRIDE_BITS) < stride < 1 << _STRIDE_BITS:
+            return -1
+        return _pattern(stride, self._buses.target(base), base)
+
+    def _stride(self, operation: Operation) -> i64:
+        if not operation.is_strided:
+            return 0
+        return (self._hart.read_x(operation.instruction.rs2) ^ 0x80000000) - 0x80000000
+
+
+def is_trap(key: i64) -> bool:
+    return key & (1 << VALUE_SHIFT) - 1 == _TRAPPED
+
+
+def _pattern(stride: i64, target: i64, base: i64) -> i64:
+    return ((stride + (1 << _STRIDE_BITS)) << 8 | target) << 4 | base & (ROW_BYTES - 1)
