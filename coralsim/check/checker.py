@@ -1,16 +1,15 @@
 """The checker as users and tools hold it. It keeps its parts in step with the machine."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
-from coralsim.check.layout import Range, loaded_ranges, stack_bounds, stack_bounds_in_call
-from coralsim.check.live.initialized import Initialized
+from coralsim.check.layout import Range, end_of_data_below, loaded_ranges, stack_bounds, stack_bounds_in_call
+from coralsim.check.live.initialized import EVERYTHING, Initialized
 from coralsim.check.live.monitor import Monitor
 from coralsim.check.live.stack import SP
 from coralsim.check.reports import Reports
+from coralsim.check.silences import Silence, Silenced, parse_silences
 from coralsim.machine import Machine
-
-_EVERYTHING = (0, 1 << 33)
 
 
 class Checker:
@@ -20,6 +19,10 @@ class Checker:
         self.stop_on_error = False
         self._follower = _Follower(machine, self)
         machine.add_companion(self._follower)
+
+    def silence(self, *findings: str) -> None:
+        """Report these no more. Each is `KIND`, `KIND@PLACE` or `@PLACE`: a symbol, a file, `FILE:LINE` or an address."""
+        self._follower.silence(parse_silences(findings))
 
     def save(self) -> Any:
         """The checker's state. A snapshot of the machine holds one too, and restoring that restores the checker."""
@@ -45,22 +48,31 @@ class _Follower:
         self._machine = machine
         self._initialized = Initialized()
         self._reports: Reports | None = None
+        self._silences: list[Silence] = []
+
+    def silence(self, silences: Iterable[Silence]) -> None:
+        chosen = [*self._silences, *silences]
+        self._current.silenced = Silenced(chosen, self._machine.program)
+        self._silences = chosen
 
     def begin(self, written: Collection[tuple[int, int]] | None) -> None:
         self._initialized.bits.restore({})
-        self._initialized.loaded = [_EVERYTHING] if written is None else loaded_ranges(self._machine.program)
+        self._initialized.loaded = [EVERYTHING] if written is None else loaded_ranges(self._machine.program)
         self._start_afresh().monitor.adopt_jobs()
+        self._bound_stack(stack_bounds(self._machine.program, self._machine.config))
         for address, size in written or ():
             self.on_write(address, size)
-        self._bound_stack(stack_bounds(self._machine.program, self._machine.config))
 
     def on_write(self, address: int, size: int) -> None:
         self._initialized.mark(address, address + size)
+        self._current.monitor.stack.occupy(address, address + size)
 
     def on_call(self, arguments: Collection[tuple[int, int]]) -> None:
         self._start_afresh()
         machine, ranges = self._machine, [(address, address + size) for address, size in arguments]
         self._bound_stack(stack_bounds_in_call(machine.program, machine.config, machine.hart.read_x(SP), ranges))
+        for start, end in ranges:
+            self._current.monitor.stack.occupy(start, end)
 
     def on_halt(self) -> None:
         self._current.unfinished()
@@ -72,6 +84,7 @@ class _Follower:
         self._reports = reports = Reports(machine, lambda: self.checker.stop_on_error)
         reports.monitor = Monitor(machine.hart, machine.decoder, machine.engines, self._initialized, reports)
         machine.attach(reports.monitor)
+        self.silence(())
         return reports
 
     @property
@@ -81,7 +94,8 @@ class _Follower:
 
     def _bound_stack(self, bounds: Range | None) -> None:
         if bounds is not None:
-            self._current.monitor.stack.set_bounds(*bounds, self._machine.hart.read_x(SP))
+            floor = end_of_data_below(self._machine.program, self._machine.config, bounds[0])
+            self._current.monitor.stack.set_bounds(floor, *bounds, self._machine.hart.read_x(SP))
 
     def save(self) -> Any:
         reports = self._current

@@ -45,6 +45,14 @@ def stack_bounds(program: Program, config: Config) -> Range | None:
     return _down_to_the_data(program, config, top)
 
 
+def end_of_data_below(program: Program, config: Config, bottom: int) -> int:
+    """How far below its bottom a stack could grow without meeting anything that the program came with."""
+    region = config.region_at(bottom)
+    taken = [each for each in program.sections if each.name not in UNUSED_SECTIONS] or program.segments
+    ends = (min(each.address + each.size, bottom) for each in taken if each.address < bottom)
+    return max([region.start if region else bottom, *ends])
+
+
 def stack_bounds_in_call(program: Program, config: Config, pointer: int, arguments: Iterable[Range]) -> Range | None:
     """A call begins with `pointer` in sp, on a stack of its own if need be. Its arrays may lie in the stack's way."""
     has_own = declared_stack_top(program) is None

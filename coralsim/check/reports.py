@@ -9,6 +9,8 @@ from coralsim.check.live import claims, findings
 from coralsim.check.live.claims import Claim
 from coralsim.check.live.findings import KIND_NAMES, Findings
 from coralsim.check.live.monitor import Monitor
+from coralsim.check.silences import Silenced
+from coralsim.check.slower import SlowerEngine
 from coralsim.events import AGENT_NAMES, CORE, DMA, MATRIX, Descriptor, Job
 from coralsim.machine import Machine
 from coralsim.machine.result import locate
@@ -46,6 +48,8 @@ class Reports(Findings):
         self._stops_on_error = stops_on_error
         self._places: set[Hashable] = set()
         self._counts: Counter[int] = Counter()
+        self._slower = SlowerEngine(machine)
+        self.silenced = Silenced((), machine.program)
 
     def race(self, kind: int, use: Claim, owner: Claim) -> None:
         start, end = max(use.start, owner.start), min(use.end, owner.end)
@@ -120,18 +124,19 @@ class Reports(Findings):
             advice = "one byte a beat; wider beats need both ends and the length to be multiples of up to 16 bytes"
         self._report(findings.SLOW_DMA, job, f"{transfer}, {advice}", descriptor=descriptor.describe())
 
-    def stack_overflow(self, pc: int, pointer: int) -> None:
+    def stack_overflow(self, pc: int, pointer: int, is_harmless: bool) -> None:
         bottom, top = self.monitor.stack.bottom, self.monitor.stack.top
         stack = f"the {top - bottom:,}-byte stack ({bottom:#x}-{top:#x})"
         if pointer < bottom:
             message = (
-                f"sp goes {bottom - pointer:,} bytes below {stack}, to {self._name(pointer)}; "
+                f"sp goes {bottom - pointer:,} bytes below {stack}, to {self._name(pointer)}, "
+                f"{'which is free so far' if is_harmless else 'where it meets other data'}; "
                 "enlarge the stack, or make large local arrays static"
             )
         else:
             message = f"sp goes {pointer - top:,} bytes above {stack}: more was popped than pushed"
         here = Job(CORE, 0, self._machine.hart.cycle, pc)
-        self._report(findings.STACK_OVERFLOW, here, message, sp=pointer, bottom=bottom, top=top)
+        self._report(findings.STACK_OVERFLOW, here, message, warns=is_harmless, sp=pointer, bottom=bottom, top=top)
 
     def unfinished(self) -> None:
         hart = self._machine.hart
@@ -150,6 +155,9 @@ class Reports(Findings):
                 owner=self._side(job),
             )
 
+    def jobs_awaited(self, pc: int, engine: int, finished: int) -> int:
+        return self._slower.jobs_awaited(self.monitor, pc, engine, finished)
+
     def possible_deadlock(self) -> None:
         found = explain_endless_loop(self._machine, self.monitor)
         if found is not None:
@@ -157,18 +165,27 @@ class Reports(Findings):
             self.monitor.stop()
 
     def _report(
-        self, kind: int, at: Job, *lines: str, source_of: Claim | None = None, also: int = -1, **details: Any
+        self,
+        kind: int,
+        at: Job,
+        *lines: str,
+        source_of: Claim | None = None,
+        also: int = -1,
+        warns: bool = False,
+        **details: Any,
     ) -> None:
         """The core's accesses on one source line are one place, since compilers unroll loops."""
         by_line = source_of is not None and at.engine == CORE
-        place = (kind, by_line and self._machine.program.line_at(at.pc) or at.pc, also)
+        place = (kind, by_line and self._machine.program.line_at(at.pc) or at.pc, also, warns)
         if place in self._places or self._counts[kind] == MOST_OF_A_KIND:
+            return
+        if self.silenced.covers(KIND_NAMES[kind], at.pc, details.get("address", at.pc)):
             return
         self._places.add(place)
         self._counts[kind] += 1
         if self._counts[kind] == MOST_OF_A_KIND:
             lines += (f"note: this is report {MOST_OF_A_KIND} of its kind, and the last",)
-        is_error = kind not in _WARNINGS
+        is_error = kind not in _WARNINGS and not warns
         severity: Any = "error" if is_error else "warning"
         message = lines[0] + self._when(at, " (cycle {})") + "".join(f"\n  {line}" for line in lines[1:])
         self._machine.report(KIND_NAMES[kind], message, at.pc, severity, at.cycle, **details)
@@ -222,7 +239,7 @@ class Reports(Findings):
         return side if claim is None else {**side, "writes": claim.writes}
 
     def save(self) -> Any:
-        return self.made.copy(), self._places.copy(), self._counts.copy()
+        return self.made.copy(), self._places.copy(), self._counts.copy(), self._slower.tests.copy()
 
     def restore(self, state: Any) -> None:
-        self.made, self._places, self._counts = (each.copy() for each in state)
+        self.made, self._places, self._counts, self._slower.tests = (each.copy() for each in state)

@@ -9,6 +9,7 @@ import click
 from coralsim.cli import EXIT_BAD_INPUT, EXIT_GUEST_FAILED, EXIT_INTERRUPTED
 from coralsim.cli.console import INTERRUPTED, Console, exit_status, summarize
 from coralsim.cli.session import RunOptions, run_options
+from coralsim.cli.watchers import silence_option, start_checker
 from coralsim.machine import Machine, Result
 from coralsim.program import read_program_file
 
@@ -17,21 +18,26 @@ if TYPE_CHECKING:
     from coralsim.debug.prompt.session import Session
 
 
-def _debugger(machine: Machine, max_cycles: int, checked: bool) -> "Debugger":
-    from coralsim.check import check
+def _debugger(machine: Machine, max_cycles: int, checked: bool, silences: tuple[str, ...] = ()) -> "Debugger":
     from coralsim.debug.control.debugger import Debugger
 
-    return Debugger(machine, max_cycles, check(machine) if checked else None)
+    return Debugger(machine, max_cycles, start_checker(machine, checked, silences))
 
 
 @click.command("debug")
 @run_options
-@click.option("--check", "checked", is_flag=True, help="Stop at races, deadlocks and stack overflows.")
+@click.option("--check", "checked", is_flag=True, help="Stop at races, deadlocks, stack overflows and errata.")
+@silence_option
 @click.option("-x", "--script", "scripts", multiple=True, metavar="FILE", help="First run the commands in a file.")
 @click.option("-ex", "--execute", "commands", multiple=True, metavar="COMMAND", help="Then run a command.")
 @click.option("--batch", "-batch", is_flag=True, help="Then quit, and read no standard input.")
 def command(
-    options: RunOptions, checked: bool, scripts: tuple[str, ...], commands: tuple[str, ...], batch: bool
+    options: RunOptions,
+    checked: bool,
+    silences: tuple[str, ...],
+    scripts: tuple[str, ...],
+    commands: tuple[str, ...],
+    batch: bool,
 ) -> None:
     """Step through FILE, forward and backward, with GDB's commands.
 
@@ -49,7 +55,7 @@ def command(
         console.end_line()
         click.echo(text, err=err)
 
-    debugger = _debugger(machine, options.max_cycles, checked)
+    debugger = _debugger(machine, options.max_cycles, checked, silences)
     session = Session(debugger, write, lambda text: write(text, True), lambda result: summarize(machine, result))
     is_interactive = not batch and sys.stdin.isatty()
     status = None

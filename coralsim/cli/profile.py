@@ -88,6 +88,7 @@ def _options_of_b(options: RunOptions, changes: tuple[str, ...]) -> RunOptions:
 def command(
     options: RunOptions,
     checked: bool,
+    silences: tuple[str, ...],
     dispatch_trace: str | None,
     trace: str | None,
     function: str | None,
@@ -128,7 +129,7 @@ def command(
 
     with ExitStack() as stack:
         page, picture, slices = (path and stack.enter_context(atomic_writer(path)) for path in written)
-        with watching(options, machine, checked, dispatch_trace, trace):
+        with watching(options, machine, checked, silences, dispatch_trace, trace):
             reports = [profile_with(run, machine, function, cycles, what_if, bool(perfetto), options.max_cycles)]
         shown: Report | Comparison = reports[0]
         if other_machine and reports[0].result.reason != INTERRUPTED:

@@ -25,6 +25,7 @@ def command(
     options: RunOptions,
     functional: bool,
     checked: bool,
+    silences: tuple[str, ...],
     gdb: int | None,
     dispatch_trace: str | None,
     trace: str | None,
@@ -46,7 +47,7 @@ def command(
 
     console = Console()
     machine = options.prepare(functional=functional, on_output=None if as_json else console.print_guest_output)
-    with watching(options, machine, checked, dispatch_trace, trace):
+    with watching(options, machine, checked, silences, dispatch_trace, trace):
         if gdb is None:
             result = console.run(machine, options.max_cycles)
         else:

@@ -15,8 +15,9 @@ STACK_OVERFLOW: Final = 4
 UNINITIALIZED: Final = 5
 UNFINISHED: Final = 6
 SLOW_DMA: Final = 7
+ERRATUM: Final = 8
 KIND_NAMES: Final = (
-    "dma-race matrix-race descriptor-reuse engine-error stack-overflow uninitialized unfinished slow-dma"
+    "dma-race matrix-race descriptor-reuse engine-error stack-overflow uninitialized unfinished slow-dma erratum"
 ).split()
 
 
@@ -26,7 +27,7 @@ class Findings:
         self.made: set[int] = set()
 
     def is_new(self, kind: i64, pc: i64) -> bool:
-        key: int = pc << 3 | kind
+        key: int = pc << 4 | kind
         if key in self.made:
             return False
         self.made.add(key)
@@ -53,8 +54,12 @@ class Findings:
     def slow_transfer(self, job: Job, descriptor: Descriptor, byte_wide: bool) -> None:
         """A bulk transfer is byte-wide, or else misaligned."""
 
-    def stack_overflow(self, pc: int, pointer: int) -> None:
-        """The instruction took the stack pointer out of its bounds."""
+    def stack_overflow(self, pc: int, pointer: int, is_harmless: bool) -> None:
+        """The instruction took the stack pointer out of its bounds. That is harmless if nothing lives there."""
+
+    def jobs_awaited(self, pc: int, engine: int, finished: int) -> int:
+        """The instruction at `pc` needed `finished` jobs to do what it did. How many of them does it wait for?"""
+        return finished
 
     def possible_deadlock(self) -> None:
         """The program may be in a loop that nothing can end: look, and report it if so."""

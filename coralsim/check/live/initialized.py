@@ -8,6 +8,7 @@ from coralsim.memory.memory import DDR_BASE, Memory
 
 _ALL: Final = 0xFFFF_FFFF
 _BLOCK: Final = 1024
+EVERYTHING: Final = (0, 1 << 33)
 
 
 def _word_for(address: i64) -> i64:

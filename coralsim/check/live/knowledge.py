@@ -2,27 +2,30 @@
 
 Reading a status or a count proves nothing yet: with luck it shows more than the program waits for. So the reading is
 followed through registers and memory until it decides something, such as a branch. The program has then seen the
-fewest finished jobs with which the decision would have been the same.
+fewest finished jobs with which the decision would have been the same, unless the other decision leads to the same
+bytes without a wait, as a branch inside printf does.
 """
 
 from typing import Any, Final, final
 
 from mypy_extensions import i64
 
+from coralsim.check.live.findings import Findings
 from coralsim.check.live.values import ZERO, Computed, Count, Narrowed, Value, once_finished
 from coralsim.core.decoder import DecodeCache
 from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction
 from coralsim.engines.engine import restore_fields, save_fields
-from coralsim.events import COMPLETED_REGISTER, DMA, MATRIX, STATUS_REGISTER
+from coralsim.events import COMPLETED_REGISTER, CORE, DMA, MATRIX, STATUS_REGISTER
 from coralsim.isa import csrs, kinds
 
 # Past these limits a value is no longer followed, and is taken to have decided something.
 MOST_FOLLOWED: Final = 256
 _LARGEST_EXPRESSION: Final = 48
+_NOWHERE: Final = -1
 
 _BUSY: Final = Value(csrs.BUSY_BIT)
-_SAVED: Final = "dma matrix provisional dma_before matrix_before marked overwritten word_filter"
+_SAVED: Final = "dma matrix provisional dma_before matrix_before marked overwritten word_filter reading_pc"
 
 
 def other_engine(engine: i64) -> i64:
@@ -41,7 +44,8 @@ class Stored:
 
 @final
 class Knowledge:
-    def __init__(self, hart: Hart, decoder: DecodeCache, scratch: Hart, dma: i64, matrix: i64) -> None:
+    def __init__(self, hart: Hart, decoder: DecodeCache, scratch: Hart, found: Findings, dma: i64, matrix: i64) -> None:
+        self._found: Final = found
         self._hart: Final = hart
         self._decoder: Final = decoder
         self._scratch: Final = scratch
@@ -60,6 +64,11 @@ class Knowledge:
         self.marked: i64 = 0  # a bit for each register whose entry counts
         self._memory: dict[int, Stored] = {}  # by address
         self.word_filter: i64 = 0  # a bit for each word address in it, modulo 32
+        self.reading_pc: i64 = 0  # of the last reading that showed more than was seen
+
+        # In a copy of the machine: the engine that seems never to finish another job, and how often that was read.
+        self._stalled: i64 = CORE
+        self.stalled_readings: i64 = 0
 
     # The counts.
 
@@ -108,12 +117,42 @@ class Knowledge:
             self.confirm()
             self._forget_certainties()
 
-    def _rely_on(self, value: Value) -> None:
+    def _rely_on(self, value: Value, pc: i64 = _NOWHERE) -> None:
+        """`pc` is of the instruction that needs the value, if that could be run again with another."""
         for engine in range(i64(DMA), MATRIX + 1):
             finished = self.seen(engine)
             while value.given(engine, finished, self._scratch) != value.actual:
                 finished += 1
+            if finished > self.seen(engine) and pc != _NOWHERE and not self.provisional:
+                awaited: i64 = self._found.jobs_awaited(pc, engine, finished)
+                if awaited < finished:
+                    # From here on the path is not that of a slower engine, so no later test of it proves anything.
+                    self._settle_values(engine, finished, False)
+                    finished = awaited
             self.learn(engine, finished)
+
+    def stall(self, engine: i64, finished: i64) -> None:
+        """Make it seem to the program that the engine has finished that many jobs, and never finishes another."""
+        self._settle_values(engine, finished, True)
+        self.learn(engine, finished)
+        self._stalled = engine
+
+    def _settle_values(self, engine: i64, finished: i64, writes_them: bool) -> None:
+        """Follow nothing more that depends on the engine."""
+        self.incoming = None
+        for number in range(i64(1), 32):
+            value = self._registers[number]
+            if self.marked >> number & 1 and value.needs(engine) > self.seen(engine):
+                self.marked &= ~(i64(1) << number)
+                if writes_them:
+                    self._hart.write_x(number, value.given(engine, finished, self._scratch))
+        for stored in list(self._memory.values()):
+            if stored.value.needs(engine) > self.seen(engine):
+                del self._memory[stored.address]
+                if writes_them:
+                    self._hart.memory.poke(
+                        stored.address, stored.size, stored.value.given(engine, finished, self._scratch)
+                    )
 
     # Where the doubtful values are.
 
@@ -164,6 +203,7 @@ class Knowledge:
     def on_status_read(self, engine: i64, register: i64, value: i64, finished: i64) -> None:
         if finished <= self.seen(engine):
             return
+        self.reading_pc = self._hart.pc - 4
         if register == COMPLETED_REGISTER:
             self.incoming = Count(value, finished)
         elif register == STATUS_REGISTER and value & csrs.BUSY_BIT == 0:
@@ -186,7 +226,7 @@ class Knowledge:
         elif stored.address == address and stored.size >= size and self.incoming is None:
             self.incoming = stored.value
         else:
-            self._rely_on(stored.value)
+            self._rely_on(stored.value, self._hart.pc - 4)
 
     def is_following(self) -> bool:
         """Whether `follow` must be shown the instruction that has just run."""
@@ -227,7 +267,12 @@ class Knowledge:
         if instruction.kind == kinds.LOAD and instruction.access_size < 4:
             result = Narrowed(actual, result, instruction)
         if instruction.x_writes == 0:
-            self._rely_on(result)
+            # A branch back round the reading is plainly a poll.
+            is_poll = not self._hart.taken and instruction.pc + instruction.imm <= self.reading_pc < instruction.pc
+            self._rely_on(result, i64(_NOWHERE) if is_poll else instruction.pc)
+        elif self._stalled != CORE and result.needs(self._stalled) > self.seen(self._stalled):
+            self.stalled_readings += 1
+            self._hart.write_x(instruction.rd, result.given(self._stalled, self.seen(self._stalled), self._scratch))
         elif result.actual == actual:  # else an engine or the host has written the word since
             self.set_register(instruction.rd, result)
 
@@ -242,9 +287,9 @@ class Knowledge:
         elif instruction.csr == csrs.DMA_STATUS or instruction.csr == csrs.MATRIX_STATUS:
             return  # writing a status back clears it, and decides nothing
         if read >> instruction.rs1 & 1:
-            self._rely_on(self._registers[instruction.rs1])
-        if read >> instruction.rs2 & 1:
-            self._rely_on(self._registers[instruction.rs2])
+            self._rely_on(self._registers[instruction.rs1], instruction.pc)
+        if (read & self.marked) >> instruction.rs2 & 1:
+            self._rely_on(self._registers[instruction.rs2], instruction.pc)
 
     def save(self) -> tuple[Any, ...]:
         return save_fields(self, _SAVED), self._registers.copy(), self._memory.copy(), self._implied.copy()

@@ -12,7 +12,7 @@ from coralsim.check.live.initialized import Initialized
 from coralsim.check.live.interrupts import Interrupts
 from coralsim.check.live.knowledge import Knowledge
 from coralsim.check.live.ownership import Ownership
-from coralsim.check.live.stack import SP, Stack
+from coralsim.check.live.stack import OVERFLOWS, SP, STRAYS, Stack
 from coralsim.core.causes import INTERRUPT_BIT
 from coralsim.core.decoder import DecodeCache
 from coralsim.core.hart import Hart
@@ -60,7 +60,9 @@ class Monitor(Observer):
         self._initialized: Final = initialized
         self._found: Final = found
         self.scratch: Final = Hart(hart.memory)
-        self.knowledge: Final = Knowledge(hart, decoder, self.scratch, engines.dma.finished, engines.matrix.finished)
+        self.knowledge: Final = Knowledge(
+            hart, decoder, self.scratch, found, engines.dma.finished, engines.matrix.finished
+        )
         self.interrupts: Final = Interrupts(hart, engines, self.knowledge)
         self.ownership: Final = Ownership(engines, self.knowledge, initialized, found)
         self.stack: Final = Stack()
@@ -86,14 +88,20 @@ class Monitor(Observer):
         if self.knowledge.is_following():
             self.knowledge.follow(self._decoder.at(pc))
         if self.stack.concerns(word):
-            pointer = self._hart.read_x(SP)
-            if self.stack.overflows(self._decoder.at(pc), pointer) and self._found.is_new(findings.STACK_OVERFLOW, pc):
-                self._found.stack_overflow(pc, pointer)
+            self._follow_stack(pc)
         if self._hart.instructions >= self.next_search:
             self._search_for_deadlock()
 
+    def _follow_stack(self, pc: i64) -> None:
+        pointer = self._hart.read_x(SP)
+        verdict = self.stack.follow(self._decoder.at(pc), pointer)
+        if verdict == STRAYS or (verdict == OVERFLOWS and self._found.is_new(findings.STACK_OVERFLOW, pc)):
+            self._found.stack_overflow(pc, pointer, verdict == STRAYS)
+
     def on_access(self, cycle: i64, agent: i64, pc: i64, address: i64, size: i64, is_write: bool) -> None:
         if agent == DMA or agent == MATRIX:
+            if is_write and address + size <= self._hart.read_x(SP):
+                self.stack.occupy(address, address + size)
             return
         if self._hart.memory.region(address, 1) == UNMAPPED:
             if address == DESC_ADDR_ADDRESS and is_write:
@@ -106,6 +114,8 @@ class Monitor(Observer):
             self.knowledge.on_access(address, size, is_write)
         if is_write:
             self._initialized.mark(address, end)
+            if self.stack.is_free(address, end) and end <= self._hart.read_x(SP) and self._decoder.at(pc).rs1 != SP:
+                self.stack.occupy(address, end)
         elif self._last_loads[pc >> 2 & (_LOAD_SLOTS - 1)] == address:
             self._extend(self._repeated_loads)
         else:
@@ -213,7 +223,7 @@ class Monitor(Observer):
     def _plain_parts(self) -> list[tuple[object, str]]:
         return [
             (self, "last_dma previous_dma last_matrix next_search"),
-            (self.stack, "bottom top derived half_set"),
+            (self.stack, "floor bottom top derived half_set has_strayed"),
             (self._status_reads, "length patience"),
             (self._repeated_loads, "length patience"),
         ]
