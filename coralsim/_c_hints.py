@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 # instruction passes through, where the calls would cost as much as the work.
 INLINED = {
     "check.live.claims": ("Claims.find",),
+    "check.live.errata": ("Errata.concerns",),
     "check.live.initialized": ("_word_for", "_bits_for"),
     "check.live.ownership": ("Ownership.forbids",),
     "check.live.interrupts": ("Interrupts.concerns",),
@@ -31,8 +32,13 @@ INLINED = {
         "Memory.try_load",
         "Memory.try_store",
         "Memory.is_plain",
+        "Memory.region",
+        "Memory._locate",
+        "copy_words",
     ),
     "memory.pages": ("Pages.get", "Pages.put"),
+    "engines.arbiter": ("Arbiter.claim", "Arbiter.bank_of"),
+    "engines.engine": ("Engine.report_access",),
     "machine.runner": ("Runner._report", "Runner._is_at_breakpoint"),
     "profile.recording.recorder": ("Recorder._charge_held", "Recorder._count", "Recorder._spend"),
     "profile.recording.ledger": ("Ledger.defer", "Ledger._reach", "Ledger._enter", "Ledger._enter_steady"),
@@ -52,8 +58,13 @@ INLINED = {
     "timing.table": ("Table.find",),
     "timing.tape": ("Queue.at", "Queue.push", "Queue.pop", "Queue.put"),
 }
-# Python has no cheap way to count or reinterpret bits. Each of these gets this C in place of its body, and is inlined.
+# Python has no cheap way to count or reinterpret bits, or to move a few words. Each of these gets this C in place of
+# its body, and is inlined.
 CASTS = {
+    "memory.memory": {
+        "_move_words": "uint32_t *into = cpy_r_into.items, *source = cpy_r_source.items; "
+        "memmove(into + cpy_r_first, source + cpy_r_start, 4 * cpy_r_count); return 1;",
+    },
     "core.bits": {
         "trailing_zeros": "return __builtin_ctzll(cpy_r_value);",
         "significant_bits": "return cpy_r_value ? 64 - __builtin_clzll(cpy_r_value) : 0;",

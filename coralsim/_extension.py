@@ -30,7 +30,15 @@ COMPILED = (
     "timing/**/*.py",
 )
 # The other modules that mypyc reads, and whose constants and layouts it bakes in. To the build, the rest have no types.
-CONSULTED = ("errors.py", "isa/foreign.py", "isa/operands.py", "isa/row.py", "isa/table.py", "isa/traits.py")
+CONSULTED = (
+    "config/devices.py",
+    "errors.py",
+    "isa/foreign.py",
+    "isa/operands.py",
+    "isa/row.py",
+    "isa/table.py",
+    "isa/traits.py",
+)
 
 
 def compiled_sources() -> list[Path]:

@@ -21,7 +21,7 @@ class Checker:
         machine.add_companion(self._follower)
 
     def silence(self, *findings: str) -> None:
-        """Report these no more. Each is `KIND`, `KIND@PLACE` or `@PLACE`: a symbol, a file, `FILE:LINE` or an address."""
+        """Report these no more. Each is KIND, KIND@PLACE or @PLACE: a symbol, a file, FILE:LINE or an address."""
         self._follower.silence(parse_silences(findings))
 
     def save(self) -> Any:

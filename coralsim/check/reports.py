@@ -11,6 +11,8 @@ from coralsim.check.live.findings import KIND_NAMES, Findings
 from coralsim.check.live.monitor import Monitor
 from coralsim.check.silences import Silenced
 from coralsim.check.slower import SlowerEngine
+from coralsim.core.errata import Erratum
+from coralsim.core.instruction import Instruction
 from coralsim.events import AGENT_NAMES, CORE, DMA, MATRIX, Descriptor, Job
 from coralsim.machine import Machine
 from coralsim.machine.result import locate
@@ -163,6 +165,13 @@ class Reports(Findings):
         if found is not None:
             self._machine.give_up("deadlock", *found)
             self.monitor.stop()
+
+    def erratum(self, instruction: Instruction, case: Erratum) -> None:
+        machine = self._machine
+        here = Job(CORE, 0, machine.hart.cycle, instruction.pc)
+        effect, remedy = f"on the chip, {instruction.row.mnemonic} {case.effect}", f"way round: {case.remedy}"
+        warns = case.is_doubt or not machine.config.is_chip
+        self._report(findings.ERRATUM, here, effect, remedy, warns=warns, case=case.case)
 
     def _report(
         self,

@@ -1,11 +1,11 @@
 """The devices on the bus of upstream's SoC, which every preset has."""
 
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 # Their bits in mip and mie: the CLINT raises two, and the PLIC the third.
-SOFTWARE_INTERRUPT_BIT = 0x008
-TIMER_INTERRUPT_BIT = 0x080
-EXTERNAL_INTERRUPT_BIT = 0x800
+SOFTWARE_INTERRUPT_BIT: Final = 0x008
+TIMER_INTERRUPT_BIT: Final = 0x080
+EXTERNAL_INTERRUPT_BIT: Final = 0x800
 
 
 class Device(NamedTuple):

@@ -64,8 +64,11 @@ class FloatArithmetic(Instruction):
         self._addend_sign: Final[i64] = SIGN_BIT if row.operation in ("fmsub.s", "fnmadd.s") else 0
 
     def execute(self, hart: Hart) -> None:
+        earlier, hart.fflags = hart.fflags, 0
         if not self.try_execute(hart):
             self._trap_rounding(hart)
+        hart.division_flags = hart.fflags
+        hart.fflags |= earlier
 
     def try_execute(self, hart: Hart) -> bool:
         """False, with nothing done, if it would trap."""

@@ -26,16 +26,27 @@ WAITING: Final = 2  # in wfi, until `set_pending` wakes it
 HALTED: Final = 3  # by mpause. From here on, `pc` is that of the instruction that ended the run
 AT_EBREAK: Final = 4
 FAULTED: Final = 5  # by a trap with no handler installed
+HUNG: Final = 6  # by an erratum of the chip, which `trap_message` explains
+
+# The bits of `Hart.untimed`: what the run has met that the model does not time as the RTL does.
+MEMORY_FAULT: Final = 1
+INTERRUPT: Final = 2
+VSTART: Final = 4
+VECTOR_TRAP: Final = 8
+
+_ADDRESS_FAULTS: Final = (causes.MISALIGNED_TARGET, causes.FETCH_FAULT, causes.LOAD_FAULT, causes.STORE_FAULT)
 
 MSTATUS_MIE: Final = 0x08
 MSTATUS_MPIE: Final = 0x80
 
 # fmt: off
 _PLAIN_STATE: Final = (
-    "pc", "state", "cycle", "instructions", "trapped", "taken", "access_address", "fflags", "frm",
+    "pc", "state", "cycle", "instructions", "fflags", "frm",
     "mstatus", "mie", "mip", "mcycle_offset", "minstret_offset",
     "handler_installed", "in_handler", "trap_pc", "trap_cause", "trap_message",
 )
+# Snapshots of the first release lack these.
+_LATER_STATE: Final = ("trap_instruction", "traps_in_a_row", "untimed")
 # fmt: on
 
 
@@ -104,6 +115,12 @@ class Hart:
         self.trap_pc: i64 = 0
         self.trap_cause: i64 = 0
         self.trap_message = ""
+        self.trap_instruction: i64 = -1  # the count of `instructions` at that trap
+        self.traps_in_a_row: i64 = 0  # from one place
+        self.untimed: i64 = 0
+
+        self.has_errata = False  # a setting: stop where the chip would hang
+        self.division_flags: i64 = 0  # those that the last scalar division or square root raised
 
     def add_zvt(self, is_version_0_3: bool) -> None:
         self.tiles = Tiles(self, is_version_0_3)
@@ -179,6 +196,11 @@ class Hart:
         self.pc = pc
         self.state = state
 
+    def hang(self, pc: i64, message: str) -> None:
+        self.trapped = True
+        self.trap_pc, self.trap_cause, self.trap_message = pc, causes.ILLEGAL_INSTRUCTION, message
+        self.stop(pc, HUNG)
+
     def record_cause(self, cause: i64) -> None:
         """Set mcause and push the interrupt enable, as traps and ebreak both do."""
         self.stored_csrs[csrs.MCAUSE] = cause
@@ -194,7 +216,7 @@ class Hart:
 
     def save(self) -> dict[str, Any]:
         """The state without the memory, as data that JSON can hold."""
-        saved: dict[str, Any] = {name: getattr(self, name) for name in _PLAIN_STATE}
+        saved: dict[str, Any] = {name: getattr(self, name) for name in _PLAIN_STATE + _LATER_STATE}
         saved["x"] = list(self.x)
         saved["f"] = list(self.f)
         saved["csrs"] = {csrs.CSR_NAMES[number]: value for number, value in self.stored_csrs.items()}
@@ -206,6 +228,8 @@ class Hart:
     def restore(self, saved: dict[str, Any]) -> None:
         for name in _PLAIN_STATE:
             setattr(self, name, saved[name])
+        for name in _LATER_STATE:
+            setattr(self, name, saved.get(name, 0))
         for number in range(32):
             self.write_x(number, saved["x"][number])
             self.write_f(number, saved["f"][number])
@@ -219,6 +243,8 @@ class Hart:
     def _enter_handler(self, pc: i64, cause: i64, message: str) -> None:
         if self.flow is not None:
             self.flow.on_trap(pc, cause & causes.INTERRUPT_BIT != 0)
+        self.traps_in_a_row = self.traps_in_a_row + 1 if pc == self.trap_pc else i64(1)
+        self.trap_instruction = self.instructions
         self.trap_pc = pc
         self.trap_cause = cause
         self.trap_message = message
@@ -228,6 +254,8 @@ class Hart:
             self.pc = self.stored_csrs.get(csrs.MTVEC, 0) & ~3
             self.state = RUNNING
             self.in_handler = True
+            self.untimed |= INTERRUPT if cause & causes.INTERRUPT_BIT else 0
+            self.untimed |= MEMORY_FAULT if cause in _ADDRESS_FAULTS else 0
         else:
             # The hardware would go to address 0 and start again, which hides the cause.
             self.stop(pc, FAULTED)

@@ -7,6 +7,7 @@ from mypy_extensions import i64
 from coralsim.config.presets import presets_with_csr
 from coralsim.core import causes
 from coralsim.core.csr_file import NO_SUCH_CSR, read_csr, write_csr
+from coralsim.core.errata import FENCE_TSO
 from coralsim.core.hart import AT_EBREAK, HALTED, WAITING, Hart
 from coralsim.core.instruction import Instruction
 from coralsim.isa import csrs
@@ -80,6 +81,8 @@ class CsrClear(_CsrAccess):
 class Fence(Instruction):
     def execute(self, hart: Hart) -> None:
         """Accesses are already in order, and a write to code drops its decoded form at once."""
+        if hart.has_errata and self.row.operation == "fence.tso":
+            hart.hang(self.pc, FENCE_TSO.explain(self.row.mnemonic))
 
 
 @final

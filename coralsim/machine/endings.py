@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from coralsim.config.devices import EXTERNAL_INTERRUPT_BIT, TIMER_INTERRUPT_BIT
 from coralsim.core.bits import signed
-from coralsim.core.causes import CAUSE_NAMES, INTERRUPT_BIT
-from coralsim.core.hart import AT_EBREAK, HALTED, WAITING
+from coralsim.core.causes import CAUSE_NAMES, ECALL, INTERRUPT_BIT
+from coralsim.core.hart import AT_EBREAK, HALTED, HUNG, WAITING
 from coralsim.engines.engine import NEVER
 from coralsim.machine.runner import Runner
 from coralsim.memory.memory import BUS_ERROR
@@ -13,6 +13,9 @@ from coralsim.program import Program
 
 # Start-up code stores this at `_ret` before main runs.
 MAIN_RUNNING = 0x0BADD00D
+
+_RECURRING_TRAPS = 3
+_RECENT_INSTRUCTIONS = 100_000
 
 
 class Ending(NamedTuple):
@@ -32,6 +35,8 @@ def explain_end(runner: Runner, program: Program, exit_code: int | None) -> Endi
         return Ending("exit" if exit_code else "", f"the program exited with status {exit_code}", hart.pc, exit_code)
     if runner.engines.dma.runaway_pc >= 0:
         return Ending("dma-runaway", runner.engines.dma.last_problem, hart.pc)
+    if hart.state == HUNG:
+        return Ending("erratum", hart.trap_message, hart.pc)
     symbol = program.find_symbol("_ret")
     stored = BUS_ERROR if symbol is None else runner.memory.peek(symbol.address, 4)
     returned = None if stored in (BUS_ERROR, MAIN_RUNNING) else signed(stored)
@@ -79,10 +84,28 @@ def _why_no_source(runner: Runner, has_engines: bool) -> str:
     return f"no interrupt has a source; {engines}, set mtimecmp, or end with mpause"
 
 
-def explain_limit(runner: Runner, limit: int) -> Ending:
+def explain_limit(runner: Runner, program: Program, limit: int, is_endless: bool) -> Ending:
     unit = "instructions" if runner.functional else "cycles"
-    message = f"still running after {limit:,} {unit}; if it needs longer, raise the limit with --max-cycles"
+    advice = (
+        "it is in a loop that cannot end" if is_endless else "if it needs longer, raise the limit with --max-cycles"
+    )
+    message = f"still running after {limit:,} {unit}; {_trap_in_the_way(runner, program, is_endless) or advice}"
     return Ending("limit", message + _engine_problems(runner), runner.hart.pc)
+
+
+def _trap_in_the_way(runner: Runner, program: Program, is_endless: bool) -> str:
+    hart = runner.hart
+    since = hart.instructions - hart.trap_instruction
+    is_interrupt = bool(hart.trap_cause & INTERRUPT_BIT)
+    recurs = hart.traps_in_a_row >= _RECURRING_TRAPS and since < _RECENT_INSTRUCTIONS
+    is_parked = hart.in_handler and (is_endless or not is_interrupt or since > _RECENT_INSTRUCTIONS)
+    # A timer that ticks, or a system call in a loop, is how a program may well be meant to run.
+    is_routine = (is_interrupt or hart.trap_cause == ECALL) and not is_endless
+    if not (recurs and not is_routine) and not (is_parked and not recurs):
+        return ""
+    place = f"{hart.trap_pc:#x}" + f" in {program.describe(hart.trap_pc)}" * bool(program.symbol_at(hart.trap_pc))
+    fate = "keeps recurring, since its handler returns to it" if recurs else "led to a handler that has not returned"
+    return f"the {CAUSE_NAMES[hart.trap_cause]} at {place} {fate}: {hart.trap_message}"
 
 
 def _engine_problems(runner: Runner) -> str:

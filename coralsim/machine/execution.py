@@ -5,12 +5,13 @@ from typing import Any
 
 import coralsim
 from coralsim.config import Config
-from coralsim.core.hart import HALTED, RUNNING
+from coralsim.core.hart import HALTED, INTERRUPT, MEMORY_FAULT, RUNNING, VECTOR_TRAP, VSTART
 from coralsim.events import HOST
 from coralsim.machine import runner as outcomes
 from coralsim.machine.calls import RETURN_ADDRESS
 from coralsim.machine.companion import Companion
 from coralsim.machine.endings import Ending, explain_deadlock, explain_end, explain_limit
+from coralsim.machine.endless import skip_endless_loop
 from coralsim.machine.guest_files import GuestFiles
 from coralsim.machine.host import Host
 from coralsim.machine.interruption import deferred_interrupt
@@ -28,6 +29,7 @@ NO_DRAM = "dram.latency made no difference: on the chip, EXTMEM is SRAM, whose l
 
 # Short enough for Ctrl-C and progress to feel immediate.
 _SLICE_CYCLES = 5_000 if coralsim._UNCOMPILED_BECAUSE else 500_000
+_UNTIMED = {"memory faults": MEMORY_FAULT, "interrupts": INTERRUPT, "vstart": VSTART, "vector traps": VECTOR_TRAP}
 _STOP_REASONS = {
     outcomes.COUNTED: "step",
     outcomes.AT_CYCLE: "cycle",
@@ -73,6 +75,7 @@ class Execution:
             return self.result("stopped", "breakpoint")
         last_instruction, last_cycle = hart.instructions + count, min(until, limit)
         slice_cycles = _SLICE_CYCLES // 10 if runner.observers else _SLICE_CYCLES
+        is_endless, next_probe = False, runner.cycles + slice_cycles
         with deferred_interrupt() as interrupted:
             while not interrupted:
                 outcome = runner.run(last_instruction - hart.instructions, last_cycle, runner.cycles + slice_cycles)
@@ -80,6 +83,8 @@ class Execution:
                     break
                 if progress is not None:
                     progress()
+                if runner.cycles >= next_probe and count == FOREVER and last_cycle < FOREVER and not is_endless:
+                    is_endless, next_probe = skip_endless_loop(runner, last_cycle), 2 * runner.cycles
             if self.calling and hart.pc == RETURN_ADDRESS:
                 hart.stop(RETURN_ADDRESS, HALTED)
         if hart.state == HALTED:
@@ -92,7 +97,7 @@ class Execution:
         if outcome == outcomes.DEADLOCKED:
             return self._conclude("fault", explain_deadlock(runner, self.config.has_engines))
         if outcome == outcomes.AT_CYCLE and limit < until:
-            return self._conclude("limit", explain_limit(runner, limit))
+            return self._conclude("limit", explain_limit(runner, self.program, limit, is_endless))
         return self.result("stopped", _STOP_REASONS[outcome])
 
     def standing(self) -> Result:
@@ -160,6 +165,7 @@ class Execution:
             "DMA": dma.started,
             "matrix engine": self.runner.engines.matrix.started,
             "Zvt unit": tiles is not None and tiles.used,
+            **{part: self.runner.hart.untimed & bit for part, bit in _UNTIMED.items()},
         }
         return tuple(part for part, used in assumed.items() if used)
 

@@ -37,7 +37,7 @@ from coralsim.timing.pipeline import Pipeline
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
-DEFAULT_MAX_CYCLES = 500_000_000
+DEFAULT_MAX_CYCLES = 20_000_000_000
 
 
 class Machine:

@@ -116,6 +116,7 @@ class Runner:
         )
         self.hart: Final = Hart(self.memory, config.misa)
         self.hart.vector.agnostic_ones = bool(config["vector.agnostic_ones"])
+        self.hart.has_errata = config.is_chip
         if config.has("Zvt"):
             self.hart.add_zvt(config["zvt.version"] == 0.3)
         self.decoder: Final = DecodeCache(self.memory, config.extension_names)

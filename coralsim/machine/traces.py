@@ -2,7 +2,7 @@
 
 from typing import BinaryIO
 
-from coralsim.core.causes import CAUSE_NAMES, INTERRUPT_BIT
+from coralsim.core.causes import CAUSE_NAMES, FETCH_FAULT, ILLEGAL_INSTRUCTION, INTERRUPT_BIT, MISALIGNED_TARGET
 from coralsim.core.csr_file import read_csr
 from coralsim.core.instruction import Instruction
 from coralsim.core.vector.instruction import VectorInstruction
@@ -10,6 +10,7 @@ from coralsim.events import CORE, Observer
 from coralsim.isa import kinds
 from coralsim.isa.csrs import CSR_NAMES
 from coralsim.isa.registers import F_NAMES, X_NAMES
+from coralsim.isa.traits import CLASSES
 from coralsim.machine.machine import Machine
 from coralsim.memory.memory import UNMAPPED
 from coralsim.program import disassemble
@@ -24,8 +25,16 @@ class DispatchTrace(Observer):
         super().__init__()
         self._write = stream.write
         self._cycle = -1
+        self._is_refused = False
+
+    def on_trap(self, cycle: int, pc: int, cause: int) -> None:
+        self._is_refused = cause in (ILLEGAL_INSTRUCTION, MISALIGNED_TARGET, FETCH_FAULT)
 
     def on_instruction(self, cycle: int, pc: int, word: int, kind: int) -> None:
+        is_refused, self._is_refused = self._is_refused, False
+        # As on the RTL, what the dispatch stage itself finds fault with does not dispatch.
+        if is_refused and not CLASSES[kind].is_vector:
+            return
         if cycle == self._cycle:
             self._write(b" %x" % pc)
         else:

@@ -69,8 +69,12 @@ def _pieces(address: i64, size: i64) -> i64:
 
 
 def copy_words(into: vec[u32], first: i64, source: vec[u32], start: i64, count: i64) -> None:
-    """The assertion lets the C compiler drop the checks in the loop."""
-    assert 0 <= count < 1 << 16 and 0 <= first <= len(into) - count and 0 <= start <= len(source) - count
+    assert 0 <= count and 0 <= first <= len(into) - count and 0 <= start <= len(source) - count
+    _move_words(into, first, source, start, count)
+
+
+def _move_words(into: vec[u32], first: i64, source: vec[u32], start: i64, count: i64) -> None:
+    """Compiled, it checks nothing."""
     for offset in range(count):
         into[first + offset] = source[start + offset]
 

@@ -98,7 +98,7 @@ def test_an_endless_loop_meets_the_limit(limit):
         (["picture.png"], "picture.png"),
         (["."], "a folder"),
         (["double.s", "--set", "dram.speed=1"], "no setting"),
-        (["double.s", "--machine", "highmem"], "coralnpu-highmem"),
+        (["double.s", "--machine", "highmem"], "chip-highmem"),
         (["double.s", "--machine", "missing.toml"], "No such file"),
         (["double.s", "--max-cycles", "0"], "positive count"),
         (["double.s", "--max-cycles", "2M"], "positive count"),

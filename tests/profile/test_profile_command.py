@@ -124,7 +124,7 @@ def test_against(source, tmp_path, against, plain, name):
         (["--against", "dram.latenc=3"], "did you mean dram.latency"),
         (["--against", "-D"], "not -DNAME"),
         (["--perfetto", "a.s"], "would replace the input"),
-        (["--perfetto", "page.html"], "another output"),
+        (["--perfetto", "page.html"], "name another"),
         (["--perfetto", "-", "--json"], "standard output to itself"),
         (["--perfetto", "no/such/folder"], "cannot write"),
         (["--cycles", "1e6:"], "no cycle 1,000,000"),

@@ -69,7 +69,9 @@ def _logical_lines(text: str, file: str, caller: Line | None) -> Iterator[tuple[
             while parts[-1].rstrip().endswith("\\") and (following := next(lines, None)):
                 parts[-1:] = [parts[-1].rstrip()[:-1], following.text]
             joined = line._replace(text="".join(parts)) if parts[1:] else line
-            is_directive = bool(_DIRECTIVE.match(code + _CLOSED_COMMENT.sub(" ", joined.text)))
+            is_directive = (bool(code) or not cleaner.open_comment) and bool(
+                _DIRECTIVE.match(code + _CLOSED_COMMENT.sub(" ", joined.text))
+            )
             code += cleaner.clean(joined, keep_hashes=is_directive)
             line = next(lines, None) if cleaner.open_comment and code.lstrip().startswith("#") else None
         if code.strip():

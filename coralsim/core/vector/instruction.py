@@ -5,7 +5,8 @@ from typing import Final
 from mypy_extensions import i64
 
 from coralsim.core import softfloat
-from coralsim.core.hart import Hart
+from coralsim.core.errata import ILLEGAL_VECTOR, vector_hang
+from coralsim.core.hart import VECTOR_TRAP, VSTART, Hart
 from coralsim.core.instruction import Instruction
 from coralsim.core.vector.lanes import fill
 from coralsim.core.vector.legality import broken_rule, why_vill
@@ -28,29 +29,38 @@ class VectorInstruction(Instruction):
         raise NotImplementedError
 
     def execute(self, hart: Hart) -> None:
-        if not self.try_execute(hart):
-            self._execute_judged(hart, self._judge(hart))
-
-    def try_execute(self, hart: Hart) -> bool:
-        """False, with nothing done, unless it is known to be legal."""
-        plan = self.plan
-        if (
-            plan is None
-            or plan.vtype != hart.vector.vtype
-            or hart.vector.vstart != 0
-            or hart.frm > softfloat.NEAREST_AWAY
-        ):
-            return False
-        self.run(hart, hart.vector, plan)
-        return True
-
-    def _execute_judged(self, hart: Hart, verdict: Plan | str) -> None:
+        if self.try_execute(hart):
+            return
+        verdict = self._judge(hart)
+        if hart.has_errata and (isinstance(verdict, str) or not _is_harmless(verdict, hart) or hart.vector.vstart != 0):
+            if (hang := vector_hang(hart, self, hart.vector.vstart)) is not None:
+                hart.hang(
+                    self.pc, hang.explain(self.row.mnemonic, f". It is illegal: {verdict}" * (hang is ILLEGAL_VECTOR))
+                )
+                self.plan = None
+                return
+        hart.untimed |= VSTART if hart.vector.vstart != 0 else 0
         if isinstance(verdict, str):
             self.plan = None
             self.trap_illegal(hart, f"{self.row.mnemonic} is illegal here: {verdict}")
+            hart.untimed |= VECTOR_TRAP if hart.handler_installed else 0
         else:
             self.plan = verdict
             self.run(hart, hart.vector, verdict)
+
+    def try_execute(self, hart: Hart) -> bool:
+        plan = self.plan
+        state = hart.vector
+        if plan is None or plan.vtype != state.vtype or state.vstart != 0 or state.vl < plan.shortest_harmless:
+            return False
+        if hart.frm > softfloat.NEAREST_AWAY:
+            return False
+        self.run(hart, state, plan)
+        return True
+
+    def is_harmless(self, hart: Hart) -> bool:
+        """Whether its last execution surely would not hang the chip, if vstart was 0."""
+        return self.plan is not None and _is_harmless(self.plan, hart)
 
     def _judge(self, hart: Hart) -> Plan | str:
         state = hart.vector
@@ -74,6 +84,10 @@ class VectorInstruction(Instruction):
         """The destination group, with every field of a segment. Empty if there is none, or after an illegal trap."""
         plan = self.plan
         return [] if plan is None else [number for number in range(32) if int(plan.written_registers) >> number & 1]
+
+
+def _is_harmless(plan: Plan, hart: Hart) -> bool:
+    return hart.vector.vl >= plan.shortest_harmless and not (plan.is_float and plan.sew == 16)
 
 
 def scalar_source(hart: Hart, plan: Plan) -> i64:

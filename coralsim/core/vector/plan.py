@@ -4,6 +4,7 @@ from typing import Final, final
 
 from mypy_extensions import i64, u32
 
+from coralsim.core.errata import SHORTEST_INDEXED
 from coralsim.core.softfloat import SIGN
 from coralsim.core.vector import operations
 from coralsim.core.vector.lanes import BROADCAST, ZEROS, first_lane
@@ -12,6 +13,7 @@ from coralsim.core.vector.registers import Usage
 from coralsim.core.vector.state import sew_of, vlmax_of
 from coralsim.isa.operands import Syntax, Width
 from coralsim.isa.row import Row
+from coralsim.isa.traits import Addressing
 from coralsim.isa.vtype import MASK_AGNOSTIC, TAIL_AGNOSTIC, VLEN
 
 # Where the scalar source comes from.
@@ -58,6 +60,9 @@ class Plan:
         self.usage: Final = _usage(groups)
         self.masked: Final = "vm" in groups
         self.from_start: Final = row.from_start
+        is_indexed = row.traits.addressing in (Addressing.UNORDERED_INDEXED, Addressing.ORDERED_INDEXED)
+        # With a lower vl, it may meet an erratum.
+        self.shortest_harmless: Final[i64] = SHORTEST_INDEXED if is_indexed else 1
         self.is_float: Final = row.extension != "Zve32x"
 
         # For a store, the destination is the data.

@@ -56,7 +56,10 @@ def _reciprocal(out: Listing) -> None:
 @cache
 def _routine() -> Routine:
     out = Listing()
-    exponentials = f"vrsub.vx v2, v2, s2; vwmulu.vx v4, v2, s5; {width(32, _LANES)}; vluxei16.v v8, (a3), v4"
+    exponentials = (
+        f"{strips.at_least_three('t2')}; vrsub.vx v2, v2, s2; vwmulu.vx v4, v2, s5; {width(32, _LANES)}; "
+        "vluxei16.v v8, (a3), v4; vsetvli zero, t2, e32, m8, ta, ma"
+    )
     out("lw a0, @input; lw a1, @output; lw a3, @table; lw a4, @length; lw a5, @rows")
     out(f"li s5, 4; li s6, -128; li s7, {1 << 28}")
     out.label(row := out.fresh("row"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from coralsim.core.errata import SHORTEST_INDEXED
 from coralsim.network.codegen.jobs import Job, Routine, Word
 from coralsim.network.codegen.memory import Packed
 from coralsim.network.codegen.stages import COLUMNS, Dim, Operand, Place, Stage, Tile
@@ -29,6 +30,11 @@ def routine(name: str, purpose: str, sizes: Sequence[int], lanes: int, held: Map
     out("; ".join(f"addi {each}, {each}, {lanes * size}" for each, size in zip(pointers, sizes, strict=True)))
     out(f"bnez a7, {again}; ret")
     return Routine.of(name, purpose, out)
+
+
+def at_least_three(count: str) -> str:
+    """The chip cannot gather fewer wide elements. This lengthens a strip of bytes, and changes t4."""
+    return f"li t4, {SHORTEST_INDEXED}; maxu t4, t4, {count}; vsetvli zero, t4, e8, m2, ta, ma"
 
 
 def table_operand(table: Array, accesses: float) -> Operand:

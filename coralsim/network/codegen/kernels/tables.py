@@ -40,7 +40,10 @@ def _lookup() -> Routine:
 
 @cache
 def _dequantize() -> Routine:
-    body = f"vle8.v v2, (a0); vwmulu.vx v4, v2, a4; {width(32, 32)}; vluxei16.v v8, (a3), v4; vse32.v v8, (a1)"
+    body = f"""
+    {strips.at_least_three("t6")}; vle8.v v2, (a0); vwmulu.vx v4, v2, a4; {width(32, 32)}; vluxei16.v v8, (a3), v4
+    vsetvli zero, t6, e32, m8, ta, ma; vse32.v v8, (a1)
+    """
     return strips.routine("dequantize", "From bytes to floats.", (1, 4), 32, {"a3": "table", "a4": "size"}, body)
 
 
@@ -48,11 +51,12 @@ def _dequantize() -> Routine:
 def _quantize() -> Routine:
     # The truncated quotient is the result or one less, and the threshold above it says which.
     body = f"""
+    {strips.at_least_three("t6")}
     vle32.v v8, (a0); {width(32, 32)}; fmv.w.x ft0, s0; fmv.w.x ft1, s1; fmv.w.x ft2, s2; fmv.w.x ft3, zero
     vfmul.vf v16, v8, ft0; vfmul.vf v16, v16, ft0; vfadd.vf v16, v16, ft1; vfmax.vf v16, v16, ft3
     vfmin.vf v16, v16, ft2; vfcvt.rtz.xu.f.v v16, v16; {width(16, 32)}; vnsrl.wi v4, v16, 0; vsll.vi v16, v4, 2
     {width(32, 32)}; vluxei16.v v24, (a3), v16; vmfle.vv v0, v24, v8
-    {width(8, 32)}; vnsrl.wi v2, v4, 0; vadc.vxm v2, v2, s3, v0; vse8.v v2, (a1)
+    {width(8, 32)}; vnsrl.wi v2, v4, 0; vadc.vxm v2, v2, s3, v0; vsetvli zero, t6, e8, m2, ta, ma; vse8.v v2, (a1)
     """
     held = {"a3": "table", "s0": "root", "s1": "offset", "s2": "most", "s3": "least"}
     return strips.routine("quantize", "From floats to bytes.", (4, 1), 32, held, body)

@@ -1,0 +1,89 @@
+"""Finds out that the core is in a loop that cannot end, and takes it straight to the end of the run.
+
+That is so if one trip leaves everything as it found it: registers, memory, devices and the pipeline. Only a register
+that the loop does nothing with but add a constant to may differ.
+"""
+
+from typing import Any
+
+from coralsim.config.devices import CLINT
+from coralsim.core.hart import RUNNING
+from coralsim.core.instruction import Instruction
+from coralsim.events import HOST, Observer
+from coralsim.isa import csrs
+from coralsim.machine.calls import RETURN_ADDRESS
+from coralsim.machine.runner import COUNTED, Runner
+from coralsim.memory.memory import UNMAPPED
+
+_MOST_INSTRUCTIONS = 300
+# The pipeline can take several trips to come round.
+_MOST_TRIPS = 8
+_CLOCKS = (csrs.MCYCLE, csrs.MCYCLEH, csrs.MINSTRET, csrs.MINSTRETH)
+_COUNTS = ("cycle", "instructions", "minstret_offset", "trap_instruction", "traps_in_a_row")
+
+
+class _Witness(Observer):
+    def __init__(self, runner: Runner) -> None:
+        super().__init__()
+        self._runner = runner
+        self.executed: list[Instruction] = []
+        self.looks_outside = False
+
+    def on_instruction(self, cycle: int, pc: int, word: int, kind: int) -> None:
+        self.executed.append(instruction := self._runner.decoder.at(pc))
+        self.looks_outside |= instruction.csr in _CLOCKS
+
+    def on_access(self, cycle: int, agent: int, pc: int, address: int, size: int, is_write: bool) -> None:
+        is_device = self._runner.memory.region(address, size) == UNMAPPED
+        is_watched = is_write and self._runner.memory.is_watched(address, size)
+        self.looks_outside |= agent == HOST or is_watched or (is_device and (is_write or CLINT.holds(address)))
+
+
+def skip_endless_loop(runner: Runner, last_cycle: int) -> bool:
+    """Whether it was in one. Either way it executes a few instructions, but none in `last_cycle` or later."""
+    if runner.observers or runner.breakpoints - {RETURN_ADDRESS} or runner.engines.active:
+        return False
+    hart, witness = runner.hart, _Witness(runner)
+    start, before, trips = hart.pc, _state(runner), 0
+    runner.observe([witness], True, False)
+    try:
+        while len(witness.executed) < _MOST_INSTRUCTIONS and trips < _MOST_TRIPS:
+            if hart.state != RUNNING or runner.run(1, last_cycle) != COUNTED or witness.looks_outside:
+                return False
+            if hart.pc == start:
+                trips += 1
+                if _comes_round(before, after := _state(runner), witness.executed):
+                    _repeat(runner, before, after, last_cycle)
+                    return True
+    finally:
+        runner.observe([], False, False)
+    return False
+
+
+def _state(runner: Runner) -> dict[str, Any]:
+    parts = {"engines": runner.engines.save(), "memory": runner.memory.save(), "pipeline": runner.pipeline.save()}
+    return {"cycles": runner.cycles, "hart": runner.hart.save(), **parts}
+
+
+def _comes_round(before: dict[str, Any], after: dict[str, Any], executed: list[Instruction]) -> bool:
+    changed = sum(1 << number for number in range(32) if before["hart"]["x"][number] != after["hart"]["x"][number])
+    for each in executed:
+        if (each.x_reads | each.x_writes) & changed and not (each.row.operation == "addi" and each.rd == each.rs1):
+            return False
+
+    def lasting(state: dict[str, Any]) -> object:
+        hart = {name: value for name, value in state["hart"].items() if name not in (*_COUNTS, "x")}
+        return hart, state["engines"], state["memory"], state["pipeline"]["model"], state["pipeline"]["vector_divider"]
+
+    return after["cycles"] > before["cycles"] and lasting(before) == lasting(after)
+
+
+def _repeat(runner: Runner, before: dict[str, Any], after: dict[str, Any], last_cycle: int) -> None:
+    period = after["cycles"] - before["cycles"]
+    times = max((last_cycle - after["cycles"]) // period - 1, 0)
+    old, new = before["hart"], after["hart"]
+    counts = {name: new[name] + times * (new[name] - old[name]) for name in _COUNTS}
+    registers = [(now + times * (now - then)) & 0xFFFF_FFFF for then, now in zip(old["x"], new["x"], strict=True)]
+    runner.hart.restore({**new, **counts, "x": registers})
+    runner.cycles += times * period
+    runner.pipeline.cycle += 0 if runner.functional else times * period
