@@ -21,6 +21,7 @@ from coralsim.profile import Comparison, Report
 from coralsim.profile.report import DEFAULT_ROWS
 from coralsim.profile.session import profile_with
 from coralsim.profile.views.perfetto import write_trace
+from coralsim.profile.views.terminal import call_list
 
 _WIDTHS = (60, 120)
 
@@ -70,6 +71,8 @@ def _options_of_b(options: RunOptions, changes: tuple[str, ...]) -> RunOptions:
     metavar="B",
     help="Compare with another program, machine, KEY=VALUE or -DNAME. Several make up one B.",
 )
+@click.option("--calls", multiple=True, metavar="NAME", help="List each call of the functions that NAME fits.")
+@click.option("--calls-from", multiple=True, metavar="NAME", help="List each call that they make, such as a layer's.")
 @click.option("--annotate", is_flag=True, help="Add the disassembly, with the cycles of each instruction.")
 @click.option("--pipeline", is_flag=True, help="Add a few dozen instructions, cycle by cycle.")
 @click.option(
@@ -95,6 +98,8 @@ def command(
     cycles: tuple[int | None, int | None] | None,
     what_if: bool,
     against: tuple[str, ...],
+    calls: tuple[str, ...],
+    calls_from: tuple[str, ...],
     annotate: bool,
     pipeline: bool,
     top: int,
@@ -120,6 +125,10 @@ def command(
     machine = options.prepare(on_output=None if as_json or takes_standard_output else console.print_guest_output)
     other_machine = other.prepare() if other else None
 
+    for name in (*calls, *calls_from):
+        if not machine.program.symbols_named(name):
+            machine.program.symbol(name)  # refuses it before the run
+
     def run(running: Machine, limit: int) -> Result:
         result = console.run(running, limit)
         # Only the first run leaves something to report when it is cut short.
@@ -143,8 +152,10 @@ def command(
         if slices:
             write_trace(reports[0], slices)
 
+    listed = [*map(reports[0].calls_to, calls), *map(reports[0].calls_from, calls_from)]
     if as_json:
-        click.echo(json.dumps(shown.to_json()))
+        asked = {"calls": [vars(call) for each in listed for call in each]} if listed else {}
+        click.echo(json.dumps(shown.to_json() | asked))
     else:
         console.end_line()
         for report in reports:
@@ -153,6 +164,7 @@ def command(
         if not quiet:
             width = min(max(shutil.get_terminal_size((100, 24)).columns, _WIDTHS[0]), _WIDTHS[1])
             parts = [shown.text(top, width)]
+            parts += [call_list(reports[0], each) for each in listed]
             parts += [report.annotated() for report in reports if annotate]
             parts += [report.pipeline() for report in reports if pipeline]
             if isinstance(sys.stdout, io.TextIOWrapper):

@@ -135,6 +135,13 @@ class Value(NamedTuple):
             return Value(member.type, _BitField(self, member))
         return self.part(member.type, member.first_bit // 8)
 
+    def members(self) -> dict[str, "Value"]:
+        """Those of a base class, or of an anonymous structure or union, count as its owner's."""
+        members: dict[str, Value] = {}
+        for member in self.type.members:
+            members |= {member.name: self.member(member)} if member.name else self.member(member).members()
+        return members
+
     @property
     def number(self) -> int | float:
         """As in C, an array or a function stands for its address."""

@@ -32,7 +32,7 @@ from coralsim.machine.result import Diagnostic, Result, Severity
 from coralsim.machine.snapshot import Snapshot, damaged, read_snapshot
 from coralsim.memory.memory import UNMAPPED, Memory
 from coralsim.program import Program
-from coralsim.timing.pipeline import Pipeline
+from coralsim.timing.pipeline import CorePipeline
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -394,6 +394,11 @@ class Machine:
         return Machine.from_snapshot(state, files=self._files.folder, stdin=self._stdin)
 
     @property
+    def is_self_contained(self) -> bool:
+        """Whether it cannot touch the host's files, so that a clone can run again with no side effect."""
+        return self._files.folder is None
+
+    @property
     def execution(self) -> Execution:
         return self._execution
 
@@ -410,7 +415,7 @@ class Machine:
         return self._execution.runner.engines
 
     @property
-    def pipeline(self) -> Pipeline:
+    def pipeline(self) -> CorePipeline:
         return self._execution.runner.pipeline
 
     @property

@@ -19,8 +19,8 @@ from coralsim.machine.runner import Runner
 
 _CSRS = CORE_CSRS | ENGINE_CSRS
 _NAMES = ("pc", *X_NAMES, *F_NAMES, *V_NAMES, *_CSRS)
-_TILES = {f"mt{number}": number for number in range(0, TILES, 4)}
-_SPELLINGS = {*_NAMES, *_TILES, *X_NUMBERS, *F_NUMBERS}
+TILE_NUMBERS = {f"mt{number}": number for number in range(0, TILES, 4)}
+_SPELLINGS = {*_NAMES, *TILE_NUMBERS, *X_NUMBERS, *F_NUMBERS}
 
 
 class UnknownRegister(CoralsimError, KeyError):
@@ -67,8 +67,8 @@ class Registers(Mapping[str, Any]):
             return hart.read_f(F_NUMBERS[name])
         if name in V_NUMBERS:
             return hart.vector.read_register(V_NUMBERS[name])
-        if name in _TILES:
-            return self._tiles(name).read(_TILES[name], 32)
+        if name in TILE_NUMBERS:
+            return self._tiles(name).read(TILE_NUMBERS[name], 32)
         return hart.pc if name == "pc" else read_csr(hart, _CSRS[name])
 
     def __setitem__(self, name: str, value: Any) -> None:
@@ -79,8 +79,8 @@ class Registers(Mapping[str, Any]):
             hart.write_f(F_NUMBERS[name], bits_of_float(value) if is_float(value) else word_of(value, name))
         elif name in V_NUMBERS:
             hart.vector.write_register(V_NUMBERS[name], _sized(value, VLENB, name))
-        elif name in _TILES:
-            self._tiles(name).write(_TILES[name], _sized(value, 4 * TILE_WORDS, name))
+        elif name in TILE_NUMBERS:
+            self._tiles(name).write(TILE_NUMBERS[name], _sized(value, 4 * TILE_WORDS, name))
         elif name == "pc":
             self._jump(word_of(value, name))
         elif name == "vl":

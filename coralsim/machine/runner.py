@@ -27,7 +27,7 @@ from coralsim.isa.kinds import CSR, WFI
 from coralsim.machine.sprint import OVERRUN, sprint
 from coralsim.memory.memory import AccessObserver, Memory
 from coralsim.timing.causes import DMA_QUEUE, SLEEP
-from coralsim.timing.pipeline import Pipeline
+from coralsim.timing.pipeline import CorePipeline
 
 # Why `Runner.run` returned.
 COUNTED: Final = 0
@@ -122,7 +122,7 @@ class Runner:
         self.decoder: Final = DecodeCache(self.memory, config.extension_names)
         self.engines: Final = Engines(config, self.memory, functional)
         self.code: Final = Code(self.memory, config.extension_names)
-        self.pipeline: Final = Pipeline(config, self.hart, self.code, self.engines)
+        self.pipeline: Final = CorePipeline(config, self.hart, self.code, self.engines)
         self.port: Final = EnginePort(self.hart, self.engines)
         if config.has_engines:
             self.hart.engine_csrs = self.port

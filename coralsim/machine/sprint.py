@@ -20,7 +20,7 @@ from coralsim.core.integer import compute
 from coralsim.core.vector.decode import Configure
 from coralsim.memory.memory import DTCM
 from coralsim.timing.model import LONGEST_RUN
-from coralsim.timing.pipeline import Pipeline
+from coralsim.timing.pipeline import CorePipeline
 
 # So many may be executed past `budget`.
 OVERRUN: Final[i64] = LONGEST_RUN + 1
@@ -28,7 +28,7 @@ _MOST_VECTOR_BYTES: Final = 128
 
 
 def sprint(
-    hart: Hart, code: Code, decoder: DecodeCache, pipeline: Pipeline, is_timed: bool, budget: i64, until: i64
+    hart: Hart, code: Code, decoder: DecodeCache, pipeline: CorePipeline, is_timed: bool, budget: i64, until: i64
 ) -> i64:
     """Run until an instruction needs the long way, or a jump ends past `budget` instructions or the cycle `until`.
 
@@ -127,7 +127,7 @@ def sprint(
     return (pc - start) >> 2
 
 
-def _try_vector(hart: Hart, instruction: Instruction, number: i64, pipeline: Pipeline, is_timed: bool) -> bool:
+def _try_vector(hart: Hart, instruction: Instruction, number: i64, pipeline: CorePipeline, is_timed: bool) -> bool:
     if not is_timed:
         return instruction.try_execute(hart)
     operation = pipeline.operations.of_vector(number, instruction.word)

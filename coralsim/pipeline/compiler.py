@@ -15,6 +15,7 @@ from coralsim.pipeline.placing.plan import Plan, fit, plan_addresses
 from coralsim.pipeline.placing.slots import DEFAULT_SLOTS, SlotRequest, assign_slots, unusable_slots
 from coralsim.pipeline.scheduling.schedule import Schedule, schedule_loop
 from coralsim.pipeline.targets import target_of
+from coralsim.program.portable import spell_for_clang
 
 MachineName = str | os.PathLike[str] | Config | None
 
@@ -60,7 +61,8 @@ class Pipeline:
 
     @cached_property
     def assembly(self) -> str:
-        return Emitter(self._nest, self._fit.counts, self.plan, self.schedule, self._target).assembly()
+        emitter = Emitter(self._nest, self._fit.counts, self.plan, self.schedule, self._target)
+        return spell_for_clang(emitter.assembly(), self.config)
 
     @property
     def slot_counts(self) -> dict[str, int]:

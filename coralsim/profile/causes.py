@@ -7,7 +7,7 @@ from coralsim.timing.causes import CAUSES, NAMES
 WORDS = {cause.name: cause.words for cause in CAUSES.values()}
 WAITS = tuple(cause.name for cause in CAUSES.values() if cause.is_wait)
 ASSUMED = tuple(cause.name for cause in CAUSES.values() if cause.is_assumed)
-WORK = tuple(name for name in NAMES if name not in ASSUMED)
+WORK = tuple(name for name in NAMES if name not in (*WAITS, "dram"))
 
 # Below this share of the cycles, no stall is worth calling the bottleneck.
 _NOTABLE_STALL = 0.1

@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import TypeVar
 
@@ -11,6 +10,7 @@ from coralsim.profile.causes import added
 from coralsim.profile.functions import FunctionMap
 from coralsim.profile.recording.sites import Site
 from coralsim.program import Program, disassemble
+from coralsim.program.names import demangled, short_name
 from coralsim.timing.causes import NAMES
 
 _LONGEST_SOURCE = 200
@@ -33,7 +33,11 @@ class InstructionCost:
     def place(self) -> str:
         """`lw a0, 0(a1) in loop (kernel.s:12)`."""
         source = f"{PurePath(self.file).name}:{self.line}" if self.file else f"{self.pc:#x}"
-        return f"`{self.text}` in {self.label} ({source})"
+        return f"`{self.text}` in {short_name(self.label)} ({source})"
+
+    @property
+    def short_function(self) -> str:
+        return short_name(self.function)
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class LabelCost:
 
 @dataclass(frozen=True)
 class FunctionCost:
-    """`cycles_by_cause` divides the exclusive cycles."""
+    """`cycles_by_cause` divides the exclusive cycles. `name` is the symbol, which `demangled` spells out."""
 
     name: str
     address: int | None
@@ -64,13 +68,18 @@ class FunctionCost:
     inclusive: int
     exclusive: int
     cycles_by_cause: dict[str, int]
+    demangled: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "demangled", demangled(self.name))
 
 
 class Code:
     """Instructions are in the order of their addresses, and the other tables have the most cycles first."""
 
     def __init__(self, sites: Iterable[Site], program: Program, functions: FunctionMap) -> None:
-        self._source_of = cache(program.source_lines)
+        self._program = program
+        self._sources: dict[str, list[str]] = {}
         self.sites = {int(site.pc): site for site in sorted(sites, key=lambda site: site.pc)}
         self.instructions = [
             _cost(site, program, functions) for site in self.sites.values() if site.executed or any(site.cycles())
@@ -97,9 +106,14 @@ class Code:
             for each in sorted(callers, key=lambda each: (-each.inclusive, each.start))
         ]
 
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "sites": {}}
+
     def source(self, file: str, line: int) -> str:
         """The text of a line, or nothing if the file is not there."""
-        lines = self._source_of(file)
+        if file not in self._sources:
+            self._sources[file] = self._program.source_lines(file)
+        lines = self._sources[file]
         return lines[line - 1].strip()[:_LONGEST_SOURCE].expandtabs(4) if 0 < line <= len(lines) else ""
 
     def worst_for(self, *causes: str) -> InstructionCost:

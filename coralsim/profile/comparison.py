@@ -8,6 +8,7 @@ from coralsim.profile.causes import ASSUMED, WORDS
 from coralsim.profile.report import DEFAULT_ROWS, Report
 from coralsim.profile.views import page, pictures, tables, terminal
 from coralsim.profile.views.tables import Table, percent
+from coralsim.program.names import short_name
 
 
 class Comparison:
@@ -62,7 +63,7 @@ class Comparison:
 
     def _answer(self) -> str:
         a, b = (f"{report.cycles:,}{tables.mark(report)}" for report in (self.a, self.b))
-        inside = f" in {self.a.pick.function}" if self.a.pick.function else ""
+        inside = f" in {short_name(self.a.pick.function)}" if self.a.pick.function else ""
         counts = f"{b} cycles{inside} against A's {a}"
         if self.a.pick.cycles:
             return f"B has {counts}, in the picked range"
@@ -92,7 +93,11 @@ class Comparison:
                 (f"Use{star}", "A", "B"),
                 "<>>",
                 [
-                    *((f"{unit} MACs", *(percent(each.macs[unit].utilisation) for each in (a, b))) for unit in a.macs),
+                    *(
+                        (f"{unit} MACs", *(percent(each.macs[unit].utilisation) for each in (a, b)))
+                        for unit in a.macs
+                        if unit in b.macs
+                    ),
                     ("DRAM bandwidth", *(percent(each.dram.utilisation) for each in (a, b))),
                     ("bank conflicts", *(f"{sum(each.conflicts_by_bank):,}" for each in (a, b))),
                 ],
@@ -120,7 +125,8 @@ def _causes(report: Report) -> dict[str, int]:
 def _functions(report: Report) -> dict[str, int]:
     cycles: dict[str, int] = {}
     for function in report.functions:
-        cycles[function.name] = cycles.get(function.name, 0) + function.exclusive
+        name = short_name(function.name)
+        cycles[name] = cycles.get(name, 0) + function.exclusive
     return cycles
 
 

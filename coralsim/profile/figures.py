@@ -6,6 +6,7 @@ from typing import NamedTuple
 from coralsim.config import Value
 from coralsim.machine import Machine, Result
 from coralsim.profile import causes, resources
+from coralsim.profile.calls import calls_of, tree_of
 from coralsim.profile.code import Code
 from coralsim.profile.functions import FunctionMap
 from coralsim.profile.recording.recorder import Recorder
@@ -21,7 +22,7 @@ class Pick(NamedTuple):
 
 @dataclass(frozen=True)
 class Finding:
-    """`cycles` are at stake: those that the run spends on it, so a cure saves no more.
+    """`cycles` are at stake: the most that a cure can save.
 
     Two findings may be about the same cycles.
     """
@@ -61,7 +62,8 @@ class Figures:
         self.what_if: list[WhatIf] = []
 
         # For coralsim's own pictures and findings. They are not a stable interface.
-        self.recorder = recorder
+        self.recorder: Recorder | None = recorder
+        self.excerpt = list(recorder.excerpt.entries)
         self.traced = False
         self.code = Code(recorder.sites.by_pc.values(), machine.program, functions)
         calls_adjoin = window.latest - window.earliest == self.cycles
@@ -74,12 +76,20 @@ class Figures:
         self.time = self.timeline.time()
         self.busy_cycles = {unit: int(sum(series)) for unit, series in self.timeline.busy.items()}
         self.busy_cycles["lsu"] = min(int(meter.lsu_cycles), self.cycles)
+        if self.config.has("Zvt"):
+            self.busy_cycles["zvt"] = min(sum(int(site.array_cycles) for site in sites), self.cycles)
         self.macs = resources.mac_use(sites, meter, self.config, self.cycles)
         self.bytes_by_region = resources.traffic_of(sites, meter)
         self.dram = resources.dram_use(self.bytes_by_region, self.config, self.cycles)
         self.conflicts_by_bank = list(meter.conflicts)
-        self.roofline = resources.roofline_of(sites, self.macs["matrix"], self.dram, self.time)
+        self.roofline = resources.roofline_of(sites, self.macs, self.dram, self.time)
         self.functions = self.code.functions
         self.labels = self.code.labels
         self.lines = self.code.lines
         self.disassembly = self.code.instructions
+        self.calls = calls_of({site.function for site in sites})
+        self.call_tree = tree_of(recorder.stack.root)
+
+    def __getstate__(self) -> dict[str, object]:
+        """The recorder holds on to the whole machine, and only the Perfetto trace still needs it."""
+        return {**vars(self), "recorder": None}

@@ -8,6 +8,7 @@ from coralsim.files import atomic_writer
 from coralsim.machine import Machine, Result
 from coralsim.profile import causes
 from coralsim.profile.advice.findings import find
+from coralsim.profile.calls import Call
 from coralsim.profile.figures import Figures, Pick
 from coralsim.profile.functions import FunctionMap
 from coralsim.profile.recording.recorder import Recorder
@@ -31,11 +32,11 @@ class Report(Figures):
         self, machine: Machine, result: Result, recorder: Recorder, functions: FunctionMap, pick: Pick
     ) -> None:
         super().__init__(machine, result, recorder, functions, pick)
-        self.findings = find(self, recorder, machine.engines.arbiter)
+        self.findings = find(self, recorder, machine.engines.arbiter, [])
 
     def to_json(self) -> dict[str, Any]:
         """The object that `coralsim profile --json` prints."""
-        tables = ("findings", "what_if", "functions", "labels", "lines", "disassembly")
+        tables = ("findings", "what_if", "functions", "labels", "lines", "disassembly", "call_tree")
         return {
             "version": JSON_VERSION,
             **self.result.to_json(),
@@ -59,6 +60,7 @@ class Report(Figures):
             "conflicts_by_bank": self.conflicts_by_bank,
             "roofline": asdict(self.roofline),
             **{name: [dict(vars(row)) for row in getattr(self, name)] for name in tables},
+            "calls": [dict(vars(call)) for call in self.calls if call.function == self.pick.function],
             "timeline": self.timeline.to_json(),
         }
 
@@ -69,6 +71,20 @@ class Report(Figures):
     def annotated(self) -> str:
         """The disassembly of what ran, between its source lines, with the cycles of each instruction."""
         return annotated(self)
+
+    def calls_to(self, name: str) -> list[Call]:
+        """Each call of the functions that a name fits, in order."""
+        symbols = self._symbols(name)
+        return [call for call in self.calls if call.function in symbols]
+
+    def calls_from(self, name: str) -> list[Call]:
+        """Each call that those functions make."""
+        symbols = self._symbols(name)
+        return [call for call in self.calls if call.caller in symbols]
+
+    def _symbols(self, name: str) -> set[str]:
+        addresses = {each.address for each in self.program.symbols_named(name) or [self.program.symbol(name)]}
+        return {each.name for each in self.program.symbols if each.address in addresses}
 
     def pipeline(self) -> str:
         """A few dozen instructions, cycle by cycle: the first of a range, or else those of the most executed loop."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from coralsim.config import Config
+from coralsim.engines.arbiter import LINE_BYTES
 from coralsim.engines.matrix import peak_macs
 from coralsim.isa import kinds
 from coralsim.isa.vtype import VLEN
@@ -14,15 +15,19 @@ from coralsim.profile.timeline import Time
 from coralsim.timing.model import LANES
 
 DRAM_REGIONS = ("EXTMEM", "DDR")
-STORES = (kinds.STORE, kinds.FLOAT_STORE, kinds.VECTOR_STORE)
+STORES = (kinds.STORE, kinds.FLOAT_STORE, kinds.VECTOR_STORE, kinds.TILE_STORE)
 
 # The vector unit has two integer multipliers and two float units, each one register wide. Two multiply-adds take all
 # six read ports, so that is the most that it starts in a cycle.
 _VECTOR_BITS_A_CYCLE = 2 * VLEN
+# Zvt's array does 256 MACs a cycle on bytes, and fewer on wider elements.
+_ZVT_BITS_A_CYCLE = 256 * 8
 _SCALAR_ARITHMETIC = (
     kinds.ALU, kinds.MULTIPLY, kinds.DIVIDE,
     kinds.FLOAT_ARITHMETIC, kinds.FLOAT_DIVIDE, kinds.FLOAT_SQRT, kinds.FLOAT_COMPARE, kinds.FLOAT_CONVERT,
 )  # fmt: skip
+# For which a row holds the LSU beyond the memory's latency.
+_BUS_CYCLES = 2
 # Synchronisation is the limit if overlapping the units perfectly would save this share of the cycles.
 _NOTABLE_SLACK = 0.2
 
@@ -81,6 +86,11 @@ def traffic_of(sites: Iterable[Site], meter: Meter) -> Traffic:
     return traffic
 
 
+def memory_name(region: str, config: Config) -> str:
+    """What is behind a region outside the TCMs."""
+    return "SRAM" if region == "EXTMEM" and config.is_chip else "DRAM"
+
+
 def dma_bytes(traffic: Traffic) -> int:
     return sum(agents["dma"]["written"] for agents in traffic.values())
 
@@ -92,6 +102,10 @@ def dram_use(traffic: Traffic, config: Config, cycles: int) -> DramUse:
     )
     moved, burst = by_core + min(by_dma, dma_bytes(traffic)), config["dma.burst_bytes"]
     peak = burst / (config["dram.latency"] + config["dram.jitter"] / 2 + burst / config["dma.bytes_per_cycle"])
+    if not config.has_engines:
+        # The chip's DMA has no bursts, so the core is the faster.
+        in_sram, in_ddr = (sum(sum(each.values()) for each in traffic[region].values()) for region in DRAM_REGIONS)
+        peak = LINE_BYTES / (config["extmem.latency" if in_sram >= in_ddr else "dram.latency"] + _BUS_CYCLES)
     return DramUse(moved, moved / cycles, peak, moved / cycles / peak)
 
 
@@ -99,33 +113,40 @@ def _is_fused(site: Site) -> bool:
     return site.instruction.row.traits.fused
 
 
-def _vector_lanes(sites: list[Site]) -> float:
+def _of_vector_unit(sites: list[Site]) -> list[Site]:
+    return [site for site in sites if site.elements and not site.array_cycles]
+
+
+def _lanes(sites: list[Site], bits_a_cycle: int = _VECTOR_BITS_A_CYCLE) -> float:
     """The elements that fit in a cycle, at the mean width of those that these instructions worked on."""
     elements, bits = sum(int(site.elements) for site in sites), sum(int(site.element_bits) for site in sites)
-    return _VECTOR_BITS_A_CYCLE * elements / bits if bits else _VECTOR_BITS_A_CYCLE / 8
+    return bits_a_cycle * elements / bits if bits else bits_a_cycle / 8
 
 
-def mac_use(sites: Iterable[Site], meter: Meter, config: Config, cycles: int) -> dict[str, MacUse]:
+def mac_use(sites: list[Site], meter: Meter, config: Config, cycles: int) -> dict[str, MacUse]:
     """A vector multiplication with no addition counts too: it takes the same multiplier."""
-    products = [site for site in sites if site.elements and (_is_fused(site) or "mul" in site.instruction.row.mnemonic)]
+    products = [site for site in _of_vector_unit(sites) if _is_fused(site) or "mul" in site.instruction.row.mnemonic]
     units = {
         "matrix": (int(meter.macs), peak_macs(config)),
-        "vector": (sum(int(site.elements) for site in products), _vector_lanes(products)),
+        "vector": (sum(int(site.elements) for site in products), _lanes(products)),
     }
+    if config.has("Zvt"):
+        multiplies = [site for site in sites if site.array_cycles]
+        units["zvt"] = sum(int(site.elements) for site in multiplies), _lanes(multiplies, _ZVT_BITS_A_CYCLE)
     return {unit: MacUse(macs, peak, macs / peak / cycles) for unit, (macs, peak) in units.items()}
 
 
-def roofline_of(sites: list[Site], matrix: MacUse, dram: DramUse, time: Time) -> Roofline:
+def roofline_of(sites: list[Site], macs: dict[str, MacUse], dram: DramUse, time: Time) -> Roofline:
     """A multiply-add is two operations. Scalar arithmetic is mostly addresses, so it leads only if it is nearly all."""
     scalar = sum(
         (site.executed - site.polled) * (1 + _is_fused(site))
         for site in sites
         if site.instruction.kind in _SCALAR_ARITHMETIC
     )
-    vector = sum(site.elements * (1 + _is_fused(site)) for site in sites)
+    vector = _of_vector_unit(sites)
     unit, operations, peak = max(
-        ("matrix", 2 * matrix.macs, 2 * matrix.peak_per_cycle),
-        ("vector", vector, 2 * _vector_lanes(sites)),
+        *((unit, 2 * use.macs, 2 * use.peak_per_cycle) for unit, use in macs.items() if unit != "vector"),
+        ("vector", sum(site.elements * (1 + _is_fused(site)) for site in vector), 2 * _lanes(vector)),
         key=lambda candidate: candidate[1],
     )
     if 10 * operations <= scalar:

@@ -10,11 +10,14 @@ from coralsim.machine.execution import FOREVER
 from coralsim.machine.loader import Source
 from coralsim.machine.places import Where
 from coralsim.profile.advice.experiments import run_experiments
+from coralsim.profile.advice.findings import find
+from coralsim.profile.advice.stakes import NO_CONFLICTS, needs_measuring
 from coralsim.profile.figures import Pick
 from coralsim.profile.functions import FunctionMap
 from coralsim.profile.recording.recorder import Recorder
 from coralsim.profile.report import Report
 from coralsim.profile.views.perfetto import keep_no_spans
+from coralsim.program.names import short_name
 
 # Runs a machine until it ends, stops or reaches a limit of cycles.
 Run = Callable[[Machine, int], Result]
@@ -63,13 +66,14 @@ def profile_with(
         raise CoralsimError("a range of cycles means other work in a what-if run; pick a function, or nothing")
     limit = FOREVER if max_cycles is None else min(max_cycles, FOREVER)
     begin, end = _bounds(cycles, limit)
-    start = machine.clone({}) if what_if else None
+    may_measure = cycles is None and machine.config.has_engines and machine.is_self_contained
+    start = machine.clone({}) if what_if or may_measure else None
 
     recorder, functions, picked, result = _record(run, machine, function, begin, end, limit, cycles is None, trace)
     if not recorder.window.counted_by(FOREVER):
         ending = f"the run ended at cycle {result.cycles:,} ({result.reason})"
         during = "" if cycles is None else " in those cycles"
-        missing = f"{picked} never ran{during}" if picked else f"there is no cycle {begin:,} to profile"
+        missing = f"{short_name(picked)} never ran{during}" if picked else f"there is no cycle {begin:,} to profile"
         hint = "; a compiler may have inlined it" if picked and cycles is None and result.status == "halted" else ""
         raise CoralsimError(f"{missing}: {ending}{hint}")
     pick = Pick(picked, None if cycles is None else (begin, min(end, result.cycles or 0)))
@@ -85,8 +89,10 @@ def profile_with(
         again, _, _, outcome = _record(run, changed, function, 0, limit, limit, True, False)
         return outcome, again.window.counted_by(FOREVER)
 
-    if what_if and result.status != "stopped":
-        report.what_if = list(run_experiments(report, rerun))
+    if start is not None and result.status != "stopped" and (what_if or needs_measuring(report.findings)):
+        measured = list(run_experiments(report, rerun, None if what_if else NO_CONFLICTS))
+        report.what_if = measured if what_if else []
+        report.findings = find(report, recorder, machine.engines.arbiter, measured)
     return report
 
 
@@ -115,7 +121,7 @@ def _record(
 ) -> tuple[Recorder, FunctionMap, str | None, Result]:
     functions = FunctionMap(machine.program)
     picked = None if function is None else functions.pick(function)
-    recorder = Recorder(machine.execution.runner, functions.function_at, picked, begin, end)
+    recorder = Recorder(machine.execution.runner, machine.config, functions.function_at, picked, begin, end)
     recorder.excerpt.follows_heat = from_hottest
     if not trace:
         keep_no_spans(recorder)

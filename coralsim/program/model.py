@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from coralsim.errors import CoralsimError, suggest
 from coralsim.files import note_input
-from coralsim.program.names import demangled, fitted, is_mangled, parse_name
+from coralsim.program.names import demangled, is_mangled, parse_name, short_name
 
 MAX_FILE_BYTES = 1 << 30
 _LONGEST_LABEL = 80
@@ -51,7 +51,7 @@ class Symbol(NamedTuple):
     @property
     def label(self) -> str:
         """The name as it stands in a message: of C++, demangled and without parameters."""
-        return fitted(demangled(self.name), _LONGEST_LABEL, False) if is_mangled(self.name) else self.name
+        return short_name(self.name, _LONGEST_LABEL)
 
 
 class SourceLine(NamedTuple):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from coralsim.text import shortened
 
+_USUAL_WIDTH = 48
 _ANONYMOUS = "(anonymous namespace)::"
 _CLONE = re.compile(r" \(\.[\w.]+\)$")
 _ABI_TAG = re.compile(r"\[abi:\w+\]")
@@ -77,6 +78,11 @@ def fitted(name: str, width: int, with_parameters: bool = True) -> str:
     forms = [qualified + parts.parameters * with_parameters, qualified, "::".join((*plain[:-1], parts.scopes[-1]))]
     forms += ["…" * bool(outer) + "::".join(plain[outer:]) for outer in range(len(plain))]
     return next((form for form in forms if len(form) <= width), shortened(plain[-1], width))
+
+
+def short_name(symbol: str, width: int = _USUAL_WIDTH) -> str:
+    """For a table or a sentence. Only a C++ name changes."""
+    return fitted(demangled(symbol), width, False) if is_mangled(symbol) else symbol
 
 
 def _packed(text: str) -> str:

@@ -41,7 +41,7 @@ _NO_NODE: Final = (1 << 26) - 1
 
 
 @final
-class Pipeline:
+class CorePipeline:
     """For each instruction call `wait`, execute it, then call `dispatch`. `wait` may be called again in between, for
     the same instruction or, after an interrupt or a change of the pc, for another."""
 

@@ -9,11 +9,11 @@ from coralsim.core.softfloat import FLAGS_SHIFT
 from coralsim.core.vector import fixed_point, floating, folds, integer, operations, permutation
 from coralsim.core.vector.instruction import VectorInstruction, scalar_source, skip_masked_off, skip_tail
 from coralsim.core.vector.lanes import BROADCAST, MASK, STAGING, copy, fill, find, select
-from coralsim.core.vector.plan import NO_SCALAR, Plan
+from coralsim.core.vector.plan import NO_SCALAR, VectorPlan
 from coralsim.core.vector.state import VectorState
 
 
-def _compute(hart: Hart, state: VectorState, plan: Plan, start: i64, end: i64, scalar: i64, seen: i64) -> i64:
+def _compute(hart: Hart, state: VectorState, plan: VectorPlan, start: i64, end: i64, scalar: i64, seen: i64) -> i64:
     """Compute one run of active elements. Return `seen`, which mask scans carry from run to run."""
     family: i64 = plan.code & operations.FAMILY
     if family == operations.INTEGER:
@@ -33,7 +33,7 @@ def _compute(hart: Hart, state: VectorState, plan: Plan, start: i64, end: i64, s
     return seen
 
 
-def _compute_masked(hart: Hart, state: VectorState, plan: Plan, start: i64, end: i64, scalar: i64) -> i64:
+def _compute_masked(hart: Hart, state: VectorState, plan: VectorPlan, start: i64, end: i64, scalar: i64) -> i64:
     """Return how many elements were active."""
     lanes = state.registers.lanes
     if plan.code < operations.LONG_INTEGER and not state.agnostic_ones:
@@ -60,7 +60,7 @@ def _compute_masked(hart: Hart, state: VectorState, plan: Plan, start: i64, end:
 class Elementwise(VectorInstruction):
     """Each active element of the destination gets a value of its own."""
 
-    def run(self, hart: Hart, state: VectorState, plan: Plan) -> None:
+    def run(self, hart: Hart, state: VectorState, plan: VectorPlan) -> None:
         start: i64 = state.vstart
         end: i64 = state.vl
         state.vstart = 0
@@ -86,7 +86,7 @@ class Elementwise(VectorInstruction):
             skip_tail(state, plan, end)
 
 
-def _reduce(hart: Hart, state: VectorState, plan: Plan, total: i64) -> i64:
+def _reduce(hart: Hart, state: VectorState, plan: VectorPlan, total: i64) -> i64:
     end: i64 = state.vl
     if not plan.masked:
         state.active_elements = end
@@ -104,7 +104,7 @@ def _reduce(hart: Hart, state: VectorState, plan: Plan, total: i64) -> i64:
 
 @final
 class Reduction(VectorInstruction):
-    def run(self, hart: Hart, state: VectorState, plan: Plan) -> None:
+    def run(self, hart: Hart, state: VectorState, plan: VectorPlan) -> None:
         if state.vl == 0:
             state.active_elements = 0
             return
@@ -119,14 +119,14 @@ class Reduction(VectorInstruction):
 class MaskReduction(VectorInstruction):
     """vcpop and vfirst."""
 
-    def run(self, hart: Hart, state: VectorState, plan: Plan) -> None:
+    def run(self, hart: Hart, state: VectorState, plan: VectorPlan) -> None:
         state.registers.prepare(plan.usage, 0)
         hart.write_x(self.rd, _reduce(hart, state, plan, folds.NOT_FOUND if plan.code == operations.FIND_FIRST else 0))
 
 
 @final
 class ToScalar(VectorInstruction):
-    def run(self, hart: Hart, state: VectorState, plan: Plan) -> None:
+    def run(self, hart: Hart, state: VectorState, plan: VectorPlan) -> None:
         state.registers.prepare(plan.usage, 0)
         element: i64 = (i64(state.registers.lanes[plan.left]) ^ i64(plan.left_sign)) - i64(plan.left_sign)
         if plan.is_float:
@@ -139,7 +139,7 @@ class ToScalar(VectorInstruction):
 
 @final
 class FromScalar(VectorInstruction):
-    def run(self, hart: Hart, state: VectorState, plan: Plan) -> None:
+    def run(self, hart: Hart, state: VectorState, plan: VectorPlan) -> None:
         state.active_elements = i64(state.vstart < state.vl)
         state.vstart = 0
         if state.active_elements != 0:
@@ -150,7 +150,7 @@ class FromScalar(VectorInstruction):
 
 @final
 class Compress(VectorInstruction):
-    def run(self, hart: Hart, state: VectorState, plan: Plan) -> None:
+    def run(self, hart: Hart, state: VectorState, plan: VectorPlan) -> None:
         state.registers.prepare(plan.usage, 0)
         state.active_elements = permutation.compress(plan, state.registers.lanes, state.vl)
         if state.vl != 0:
@@ -159,7 +159,7 @@ class Compress(VectorInstruction):
 
 @final
 class WholeRegisterMove(VectorInstruction):
-    def run(self, hart: Hart, state: VectorState, plan: Plan) -> None:
+    def run(self, hart: Hart, state: VectorState, plan: VectorPlan) -> None:
         start: i64 = min(state.vstart, plan.capacity)
         state.active_elements = plan.capacity - start
         state.vstart = 0

@@ -10,7 +10,7 @@ from coralsim.core.instruction import Instruction, operand_value
 from coralsim.core.vector import arithmetic, operations
 from coralsim.core.vector.instruction import VectorInstruction
 from coralsim.core.vector.state import vlmax_of
-from coralsim.core.vector.transfer import Transfer
+from coralsim.core.vector.transfer import VectorAccess
 from coralsim.isa import kinds
 from coralsim.isa.row import Row
 from coralsim.isa.vtype import ALTFMT
@@ -25,7 +25,7 @@ _BY_CODE: Final[dict[int, type[Instruction]]] = {
 }
 _BY_FAMILY: Final[dict[int, type[Instruction]]] = {
     operations.REDUCTION: arithmetic.Reduction,
-    operations.MEMORY: Transfer,
+    operations.MEMORY: VectorAccess,
 }
 
 

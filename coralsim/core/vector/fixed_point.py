@@ -11,7 +11,7 @@ from mypy_extensions import i64, u32
 
 from coralsim.core.vector import operations
 from coralsim.core.vector.lanes import COUNT, LANE, LANES
-from coralsim.core.vector.plan import NO_SCALAR, Plan
+from coralsim.core.vector.plan import NO_SCALAR, VectorPlan
 
 _NEAREST_UP: Final = 0
 _NEAREST_EVEN: Final = 1
@@ -27,7 +27,7 @@ def _increment(kept_is_odd: i64, mode: i64) -> i64:
     return i64(0) if mode == _DOWN else 0xFFFF_FFFF & (kept_is_odd - 1)
 
 
-def _add_saturating(plan: Plan, lanes: vec[u32], start: i64, count: i64) -> bool:
+def _add_saturating(plan: VectorPlan, lanes: vec[u32], start: i64, count: i64) -> bool:
     """Move `left` up or down by as much of `right` as its range has room for, which needs no wider arithmetic."""
     assert len(lanes) == LANES
     target: i64 = (plan.destination + start) & LANE
@@ -46,7 +46,7 @@ def _add_saturating(plan: Plan, lanes: vec[u32], start: i64, count: i64) -> bool
     return clamped != 0
 
 
-def _scale_by_scalar(plan: Plan, lanes: vec[u32], start: i64, count: i64, amount: i64, mode: i64) -> bool:
+def _scale_by_scalar(plan: VectorPlan, lanes: vec[u32], start: i64, count: i64, amount: i64, mode: i64) -> bool:
     """The last step of nearly every quantized kernel."""
     assert len(lanes) == LANES
     target: i64 = (plan.destination + start) & LANE
@@ -68,7 +68,7 @@ def _scale_by_scalar(plan: Plan, lanes: vec[u32], start: i64, count: i64, amount
     return clamped != 0
 
 
-def _round_long(plan: Plan, lanes: vec[u32], start: i64, end: i64, mode: i64) -> bool:
+def _round_long(plan: VectorPlan, lanes: vec[u32], start: i64, end: i64, mode: i64) -> bool:
     assert len(lanes) == LANES
     code, ones, lowest, highest = plan.code, i64(plan.all_ones), plan.lowest, plan.highest
     sign, shift_mask = i64(plan.left_sign), plan.left_bits - 1
@@ -97,7 +97,7 @@ def _round_long(plan: Plan, lanes: vec[u32], start: i64, end: i64, mode: i64) ->
     return clamped != 0
 
 
-def run(plan: Plan, lanes: vec[u32], start: i64, end: i64, scalar: i64, mode: i64) -> bool:
+def run(plan: VectorPlan, lanes: vec[u32], start: i64, end: i64, scalar: i64, mode: i64) -> bool:
     if plan.code == operations.SCALE and plan.scalar_kind != NO_SCALAR:
         return _scale_by_scalar(plan, lanes, start, end - start, scalar, mode)
     if plan.code == operations.SATURATING_ADD or plan.code == operations.SATURATING_SUBTRACT:

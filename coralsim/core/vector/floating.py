@@ -6,10 +6,10 @@ from mypy_extensions import i64, u32
 from coralsim.core import softfloat
 from coralsim.core.vector import operations
 from coralsim.core.vector.lanes import LANE, LANES
-from coralsim.core.vector.plan import Plan
+from coralsim.core.vector.plan import VectorPlan
 
 
-def _other_binary(plan: Plan, left: i64, right: i64, mode: i64) -> i64:
+def _other_binary(plan: VectorPlan, left: i64, right: i64, mode: i64) -> i64:
     match plan.code:
         case operations.FLOAT_DIVIDE:
             return softfloat.divide(left, right, mode)
@@ -28,7 +28,7 @@ def _other_binary(plan: Plan, left: i64, right: i64, mode: i64) -> i64:
     return softfloat.less_or_equal(left, right)
 
 
-def _unary(plan: Plan, element: i64, mode: i64) -> i64:
+def _unary(plan: VectorPlan, element: i64, mode: i64) -> i64:
     match plan.code:
         case operations.FROM_INTEGER:
             return softfloat.from_integer((element ^ i64(plan.left_sign)) - i64(plan.left_sign), mode)
@@ -49,7 +49,7 @@ def _unary(plan: Plan, element: i64, mode: i64) -> i64:
     return softfloat.classify(element)
 
 
-def _multiply_add(plan: Plan, lanes: vec[u32], start: i64, end: i64, mode: i64) -> i64:
+def _multiply_add(plan: VectorPlan, lanes: vec[u32], start: i64, end: i64, mode: i64) -> i64:
     assert len(lanes) == LANES
     # A BF16 factor is the top half of the binary32 with the same value.
     widening: i64 = (32 - plan.sew) & 16
@@ -64,7 +64,7 @@ def _multiply_add(plan: Plan, lanes: vec[u32], start: i64, end: i64, mode: i64) 
     return flags
 
 
-def run(plan: Plan, lanes: vec[u32], start: i64, end: i64, mode: i64) -> i64:
+def run(plan: VectorPlan, lanes: vec[u32], start: i64, end: i64, mode: i64) -> i64:
     assert len(lanes) == LANES
     code = plan.code
     if code == operations.FLOAT_MULTIPLY_ADD:

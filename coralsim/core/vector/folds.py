@@ -8,12 +8,12 @@ from mypy_extensions import i64, u32
 from coralsim.core import softfloat
 from coralsim.core.vector import operations
 from coralsim.core.vector.lanes import COUNT, LANE, LANES, fill, find
-from coralsim.core.vector.plan import Plan
+from coralsim.core.vector.plan import VectorPlan
 
 NOT_FOUND: Final = 0xFFFF_FFFF
 
 
-def scan(plan: Plan, lanes: vec[u32], start: i64, end: i64, seen: i64) -> i64:
+def scan(plan: VectorPlan, lanes: vec[u32], start: i64, end: i64, seen: i64) -> i64:
     """Write a result for each element. `seen` counts set mask bits."""
     assert len(lanes) == LANES
     destination, code = plan.destination, plan.code
@@ -35,7 +35,7 @@ def scan(plan: Plan, lanes: vec[u32], start: i64, end: i64, seen: i64) -> i64:
     return seen
 
 
-def _reduce_floats(plan: Plan, lanes: vec[u32], start: i64, end: i64, total: i64, mode: i64) -> i64:
+def _reduce_floats(plan: VectorPlan, lanes: vec[u32], start: i64, end: i64, total: i64, mode: i64) -> i64:
     """In element order, which the unordered sum is allowed to use too."""
     assert len(lanes) == LANES
     flags: i64 = total
@@ -51,7 +51,7 @@ def _reduce_floats(plan: Plan, lanes: vec[u32], start: i64, end: i64, total: i64
     return total | flags & ~0xFFFF_FFFF
 
 
-def reduce(plan: Plan, lanes: vec[u32], start: i64, end: i64, carried: i64, mode: i64) -> i64:
+def reduce(plan: VectorPlan, lanes: vec[u32], start: i64, end: i64, carried: i64, mode: i64) -> i64:
     """The running result is in the low 32 bits, below any floating-point flags."""
     assert len(lanes) == LANES
     source: i64 = (plan.left + start) & LANE

@@ -10,7 +10,7 @@ from coralsim.core.hart import VECTOR_TRAP, VSTART, Hart
 from coralsim.core.instruction import Instruction
 from coralsim.core.vector.lanes import fill
 from coralsim.core.vector.legality import broken_rule, why_vill
-from coralsim.core.vector.plan import F_SCALAR, X_SCALAR, Plan
+from coralsim.core.vector.plan import F_SCALAR, X_SCALAR, VectorPlan
 from coralsim.core.vector.state import VectorState
 from coralsim.isa.row import Row
 from coralsim.isa.vtype import VILL
@@ -20,11 +20,11 @@ class VectorInstruction(Instruction):
     def __init__(self, pc: i64, word: i64, row: Row) -> None:
         super().__init__(pc, word, row)
         # For each vtype met so far, the plan or else the rule that the instruction breaks.
-        self._verdicts: Final[dict[int, Plan | str]] = {}
+        self._verdicts: Final[dict[int, VectorPlan | str]] = {}
         # That of the last execution, and None if that was illegal.
-        self.plan: Plan | None = None
+        self.plan: VectorPlan | None = None
 
-    def run(self, hart: Hart, state: VectorState, plan: Plan) -> None:
+    def run(self, hart: Hart, state: VectorState, plan: VectorPlan) -> None:
         """Do the work of a legal instruction. This resets vstart unless it traps."""
         raise NotImplementedError
 
@@ -62,16 +62,16 @@ class VectorInstruction(Instruction):
         """Whether its last execution surely would not hang the chip, if vstart was 0."""
         return self.plan is not None and _is_harmless(self.plan, hart)
 
-    def _judge(self, hart: Hart) -> Plan | str:
+    def _judge(self, hart: Hart) -> VectorPlan | str:
         state = hart.vector
         vtype = int(state.vtype)
         if vtype == VILL and self.row.sews is not None:
             return why_vill(state.requested_vtype)
         verdict = self._verdicts.get(vtype)
         if verdict is None:
-            verdict = broken_rule(self.row, self.word, vtype) or Plan(self.row, self.word, vtype)
+            verdict = broken_rule(self.row, self.word, vtype) or VectorPlan(self.row, self.word, vtype)
             self._verdicts[vtype] = verdict
-        if isinstance(verdict, Plan):
+        if isinstance(verdict, VectorPlan):
             if verdict.from_start and state.vstart != 0:
                 return f"it cannot resume part-way, and vstart is {state.vstart}"
             if verdict.is_float and hart.frm > softfloat.NEAREST_AWAY:
@@ -86,11 +86,11 @@ class VectorInstruction(Instruction):
         return [] if plan is None else [number for number in range(32) if int(plan.written_registers) >> number & 1]
 
 
-def _is_harmless(plan: Plan, hart: Hart) -> bool:
+def _is_harmless(plan: VectorPlan, hart: Hart) -> bool:
     return hart.vector.vl >= plan.shortest_harmless and not (plan.is_float and plan.sew == 16)
 
 
-def scalar_source(hart: Hart, plan: Plan) -> i64:
+def scalar_source(hart: Hart, plan: VectorPlan) -> i64:
     """The 32 bits of the x, f or immediate source."""
     if plan.scalar_kind == X_SCALAR:
         return hart.read_x(plan.scalar)
@@ -100,16 +100,16 @@ def scalar_source(hart: Hart, plan: Plan) -> i64:
     return plan.scalar
 
 
-def _fill_with_ones(state: VectorState, plan: Plan, start: i64, end: i64) -> None:
+def _fill_with_ones(state: VectorState, plan: VectorPlan, start: i64, end: i64) -> None:
     for field in range(plan.fields):
         fill(state.registers.lanes, plan.destination + field * plan.capacity + start, plan.all_ones, end - start)
 
 
-def skip_masked_off(state: VectorState, plan: Plan, start: i64, end: i64) -> None:
+def skip_masked_off(state: VectorState, plan: VectorPlan, start: i64, end: i64) -> None:
     if state.agnostic_ones and plan.mask_agnostic:
         _fill_with_ones(state, plan, start, end)
 
 
-def skip_tail(state: VectorState, plan: Plan, start: i64) -> None:
+def skip_tail(state: VectorState, plan: VectorPlan, start: i64) -> None:
     if state.agnostic_ones and plan.tail_agnostic:
         _fill_with_ones(state, plan, start, plan.capacity)

@@ -9,10 +9,10 @@ from mypy_extensions import i64, u32
 from coralsim.core.bits import quotient
 from coralsim.core.vector import operations
 from coralsim.core.vector.lanes import COUNT, LANE, LANES, copy, select
-from coralsim.core.vector.plan import NO_SCALAR, Plan
+from coralsim.core.vector.plan import NO_SCALAR, VectorPlan
 
 
-def arithmetic(plan: Plan, lanes: vec[u32], target: i64, start: i64, count: i64) -> None:
+def arithmetic(plan: VectorPlan, lanes: vec[u32], target: i64, start: i64, count: i64) -> None:
     assert len(lanes) == LANES
     target &= LANE
     count &= COUNT
@@ -56,7 +56,7 @@ def arithmetic(plan: Plan, lanes: vec[u32], target: i64, start: i64, count: i64)
             select(lanes, target, third, right, left, count)
 
 
-def logic(plan: Plan, lanes: vec[u32], target: i64, start: i64, count: i64, scalar: i64) -> None:
+def logic(plan: VectorPlan, lanes: vec[u32], target: i64, start: i64, count: i64, scalar: i64) -> None:
     assert len(lanes) == LANES
     target &= LANE
     count &= COUNT
@@ -100,7 +100,7 @@ def logic(plan: Plan, lanes: vec[u32], target: i64, start: i64, count: i64, scal
                 lanes[target + i] = u32(lanes[left + i] ^ sign < lanes[right + i] ^ sign) ^ inversion
 
 
-def long_arithmetic(plan: Plan, lanes: vec[u32], start: i64, end: i64) -> None:
+def long_arithmetic(plan: VectorPlan, lanes: vec[u32], start: i64, end: i64) -> None:
     """The operations whose intermediate values need more than 32 bits."""
     assert len(lanes) == LANES
     code, sew, ones = plan.code, plan.sew & 63, i64(plan.all_ones)

@@ -5,10 +5,10 @@ from mypy_extensions import i64, u32
 
 from coralsim.core.vector import operations
 from coralsim.core.vector.lanes import COUNT, LANE, LANES, STAGING, copy, fill
-from coralsim.core.vector.plan import NO_SCALAR, Plan
+from coralsim.core.vector.plan import NO_SCALAR, VectorPlan
 
 
-def run(plan: Plan, lanes: vec[u32], start: i64, end: i64, scalar: i64, vl: i64) -> None:
+def run(plan: VectorPlan, lanes: vec[u32], start: i64, end: i64, scalar: i64, vl: i64) -> None:
     """A source element at or past VLMAX reads as 0. For vslideup, `start` is not below the offset."""
     assert len(lanes) == LANES
     destination, source, vlmax = plan.destination, plan.left, plan.vlmax
@@ -36,7 +36,7 @@ def run(plan: Plan, lanes: vec[u32], start: i64, end: i64, scalar: i64, vl: i64)
                 lanes[(destination + i) & LANE] = lanes[(source + index) & LANE] & (0 - u32(index < vlmax))
 
 
-def compress(plan: Plan, lanes: vec[u32], vl: i64) -> i64:
+def compress(plan: VectorPlan, lanes: vec[u32], vl: i64) -> i64:
     """Return how many elements were kept."""
     assert len(lanes) == LANES
     source: i64 = plan.left & LANE

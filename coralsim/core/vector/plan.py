@@ -44,7 +44,7 @@ def _source(group: Group | None, absent_lane: int, sew: int, signed: int) -> tup
 
 
 @final
-class Plan:
+class VectorPlan:
     """Sources and the destination are offsets into the lanes. `(lane ^ sign) - sign` extends an element."""
 
     def __init__(self, row: Row, word: int, vtype: int) -> None:

@@ -27,7 +27,7 @@ from coralsim.core.vector.lanes import (
     pack,
     unpack,
 )
-from coralsim.core.vector.plan import Plan
+from coralsim.core.vector.plan import VectorPlan
 from coralsim.core.vector.state import VectorState
 from coralsim.isa import kinds
 from coralsim.isa.vtype import VLEN
@@ -64,7 +64,7 @@ def _copy_strided(lanes: vec[u32], target: i64, target_step: i64, source: i64, s
         lanes[(target + i * target_step) & LANE] = lanes[(source + i * source_step) & LANE]
 
 
-def _load_run(memory: Memory, plan: Plan, lanes: vec[u32], address: i64, start: i64, count: i64) -> bool:
+def _load_run(memory: Memory, plan: VectorPlan, lanes: vec[u32], address: i64, start: i64, count: i64) -> bool:
     size: i64 = count * plan.segment_bytes
     if not read_block(memory, lanes, address, size):
         return False
@@ -79,7 +79,7 @@ def _load_run(memory: Memory, plan: Plan, lanes: vec[u32], address: i64, start: 
     return True
 
 
-def _store_run(memory: Memory, plan: Plan, lanes: vec[u32], address: i64, start: i64, count: i64) -> bool:
+def _store_run(memory: Memory, plan: VectorPlan, lanes: vec[u32], address: i64, start: i64, count: i64) -> bool:
     size: i64 = count * plan.segment_bytes
     source: i64 = plan.destination + start
     if plan.fields != 1:
@@ -92,7 +92,7 @@ def _store_run(memory: Memory, plan: Plan, lanes: vec[u32], address: i64, start:
 
 
 def _move_block(
-    memory: Memory, is_load: bool, plan: Plan, lanes: vec[u32], address: i64, start: i64, count: i64
+    memory: Memory, is_load: bool, plan: VectorPlan, lanes: vec[u32], address: i64, start: i64, count: i64
 ) -> bool:
     if is_load:
         return _load_run(memory, plan, lanes, address, start, count)
@@ -109,7 +109,7 @@ def _move_element(memory: Memory, is_load: bool, lanes: vec[u32], lane: i64, add
     return value != BUS_ERROR
 
 
-def _list_addresses(state: VectorState, plan: Plan, stride: i64) -> None:
+def _list_addresses(state: VectorState, plan: VectorPlan, stride: i64) -> None:
     lanes, addresses, base = state.registers.lanes, state.addresses, state.base_address
     assert len(lanes) == LANES and len(addresses) == VLEN
     if plan.code == operations.STRIDED:
@@ -121,8 +121,8 @@ def _list_addresses(state: VectorState, plan: Plan, stride: i64) -> None:
 
 
 @final
-class Transfer(VectorInstruction):
-    def run(self, hart: Hart, state: VectorState, plan: Plan) -> None:
+class VectorAccess(VectorInstruction):
+    def run(self, hart: Hart, state: VectorState, plan: VectorPlan) -> None:
         state.base_address = hart.read_x(self.rs1)
         end: i64 = state.vl
         if plan.code == operations.WHOLE_REGISTERS:
@@ -141,7 +141,7 @@ class Transfer(VectorInstruction):
         if start < end:
             self._move_active(hart, state, plan, start, end)
 
-    def _move_words(self, hart: Hart, state: VectorState, plan: Plan, count: i64) -> bool:
+    def _move_words(self, hart: Hart, state: VectorState, plan: VectorPlan, count: i64) -> bool:
         """The common case: all elements from 0, filling whole words of one region. False if it is not that."""
         address, bits = state.base_address, plan.destination_bits
         words: i64 = count * bits >> 5
@@ -173,7 +173,7 @@ class Transfer(VectorInstruction):
             skip_tail(state, plan, count)
         return True
 
-    def _move_active(self, hart: Hart, state: VectorState, plan: Plan, start: i64, end: i64) -> None:
+    def _move_active(self, hart: Hart, state: VectorState, plan: VectorPlan, start: i64, end: i64) -> None:
         lanes = state.registers.lanes
         while start < end:
             stop: i64 = find(lanes, MASK, 0, start, end) if plan.masked else end
@@ -190,7 +190,7 @@ class Transfer(VectorInstruction):
             # An observer that read a register meanwhile left a view marked as current.
             state.registers.prepare(plan.usage, 0)
 
-    def _move_run(self, hart: Hart, state: VectorState, plan: Plan, lanes: vec[u32], start: i64, end: i64) -> i64:
+    def _move_run(self, hart: Hart, state: VectorState, plan: VectorPlan, lanes: vec[u32], start: i64, end: i64) -> i64:
         """Move consecutive active segments. Return `end`, or the index of the one that faulted."""
         memory, addresses, size = hart.memory, state.addresses, plan.segment_bytes
         assert len(lanes) == LANES and len(addresses) == VLEN
@@ -215,7 +215,7 @@ class Transfer(VectorInstruction):
             start = stop
         return end
 
-    def _move_singly(self, hart: Hart, plan: Plan, lanes: vec[u32], address: i64, start: i64, end: i64) -> i64:
+    def _move_singly(self, hart: Hart, plan: VectorPlan, lanes: vec[u32], address: i64, start: i64, end: i64) -> i64:
         size: i64 = plan.destination_bits >> 3
         for index in range(start, end):
             for field in range(plan.fields):
@@ -225,7 +225,7 @@ class Transfer(VectorInstruction):
                 address = (address + size) & WORD
         return end
 
-    def _fault(self, hart: Hart, plan: Plan, address: i64, index: i64) -> i64:
+    def _fault(self, hart: Hart, plan: VectorPlan, address: i64, index: i64) -> i64:
         if plan.code == operations.FIRST_FAULT and index != 0:
             hart.vector.vl = index
         else:

@@ -41,7 +41,7 @@ class Frame(Context):
         if self.routine is not None:
             return self.routine.name
         found = self.debugger.machine.program.symbol_at(self.site)
-        return found[0].name if found else "??"
+        return found[0].label if found else "??"
 
     def parameters(self) -> dict[str, Any]:
         return {} if self.routine is None else self.routine.parameters

@@ -10,18 +10,31 @@ from typing import Any, Literal
 
 from coralsim.debug.dwarf.lines import Lines
 from coralsim.debug.dwarf.locations import Context, locate
-from coralsim.debug.dwarf.types import TAG_WORDS, Types, attribute, name_of, ranges_of, spans
+from coralsim.debug.dwarf.types import (
+    CONTAINERS,
+    TAG_WORDS,
+    Types,
+    attribute,
+    name_of,
+    qualified_name_of,
+    ranges_of,
+    spans,
+)
 from coralsim.debug.values import Constant, Type, Value, constant
 from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.isa import kinds
 from coralsim.isa.table import find_row
 from coralsim.program import Program, SourceLine
+from coralsim.program.elf_reader import printable
+from coralsim.program.names import parse_name
 
 _KINDS: dict[str, Literal["function", "inline", "block"]] = {
     "DW_TAG_subprogram": "function",
     "DW_TAG_inlined_subroutine": "inline",
     "DW_TAG_lexical_block": "block",
 }
+# DWARF's codes for the editions of C++.
+_CXX = (0x04, 0x19, 0x1A, 0x21, 0x2A, 0x2B, 0x3A)
 
 
 @dataclass(eq=False)
@@ -100,18 +113,28 @@ class DebugInfo:
         for entry in parent.iter_children():
             tag, name = entry.tag, name_of(entry)
             if tag in _KINDS:
-                self._read_scope(entry, name, scope, files)
-            elif "DW_AT_declaration" in entry.attributes:
+                self._read_scope(entry, qualified_name_of(entry), scope, files)
+            elif "DW_AT_declaration" in entry.attributes and "DW_AT_const_value" not in entry.attributes:
                 continue
+            elif tag == "DW_TAG_namespace":
+                self._read_children(entry, None, files)
             elif tag in ("DW_TAG_variable", "DW_TAG_formal_parameter") and name:
                 if scope is None:
-                    self.globals.setdefault(name, []).append(entry)
+                    self.globals.setdefault(qualified_name_of(entry), []).append(entry)
                 else:
                     (scope.variables if tag == "DW_TAG_variable" else scope.parameters)[name] = entry
             elif tag in TAG_WORDS or tag == "DW_TAG_typedef":
-                self._type_entries[f"{TAG_WORDS.get(tag, '')} {name}".strip()] = entry
-                if tag == "DW_TAG_enumeration_type":
-                    self._enumerators |= {name_of(each): each for each in entry.iter_children()}
+                self._read_type(entry, name, files)
+
+    def _read_type(self, entry: Any, name: str, files: dict[int, str]) -> None:
+        self._type_entries[f"{TAG_WORDS.get(entry.tag, '')} {name}".strip()] = entry
+        if attribute(entry.cu.get_top_DIE(), "DW_AT_language") in _CXX and name:
+            self._type_entries.setdefault(name, entry)
+            self._type_entries[qualified_name_of(entry)] = entry
+        if entry.tag == "DW_TAG_enumeration_type":
+            self._enumerators |= {name_of(each): each for each in entry.iter_children()}
+        elif entry.tag in CONTAINERS:
+            self._read_children(entry, None, files)
 
     def _read_scope(self, entry: Any, name: str, parent: Scope | None, files: dict[int, str]) -> None:
         scope = Scope(_KINDS[entry.tag], name, ranges_of(entry), entry)
@@ -122,7 +145,7 @@ class DebugInfo:
             return
         if scope.kind == "function" and scope.start == 0:
             # That is also where a linker puts the functions that it drops.
-            symbol = self.program.find_symbol(name)
+            symbol = self.program.find_symbol(printable(attribute(entry, "DW_AT_linkage_name", b"")) or name)
             if symbol is None or symbol.address:
                 return
         if scope.kind == "inline":
@@ -163,6 +186,17 @@ class DebugInfo:
             self._bodies[routine] = end if is_straight else routine.start
         return self._bodies[routine]
 
+    def globals_named(self, name: str, within: str) -> list[Any]:
+        """As C++ finds it from the function `within`, or else in the one namespace that has it."""
+        scopes = () if name.startswith("::") else parse_name(within).scopes[:-1] if within else ()
+        for depth in range(len(scopes), -1, -1):
+            if entries := self.globals.get("::".join((*scopes[:depth], name.removeprefix("::")))):
+                return entries
+        matches = sorted(each for each in self.globals if each.endswith(f"::{name}"))
+        if len(matches) > 1:
+            raise CoralsimError(f"'{name}' could be any of: {', '.join(matches[:10])}")
+        return self.globals[matches[0]] if matches else []
+
     def type_named(self, name: str) -> Type | None:
         with _reading_dwarf():
             return self._types.described_by(self._type_entries[name]) if name in self._type_entries else None
@@ -172,7 +206,7 @@ class DebugInfo:
             return self._types.of(entry)
 
     def enumerator(self, name: str) -> Value | None:
-        entry = self._enumerators.get(name)
+        entry = self._enumerators.get(name.rpartition("::")[2])
         if entry is None:
             return None
         with _reading_dwarf():

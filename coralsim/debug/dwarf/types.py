@@ -8,7 +8,13 @@ from coralsim.debug.dwarf.locations import compute_constant
 from coralsim.debug.values import FUNCTION, VOID, Kind, Member, Type, array_of, pointer_to
 from coralsim.program.elf_reader import printable
 
-TAG_WORDS = {"DW_TAG_structure_type": "struct", "DW_TAG_union_type": "union", "DW_TAG_enumeration_type": "enum"}
+TAG_WORDS = {
+    "DW_TAG_structure_type": "struct",
+    "DW_TAG_class_type": "class",
+    "DW_TAG_union_type": "union",
+    "DW_TAG_enumeration_type": "enum",
+}
+CONTAINERS = ("DW_TAG_namespace", "DW_TAG_structure_type", "DW_TAG_class_type", "DW_TAG_union_type")
 
 _BOOLEAN, _FLOAT, _SIGNED, _SIGNED_CHAR = 2, 4, 5, 6
 
@@ -28,6 +34,20 @@ def attribute(entry: Any, name: str, default: Any = None) -> Any:
 
 def name_of(entry: Any) -> str:
     return printable(attribute(entry, "DW_AT_name", b""))
+
+
+def qualified_name_of(entry: Any) -> str:
+    """With its namespaces and classes, in C++."""
+    holder = holder_of(entry, "DW_AT_name")
+    if holder is None:
+        return ""
+    # A definition may have a name of its own, but only its declaration stands in its class.
+    while (outer := holder_of(holder, "DW_AT_specification")) is not None:
+        holder = outer.get_DIE_from_attribute("DW_AT_specification")
+    names = [name_of(entry)]
+    while (holder := holder.get_parent()) is not None and holder.tag in CONTAINERS:
+        names.append(name_of(holder))
+    return "::".join(name for name in reversed(names) if name)
 
 
 def spans(entry: Any, items: list[Any]) -> Iterator[tuple[range, Any]]:
@@ -68,7 +88,7 @@ class Types:
     def _finished(self, type: Type) -> Type:
         while self._unfilled:
             entry, structure = self._unfilled.pop()
-            structure.members += [self._member(each) for each in entry.iter_children() if each.tag == "DW_TAG_member"]
+            structure.members += [self._member(each) for each in entry.iter_children() if _is_stored_within(each)]
         return type
 
     def _type_of(self, entry: Any) -> Type:
@@ -96,7 +116,7 @@ class Types:
         if tag == "DW_TAG_subroutine_type":
             return FUNCTION
         type = self._type_of(entry)
-        if tag in ("DW_TAG_pointer_type", "DW_TAG_reference_type"):
+        if tag in ("DW_TAG_pointer_type", "DW_TAG_reference_type", "DW_TAG_rvalue_reference_type"):
             return pointer_to(type)
         if tag == "DW_TAG_array_type":
             for dimension in reversed(list(entry.iter_children())):
@@ -109,6 +129,12 @@ class Types:
         if "DW_AT_bit_offset" in entry.attributes:  # before DWARF 5, counted from the top of its word
             first_bit += 8 * type.size - attribute(entry, "DW_AT_bit_offset") - bits
         return Member(name_of(entry), type, first_bit, bits)
+
+
+def _is_stored_within(entry: Any) -> bool:
+    """A base class is a member without a name. A static member is elsewhere, and a virtual base has no fixed place."""
+    is_elsewhere = "DW_AT_declaration" in entry.attributes or "DW_AT_virtuality" in entry.attributes
+    return entry.tag in ("DW_TAG_member", "DW_TAG_inheritance") and not is_elsewhere
 
 
 def _count(dimension: Any) -> int:

@@ -226,15 +226,7 @@ def _member(value: Value, name: str) -> Value:
             )
         lane = _VIEWS[name]
         return value.part(array_of(lane, (type.size if lane.size == type.element.size else VLENB) // lane.size))
-    members = _members(value)
+    members = value.members()
     if name not in members:
         raise CoralsimError(f"{type.name} has no member {name}{suggest(name, members)}")
     return members[name]
-
-
-def _members(value: Value) -> dict[str, Value]:
-    """Those of an anonymous structure or union count as its owner's."""
-    members: dict[str, Value] = {}
-    for member in value.type.members:
-        members |= {member.name: value.member(member)} if member.name else _members(value.member(member))
-    return members

@@ -1,15 +1,32 @@
 """What the names in an expression mean: variables, symbols, registers and the debugger's own `$` names."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 
 from coralsim.debug.control.debugger import Debugger
 from coralsim.debug.control.frames import Frame
 from coralsim.debug.control.storage import Memory, Register, vector_register
-from coralsim.debug.values import FLOAT, FUNCTION, INT, LONG, UNSIGNED, VOID, Type, Value, constant, pointer_to
+from coralsim.debug.values import (
+    FLOAT,
+    FUNCTION,
+    INT,
+    LONG,
+    UNSIGNED,
+    VOID,
+    Constant,
+    Type,
+    Unavailable,
+    Value,
+    array_of,
+    constant,
+    pointer_to,
+)
 from coralsim.errors import CoralsimError, suggest
 from coralsim.isa.csrs import ENGINE_CONSTANTS
+from coralsim.isa.mtype import EDGE
 from coralsim.isa.registers import F_NUMBERS, V_NUMBERS, X_NAMES, X_NUMBERS
+from coralsim.machine.registers import TILE_NUMBERS
 from coralsim.program import Symbol
 
 _CODE_POINTER, _DATA_POINTER = pointer_to(FUNCTION), pointer_to(VOID)
@@ -28,9 +45,14 @@ class Names:
         """The program's names come first; a register needs its `$` only where the program has the same name."""
         info = self.debugger.info
         entry = frame.find_variable(name)
-        if entry is None and name in info.globals:
+        if entry is None and (this := frame.find_variable("this")) is not None:
+            with suppress(Unavailable):
+                pointer = frame.value(this)
+                if name in (members := self.memory.at(pointer.type.element, pointer.whole).members()):
+                    return members[name]
+        if entry is None and (entries := info.globals_named(name, frame.name)):
             unit = frame.scopes[0].entry.cu if frame.scopes else None
-            entry = max(info.globals[name], key=lambda each: (each.cu is unit, "DW_AT_location" in each.attributes))
+            entry = max(entries, key=lambda each: (each.cu is unit, "DW_AT_location" in each.attributes))
         if entry is not None:
             return frame.value(entry)
         if (enumerator := info.enumerator(name)) is not None:
@@ -41,12 +63,14 @@ class Names:
             return constant(INT, ENGINE_CONSTANTS[name])
         if self.is_register(name):
             return self.register(name, frame)
+        if matches := self._program.symbols_named(name):
+            return self._symbol(self._program.only_one(name, matches))
         raise CoralsimError(f"there is no symbol '{name}' here{suggest(name, self.known(frame))}")
 
     def known(self, frame: Frame) -> Iterator[str]:
         yield from (name for name, _ in frame.locals())
         yield from frame.parameters()
-        yield from (symbol.name for symbol in self._program.symbols)
+        yield from (symbol.label for symbol in self._program.symbols)
 
     def _symbol(self, symbol: Symbol) -> Value:
         if symbol.kind == "constant":
@@ -90,7 +114,8 @@ class Names:
 
     @cached_property
     def register_names(self) -> set[str]:
-        return {*self.debugger.machine.registers, *X_NUMBERS, *F_NUMBERS}
+        machine = self.debugger.machine
+        return {*machine.registers, *X_NUMBERS, *F_NUMBERS, *(TILE_NUMBERS if machine.config.has("Zvt") else ())}
 
     def is_register(self, name: str) -> bool:
         return not self.register_names.isdisjoint((name, name.lower(), name.upper()))
@@ -104,4 +129,6 @@ class Names:
             return frame.register(plain, _CODE_POINTER if plain == "pc" else FLOAT)
         if plain in V_NUMBERS:
             return vector_register(self.debugger, plain)
+        if plain in TILE_NUMBERS:
+            return Value(array_of(array_of(INT, EDGE), EDGE), Constant(self.debugger.machine.registers[plain]))
         return Value(UNSIGNED, Register(self.debugger, name))

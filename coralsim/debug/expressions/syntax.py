@@ -1,8 +1,13 @@
 """C expressions, with GDB's `$register`, `a@n` and `{type} address`, parsed to a tree."""
 
 import re
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import islice
+from typing import Any, NamedTuple
+
+from lark import Lark, Token, Transformer_NonRecursive, UnexpectedInput, UnexpectedToken, v_args
+from lark.exceptions import VisitError
 
 from coralsim.debug.values import (
     CHAR,
@@ -21,19 +26,23 @@ from coralsim.debug.values import (
 )
 from coralsim.errors import CoralsimError
 
-_TOKEN = re.compile(
-    r"""\s*( (?:0[xX][\da-fA-F]+ | \.?\d[\d.]*(?:[eE][-+]?\d+)?)\w* | \$\$?\w* | [^\W\d][\w$]* | '(?:\\.|[^'])+'
-    | -> | && | \|\| | (?:<<|>>|[-+*/%&|^<>=!])=? | \S )""",
-    re.VERBOSE,
-)
-# Loosest first.
-_LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "@", "+ -", "* / %")
-_PRECEDENCE = {operator: level for level, operators in enumerate(_LEVELS) for operator in operators.split()}
 _ASSIGNMENTS = {f"{operator}=" for operator in ("", *"+-*/%&|^", "<<", ">>")}
 _INTEGER_WORDS = {"signed", "unsigned", "char", "short", "int", "long"}
 _ESCAPES = {"\\n": "\n", "\\t": "\t", "\\r": "\r", "\\0": "\0", "\\\\": "\\", "\\'": "'"}
+_TYPE = re.compile(r"(?:(?:const|volatile) )*([\w: ]+?)((?: \*)*)((?: \[ \d\w* \])*)")
+_TYPE_BRACKETS = {"(": (")", "CAST"), "{": ("}", "AT_ADDRESS")}
 _MOST_TOKENS = 2000
-_DEEPEST = 40
+_DEEPEST = 60
+_LONGEST_TYPE = 32
+# What to ask for, by the first of these terminals that the grammar would take.
+_WANTED = {
+    "NUMBER": "a value",
+    "NAME": "a member's name",
+    "RPAR": "')'",
+    "RSQB": "']'",
+    "RBRACE": "'}'",
+    "COLON": "':'",
+}
 
 
 class Node(NamedTuple):
@@ -55,164 +64,151 @@ class Node(NamedTuple):
         return any(node.operator in _ASSIGNMENTS for node in self.walk())
 
 
-def parse(text: str, find_type: Callable[[str], Type | None]) -> Node:
+FindType = Callable[[str], Type | None]
+
+
+def parse(text: str, find_type: FindType) -> Node:
     """`find_type` gives the program's own types, and None for a name that is a variable's."""
-    parser = _Parser(text, find_type)
-    node = parser.expression()
-    parser.expect("")
+    node: Node = _parse(text, find_type, "expression")
     return node
 
 
-def parse_list(text: str, find_type: Callable[[str], Type | None]) -> tuple[Node, ...]:
+def parse_list(text: str, find_type: FindType) -> tuple[Node, ...]:
     """Expressions with commas between them."""
-    return _Parser(text, find_type).items("")
+    return tuple(_parse(text, find_type, "items"))
 
 
-def parse_type(text: str, find_type: Callable[[str], Type | None]) -> Type | None:
-    parser = _Parser(text, find_type)
-    type = parser.type_name()
-    return type if parser.take("") else None
-
-
-class _Parser:
-    def __init__(self, text: str, find_type: Callable[[str], Type | None]) -> None:
-        self._text = text
-        self._find_type = find_type
-        self._tokens: list[str] = _TOKEN.findall(text.rstrip())
-        self._at = self._depth = 0
-        if len(self._tokens) > _MOST_TOKENS:
-            raise CoralsimError(f"the expression has more than {_MOST_TOKENS:,} parts, which is the limit")
-
-    def _peek(self, ahead: int = 0) -> str:
-        return self._tokens[self._at + ahead] if self._at + ahead < len(self._tokens) else ""
-
-    def _next(self) -> str:
-        self._at += 1
-        return self._peek(-1)
-
-    def take(self, token: str) -> bool:
-        found = self._peek() == token
-        self._at += found
-        return found
-
-    def expect(self, token: str) -> None:
-        if not self.take(token):
-            raise self._error(f"'{token}'" if token else "an operator")
-
-    def _error(self, wanted: str) -> CoralsimError:
-        where = f"at '{self._peek()}'" if self._peek() else "at its end"
-        return CoralsimError(f"cannot read '{self._text.strip()}': {wanted} is needed {where}")
-
-    def expression(self) -> Node:
-        node = self._binary(0)
-        if self.take("?"):
-            chosen = self.expression()
-            self.expect(":")
-            return Node("?", (node, chosen, self.expression()))
-        return Node(self._next(), (node, self.expression())) if self._peek() in _ASSIGNMENTS else node
-
-    def items(self, closer: str) -> tuple[Node, ...]:
-        items = [self.expression()]
-        while self.take(","):
-            items.append(self.expression())
-        self.expect(closer)
-        return tuple(items)
-
-    def _binary(self, loosest: int) -> Node:
-        node = self._unary()
-        while _PRECEDENCE.get(self._peek(), -1) >= loosest:
-            operator = self._next()
-            node = Node(operator, (node, self._binary(_PRECEDENCE[operator] + 1)))
-        return node
-
-    def _unary(self) -> Node:
-        self._depth += 1
-        if self._depth > _DEEPEST:
-            raise CoralsimError(f"the expression is nested more than {_DEEPEST} deep, which is the limit")
-        node = self._prefixed()
-        self._depth -= 1
-        return node
-
-    def _prefixed(self) -> Node:
-        if self._peek() in ("-", "+", "!", "~", "*", "&"):
-            return Node(f"u{self._next()}", (self._unary(),))
-        if self.take("sizeof"):
-            type = self._bracketed_type("(", ")")
-            return Node("literal", literal=constant(UNSIGNED, type.size)) if type else Node("sizeof", (self._unary(),))
-        if type := self._bracketed_type("(", ")"):
-            return Node("cast", (self._unary(),), type=type)
-        if type := self._bracketed_type("{", "}"):
-            return Node("at-address", (self._unary(),), type=type)
-        node = self._primary()
-        while True:
-            if self.take("["):
-                node = Node("[]", (node, self.expression()))
-                self.expect("]")
-            elif self.take(".") or self.take("->"):
-                if not self._peek().isidentifier():
-                    raise self._error("a member's name")
-                node = Node("member", (node,), self._next())
-            elif self._peek() == "(":
-                raise CoralsimError("an expression cannot call the program's functions")
-            else:
-                return node
-
-    def _primary(self) -> Node:
-        token = self._peek()
-        if self.take("("):
-            node = self.expression()
-            self.expect(")")
-            return node
-        if self.take("{"):
-            return Node("list", self.items("}"))
-        if token.startswith("$"):
-            return Node("dollar", name=self._next()[1:])
-        if token.lstrip(".")[:1].isdigit():
-            return Node("literal", literal=_number(self._next()))
-        if token[:1].isidentifier():
-            return Node("name", name=self._next())
-        if token.startswith("'") and len(token) > 2:
-            quoted = self._next()[1:-1]
-            letter = _ESCAPES.get(quoted, quoted)
-            return (
-                Node("literal", literal=constant(CHAR, ord(letter))) if len(letter) == 1 else Node("name", name=quoted)
-            )
-        raise self._error("a value")
-
-    def _bracketed_type(self, opener: str, closer: str) -> Type | None:
-        start = self._at
-        if self.take(opener) and (type := self.type_name()) and self.take(closer):
-            return type
-        self._at = start
+def parse_type(text: str, find_type: FindType) -> Type | None:
+    try:
+        return _type_of(list(_grammar().lex(text)), find_type)
+    except UnexpectedInput:
         return None
 
-    def type_name(self) -> Type | None:
-        while self.take("const") or self.take("volatile"):
-            pass
-        type = self._base_type()
-        if type is None:
-            return None
-        while self.take("*"):
-            type = pointer_to(type)
-        counts = []
-        while self._peek() == "[" and self._peek(1)[:1].isdigit() and self._peek(2) == "]":
-            counts.append(_number(self._peek(1)).whole)
-            self._at += 3
-        for count in reversed(counts):
-            type = array_of(type, count)
-        return type
 
-    def _base_type(self) -> Type | None:
-        words = []
-        while self._peek() in _INTEGER_WORDS:
-            words.append(self._next())
-        if words:
-            size = 1 if "char" in words else 2 if "short" in words else 8 if words.count("long") > 1 else 4
-            return CHAR if words == ["char"] else integer(size, "unsigned" not in words)
-        name = self._next()
-        if name in ("struct", "union", "enum"):
-            name += f" {self._next()}"
-        return self._find_type(name) or {"void": VOID, "double": DOUBLE, **ELEMENT_TYPES}.get(name)
+@cache
+def _grammar() -> Lark:
+    return Lark.open("grammar.lark", __file__, parser="lalr", lexer="basic", start=["expression", "items"])
+
+
+def _parse(text: str, find_type: FindType, start: str) -> Any:
+    parser, types = _grammar().parse_interactive(start=start), dict[str, Type]()
+    try:
+        tokens = list(islice(_grammar().lex(text), _MOST_TOKENS + 1))
+        if len(tokens) > _MOST_TOKENS:
+            raise CoralsimError(f"the expression has more than {_MOST_TOKENS:,} parts, which is the limit")
+        for token in _with_types(tokens, find_type, types):
+            parser.feed_token(token)
+            if len(parser.parser_state.state_stack) > _DEEPEST:
+                raise CoralsimError(f"the expression is nested more than {_DEEPEST} deep, which is the limit")
+        tree = parser.feed_token(Token("$END", ""))
+    except UnexpectedInput as error:
+        found = error.token if isinstance(error, UnexpectedToken) else text[error.pos_in_stream or 0]
+        raise _complaint(text, found, parser.accepts()) from None
+    try:
+        return _Builder(types).transform(tree)
+    except VisitError as error:
+        raise error.orig_exc from None
+
+
+def _complaint(text: str, found: str, expected: set[str]) -> CoralsimError:
+    if found == "(":
+        return CoralsimError("an expression cannot call the program's functions")
+    wanted = next((words for name, words in _WANTED.items() if name in expected), "an operator")
+    where = f"at '{found}'" if found else "at its end"
+    return CoralsimError(f"cannot read '{text.strip()}': {wanted} is needed {where}")
+
+
+def _with_types(tokens: list[Token], find_type: FindType, types: dict[str, Type]) -> Iterator[Token]:
+    """A type in brackets becomes one token, whose text is its key in `types`."""
+    at = 0
+    while at < len(tokens):
+        token = tokens[at]
+        closer, kind = _TYPE_BRACKETS.get(str(token), ("", ""))
+        ahead = [str(each) for each in tokens[at : at + _LONGEST_TYPE]] if closer else []
+        if closer in ahead and (type := _type_of(ahead[1 : (end := ahead.index(closer))], find_type)):
+            token = Token(kind, " ".join(ahead[: end + 1]))
+            types[str(token)] = type
+            at += end
+        at += 1
+        yield token
+
+
+def _type_of(words: Sequence[str], find_type: FindType) -> Type | None:
+    match = _TYPE.fullmatch(" ".join(words))
+    if match is None:
+        return None
+    name, parts = match[1], match[1].split()
+    type: Type | None
+    if _INTEGER_WORDS.issuperset(parts):
+        size = 1 if "char" in parts else 2 if "short" in parts else 8 if parts.count("long") > 1 else 4
+        type = CHAR if name == "char" else integer(size, "unsigned" not in parts)
+    elif (type := find_type(name) or {"void": VOID, "double": DOUBLE, **ELEMENT_TYPES}.get(name)) is None:
+        return None
+    for _ in range(match[2].count("*")):
+        type = pointer_to(type)
+    for count in reversed(match[3].split()[1::3]):
+        type = array_of(type, _number(count).whole)
+    return type
+
+
+@v_args(inline=True)
+class _Builder(Transformer_NonRecursive[Token, Any]):
+    """Each method is a rule of the grammar."""
+
+    def __init__(self, types: dict[str, Type]) -> None:
+        super().__init__()
+        self._types = types
+
+    def items(self, *items: Node) -> tuple[Node, ...]:
+        return items
+
+    def conditional(self, *operands: Node) -> Node:
+        return Node("?", operands)
+
+    def binary(self, left: Node, operator: str, right: Node) -> Node:
+        return Node(str(operator), (left, right))
+
+    def prefix(self, operator: str) -> str:
+        return operator
+
+    assign = prefix
+
+    def prefixed(self, operator: str, operand: Node) -> Node:
+        return Node(f"u{operator}", (operand,))
+
+    def converted(self, type: str, operand: Node) -> Node:
+        return Node("cast", (operand,), type=self._types[str(type)])
+
+    def at_address(self, type: str, operand: Node) -> Node:
+        return Node("at-address", (operand,), type=self._types[str(type)])
+
+    def size_of_value(self, operand: Node) -> Node:
+        return Node("sizeof", (operand,))
+
+    def size_of_type(self, type: str) -> Node:
+        return Node("literal", literal=constant(UNSIGNED, self._types[str(type)].size))
+
+    def index(self, *operands: Node) -> Node:
+        return Node("[]", operands)
+
+    def member(self, owner: Node, name: str) -> Node:
+        return Node("member", (owner,), str(name))
+
+    def list(self, items: tuple[Node, ...]) -> Node:
+        return Node("list", items)
+
+    def dollar(self, text: str) -> Node:
+        return Node("dollar", name=text[1:])
+
+    def number(self, text: str) -> Node:
+        return Node("literal", literal=_number(str(text)))
+
+    def name(self, text: str) -> Node:
+        return Node("name", name=str(text))
+
+    def quoted(self, text: str) -> Node:
+        letter = _ESCAPES.get(text[1:-1], text[1:-1])
+        return Node("literal", literal=constant(CHAR, ord(letter))) if len(letter) == 1 else self.name(letter)
 
 
 def _number(token: str) -> Value:

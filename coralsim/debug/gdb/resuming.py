@@ -48,6 +48,11 @@ class Resumer:
         self._points[key] = point
         return "OK"
 
+    def restart(self) -> str:
+        self._debugger.restart()
+        self.has_exited, self._last_signal = False, _SIGTRAP
+        return f"T{_SIGTRAP:02x}thread:1;"
+
     def forward(self, is_step: bool, with_signal: bool) -> str:
         debugger = self._debugger
         if with_signal and debugger.ending is not None and self._last_signal not in (_SIGTRAP, _SIGINT):

@@ -53,6 +53,8 @@ def serve(debugger: Debugger, port: int, announce: Callable[[int], None]) -> boo
 class _Server:
     def __init__(self, debugger: Debugger, connection: Connection) -> None:
         self.has_detached = False
+        # Under `target extended-remote`, the connection outlives a run.
+        self._is_extended = False
         self._debugger = debugger
         self._machine = debugger.machine
         self._connection = connection
@@ -77,12 +79,17 @@ class _Server:
             "vFile:fstat:1": lambda: b"F40;" + escape(struct.pack(">28xQ28x", len(self._executable))),
             "qRcmd,(.*)": self._monitor,
             "[HT].*": lambda: "OK",
+            "!": self._extend,
+            "vRun;.*": resumer.restart,
         }
 
     def run(self) -> None:
         connection = self._connection
-        while not self._resumer.has_exited:
+        while self._is_extended or not self._resumer.has_exited:
             packet = connection.receive().decode("latin-1")
+            if self._is_extended and packet.startswith("vKill"):
+                connection.send(b"OK")
+                continue
             if packet == "k":
                 return
             if packet.startswith(("D", "vKill")):
@@ -105,6 +112,10 @@ class _Server:
                 except (CoralsimError, IndexError, ValueError):
                     return "E01"
         return _FIXED_REPLIES.get(packet, _FIXED_REPLIES.get(packet.rpartition(":")[0].rstrip(":"), ""))
+
+    def _extend(self) -> str:
+        self._is_extended = True
+        return "OK"
 
     def _read_register(self, name: str) -> str:
         content: int | bytes = self._machine.registers[name]

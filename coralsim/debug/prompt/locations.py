@@ -8,16 +8,24 @@ from typing import TYPE_CHECKING
 from coralsim.debug.dwarf.info import DebugInfo
 from coralsim.errors import CoralsimError, suggest
 from coralsim.program import SourceLine
+from coralsim.program.names import is_mangled, parse_name
 
 if TYPE_CHECKING:
     from coralsim.debug.prompt.session import Session
 
+_MOST_LISTED = 20
 _LINE = re.compile(r"(?:(.+):\s*)?(\d{1,9})|([-+]\d{1,9})")
-_NAME = re.compile(r"(?:.+:\s*)?([A-Za-z_.][\w.$]*)")
+_NAME = re.compile(r"(?:.*[^:]:\s*(?!:))??((?:::)?[A-Za-z_.][\w.$]*(?:(?:::|<|\().*)?)")
 
 
 def source_files(info: DebugInfo) -> list[str]:
     return sorted({line.file for line in info.lines.addresses})
+
+
+def _files_named(info: DebugInfo, name: str) -> list[str]:
+    tail = PurePath(name.strip("'\"")).parts
+    # Links must stay as written.
+    return [file for file in source_files(info) if PurePath(os.path.abspath(file)).parts[-len(tail) :] == tail]  # noqa: PTH100
 
 
 def parse_line(session: "Session", text: str) -> SourceLine | None:
@@ -35,10 +43,8 @@ def parse_line(session: "Session", text: str) -> SourceLine | None:
         return SourceLine(here.file, max(here.line + int(match[3]), 1))
     if match[1] is None:
         return SourceLine(session.default_line().file, int(match[2]))
-    tail = PurePath(match[1].strip("'\"")).parts
-    for file in files:
-        if PurePath(os.path.abspath(file)).parts[-len(tail) :] == tail:  # noqa: PTH100 (links must stay as written)
-            return SourceLine(file, int(match[2]))
+    for file in _files_named(session.debugger.info, match[1]):
+        return SourceLine(file, int(match[2]))
     names = [PurePath(file).name for file in files]
     hint = suggest(match[1], names) or f"; its files are {', '.join(names[:10])}"
     raise CoralsimError(f"the program has no code from a file {match[1]}{hint}")
@@ -50,10 +56,10 @@ def find_addresses(session: "Session", text: str) -> list[int]:
     if not text:
         addresses = [session.frame.pc]
     elif (line := parse_line(session, text)) is not None:
-        addresses = _addresses_of_line(info, line)
-    elif name := _NAME.fullmatch(text):
-        addresses = sorted({info.body_of(routine) for routine in info.routines() if routine.name == name[1]})
-        addresses = addresses or [machine.program.symbol(name[1]).address]
+        named = text.rpartition(":")[0].strip()
+        addresses = _addresses_of_line(info, _files_named(info, named) if named else [line.file], line.line)
+    elif name := _NAME.fullmatch(text.strip("'")):
+        addresses = _addresses_of_function(session, name[1])
     else:
         addresses = [session.evaluate(text.removeprefix("*")).whole & 0xFFFFFFFF]
     for address in addresses:
@@ -62,13 +68,33 @@ def find_addresses(session: "Session", text: str) -> list[int]:
     return addresses
 
 
-def _addresses_of_line(info: DebugInfo, wanted: SourceLine) -> list[int]:
+def _addresses_of_function(session: "Session", name: str) -> list[int]:
+    """As in GDB, a C++ name stands for every function that it fits."""
+    info, program, typed = session.debugger.info, session.debugger.machine.program, parse_name(name)
+    symbols = program.symbols_named(name)
+    starts = {symbol.address for symbol in symbols if symbol.kind == "function"}
+    routines = [
+        routine
+        for routine in info.routines()
+        if (routine.kind == "function" and routine.start in starts)
+        or (typed.plain[-1] in routine.name and parse_name(routine.name).answers_to(typed))
+    ]
+    names = {routine.start: routine.name for routine in routines}
+    addresses = {info.body_of(routine) for routine in routines} | (starts - names.keys())
+    names |= {symbol.address: program.spell_out(symbol) for symbol in symbols if is_mangled(symbol.name)}
+    if len(addresses) > 1 and len(listed := sorted(set(names.values()))) > 1:
+        session.say("\n  ".join([f"'{name}' fits {len(listed):,} functions:", *listed[:_MOST_LISTED]]))
+    return sorted(addresses) or [program.symbol(name).address]
+
+
+def _addresses_of_line(info: DebugInfo, files: list[str], number: int) -> list[int]:
     """A line without code stands for the next that has some. A function, or an inlined call, has one place for it."""
-    line = min((each for each in info.lines.addresses if each.file == wanted.file and each >= wanted), default=None)
-    if line is None:
-        raise CoralsimError(f"{PurePath(wanted.file).name} has no code at line {wanted.line} or after it")
+    lines = [each for each in info.lines.addresses if each.file in files and each.line >= number]
+    if not lines:
+        raise CoralsimError(f"{PurePath(files[0]).name} has no code at line {number} or after it")
+    nearest = min(each.line for each in lines)
     places: dict[object, int] = {}
-    for address in sorted(info.lines.addresses[line]):
+    for address in sorted(at for line in lines if line.line == nearest for at in info.lines.addresses[line]):
         routines = info.routines_at(address)
         if routines:
             is_opening = address == routines[0].start and len(routines) == 1

@@ -3,7 +3,7 @@
 from coralsim.config import Region
 from coralsim.pipeline.language.spans import ceil_div
 from coralsim.pipeline.listing import Listing
-from coralsim.pipeline.targets import vector_multiply
+from coralsim.pipeline.targets import tile_multiply, vector_multiply
 from coralsim.pipeline.targets.target import OPERANDS, ROW_BYTES, Cost, Target, emit_core_copy
 
 _DMA_REGISTERS = 0x40050000
@@ -77,6 +77,24 @@ class ChipTarget(Target):
         fetching = config["dma.descriptor_cycles"] + 2 * config["extmem.latency"]
         cycles = fetching + ceil_div(length, _beat(alignment)) * (config["dma.beat_cycles"] + sum(ends))
         return Cost(cycles, cycles)
+
+
+class ZvtTarget(ChipTarget):
+    """The chip with its matrix unit."""
+
+    multiplier = "Zvt unit"
+    block = (tile_multiply.SIDE, tile_multiply.SIDE)
+    operand_words = tile_multiply.WORDS
+
+    def multiply_routines(self, out: Listing, signs: int) -> None:
+        tile_multiply.emit(out, signs)
+
+    @property
+    def peak_macs(self) -> float:
+        return tile_multiply.PEAK_MACS
+
+    def multiply_cost(self, m: int, n: int, k: int, accumulating: float) -> Cost:
+        return tile_multiply.cost(m, n, k, accumulating)
 
 
 def _beat(alignment: int) -> int:

@@ -7,11 +7,16 @@ from coralsim.engines.arbiter import LINE_BYTES, Arbiter
 from coralsim.engines.matrix import BLOCK
 from coralsim.events import Operands
 from coralsim.memory.memory import EXTMEM
+from coralsim.profile.advice.pace import vector_paces
+from coralsim.profile.advice.scalar_loops import scalar_products
+from coralsim.profile.advice.stakes import capped
 from coralsim.profile.causes import ASSUMED
-from coralsim.profile.figures import Figures, Finding
+from coralsim.profile.figures import Figures, Finding, WhatIf
 from coralsim.profile.recording.recorder import Recorder
 from coralsim.profile.recording.sites import Site
-from coralsim.profile.resources import STORES, dma_bytes
+from coralsim.profile.resources import STORES, dma_bytes, memory_name
+from coralsim.program.names import short_name
+from coralsim.timing.causes import DRAM
 
 _MOST_FINDINGS = 4
 # Shares of the cycles: a mistake is worth a word long before an ordinary stall is.
@@ -28,7 +33,8 @@ _STALLS = {
     "divider": ("The core waits for the divider.", "Shift, or multiply by a reciprocal."),
     "float_unit": ("The core waits for the scalar float unit.", "It holds one operation; the vector unit pipelines."),
     "lsu": ("Loads and stores queue for the LSU's one slot.", "Keep values in registers, or use vector accesses."),
-    "vector_queue": ("The core waits for the vector unit.", "The vector instructions before it set the pace."),
+    "vector_queue": ("The core waits for the vector unit.", "No one loop, unit or dependency accounts for it."),
+    "zvt_unit": ("The core waits for the Zvt unit.", "A move, load or store of a tile waits for every multiply."),
     "csr": (
         "CSR accesses wait for everything before them to retire.",
         "Move those that do not change out of the loop.",
@@ -39,7 +45,7 @@ _STALLS = {
 }
 
 
-def find(report: Figures, recorder: Recorder, arbiter: Arbiter) -> list[Finding]:
+def find(report: Figures, recorder: Recorder, arbiter: Arbiter, measured: list[WhatIf]) -> list[Finding]:
     """Mistakes come before the plain stalls that they cause, and otherwise the most cycles come first."""
     mistakes = [
         *_matrix_conflicts(report, recorder, arbiter),
@@ -48,9 +54,12 @@ def find(report: Figures, recorder: Recorder, arbiter: Arbiter) -> list[Finding]
         *_slow_transfers(report, recorder),
         *_thin_matrix_jobs(report),
         *_direct_dram(report),
+        *scalar_products(report),
+        *vector_paces(report, recorder.trips),
     ]
-    mistakes = [each for each in mistakes if each.cycles >= _NOTABLE_MISTAKE * report.cycles]
-    stalls = [each for each in _stalls(report, mistakes) if each.cycles >= _NOTABLE_STALL * report.cycles]
+    mistakes = [each for each in capped(mistakes, report, measured) if each.cycles >= _NOTABLE_MISTAKE * report.cycles]
+    stalls = capped(list(_stalls(report, mistakes)), report, measured)
+    stalls = [each for each in stalls if each.cycles >= _NOTABLE_STALL * report.cycles]
     chosen = _largest(mistakes)[: _MOST_FINDINGS - bool(stalls)]
     chosen += _largest(stalls)[: min(_MOST_FINDINGS - len(chosen), 2)]
     # What explains the bottleneck leads.
@@ -181,28 +190,32 @@ def _direct_dram(report: Figures) -> Iterator[Finding]:
             continue
         sites = [report.code.sites[each.pc] for each in report.code.instructions if each.function == function.name]
         accesses = [site for site in sites if _dram_bytes(site)]
+        name = short_name(function.name)
         if sites[0].pc >= report.config.extmem.start:
+            memory = memory_name("EXTMEM" if sites[0].pc < report.config.extmem.end else "DDR", report.config)
             evidence = f"Its code is at {sites[0].pc:#x}, and there is no cache."
-            message = f"The instructions of {function.name} are fetched from DRAM."
+            message = f"The instructions of {name} are fetched from {memory}."
             yield Finding("code_in_dram", message, evidence, "Put it in the ITCM.", cycles, sites[0].pc)
         elif accesses:
-            worst = max(accesses, key=lambda site: site.executed)
+            worst = max(accesses, key=lambda site: (site.stalls[DRAM], _dram_bytes(site)))
+            region, setting = ("EXTMEM", "extmem.latency") if worst.bytes[EXTMEM] else ("DDR", "dram.latency")
             verbs = sorted({"writes" if site.instruction.kind in STORES else "reads" for site in accesses})
-            who = f"A loop in {function.name}" if worst.executed > max(function.calls, 1) else function.name
+            who = f"A loop in {name}" if worst.executed > max(function.calls, 1) else name
             evidence = (
                 f"{sum(site.executed for site in accesses):,} accesses moved {sum(map(_dram_bytes, accesses)):,} "
-                f"bytes, at {report.config['dram.latency']} cycles for each 16-byte row; "
-                f"{worst.executed:,} of them are {_place(report, worst.pc)}."
+                f"bytes, at {report.config[setting]} cycles for each 16-byte row; "
+                f"{worst.stalls[DRAM]:,} of the cycles are waits for {_place(report, worst.pc)}."
             )
-            advice = "Let the DMA move the data to the DTCM and back."
-            message = f"{who} {' and '.join(verbs)} DRAM directly."
-            yield Finding("direct_dram", message, evidence, advice, cycles, worst.pc)
+            mover = "Let the DMA move the data" if report.config.has_engines else "Copy what is used more than once"
+            message = f"{who} {' and '.join(verbs)} {memory_name(region, report.config)} directly."
+            yield Finding("direct_dram", message, evidence, f"{mover} to the DTCM and back.", cycles, worst.pc)
 
 
 def _stalls(report: Figures, mistakes: list[Finding]) -> Iterator[Finding]:
     awaited = any(each.kind == "dma_awaited" for each in mistakes)
+    explained = {each.kind for each in mistakes} | ({"sleep"} if awaited else set())
     for cause, (message, advice) in _STALLS.items():
-        if (cycles := report.cycles_by_cause[cause]) and not (cause == "sleep" and awaited):
+        if (cycles := report.cycles_by_cause[cause]) and cause not in explained:
             worst = report.code.worst_for(cause)
             evidence = f"The stall is longest at {worst.place}, with {worst.cycles_by_cause[cause]:,} cycles."
             if cause == "poll_matrix":

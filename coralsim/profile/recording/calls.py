@@ -2,6 +2,7 @@
 
 from typing import Final, final
 
+from librt.vecs import append
 from mypy_extensions import i64, mypyc_attr
 
 from coralsim.profile.recording.sites import CALLED, FLOWED, JUMPED_INDIRECTLY, RESUMED, TRAPPED, Function, Site
@@ -15,13 +16,31 @@ _NEVER: Final = -3
 # A program can link without ever returning, and its stack must cost neither unbounded memory nor long searches.
 _MOST_FRAMES: Final = 200_000
 _DEEPEST_SEARCH: Final = 64
+# Of each function, that are kept one by one.
+MOST_LISTED_CALLS: Final = 2000
+# Calls beyond these limits count with their callers.
+_DEEPEST_PATH: Final = 64
+_MOST_PATHS: Final = 100_000
+
+
+@final
+class Path:
+    """A function, as reached through one chain of callers."""
+
+    def __init__(self, function: Function, depth: i64) -> None:
+        self.function: Final = function
+        self.depth: Final[i64] = depth
+        self.callees: Final[dict[Function, Path]] = {}
+        self.calls: i64 = 0
+        self.cycles: i64 = 0
 
 
 @final
 @mypyc_attr(acyclic=True)
 class Frame:
-    def __init__(self, function: Function, returns_to: i64, cycle: i64, counted: i64) -> None:
+    def __init__(self, function: Function, path: Path | None, returns_to: i64, cycle: i64, counted: i64) -> None:
         self.function: Final = function
+        self.path: Final = path
         self.returns_to: Final[i64] = returns_to
         self.cycle: Final[i64] = cycle
         self.counted: Final[i64] = counted
@@ -34,6 +53,8 @@ class CallStack:
     def __init__(self) -> None:
         self._frames: Final[list[Frame]] = []
         self.track: Final = Track()
+        self.root: Final = Path(Function("", -1), 0)
+        self._paths: i64 = 0
         # The present cycle, and how many the profile has counted by then.
         self._cycle: i64 = 0
         self._counted: i64 = 0
@@ -86,7 +107,28 @@ class CallStack:
 
     def _push(self, function: Function, returns_to: i64) -> None:
         function.frames += 1
-        self._frames.append(Frame(function, returns_to, self._cycle, self._counted))
+        self._frames.append(Frame(function, self._path_to(function), returns_to, self._cycle, self._counted))
+
+    def _path_to(self, function: Function) -> Path | None:
+        caller = self._frames[-1].path if self._frames else self.root
+        if caller is None or caller.depth == _DEEPEST_PATH:
+            return None
+        path = caller.callees.get(function)
+        if path is None and self._paths < _MOST_PATHS:
+            self._paths += 1
+            path = caller.callees[function] = Path(function, caller.depth + 1)
+        return path
+
+    def _note_call(self, frame: Frame) -> None:
+        function, path, cycles = frame.function, frame.path, self._counted - frame.counted
+        self.track.add(frame.cycle, self._cycle, function)
+        if path is not None:
+            path.calls += 1
+            path.cycles += cycles
+        if len(function.call_begins) < MOST_LISTED_CALLS:
+            function.callers.append(self._frames[-1].function if self._frames else self.root.function)
+            function.call_begins = append(function.call_begins, frame.cycle)
+            function.call_cycles = append(function.call_cycles, cycles)
 
     def _unwind(self, height: i64) -> None:
         while len(self._frames) > height:
@@ -95,4 +137,4 @@ class CallStack:
             if frame.function.frames == 0:
                 frame.function.inclusive += self._counted - frame.counted
             if self._counted > frame.counted:
-                self.track.add(frame.cycle, self._cycle, frame.function)
+                self._note_call(frame)

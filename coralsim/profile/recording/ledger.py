@@ -146,7 +146,7 @@ class Ledger:
 
         A bank delays only the engines. The core pays when it waits for one that would otherwise have been through.
         """
-        if cause >= DMA_QUEUE:
+        if cause >= DMA_QUEUE and cause != causes.TILE_UNIT:
             matrix_wakes = cause == SLEEP and self._engines.matrix.interrupts and self._state & MATRIX_BUSY != 0
             owed: i64 = self._engines.dma.conflict_cycles - self.dma_conflicts_settled
             if cause == POLL_MATRIX or matrix_wakes:

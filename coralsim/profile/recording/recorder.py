@@ -10,6 +10,7 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
+from coralsim.config import Config
 from coralsim.core.causes import INTERRUPT_BIT
 from coralsim.events import DMA, DROPPED, Descriptor, Job, Observer
 from coralsim.isa import kinds
@@ -22,11 +23,16 @@ from coralsim.profile.recording.meter import Meter
 from coralsim.profile.recording.polls import Polls
 from coralsim.profile.recording.sites import JUMPED, TRAPPED, Function, Site, Sites
 from coralsim.profile.recording.tracks import Track
+from coralsim.profile.recording.trips import Trips
 from coralsim.profile.recording.window import Window
-from coralsim.timing.causes import BRANCH, DISPATCH, DMA_QUEUE, DRAM, POLL_DMA, POLL_MATRIX, SLEEP
+from coralsim.timing.causes import BRANCH, DISPATCH, DMA_QUEUE, DRAM, POLL_DMA, POLL_MATRIX, SLEEP, TILE_UNIT
+from coralsim.timing.rehearsal import Rehearsal
 
-_CAUSE_BITS: Final = 8
 _CAUSE_MASK: Final = 255
+_AWAITED_SHIFT: Final = 8
+_LENGTH_SHIFT: Final = 16
+# More than the LSU can hold.
+_RECENT_ACCESSES: Final = 256
 
 
 @final
@@ -34,7 +40,13 @@ class Recorder(Observer):
     """It counts the cycles from `begin` up to `end` in which the function `picked`, if any, is on the stack."""
 
     def __init__(
-        self, runner: Runner, function_at: Callable[[int], Function], picked: Function | None, begin: i64, end: i64
+        self,
+        runner: Runner,
+        config: Config,
+        function_at: Callable[[int], Function],
+        picked: Function | None,
+        begin: i64,
+        end: i64,
     ) -> None:
         super().__init__()
         self._runner: Final = runner
@@ -47,6 +59,7 @@ class Recorder(Observer):
         self.jobs: Final = Jobs(runner.engines, self.ledger, self.sites.nowhere)
         self.stack: Final = CallStack()
         self.excerpt: Final = Excerpt()
+        self.trips: Final = Trips(runner, Rehearsal(config, runner.hart, runner.code))
         self.descriptor_track: Final = Track()
         self._descriptor_began: i64 = 0
         self._polls: Final = Polls(self.ledger, self.sites.nowhere)
@@ -54,26 +67,50 @@ class Recorder(Observer):
         self._site = self.sites.nowhere
         self._trapped = False
         self._clock: i64 = 0  # the first cycle that is not accounted for
-        # The stalls from then on, each a length above a cause. They are held until the engines have lived through them.
+        # The stalls from then on, each a length above the access awaited above a cause. They are held until the engines
+        # have lived through them.
         self._stalls = vec[i64]()
         self._held: i64 = 0
         self._easy_since: i64 = 0
         self._easy_until: i64 = 0
         self._easy_dram: i64 = 0
         self._counting = False
+        self._accesses: Final = vec[Site]([self.sites.nowhere] * _RECENT_ACCESSES)
+        self._access_count: i64 = 0
+        self._awaited: i64 = 0
+
+    def on_access_awaited(self, back: i64) -> None:
+        self._awaited = back
 
     def on_stall(self, cycle: i64, pc: i64, cause: i64, cycles: i64) -> None:
         if self._held == len(self._stalls):
             self._stalls = append(self._stalls, 0)
-        self._stalls[self._held] = cycles << _CAUSE_BITS | cause
+        self._stalls[self._held] = cycles << _LENGTH_SHIFT | self._awaited << _AWAITED_SHIFT | cause
         self._held += 1
-        if cause >= DMA_QUEUE:
+        self._awaited = 0
+        if cause >= DMA_QUEUE and cause != TILE_UNIT:
             self._easy_until = 0
+
+    def _payer(self, stall: i64, waiting: Site) -> Site:
+        """The access that a stall awaits pays for it, unless its function has returned or called another."""
+        back: i64 = stall >> _AWAITED_SHIFT & _CAUSE_MASK
+        if back == 0:
+            return waiting
+        access = self._accesses[(self._access_count - back) & (_RECENT_ACCESSES - 1)]
+        return access if access.function is waiting.function else waiting
 
     def on_instruction(self, cycle: i64, pc: i64, word: i64, kind: i64) -> None:
         site = self._site.follower
         if site.pc != pc or site.word != word or self._trapped:
             site = self._arrive(pc, word)
+        self._account_for(cycle, site, kind)
+        if site.uses_lsu and not self._trapped:
+            self._accesses[self._access_count & (_RECENT_ACCESSES - 1)] = site
+            self._access_count += 1
+        if self.trips.is_taking or (site.is_vector_work and site.executed >= site.next_trip_at):
+            self.trips.take(site)
+
+    def _account_for(self, cycle: i64, site: Site, kind: i64) -> None:
         if cycle >= self._easy_until or site.seen < self._polls.since:
             self._take_care(cycle, site, kind)
             return
@@ -92,11 +129,11 @@ class Recorder(Observer):
     def _charge_held(self, site: Site) -> None:
         for index in range(self._held):
             cause: i64 = self._stalls[index] & _CAUSE_MASK
-            cycles: i64 = self._stalls[index] >> _CAUSE_BITS
+            cycles: i64 = self._stalls[index] >> _LENGTH_SHIFT
             if cause == BRANCH:
                 self._site.branch_stalls += cycles
             else:
-                site.stalls[cause] += cycles
+                self._payer(self._stalls[index], site).stalls[cause] += cycles
                 if cause == DRAM:
                     self._easy_dram += cycles
 
@@ -147,10 +184,11 @@ class Recorder(Observer):
             polls.close()
         for index in range(self._held):
             cause: i64 = self._stalls[index] & _CAUSE_MASK
-            cycles: i64 = self._stalls[index] >> _CAUSE_BITS
+            cycles: i64 = self._stalls[index] >> _LENGTH_SHIFT
             self.excerpt.add_stall(self._clock, cause, cycles)
             # These two are the doing of the instruction before, not of the one that waits.
-            self._spend(previous if cause == BRANCH or cause == SLEEP else site, cause, cycles)
+            is_previous = cause == BRANCH or cause == SLEEP
+            self._spend(previous if is_previous else self._payer(self._stalls[index], site), cause, cycles)
         self._site, self._held = site, 0
         if not polls.trial:
             self.ledger.settle(cycle)
@@ -176,7 +214,7 @@ class Recorder(Observer):
         cycle: i64 = self._clock
         for index in range(self._held):
             if self._stalls[index] & _CAUSE_MASK == BRANCH or self._stalls[index] & _CAUSE_MASK == SLEEP:
-                cycle += self._stalls[index] >> _CAUSE_BITS
+                cycle += self._stalls[index] >> _LENGTH_SHIFT
         window, picked = self.window, self._picked
         is_call = self.stack.arrive(site, how, previous.pc + 4, cycle, window.counted_by(cycle))
         if window.is_open != (picked is None or picked.frames > 0):

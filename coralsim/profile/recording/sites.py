@@ -11,9 +11,14 @@ from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction
 from coralsim.core.vector import operations
 from coralsim.core.vector.instruction import VectorInstruction
+from coralsim.core.vector.state import sew_of
+from coralsim.core.zvt.configuration import tm_of
+from coralsim.core.zvt.instruction import TileInstruction
 from coralsim.isa import kinds
+from coralsim.isa.traits import Unit
 from coralsim.memory.memory import REGION_NAMES, UNMAPPED, Memory
 from coralsim.timing import causes
+from coralsim.timing.vector.tiles import strips_of
 
 # How the pc came to an instruction.
 FLOWED: Final = 0  # from the one before, or by a branch
@@ -34,6 +39,10 @@ class Function:
         self.calls: i64 = 0
         self.inclusive: i64 = 0
         self.frames: i64 = 0  # that it has on the stack
+        # Of its first calls, in the order of their returns.
+        self.callers: Final[list[Function]] = []
+        self.call_begins = vec[i64]()
+        self.call_cycles = vec[i64]()
 
 
 @final
@@ -48,6 +57,7 @@ class Site:
         self.word: i64 = -1
         self.access_size: i64 = 0
         self.is_vector_work = False
+        self.uses_lsu = False
         self.leaves: i64 = FLOWED
         self._vector: VectorInstruction | None = None
         # The cycles by cause. The two commonest also have plain counters, which are quicker: `cycles` adds them in.
@@ -60,6 +70,10 @@ class Site:
         # Of vector arithmetic: the active elements, and their widths added up.
         self.elements: i64 = 0
         self.element_bits: i64 = 0
+        # Of a Zvt multiply: the cycles for which it held the array.
+        self.array_cycles: i64 = 0
+        # For `Trips`: the count of executions at which to take down another.
+        self.next_trip_at: i64 = 2
         # For `Polls`: when it was last on trial, its address then, and the cycle in which it last read a busy status.
         self.seen: i64 = 0
         self.last_address: i64 = -1
@@ -75,7 +89,8 @@ class Site:
         self.instruction, self.word, self.follower = instruction, instruction.word, self
         self._vector = instruction if isinstance(instruction, VectorInstruction) else None
         self.access_size = i64(0) if instruction.is_vector else instruction.access_size
-        self.is_vector_work = self._vector is not None
+        self.is_vector_work = self._vector is not None or isinstance(instruction, TileInstruction)
+        self.uses_lsu = instruction.row.timing_class.unit in (Unit.LSU, Unit.VECTOR_AND_LSU)
         if kind == kinds.JAL or kind == kinds.JALR:
             self.leaves = CALLED if instruction.rd else JUMPED if kind == kinds.JAL else JUMPED_INDIRECTLY
         else:
@@ -96,6 +111,7 @@ class Site:
         """Call straight after the instruction has executed."""
         instruction, state = self._vector, hart.vector
         if instruction is None:
+            self._count_tile_work(hart)
             return
         plan = instruction.plan
         if plan is None:
@@ -109,6 +125,15 @@ class Site:
             for index in range(state.vl):
                 if not plan.masked or state.mask_bit(index):
                     self.count_bytes(hart.memory, state.addresses[index], plan.segment_bytes)
+
+    def _count_tile_work(self, hart: Hart) -> None:
+        state = hart.vector
+        if self.instruction.kind == kinds.TILE_MULTIPLY:
+            self.elements += state.active_elements
+            self.element_bits += state.active_elements * sew_of(state.vtype)
+            self.array_cycles += strips_of(tm_of(state))
+        elif self.uses_lsu:
+            self.count_bytes(hart.memory, state.base_address, state.active_elements * self.instruction.access_size)
 
 
 @final

@@ -6,11 +6,13 @@ from coralsim.charts import escape
 from coralsim.profile.figures import Figures
 from coralsim.profile.views import pictures, tables, terminal
 from coralsim.profile.views.tables import Table
+from coralsim.text import shortened
 
 _ROWS = 15
 _LISTED_FUNCTIONS = 8
 _LISTED_ROWS = 3000
 _LONGEST_CELL = 160
+_LONGEST_NAME = 56
 _HALF_WIDTH = 468
 
 _STYLE = """
@@ -66,6 +68,8 @@ def _prose(text: str) -> str:
 def table_html(table: Table, kind: str = "") -> str:
     def row(tag: str, cells: Iterable[str]) -> str:
         texts = [cell[:_LONGEST_CELL] for cell in cells]
+        # A name must leave room for the numbers after it.
+        texts[:-1] = [shortened(text, _LONGEST_NAME) for text in texts[:-1]]
         parts = [element(tag, text, "r" * (align == ">")) for text, align in zip(texts, table.align, strict=True)]
         # A table that ends in numbers gets an empty column to take the spare width.
         spare = element(tag, "") if table.align[-1] == ">" else ""
@@ -117,6 +121,8 @@ def sections(report: Figures) -> list[str]:
         table_html(tables.bytes_table(report)),
         "<h2>Hot code</h2>",
         table_html(tables.function_table(report, _ROWS)),
+        pictures.flame_chart(report).svg() if len(report.call_tree) > 1 else "",
+        table_html(tables.call_table(report, tables.picked_calls(report))),
         table_html(tables.label_table(report, _ROWS)),
         table_html(tables.line_table(report, _ROWS), "code"),
         f"<details><summary>Annotated disassembly of the hottest functions</summary>{_listing(report)}</details>",

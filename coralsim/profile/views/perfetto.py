@@ -13,6 +13,9 @@ from coralsim.profile.recording.recorder import Recorder
 from coralsim.profile.recording.sites import Function
 from coralsim.profile.recording.tracks import MOST_SPANS, Track
 from coralsim.profile.views.tables import name_of
+from coralsim.program.names import short_name
+
+_LONGEST_NAME = 120
 
 
 def _tracks(recorder: Recorder) -> dict[str, list[Track]]:
@@ -34,6 +37,8 @@ def keep_no_spans(recorder: Recorder) -> None:
 
 def write_trace(report: Figures, stream: BinaryIO) -> None:
     recorder = report.recorder
+    if recorder is None:
+        raise CoralsimError("a pickled profile has no trace; write the trace before you pickle it")
     if not report.traced:
         raise CoralsimError("this profile kept no trace; make it with profile(..., trace=True)")
     tracks = _tracks(recorder)
@@ -79,7 +84,7 @@ def _address(report: Figures, address: int) -> str:
 def _describe(report: Figures, subject: object) -> dict[str, Any]:
     """The name and the arguments of a slice."""
     if isinstance(subject, Function):
-        return {"name": subject.name}
+        return {"name": short_name(subject.name, _LONGEST_NAME)}
     if isinstance(subject, Descriptor):
         ends = {"source": subject.source, "destination": subject.destination}
         regions = [report.config.region_at(address) for address in ends.values()]

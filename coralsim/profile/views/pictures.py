@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from zlib import crc32
 
 from coralsim import charts
 from coralsim.charts import Axis, Chart
@@ -9,6 +10,8 @@ from coralsim.profile.causes import ASSUMED, WORDS, WORK
 from coralsim.profile.figures import Figures
 from coralsim.profile.timeline import UNITS
 from coralsim.profile.views import tables
+from coralsim.program.names import short_name
+from coralsim.text import shortened
 
 _CORE_LAYERS = (
     ("core works", WORK, charts.BLUE),
@@ -20,6 +23,8 @@ _CORE_LAYERS = (
 )
 _UNIT_COLORS = {"vector": charts.PURPLE, "dma": charts.ORANGE, "matrix": charts.GREEN}
 _CAUSE_COLORS = {cause: color for _, causes, color in _CORE_LAYERS for cause in causes}
+_FLAME_COLORS = ("#f3c9a5", "#b4dcc6", "#b9d0ee", "#e8dca4", "#d9c9ec", "#f0bdb9")
+_FLAME_ROW = 20
 _ROW_HEIGHT = 0.76
 _LEVELS = 8  # of a row's height; equal neighbours then join, which keeps the picture small
 
@@ -90,7 +95,7 @@ def roofline_chart(report: Figures, width: int) -> Chart:
     x = Axis.fitting("operations a DRAM byte", [roof.ridge / 8, roof.ridge * 4, intensity or 0], log=True)
     y = Axis.fitting("operations a cycle", [peak / 20, peak * 1.5, roof.operations_per_cycle], log=True)
     chart = Chart(x, y, width=width, height=300)
-    star = "*" if roof.unit == "matrix" else ""
+    star = "*" if roof.unit in ("matrix", "zvt") else ""
     foot = max(x.low, y.low / bandwidth)
     chart.line([(foot, foot * bandwidth), (roof.ridge, peak), (x.high, peak)], charts.INK)
     chart.line([(roof.ridge, y.low), (roof.ridge, peak)], charts.GREY, dashed=True)
@@ -103,4 +108,26 @@ def roofline_chart(report: Figures, width: int) -> Chart:
     at_right = x.fraction(across) > 0.7
     name = "this run (no DRAM traffic)" if intensity is None else "this run"
     chart.label(across, reached, name, charts.RED, "end" if at_right else "start", (-9 if at_right else 9, 0))
+    return chart
+
+
+def flame_chart(report: Figures, width: int = 960) -> Chart:
+    """Each function lies below its caller, as wide as its cycles there."""
+    shown = [path for path in report.call_tree if path.cycles * width >= report.cycles]
+    depth = 1 + max(path.depth for path in shown)
+    chart = Chart(
+        Axis("cycles", 0, report.cycles), Axis("", depth, 0, ticks=[]), width=width, height=56 + _FLAME_ROW * depth
+    )
+    lefts = [0] * (depth + 1)
+    for path in shown:
+        left = lefts[path.depth + 1] = lefts[path.depth]
+        lefts[path.depth] += path.cycles
+        tooltip = f"{short_name(path.function, 200)}: {path.cycles:,} cycles in {path.calls:,} calls"
+        color = _FLAME_COLORS[crc32(path.function.encode(errors="replace")) % len(_FLAME_COLORS)]
+        chart.bar(
+            (left, left + path.cycles - report.cycles / width / 2), (path.depth, path.depth + 0.92), color, tooltip
+        )
+        if (letters := path.cycles * (width - 40) // report.cycles // 7 - 1) >= 4:
+            name = shortened(short_name(path.function, letters), letters)
+            chart.label(left, path.depth + 0.46, name, offset=(4, 0))
     return chart

@@ -4,11 +4,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
+from coralsim.profile.calls import Call, CallPath
 from coralsim.profile.causes import ASSUMED, WAITS, WORDS, main_stall
 from coralsim.profile.figures import Figures
-from coralsim.profile.resources import DRAM_REGIONS, dma_bytes
+from coralsim.profile.resources import DRAM_REGIONS, dma_bytes, memory_name
+from coralsim.program.names import short_name
 
-_UNIT_WORDS = {"matrix": "matrix engine", "vector": "vector unit", "scalar": "scalar core"}
+_UNIT_WORDS = {"matrix": "matrix engine", "zvt": "Zvt unit", "vector": "vector unit", "scalar": "scalar core"}
+_LONGEST_LISTED_NAME = 100
+_DEEPEST_INDENT = 12
 
 
 class Table(NamedTuple):
@@ -45,7 +49,7 @@ def name_of(report: Figures) -> str:
 
 def heading(report: Figures) -> str:
     (function, cycles), result = report.pick, report.result
-    parts = [function and f"in {function}", cycles and f"from cycle {cycles[0]:,} up to {cycles[1]:,}"]
+    parts = [function and f"in {short_name(function)}", cycles and f"from cycle {cycles[0]:,} up to {cycles[1]:,}"]
     part = " ".join(each for each in parts if each)
     whole = f" {part}, of {result.cycles:,}" if part else ""
     endings = {"halted": "", "limit": "; cut off by the limit", "fault": "; ended in a fault", "stopped": "; stopped"}
@@ -120,6 +124,10 @@ def unit_table(report: Figures) -> Table:
         notes[unit] = f"MAC utilisation {percent(use.utilisation)}{star if use.macs else ''}"
         notes[unit] += f": {use.macs:,} MACs, at a peak of {peak}" if use.macs else ""
     names = {"core": "core", "lsu": "LSU", "vector": "vector unit", "matrix": "matrix engine", "dma": "DMA"}
+    if not report.config.has_engines:
+        del names["matrix"]
+    if "zvt" in notes:
+        names["zvt"] = "Zvt unit"
     rows = [(name, *_cycles(report, report.busy_cycles[unit], bool(star)), notes[unit]) for unit, name in names.items()]
     used = f"{figure(dram.bytes_per_cycle)}* bytes a cycle, {percent(dram.utilisation)}* of the peak of "
     rows.append(("DRAM", "", "", f"{used}{figure(dram.peak_bytes_per_cycle)}*" if dram.bytes else "no traffic"))
@@ -131,7 +139,7 @@ def unit_table(report: Figures) -> Table:
 def bytes_table(report: Figures) -> Table:
     rows = [
         (
-            f"{region} (DRAM)" if region in DRAM_REGIONS else region,
+            f"{region} ({memory_name(region, report.config)})" if region in DRAM_REGIONS else region,
             *(f"{each['read']:,} / {each['written']:,}" if any(each.values()) else "-" for each in agents.values()),
         )
         for region, agents in report.bytes_by_region.items()
@@ -171,7 +179,7 @@ def _own_cycles(report: Figures, by_cause: Mapping[str, int]) -> tuple[str, str]
 def function_table(report: Figures, top: int) -> Table:
     rows = [
         (
-            each.name,
+            short_name(each.name),
             *_own_cycles(report, each.cycles_by_cause),
             *_cycles(
                 report,
@@ -186,11 +194,57 @@ def function_table(report: Figures, top: int) -> Table:
     return Table(("Function", "exclusive ", "", "inclusive ", "", "calls", "main stall"), "<>>>>><", rows)
 
 
+def tree_table(report: Figures, top: int) -> Table:
+    """The paths with the most cycles, apart from those that only pass them on. Empty if that shows no call."""
+    tree = report.call_tree
+    ends = [path.cycles for path, after in zip(tree, [*tree[1:], None], strict=True) if not _leads_to(path, after)]
+    least = sorted(ends, reverse=True)[:top][-1] if ends else 0
+    rows = [
+        (
+            " " * min(path.depth, _DEEPEST_INDENT) + short_name(path.function, 36),
+            *_cycles(report, path.cycles, bool(mark(report))),
+            f"{path.calls:,}",
+        )
+        for path in tree
+        if path.cycles >= least
+    ]
+    return Table(("Call tree", "cycles ", "", "calls"), "<>>>", rows[: 8 * top] if len(rows) > 1 else [])
+
+
+def _leads_to(path: CallPath, after: CallPath | None) -> bool:
+    return after is not None and after.depth > path.depth and 2 * after.cycles > path.cycles
+
+
+def call_table(report: Figures, calls: Sequence[Call]) -> Table:
+    rows = [
+        (
+            f"{number:,}",
+            short_name(call.function),
+            f"{call.first_cycle:,}",
+            *_cycles(report, call.cycles, bool(mark(report))),
+            short_name(call.caller),
+        )
+        for number, call in enumerate(calls, 1)
+    ]
+    return Table(("Call", "of", "from cycle", "cycles ", "", "by"), "<<>>><", rows)
+
+
+def picked_calls(report: Figures) -> list[Call]:
+    """Nothing if there was one only, which the heading has told."""
+    calls = [call for call in report.calls if call.function == report.pick.function]
+    return calls if len(calls) > 1 else []
+
+
 def label_table(report: Figures, top: int) -> Table:
     """Empty if it would only repeat the functions, as it does for compiled code."""
     labels = report.labels[:top] if any(each.name != each.function for each in report.labels[:top]) else []
     rows = [
-        (each.name, *_own_cycles(report, each.cycles_by_cause), each.function, stall_note(each.cycles_by_cause))
+        (
+            short_name(each.name),
+            *_own_cycles(report, each.cycles_by_cause),
+            short_name(each.function),
+            stall_note(each.cycles_by_cause),
+        )
         for each in labels
     ]
     return Table(("Label", "cycles ", "", "in", "main stall"), "<>><<", rows)
@@ -227,7 +281,7 @@ def listing(report: Figures, functions: set[str] | None = None) -> Table:
         if functions is not None and each.function not in functions:
             continue
         if label != (label := (each.function, each.label)):
-            rows.append(("", "", "", "", "", f"{each.label}:"))
+            rows.append(("", "", "", "", "", f"{short_name(each.label, _LONGEST_LISTED_NAME)}:"))
         text = f"  {each.text}"
         if line != (line := (each.file, each.line)) and each.file and each.line:
             place, source = f"{PurePath(each.file).name}:{each.line}", report.code.source(each.file, each.line)

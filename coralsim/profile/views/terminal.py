@@ -2,10 +2,13 @@
 
 import math
 import textwrap
+from collections import Counter
 from collections.abc import Iterable
 
+from coralsim.profile.calls import Call
 from coralsim.profile.causes import ASSUMED, WORDS
 from coralsim.profile.figures import Figures
+from coralsim.profile.recording.calls import MOST_LISTED_CALLS
 from coralsim.profile.timeline import UNITS
 from coralsim.profile.views import tables
 from coralsim.profile.views.tables import Table
@@ -13,7 +16,8 @@ from coralsim.text import printable, shortened
 from coralsim.timing.causes import CAUSES, NAMES
 
 _HEIGHTS = " ▁▂▃▄▅▆▇█"
-_LONGEST_NAME = 40
+_LONGEST_NAME = 50
+_MOST_PICKED_CALLS = 100
 _LETTERS = {cause.name: cause.letter for cause in CAUSES.values()}
 _LONGEST_SHOWN_STALL = 8
 _PIPELINE_COLUMNS = 48
@@ -80,11 +84,26 @@ def report_text(report: Figures, top: int, width: int) -> str:
             table_lines(tables.bytes_table(report)),
             ["Roofline", *_wrapped(tables.roofline_sentence(report), width, "", 2)],
             table_lines(tables.function_table(report, top)),
+            table_lines(tables.tree_table(report, top)),
+            _call_lines(report, tables.picked_calls(report), max(top, _MOST_PICKED_CALLS)),
             table_lines(tables.label_table(report, top)),
             table_lines(tables.line_table(report, top), width),
             [tables.footnote(report)],
         ]
     )
+
+
+def _call_lines(report: Figures, calls: list[Call], most: int) -> list[str]:
+    lines = table_lines(tables.call_table(report, calls[:most]))
+    if len(calls) > most:
+        return [*lines, "  and more, which --calls lists"]
+    if MOST_LISTED_CALLS in Counter(call.function for call in calls).values():
+        return [*lines, f"  only {MOST_LISTED_CALLS:,} calls of a function are kept; see later ones with --cycles"]
+    return lines
+
+
+def call_list(report: Figures, calls: list[Call]) -> str:
+    return joined([_call_lines(report, calls, len(calls))]) or "There was no such call; a compiler may have inlined it."
 
 
 def annotated(report: Figures) -> str:
@@ -97,7 +116,7 @@ def pipeline_view(report: Figures) -> str:
     seen = {"dispatch": None}
     column, marks = -1, ""
     last_cycle = None
-    for cycle, pc, number, cycles in report.recorder.excerpt.entries:
+    for cycle, pc, number, cycles in report.excerpt:
         cause = NAMES[number]
         seen[cause] = None
         if cause != "dispatch":
@@ -113,7 +132,7 @@ def pipeline_view(report: Figures) -> str:
         lines.append(f"{cycle:>11,}  {shortened(report.code.at[pc].text, 36):36}|{row}")
         marks, last_cycle = "", cycle
     legend = ", ".join(f"{_LETTERS[cause]} {WORDS[cause]}{'*' * (cause in ASSUMED)}" for cause in seen)
-    first = next((pc for _, pc, number, _ in report.recorder.excerpt.entries if not number), None)
+    first = next((pc for _, pc, number, _ in report.excerpt if not number), None)
     if first is None:
         return "Pipeline: nothing was dispatched in these cycles"
     return joined([[f"Pipeline, from {report.program.describe(first)}: {legend}", *(line.rstrip() for line in lines)]])
