@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: example build test test-uncompiled lint fuzz bench accuracy claims lock clean
+.PHONY: example build wheel test test-uncompiled lint fuzz bench accuracy claims lock clean
 
 # Installs the locked dependencies.
 .venv/ready: requirements.lock
@@ -12,17 +12,25 @@ BIN := .venv/bin
 # Compiles the core in place, unless the extension matches the source already.
 build: .venv/ready
 	@test -x $(BIN)/coralsim && $(BIN)/python -c 'import coralsim; raise SystemExit(bool(coralsim._UNCOMPILED_BECAUSE))' \
-		|| { echo 'Compiling the core; this takes a few minutes.'; \
+		|| { echo 'Compiling the core; this takes a minute or two.'; \
 		$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --no-build-isolation --editable .; }
 
+# A compiled wheel in dist/. auditwheel tags it with the oldest Linux that can load it.
+wheel: .venv/ready
+	rm -rf build/wheel dist
+	$(BIN)/pip wheel --quiet --disable-pip-version-check --no-deps --no-build-isolation --wheel-dir build/wheel .
+	if [ "$$(uname)" = Linux ]; then PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --wheel-dir dist build/wheel/*.whl; \
+		else mv build/wheel dist; fi
+
 example: build
+	$(BIN)/coralsim model --example tiny
 	$(BIN)/coralsim run asm/tile_loop.s
 
 test: build
 	PATH="$(CURDIR)/$(BIN):$$PATH" pytest --quiet --numprocesses=auto
 
 test-uncompiled: .venv/ready
-	CORALSIM_UNCOMPILED=1 $(BIN)/python -m pytest --quiet -m 'not slow'
+	CORALSIM_UNCOMPILED=1 $(BIN)/python -m pytest --quiet -m 'not slow' $(UNCOMPILED_TESTS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -48,5 +56,5 @@ lock:
 		--no-emit-package coralsim --output-file requirements.lock
 
 clean:
-	rm -rf build coralsim/_extension.digest
+	rm -rf build dist coralsim/_extension.digest
 	find . -name '*.so' -not -path './.venv/*' -delete

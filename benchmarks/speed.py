@@ -12,6 +12,8 @@ from pathlib import Path
 from statistics import geometric_mean
 
 KERNELS = Path(__file__).parent / "kernels"
+CLIFFS = Path(__file__).parent / "cliffs"
+CLIFF_CYCLES = 20_000_000
 SCALAR = ("sort_scalar", "fir_f32_scalar")
 VECTOR = ("gemm_i8_intrinsics", "depthwise_vectorized")
 CORALSIM = [sys.executable, "-m", "coralsim", "run", "--json"]
@@ -42,17 +44,19 @@ first: .word 0x80000000, 0x90000000, 8 << 20, second, 0, 0, 0, 0
 second: .word 0x80800000, 0x90800000, 8 << 20, 0, 0, 0, 0, 0
 """
 HIGHMEM = ("--machine", "coralnpu-highmem", "--set", "dtcm.size=2MiB")
+WHOLE_JOBS = ("model --example mobilenet-v2-224", "gemm 1024 1024 1024")
+AT_THE_LIMIT = 3
 SMALL_JOBS = {"one instruction": "mpause", "512x512x512 matrix job": MATRIX_JOB, "16 MiB DMA": DMA_JOB}
 
 
-def measure(command: list[str | Path], repeats: int) -> tuple[float, float, bytes]:
+def measure(command: list[str | Path], repeats: int, expected: int = 0) -> tuple[float, float, bytes]:
     """The least CPU seconds, the peak memory in MB, and the output."""
     runs = []
     for _ in range(repeats):
         with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
             output = process.stdout.read()
             _, status, usage = os.wait4(process.pid, 0)
-        if status:
+        if os.waitstatus_to_exitcode(status) != expected:
             sys.exit(f"{' '.join(map(str, command))} failed")
         runs.append((usage.ru_utime + usage.ru_stime, megabytes(usage), output))
     return min(runs)
@@ -99,9 +103,31 @@ def time_small_jobs(repeats: int) -> None:
             print(f"| {name} | {json.loads(output)['cycles']:,} | {seconds:.2f} | {memory:.0f} |")
 
 
+def time_hard_cases(repeats: int) -> None:
+    """A cliff is a loop whose steps hardly recur. Its first line has its options."""
+    jobs = {
+        f"`{path.stem}`": [
+            *CORALSIM,
+            path,
+            "--max-cycles",
+            str(CLIFF_CYCLES),
+            *path.read_text().split("\n")[0].split()[2:],
+        ]
+        for path in sorted(CLIFFS.glob("*.s"))
+    }
+    print("\n| Program | Million cycles a second | CPU, s | Peak memory, MB |\n|---|---|---|---|")
+    for name, command in (jobs | {job: [*CORALSIM[:3], *job.split(), "--json"] for job in WHOLE_JOBS}).items():
+        seconds, memory, output = measure(command, repeats, AT_THE_LIMIT if name in jobs else 0)
+        print(
+            f"| {name} | {json.loads(output)['cycles'] / 1e6 / seconds:.1f} | {seconds:.2f} | {memory:.0f} |",
+            flush=True,
+        )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     time_kernels(arguments.repeats)
+    time_hard_cases(arguments.repeats)
     time_small_jobs(4 * arguments.repeats)  # they are short, so a busy host upsets them more

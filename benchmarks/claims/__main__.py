@@ -1,4 +1,4 @@
-"""Test the articles' claims on the simulated machine, and write the figures into docs/claims.md.
+"""Test the articles' claims on the simulated machine, and write the figures into the README.md beside this.
 
 The page has a pair of comments for each table, and only what is between them is replaced.
 """
@@ -14,7 +14,7 @@ from findings import ROOT, markdown
 
 from coralsim.files import write_atomically
 
-PAGE = ROOT / "docs" / "claims.md"
+PAGE = ROOT / "benchmarks" / "claims" / "README.md"
 EXPERIMENTS = {
     "Ping-pong": [streams.ping_pong, streams.few_blocks, streams.tiny_blocks, streams.third_buffer],
     "Multi-buffer pass": [streams.longest_stage, operators.shrunk_tiles],

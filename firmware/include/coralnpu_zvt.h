@@ -37,7 +37,7 @@ ZVT_INLINE_ uint32_t zvt_mtype_(unsigned m, unsigned k, unsigned bytes) { return
 ZVT_INLINE_ uint32_t zvt_vtype_(unsigned bytes, unsigned altfmt) { return altfmt << 8 | bytes / 2 << 3; }
 
 #define ZVT_ZERO_(tile, word)                                                                                          \
-    __asm__ volatile(ZVT_SET_TYPE_ ZVT_SET_TN_("%[n]") ".insn 4, " #word " + (" #tile " << 8)"                         \
+    __asm__ volatile(ZVT_SET_TYPE_ ZVT_SET_TN_("%[n]") ".word " #word " + (" #tile " << 8)"                         \
                      : : [mtype] "r"(zvt_mtype_(ZVT_EDGE, 1, 4)), [vtype] "r"(zvt_vtype_(4, 0)), [n] "r"(ZVT_EDGE)     \
                      : ZVT_CHANGES_)
 
@@ -69,7 +69,7 @@ ZVT_INLINE_ void zvt_store(unsigned tile, void *sums, size_t stride, unsigned m,
 #define ZVT_ROW_(name, index) [name##index] "r"(name + name##_stride * (index < depth ? index : 0))
 #define ZVT_STEP_(tile, bytes, altfmt, word)                                                                           \
     __asm__ volatile(ZVT_SET_TYPE_ ZVT_SET_TN_("%[m]") ZVT_ROWS_##bytes##_(a, 0)                                       \
-                     ZVT_SET_TN_("%[n]") ZVT_ROWS_##bytes##_(b, 8) ".insn 4, " #word " + (" #tile " << 8) + (8 << 15)" \
+                     ZVT_SET_TN_("%[n]") ZVT_ROWS_##bytes##_(b, 8) ".word " #word " + (" #tile " << 8) + (8 << 15)" \
                      : : [mtype] "r"(zvt_mtype_(m, depth, bytes)), [vtype] "r"(zvt_vtype_(bytes, altfmt)),             \
                          [m] "r"(m), [n] "r"(n), ZVT_ROW_(a, 0), ZVT_ROW_(a, 1), ZVT_ROW_(a, 2), ZVT_ROW_(a, 3),       \
                          ZVT_ROW_(b, 0), ZVT_ROW_(b, 1), ZVT_ROW_(b, 2), ZVT_ROW_(b, 3)                                \

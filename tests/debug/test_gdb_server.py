@@ -152,3 +152,14 @@ def test_a_port_in_use_and_options_that_cannot_go_with_gdb(tmp_path):
         result = run_cli("run", guest, "--gdb", taken.getsockname()[1])
     assert result.exit_code == 2 and "cannot listen on port" in result.stderr
     assert "--functional" in run_cli("run", guest, "--gdb", 0, "--functional").stderr
+
+
+@slow
+def test_run_under_extended_remote_starts_again():
+    with serving(loaded(CALLS)) as port:
+        command = gdb_command(
+            port, ["b inner", "c", "c", "p/d $s0", "run", "p/d $s0", "delete", "c", "b outer", "run", "p/d $s0"]
+        )
+        command = [word.replace("target remote", "target extended-remote") for word in command]
+        text = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=60).stdout
+    assert printed(text) == ["2", "3", "3"] and "exited normally" in text

@@ -62,7 +62,7 @@ def test_it_runs_and_can_be_called(kernel):
     machine.load(kernel[0])
     machine.run()
     machine.write("given", values)
-    assert machine.call("squares", 64) == 7 + (values.astype(int) ** 2).sum()
+    assert machine.call("squares", 64).value == 7 + (values.astype(int) ** 2).sum()
 
 
 def test_the_profile_has_names_calls_and_advice(kernel):

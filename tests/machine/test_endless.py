@@ -18,7 +18,8 @@ def loaded(body):
 def test_skipping_ends_where_running_does(body):
     skipping, watched = loaded(body), loaded(body)
     watched.attach(Observer())
-    assert skipping.run(9_000_001) == watched.run(9_000_001)
+    skipped, run = skipping.run(9_000_001), watched.run(9_000_001)
+    assert (skipped.cycles, skipped.instructions) == (run.cycles, run.instructions)
     assert dict(skipping.registers) == dict(watched.registers)
     assert loaded(body).run(10**15).status == "limit"
 

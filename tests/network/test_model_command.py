@@ -96,11 +96,11 @@ def test_refusals(model, arguments, words):
 def test_models_that_cannot_run(model):
     assert "`coralsim model`" in run_cli("run", model).stderr
     build, y = small()
-    for operator in "CUSTOM Cosine", "CUSTOM Absolute":
-        build.append(Operation(operator, (y,), (y := replace(y, name=operator),)))
+    known = build.model(y)
+    unknown = [Operation(each, (y,), (replace(y, name=each),)) for each in ("CUSTOM Cosine", "CUSTOM Absolute")]
     whole = model.read_bytes()
     for content, words in (
-        (serialize(build.model(y)), "Absolute, Cosine"),
+        (serialize(replace(known, operations=(*known.operations, *unknown))), "Absolute, Cosine"),
         (whole[:999], "damaged"),
         (b"\x7fELF" * 9, "ELF"),
     ):

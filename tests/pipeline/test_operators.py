@@ -184,7 +184,7 @@ def test_the_code_does_not_grow_with_the_shape():
         ("gemm", (1, 0, 1), {}, "at least 1, not 0"),
         ("gemm", (1, 2.5, 1), {}, "not 2.5"),
         ("gemm", (10**9,) * 3, {}, "the DRAM has room"),
-        ("gemm", (8192,) * 3, {"tile": (16, 16, 16), "order": "mn"}, "the limit is 500,000,000"),
+        ("gemm", (8192,) * 3, {"tile": (16, 16, 16), "order": "mn"}, "the limit is 20,000,000,000"),
         ("gemm", (9, 9, 9), {"tile": (4, 4)}, "3 sizes"),
         ("gemm", (9, 9, 9), {"slots": 0}, "at least 1, not 0"),
         ("gemm", (9, 9, 9), {"slots": {"acumulator": 1}}, "did you mean accumulator"),

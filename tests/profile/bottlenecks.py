@@ -40,6 +40,7 @@ def multiply(trips=4, **operands):
 
 
 SIX_ADDS = "".join(f"addi a{number}, a{number}, 1\n" for number in range(6))
+ZVT_SET_UP = "li t0, 16 << 10 | 4 << 5 | 3; msetmtype t0, zero; li t0, 16; msettn zero, t0"
 BY_CAUSE = {
     "dispatch": loop("addi a0, a0, 1\n" * 60, 10),
     # The ITCM has one port, and each of these loads takes it from fetch for two rows.
@@ -54,6 +55,7 @@ BY_CAUSE = {
     "csr": loop("csrw mscratch, a0\n" * 16),
     "dma_queue": loop("csrwi DMA_CTRL, START", 24, "la t0, beats; csrw DMA_DESC_ADDR, t0"),
     "sleep": ENABLE_WAKING + START_DMA + "wfi",
+    "zvt_unit": loop("vtmms.tvv mt0, v0, v8; vtzero mt4", 30, ZVT_SET_UP),
     "poll_dma": loop(START_DMA + WAIT_DMA, 3),
     "poll_matrix": multiply(),
     "bank_conflict": multiply(b=BANKS[0] + 0x1000),
@@ -82,4 +84,8 @@ def profile_of(body, settings=None, **options):
 
 @cache
 def known(cause):
+    if cause == "zvt_unit":
+        machine = Machine("chip-vme")
+        machine.load(whole(BY_CAUSE[cause]))
+        return profile(machine)
     return profile_of(BY_CAUSE[cause], SETTINGS.get(cause))

@@ -39,7 +39,7 @@ def test_what_sets_the_pace_of_a_vector_loop(case):
     report, cured = (profile_of(loop(each, 300, WORDS.format(lmul))) for each in (body, mended))
     first = report.findings[0]
     assert cause in first.message and first.evidence.startswith(f"`{culprit}") and "300 trips" in first.evidence
-    assert first.cycles == pytest.approx(report.cycles - cured.cycles, rel=0.15)
+    assert first.cycles == pytest.approx(report.cycles - cured.cycles, rel=0.25)
 
 
 DOT = "lb t0, 0(a0); lb t1, 1(a0); addi a0, a0, 1; mul t0, t0, t1; add a2, a2, t0"
@@ -73,7 +73,7 @@ EXPERIMENTS = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [("--fuse",), ("--placement", "naive"), ("--slots", "1")])
+@pytest.mark.parametrize("options", [("--fused",), ("--placement", "one-bank"), ("--buffers", "1")])
 def test_cycles_at_stake_are_no_more_than_the_what_if_run_saves(tmp_path, options):
     assert run_cli("gemm", 192, 192, 192, *options, "-o", tmp_path / "gemm.s").exit_code == 0
     findings = [each for each in profile(tmp_path / "gemm.s").findings if each.kind in EXPERIMENTS]

@@ -165,7 +165,7 @@ def test_the_page_is_offline_and_its_pictures_are_well_formed(source, tmp_path):
     page = Page(text)
     assert not page.tags & {"script", "link", "img"} and not page.attributes & {"src", "href"}
     pictures = [ElementTree.fromstring("<svg" + part.split("</svg>")[0] + "</svg>") for part in text.split("<svg")[1:]]
-    assert len(pictures) == 3 and "csrr t0, DMA_STATUS" in page.text
+    assert len(pictures) == 4 and "csrr t0, DMA_STATUS" in page.text
 
 
 def test_hostile_names_and_source_stay_text(tmp_path):

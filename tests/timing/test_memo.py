@@ -1,9 +1,12 @@
 """The memo never changes a cycle: it is held against the plain model on programs that branch, trap and use engines."""
 
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support import CORPUS
 from tests.timing.programs import dispatch_trace, loaded
 
 # a0 is a pseudo-random number that changes with every trip, so paths, alignments and lengths vary.
@@ -104,3 +107,41 @@ def test_rewritten_code_is_timed_anew():
     assert trace == dispatch_trace(loaded(source, fast, memo=False))
     unpatched = loaded(source.replace("divu", "add"), fast).run().cycles
     assert int(trace[-1].split()[0]) > unpatched + 40
+
+
+unit_sizes = st.fixed_dictionaries(
+    {
+        "core.instruction_entries": st.sampled_from([8, 12, 16]),
+        "core.retirement_entries": st.sampled_from([8, 16, 24]),
+        "lsu.queue_entries": st.sampled_from([4, 6]),
+        "vector.command_entries": st.sampled_from([8, 12]),
+        "vector.uop_entries": st.sampled_from([12, 16]),
+        "vector.station_entries": st.sampled_from([4, 8]),
+        "vector.reorder_entries": st.integers(8, 16),
+    }
+)
+# The first never fills. The others are emptied often, and the last also rests.
+memos = st.sampled_from([(), (30_000,), (30_000, 8)])
+
+
+def assert_verified(source, machine_settings, memo):
+    """A verified run raises at the first step that differs. A plain one, which takes every shortcut, ends alike."""
+    verified, plain = loaded(source, machine_settings), loaded(source, machine_settings)
+    verified.pipeline.verify_memo(*memo)
+    result = verified.run(5_000_000)
+    assert result.status == "halted" and plain.run() == result and dict(plain.registers) == dict(verified.registers)
+
+
+@pytest.mark.slow
+@settings(max_examples=60)
+@given(programs, machines, unit_sizes, memos)
+def test_every_hit_is_worked_out_again_on_random_programs(source, machine_settings, sizes, memo):
+    assert_verified(source, machine_settings | sizes, memo)
+
+
+@pytest.mark.slow
+@settings(max_examples=3)
+@given(unit_sizes, memos)
+def test_every_hit_is_worked_out_again_on_the_corpus(sizes, memo):
+    for row in json.loads((CORPUS / "index.json").read_text()):
+        assert_verified(CORPUS / f"{row['name']}.elf", {"dram.latency": row["dram_latency"], **sizes}, memo)

@@ -10,7 +10,7 @@ LOOP = """
     .if N == 0
     ebreak
     .elseif N == 1
-1:  j 1b
+1:  addi t0, t0, 1; j 1b
     .endif
     li t0, N
     li t1, 0x20000000

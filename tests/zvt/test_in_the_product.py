@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coralsim import Machine, Snapshot
+from coralsim import Machine
 from coralsim.check import check
 from coralsim.debug.control.debugger import Debugger
 from coralsim.debug.prompt.session import Session
@@ -59,7 +59,7 @@ def test_a_snapshot_holds_the_tiles(tmp_path):
     whole = loaded(PRODUCT).run()
     machine.step(whole.instructions - 3)
     machine.snapshot().save(tmp_path / "state.zip")
-    resumed = Machine.from_snapshot(Snapshot.load(tmp_path / "state.zip"))
+    resumed = Machine.from_snapshot(tmp_path / "state.zip")
     assert resumed.run() == whole and resumed.read_bytes("sums", 64) == np.full(16, 36, "<i4").tobytes()
 
 
@@ -71,7 +71,7 @@ def test_the_trace_and_the_checker_see_tile_accesses(tmp_path):
         {END} .data; .balign 32
         chain: .word 0x20000000, data, 64 | 4 << 24, 0, 0, 0, 0, 0"""
     check(machine := loaded(racy))
-    assert machine.run().diagnostics[0].kind == "read-before-complete"
+    assert "dma-race" in [each.kind for each in machine.run().diagnostics]
 
 
 def test_the_profile_has_the_units_use_and_roofline():

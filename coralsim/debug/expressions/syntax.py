@@ -103,7 +103,9 @@ def _parse(text: str, find_type: FindType, start: str) -> Any:
         tree = parser.feed_token(Token("$END", ""))
     except UnexpectedInput as error:
         found = error.token if isinstance(error, UnexpectedToken) else text[error.pos_in_stream or 0]
-        raise _complaint(text, found, parser.accepts()) from None
+        raise _complaint(
+            text, found, set(parser.parser_state.parse_conf.states[parser.parser_state.position])
+        ) from None
     try:
         return _Builder(types).transform(tree)
     except VisitError as error:

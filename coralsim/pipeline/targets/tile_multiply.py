@@ -73,9 +73,8 @@ def _turn_panel(out: Listing) -> None:
     out(f"andi t3, s2, -{_STEP}; add t3, a3, t3; beq a3, t3, {rest}")
     out.label(step)
     for group, pointer, count in (0, "a3", "a5"), (8, "a4", "a6"):
-        out(
-            f"vsetvli zero, {count}, e8, m1, ta, ma; vlsseg8e8.v v{group}, ({pointer}), t2; addi {pointer}, {pointer}, 8"
-        )
+        out(f"vsetvli zero, {count}, e8, m1, ta, ma; vlsseg8e8.v v{group}, ({pointer}), t2")
+        out(f"addi {pointer}, {pointer}, {_STEP}")
     out(f"vs8r.v v0, (a0); addi a0, a0, 128; vs8r.v v8, (a0); addi a0, a0, 128; bne a3, t3, {step}")
     out.label(rest)
     out(f"andi t3, s2, {_STEP - 1}; beqz t3, {done}")
@@ -92,29 +91,54 @@ def _turn_panel(out: Listing) -> None:
 
 
 def _block(out: Listing, signs: int, across: int) -> None:
-    fresh, ready, step = (out.fresh(hint) for hint in ("fresh", "ready", "eight_k"))
-    tiles = [(8 * down + 4 * right, down, right) for down in range(2) for right in range(across)]
+    fresh, ready = out.fresh("fresh"), out.fresh("ready")
     out(f"lw t0, {operand('MODE')}; andi t0, t0, {ACCUMULATE}; or t0, t0, s5; beqz t0, {fresh}")
     _each_row_of_sums(out, "vtle32", across)
     out(f"j {ready}")
     out.label(fresh)
-    out("; ".join(f"vtzero mt{tile}" for tile, _, _ in tiles))
+    out("; ".join(f"vtzero mt{8 * half + 4 * right}" for half in range(2) for right in range(across)))
     out.label(ready)
     out(f"lw a3, {operand('ADDR_B')}; mul t0, s5, a7; add a3, a3, t0; add a3, a3, s4")
     out("addi t0, s2, -1; mul t0, t0, a7; add a6, a3, t0", "B's last row stands in for those past it")
+    out("add a4, a3, a7; minu a4, a4, a6; slli t3, a7, 1", "a3 is at the even rows, and a4 at the odd")
     _find_panel(out)
-    out.label(step)
-    load, multiply = "vl2re8.v" if across == 2 else "vle8.v", "vtmmu.tvv" if signs & UNSIGNED_A else "vtmms.tvv"
-    for factor in range(_STEP):
-        out(f"{load} v{16 + factor % 2 * 8 + factor // 2 * 2}, (a3); add a3, a3, a7; minu a3, a3, a6")
-    for half in range(2):
-        out(f"vl8re8.v v{8 * half}, (a0); addi a0, a0, 128")
-    for half in range(2):
-        for odd in range(2):
-            operands = ((tile, 8 * down + odd, 16 + 8 * odd + right) for tile, down, right in tiles if down == half)
-            out("; ".join(f"{multiply} mt{tile}, v{a}, v{b}" for tile, a, b in operands))
-    out(f"bne a0, s3, {step}")
+    _sum_up(out, signs, across)
     _each_row_of_sums(out, "vtse32", across)
+
+
+def _sum_up(out: Listing, signs: int, across: int) -> None:
+    """The vector unit dispatches in order, so each multiply comes one load after those that it needs."""
+    step, last = out.fresh("eight_k"), out.fresh("last")
+
+    def load_a(half: int) -> None:
+        out(f"vl8re8.v v{8 * half}, (a0); addi a0, a0, 128")
+
+    def load_b(odd: int) -> None:
+        load, row = "vl2re8.v" if across == 2 else "vle8.v", ("a3", "a4")[odd]
+        for register in range(16 + 8 * odd, 24 + 8 * odd, 2):
+            out(f"{load} v{register}, ({row}); add {row}, {row}, t3; minu {row}, {row}, a6")
+
+    def multiply(half: int, odd: int) -> None:
+        mnemonic = "vtmmu.tvv" if signs & UNSIGNED_A else "vtmms.tvv"
+        for right in range(across):
+            out(f"{mnemonic} mt{8 * half + 4 * right}, v{8 * half + odd}, v{16 + 8 * odd + right}")
+
+    load_b(0)
+    load_a(0)
+    out.label(step)
+    load_a(1)
+    multiply(0, 0)
+    load_b(1)
+    multiply(1, 0)
+    out(f"beq a0, s3, {last}")
+    load_b(0)
+    multiply(0, 1)
+    load_a(0)
+    multiply(1, 1)
+    out(f"j {step}")
+    out.label(last)
+    multiply(0, 1)
+    multiply(1, 1)
 
 
 def _each_row_of_sums(out: Listing, access: str, across: int) -> None:
