@@ -99,6 +99,8 @@ def _foreign(content: bytes) -> str:
         return "the file is empty"
     if content.startswith(b"version https://git-lfs"):
         return "this is a Git LFS pointer, not the model: fetch that with `git lfs pull`"
+    if content.startswith(b"\x7fELF"):
+        return "this is an ELF program, not a model: `coralsim run` takes it"
     return (
         "this is not a TensorFlow Lite model: it lacks the mark TFL3. "
         "Unpack an archive, and convert a Keras, ONNX or PyTorch model to an int8 .tflite file"

@@ -148,7 +148,7 @@ def test_a_dump_can_go_down_a_pipe():
 @pytest.mark.slow
 def test_a_terminal_shows_progress_and_ctrl_c_says_where_the_run_stood():
     terminal, inner = pty.openpty()
-    Path("spin.s").write_text("spin: addi a0, a0, 1; j spin")  # one that changes nothing would end at once
+    Path("spin.s").write_text("spin: addi a0, a0, 1; add a1, a1, a0; j spin")  # a simpler one would end at once
     command = cli_command("run", "spin.s", "--max-cycles", "1e10")
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=inner, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -5,12 +5,12 @@ import time
 
 from coralsim import Machine
 
-# N trips to DRAM. 0 faults, and 1 never ends.
+# N trips to DRAM. 0 faults, and 1 never ends, in a way that the simulator cannot foresee.
 LOOP = """
     .if N == 0
     ebreak
     .elseif N == 1
-1:  addi t0, t0, 1; j 1b
+1:  addi t0, t0, 1; add t1, t1, t0; j 1b
     .endif
     li t0, N
     li t1, 0x20000000
