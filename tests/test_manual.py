@@ -32,11 +32,11 @@ def test_links(page):
 
 
 def test_the_readme_shows_what_its_first_example_prints():
-    assert run_cli("run", ROOT / "asm" / "tile_loop.s").stdout in blocks("README.md", "")
+    assert run_cli("model", "--example", "tiny").stdout in blocks("README.md", "")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/profiling.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/profiling.md", "docs/networks.md"])
 def test_python_examples(page, monkeypatch):
     monkeypatch.chdir(ROOT)
     examples = blocks(page, "python")

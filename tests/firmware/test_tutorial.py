@@ -56,5 +56,8 @@ def test_the_examples_in_the_manual(compiler, monkeypatch):
     machine, module = Machine(), {}
     machine.load(BLOCK.search((ROOT / "docs" / "firmware.md").read_text())[2])
     assert machine.run().output == "21\n"
+    with_zvt = Machine("chip-vme")
+    with_zvt.load(BLOCK.search((ROOT / "docs" / "zvt.md").read_text())[2])
+    assert with_zvt.run().exit_code == 0
     exec(BLOCK.search((ROOT / "docs" / "testing.md").read_text())[2], module)
     module["test_gemm"]()
