@@ -33,11 +33,17 @@ INLINED = {
         "Memory.try_store",
         "Memory.is_plain",
         "Memory.region",
-        "Memory._locate",
+        "Memory.try_copy_line",
+        "Memory.peek_words",
+        "Memory.poke_words",
+        "Memory._unload",
+        "Memory._fill",
         "copy_words",
     ),
     "memory.pages": ("Pages.get", "Pages.put"),
-    "engines.arbiter": ("Arbiter.claim", "Arbiter.bank_of"),
+    "engines.arbiter": ("Arbiter.claim", "Arbiter.bank_of", "Arbiter.begin_cycle"),
+    "engines.dma": ("Dma._act", "Dma._claim"),
+    "engines.matrix": ("Matrix._claim", "Matrix._compute", "Matrix._read_row", "Matrix._write_line", "_add_line"),
     "engines.engine": ("Engine.report_access",),
     "machine.runner": ("Runner._report", "Runner._is_at_breakpoint"),
     "profile.recording.recorder": (
@@ -52,13 +58,15 @@ INLINED = {
     "profile.recording.sites": ("Site.count_bytes", "Sites.at"),
     "core.code": ("Code.slot", "Code.review"),
     "timing.addresses": ("Addresses.note",),
-    "timing.access": ("AccessBuilder.add", "AccessBuilder.add_inactive"),
+    "timing.access": ("AccessBuilder.add", "AccessBuilder.add_inactive", "Access.of_row", "Access.of_chunk"),
     "timing.demands": ("Demands.key", "Demands.plain_vector_key", "Demands._key_for"),
     "timing.pipeline": ("CorePipeline.wait", "CorePipeline.dispatch", "CorePipeline.try_jump"),
     "timing.memo": ("Memo.find",),
     "timing.operation": ("Operations.of_vector",),
     "timing.run": ("Run.add", "Run.is_at"),
-    "machine.sprint": ("_write",),
+    "machine.sprint": ("_write", "_try_vector"),
+    "timing.lsu": ("Lsu._window",),
+    "timing.vector.results": ("Results.request", "PortPair.step"),
     "core.vector.instruction": ("VectorInstruction.try_execute", "scalar_source"),
     "core.vector.registers": ("RegisterFile.prepare",),
     "timing.table": ("Table.find",),
@@ -69,7 +77,12 @@ INLINED = {
 CASTS = {
     "memory.memory": {
         "_move_words": "uint32_t *into = cpy_r_into.items, *source = cpy_r_source.items; "
-        "memmove(into + cpy_r_first, source + cpy_r_start, 4 * cpy_r_count); return 1;",
+        "if (cpy_r_count == 4) memmove(into + cpy_r_first, source + cpy_r_start, 16); "
+        "else memmove(into + cpy_r_first, source + cpy_r_start, 4 * cpy_r_count); return 1;",
+    },
+    "timing.tape": {
+        "_get": "return ((int64_t *)cpy_r_items.items)[cpy_r_index];",
+        "_set": "((int64_t *)cpy_r_items.items)[cpy_r_index] = cpy_r_item; return 1;",
     },
     "core.bits": {
         "trailing_zeros": "return __builtin_ctzll(cpy_r_value);",

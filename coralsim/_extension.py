@@ -23,6 +23,7 @@ COMPILED = (
     "isa/kinds.py",
     "isa/mtype.py",
     "isa/vtype.py",
+    "machine/polling.py",
     "machine/runner.py",
     "machine/sprint.py",
     "memory/*.py",

@@ -1,5 +1,7 @@
 """The command line. The module `coralsim.cli.NAME` holds `coralsim NAME` as its `command`."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -84,6 +86,19 @@ class LazyGroup(click.Group):
 
 
 @contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Imports make many objects and no garbage, and looking for some is a tenth of a short run."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
+    atexit.unregister(gc.freeze)
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@contextmanager
 def _tidy_termination() -> Iterator[None]:
     """SIGTERM unwinds the stack as Ctrl-C does, so that half-written files are removed."""
     if threading.current_thread() is not threading.main_thread():
@@ -127,6 +142,7 @@ def main(context: click.Context) -> None:
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    context.with_resource(_rare_collections())
     context.with_resource(guarded())
     context.with_resource(_tidy_termination())
     context.with_resource(warnings.catch_warnings())

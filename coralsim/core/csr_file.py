@@ -24,11 +24,11 @@ def _by_number(values: dict[str, int]) -> dict[int, int]:
 
 
 _CONSTANTS: Final = _by_number(
-    {"mvendorid": 0x426, "vlenb": VLENB, "tinfo": 0x0100_0040}
+    {"mvendorid": 0x426, "tinfo": 0x0100_0040}
     | dict.fromkeys(("mstatush", "tselect", "marchid", "mimpid", "mhartid", "kisa"), 0)
     | {f"kscm{index}": 0 for index in range(5)}
 )
-_READ_ONLY: Final = frozenset((csrs.MISA, csrs.MIP, csrs.VL, csrs.VTYPE, csrs.MTYPE, *_CONSTANTS))
+_READ_ONLY: Final = frozenset((csrs.MISA, csrs.MIP, csrs.VL, csrs.VLENB, csrs.VTYPE, csrs.MTYPE, *_CONSTANTS))
 _RESET_VALUES: Final = dict.fromkeys(csrs.CORE_CSRS.values(), 0) | _CONSTANTS | {csrs.TDATA1: _TDATA1_TYPE}
 
 
@@ -62,6 +62,8 @@ def read_csr(hart: Hart, number: i64) -> i64:
         return hart.vector.vxrm
     if number == csrs.VL:
         return hart.vector.vl
+    if number == csrs.VLENB:
+        return VLENB
     if number == csrs.VTYPE:
         return hart.vector.vtype
     if number == csrs.MTYPE:

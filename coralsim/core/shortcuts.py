@@ -14,7 +14,7 @@ from coralsim.core.instruction import Instruction
 from coralsim.core.integer import ADD, Arithmetic
 from coralsim.core.vector.decode import Configure
 from coralsim.core.vector.instruction import VectorInstruction
-from coralsim.isa import kinds
+from coralsim.isa import csrs, kinds
 from coralsim.isa.traits import Addressing
 
 # The lowest byte is one of these. Above it are a byte each for rd, rs1 and rs2, and then a signed constant.
@@ -32,7 +32,7 @@ JUMP: Final = 10
 JUMP_INDIRECT: Final = 11
 ADD_TO_PC: Final = 12
 FLOAT: Final = 13  # the constant is an index into a list
-CONFIGURE: Final = 14
+CONFIGURE: Final = 14  # or an access to one of the units' CSRs
 VECTOR: Final = 15  # the constant numbers the word; in place of rd: READS or WRITES, if it has a contiguous access
 COMPUTE: Final = 16  # plus the operation
 
@@ -42,6 +42,8 @@ SIGNED: Final = 4
 READS: Final = 1
 WRITES: Final = 2
 
+# These know nothing of time or of interrupts.
+_UNIT_CSRS: Final = (csrs.FFLAGS, csrs.FRM, csrs.FCSR, csrs.VXSAT, csrs.VXRM, csrs.VL, csrs.VTYPE, csrs.VLENB)
 _CONTIGUOUS: Final = (Addressing.UNIT_STRIDE, Addressing.MASK, Addressing.WHOLE_REGISTERS)
 
 
@@ -76,7 +78,7 @@ def of(template: Instruction, float_index: i64, vector_index: i64) -> i64:
         return _pack(JUMP if template.kind == kinds.JAL else JUMP_INDIRECT, rd, rs1, 0, imm)
     if isinstance(template, FloatArithmetic):
         return _pack(FLOAT, 0, 0, 0, float_index)
-    if isinstance(template, Configure):
+    if isinstance(template, Configure) or (template.kind == kinds.CSR and template.csr in _UNIT_CSRS):
         return CONFIGURE
     if isinstance(template, VectorInstruction):
         if template.row.traits.addressing is None:

@@ -27,7 +27,7 @@ class Arbiter:
         self._stripe_shift: Final[i64] = stripe.bit_length() - 1 if stripe.bit_count() == 1 else 0
         self.grants_all: Final = bool(config["whatif.no_bank_conflicts"])
         self.taken: i64 = 0  # a bit for each bank granted in the present cycle
-        self.conflicts = vec[i64]([0] * self.banks)
+        self.conflicts: Final = vec[i64]([0] * self.banks)
         # The LSU's coming accesses, in order, each as cycle * 32 + bank. Those before `next_booking` are past.
         self.bookings = vec[i64]()
         self.next_booking: i64 = 0
@@ -44,6 +44,10 @@ class Arbiter:
 
     def begin_cycle(self, cycle: i64) -> None:
         self.taken = 0
+        if self.next_booking < len(self.bookings):
+            self._take_bookings(cycle)
+
+    def _take_bookings(self, cycle: i64) -> None:
         count: i64 = len(self.bookings)
         while self.next_booking < count and self.bookings[self.next_booking] >> 5 <= cycle:
             booking: i64 = self.bookings[self.next_booking]
@@ -69,6 +73,7 @@ class Arbiter:
         return {"conflicts": list(self.conflicts), "bookings": list(self.bookings[self.next_booking :])}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.conflicts = vec[i64](state["conflicts"])
+        for bank, count in enumerate(state["conflicts"]):
+            self.conflicts[bank] = count
         self.bookings = vec[i64](state["bookings"])
         self.next_booking = 0

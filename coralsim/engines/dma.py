@@ -90,7 +90,11 @@ def read_descriptor(memory: Memory, address: i64) -> Descriptor | None:
     """The descriptor now at `address`, or None where the DMA could not fetch one."""
     if fetch_problem(memory, address):
         return None
-    return Descriptor(address, [memory.peek(address + 4 * index, 4) for index in range(7)])
+    return _descriptor_at(memory, address)
+
+
+def _descriptor_at(memory: Memory, address: i64) -> Descriptor:
+    return Descriptor(address, [memory.peek(address + 4 * index, 4) for index in range(i64(7))])
 
 
 def read_chain(memory: Memory, address: i64, limit: i64) -> list[Descriptor]:
@@ -157,6 +161,12 @@ class Dma(Engine):
 
     def is_full(self) -> bool:
         return len(self.jobs) > self.queue_depth
+
+    def may_run_away(self) -> bool:
+        for job in self.jobs:
+            if job.memory_mapped:
+                return True
+        return False
 
     def start(self, first_descriptor: i64, memory_mapped: bool, cycle: i64, pc: i64) -> None:
         job = Job(DMA, self.started + 1, cycle, pc)
@@ -273,8 +283,7 @@ class Dma(Engine):
                 self._enter_descriptor(cycle)
 
     def _enter_descriptor(self, cycle: i64) -> None:
-        descriptor = read_descriptor(self.memory, self.descriptor_address)
-        assert descriptor is not None
+        descriptor = _descriptor_at(self.memory, self.descriptor_address)
         job = self.jobs[0]
         self.descriptor = descriptor
         self.descriptors += 1
@@ -368,6 +377,11 @@ class Dma(Engine):
     def _move(self, cycle: i64, size: i64) -> bool:
         """Copy the next bytes, or fail the job and return False."""
         source, destination = self.source, self.destination
+        if size == LINE_BYTES and self.observer is None and self.memory.try_copy_line(destination, source):
+            self.remaining -= size
+            self.bytes_read[self.memory.region(source, size)] += size
+            self.bytes_written[self.memory.region(destination, size)] += size
+            return True
         read, written = size, size
         if self.jobs[0].memory_mapped:
             # One beat is one bus word: beyond its end, the source gives zeros and the destination takes nothing.

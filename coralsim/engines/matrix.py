@@ -17,12 +17,15 @@ _SUMS_PER_LINE: Final = 4
 
 _WORD: Final = 0xFFFF_FFFF
 
-# Four blocks of 32-bit cells lie in one array, at fixed places, so that the C compiler can turn their loops into SIMD.
+# Four blocks of 32-bit cells, and the bytes that were read, lie in one array at fixed places, so that the C compiler
+# can turn their loops into SIMD.
 _A: Final = 0
 _B: Final = BLOCK * BLOCK
 _SUMS: Final = 2 * BLOCK * BLOCK
 _OUT: Final = 3 * BLOCK * BLOCK
-_CELLS: Final = 4 * BLOCK * BLOCK
+_READ: Final = 4 * BLOCK * BLOCK
+_LINE: Final = _READ + 2 * BLOCK * BLOCK // 4
+_CELLS: Final = _LINE + _SUMS_PER_LINE
 
 _SAVED: Final = (
     "row column depth a_rows b_rows block_ends computing waiting "
@@ -35,20 +38,20 @@ def peak_macs(config: Mapping[str, int]) -> float:
     return MACS_PER_BLOCK / config["matrix.block_cycles"]
 
 
-def _widen(cells: vec[u32], first: i64, words: vec[u32], count: i64, sign: u32) -> None:
-    """Turn `count` bytes into a row of A or B, which zeros fill up."""
-    assert len(cells) == _CELLS and len(words) == BLOCK // 4
-    first &= _SUMS - BLOCK
-    for index in range(i64(BLOCK // 4)):
-        word = words[index]
-        cells[first + 4 * index] = word & 0xFF
-        cells[first + 4 * index + 1] = word >> 8 & 0xFF
-        cells[first + 4 * index + 2] = word >> 16 & 0xFF
-        cells[first + 4 * index + 3] = word >> 24
-    for index in range(i64(BLOCK)):
-        cells[first + index] = ((cells[first + index] ^ sign) - sign) & _WORD
-    for index in range(count, BLOCK):
-        cells[first + index] = 0
+def _widen(cells: vec[u32], block: i64, columns: i64, is_unsigned: bool) -> None:
+    """Turn the bytes that were read into A or B. Zeros fill up its rows."""
+    assert len(cells) == _CELLS
+    block &= _B
+    sign = u32(0 if is_unsigned else 128)
+    for index in range(i64(BLOCK * BLOCK // 4)):
+        word = cells[_READ + (block >> 2) + index]
+        cells[block + 4 * index] = ((word & 0xFF ^ sign) - sign) & _WORD
+        cells[block + 4 * index + 1] = ((word >> 8 & 0xFF ^ sign) - sign) & _WORD
+        cells[block + 4 * index + 2] = ((word >> 16 & 0xFF ^ sign) - sign) & _WORD
+        cells[block + 4 * index + 3] = ((word >> 24 ^ sign) - sign) & _WORD
+    for column in range(columns, BLOCK):
+        for row in range(i64(BLOCK)):
+            cells[block + row * BLOCK + column] = 0
 
 
 def _multiply(cells: vec[u32], rows: i64, depths: i64) -> None:
@@ -65,6 +68,14 @@ def _multiply(cells: vec[u32], rows: i64, depths: i64) -> None:
                 pair = a0 * cells[b + column] + a1 * cells[b + BLOCK + column] & _WORD
                 other = a2 * cells[b + 2 * BLOCK + column] + a3 * cells[b + 3 * BLOCK + column] & _WORD
                 cells[sums + column] = (cells[sums + column] + pair + other) & _WORD
+
+
+def _add_line(cells: vec[u32], first: i64) -> None:
+    """Sums past the last column are never written, so they may take anything."""
+    assert len(cells) == _CELLS
+    first = _OUT + (first & BLOCK * BLOCK - _SUMS_PER_LINE)
+    for index in range(i64(_SUMS_PER_LINE)):
+        cells[first + index] = (cells[first + index] + cells[_LINE + index]) & _WORD
 
 
 def _unpack_saved_b(words: list[int]) -> list[int]:
@@ -97,7 +108,6 @@ class Matrix(Engine):
         self.computing = False
         self.waiting = False  # its tile is complete, and the third port is still busy with the one before
         self._cells: Final = vec[u32]([0] * _CELLS)
-        self._line: Final = vec[u32]([0] * (BLOCK // 4))
 
         # The tile that the third port is writing, and the index of its next sum.
         self.out_row: i64 = 0
@@ -194,18 +204,19 @@ class Matrix(Engine):
         if self.a_rows < rows:
             address: i64 = job.a + (self.row + self.a_rows) * job.stride_a + self.depth
             if self._claim(address):
-                self._read_row(cycle, address, depths, _A + self.a_rows * BLOCK, job.a_unsigned)
+                self._read_row(cycle, address, depths, _A + self.a_rows * BLOCK)
                 self.a_rows += 1
             else:
                 granted = False
         if self.b_rows < depths:
             address = job.b + (self.depth + self.b_rows) * job.stride_b + self.column
             if self._claim(address):
-                self._read_row(cycle, address, columns, _B + self.b_rows * BLOCK, job.b_unsigned)
+                self._read_row(cycle, address, columns, _B + self.b_rows * BLOCK)
                 self.b_rows += 1
             else:
                 granted = False
         if self.a_rows == rows and self.b_rows == depths and (self.instant or cycle >= self.block_ends):
+            self._widen_block()
             _multiply(self._cells, rows, depths)
             self.macs += rows * columns * depths
             self.depth += BLOCK
@@ -213,9 +224,13 @@ class Matrix(Engine):
             self._begin_block(cycle + 1)
         return granted
 
-    def _read_row(self, cycle: i64, address: i64, count: i64, first: i64, is_unsigned: bool) -> None:
-        self.memory.peek_words(address, count, self._line)
-        _widen(self._cells, first, self._line, count, 0 if is_unsigned else 128)
+    def _widen_block(self) -> None:
+        job = self.operands
+        _widen(self._cells, _A, max(min(job.k - self.depth, BLOCK), 0), job.a_unsigned)
+        _widen(self._cells, _B, max(min(job.n - self.column, BLOCK), 0), job.b_unsigned)
+
+    def _read_row(self, cycle: i64, address: i64, count: i64, first: i64) -> None:
+        self.memory.peek_words(address, count, self._cells, _READ + (first >> 2))
         self.bytes_read += count
         self.report_access(cycle, address, count, False)
 
@@ -254,10 +269,8 @@ class Matrix(Engine):
         if job.accumulate:
             self.bytes_read += 4 * count
             self.report_access(cycle, address, 4 * count, False)
-            self.memory.peek_words(address, 4 * count, self._line)
-            for index in range(count):
-                place: i64 = _OUT + self.out_at + index
-                self._cells[place] = (self._cells[place] + self._line[index]) & _WORD
+            self.memory.peek_words(address, 4 * count, self._cells, _LINE)
+            _add_line(self._cells, self.out_at)
         self.memory.poke_words(address, self._cells, _OUT + self.out_at, count)
         self.bytes_written += 4 * count
         self.report_access(cycle, address, 4 * count, True)
@@ -280,7 +293,11 @@ class Matrix(Engine):
     def save(self) -> dict[str, Any]:
         state = {**super().save(), **save_fields(self, _SAVED), "registers": list(self.registers)}
         if self.jobs:
-            state["buffers"] = [list(self._cells[first : first + BLOCK * BLOCK]) for first in (_A, _B, _SUMS, _OUT)]
+            self._widen_block()
+            read = (_A, self.a_rows), (_B, self.b_rows), (_SUMS, BLOCK), (_OUT, BLOCK)
+            state["buffers"] = [
+                list(self._cells[first : first + rows * BLOCK]) + [0] * (BLOCK - rows) * BLOCK for first, rows in read
+            ]
         return state
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -294,5 +311,6 @@ class Matrix(Engine):
             self.operands = operands
             a, b, sums, out = state["buffers"]
             cells = a + (b if len(b) == len(a) else _unpack_saved_b(b)) + sums + out
+            cells += memoryview(bytes([cell & 0xFF for cell in cells[:_SUMS]])).cast("I").tolist()
         for index, cell in enumerate(cells):
             self._cells[index] = cell & _WORD

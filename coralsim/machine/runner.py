@@ -24,6 +24,7 @@ from coralsim.engines.engines import Engines
 from coralsim.events import CORE, Broadcast, Observer
 from coralsim.isa.csrs import DMA_CTRL
 from coralsim.isa.kinds import CSR, WFI
+from coralsim.machine.polling import Polling
 from coralsim.machine.sprint import OVERRUN, sprint
 from coralsim.memory.memory import AccessObserver, Memory
 from coralsim.timing.causes import DMA_QUEUE, SLEEP
@@ -123,6 +124,7 @@ class Runner:
         self.engines: Final = Engines(config, self.memory, functional)
         self.code: Final = Code(self.memory, config.extension_names)
         self.pipeline: Final = CorePipeline(config, self.hart, self.code, self.engines)
+        self._polling: Final = Polling(self.hart, self.decoder, self.pipeline, self.engines)
         self.port: Final = EnginePort(self.hart, self.engines)
         if config.has_engines:
             self.hart.engine_csrs = self.port
@@ -164,6 +166,7 @@ class Runner:
         # A sprint learns its cycles afterwards, so it must end well before any cycle that matters.
         margin: i64 = i64(OVERRUN) if self.functional else pipeline.longest_wait
         self.reached_limit = False
+        self._polling.forget()
         while count > 0:
             if self.cycles >= pause:
                 return ENDED if hart.state >= HALTED else AT_CYCLE
@@ -204,6 +207,10 @@ class Runner:
                         return DEADLOCKED
                     self._hold(min(limit, pause), DMA_QUEUE)
                     continue
+                if instruction.kind == CSR and self.observer is None and hart.state == RUNNING and not self.functional:
+                    count -= self._polling.skip(instruction, count, min(limit, pause))
+                    cycle = pipeline.cycle
+                    self.port.signal()
             hart.cycle = cycle
             if hart.state == RUNNING:
                 self.cycles = cycle + 1

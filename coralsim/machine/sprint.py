@@ -88,8 +88,10 @@ def sprint(
                 break
         elif kind == shortcuts.CONFIGURE:
             instruction = decoder.at(pc)
-            assert isinstance(instruction, Configure)
-            instruction.execute(hart)
+            if isinstance(instruction, Configure):
+                instruction.execute(hart)
+            else:
+                instruction.execute(hart)
         elif kind == shortcuts.JUMP or kind == shortcuts.JUMP_INDIRECT:
             target = (constant + (pc if kind == shortcuts.JUMP else a)) & (WORD - 1)
             if target & 3 != 0 or hart.flow is not None:

@@ -292,19 +292,21 @@ class Memory:
             return self._pages.get(start, size)
         return self._peek_slowly(address, size)
 
-    def peek_words(self, address: i64, size: i64, into: vec[u32]) -> None:
-        """Fill `into` from its start with a mapped range. The rest of the last word is not defined."""
+    def peek_words(self, address: i64, size: i64, into: vec[u32], first: i64) -> None:
+        """Fill `into` from `first` with a mapped range. The rest of the last word is not defined."""
         count: i64 = (size + 3) >> 2
         if (address & OFFSET_MASK) + (count << 2) <= PAGE_SIZE:
-            self._unload(self._locate(address), into, 0, count)
+            start: i64 = _translate(self._readable, address)
+            self._unload(start if start >= 0 else self._locate(address), into, first, count)
         else:
             for index in range(count):
-                into[index] = u32(self._peek_slowly(address + 4 * index, min(size - 4 * index, 4)))
+                into[first + index] = u32(self._peek_slowly(address + 4 * index, min(size - 4 * index, 4)))
 
     def poke_words(self, address: i64, source: vec[u32], first: i64, count: i64) -> None:
         """To a mapped range."""
         if (address & OFFSET_MASK) + (count << 2) <= PAGE_SIZE:
-            self._fill(self._locate_for_write(address, count << 2), source, first, count)
+            start: i64 = _translate(self._writable, address)
+            self._fill(start if start >= 0 else self._locate_for_write(address, count << 2), source, first, count)
         else:
             for index in range(count):
                 self.poke(address + 4 * index, 4, i64(source[first + index]))
@@ -330,6 +332,15 @@ class Memory:
             self._pages.put(self._locate_for_write(address + low, size - low), size - low, value >> (low << 3))
             size = low
         self._pages.put(self._locate_for_write(address, size), size, value)
+        return True
+
+    def try_copy_line(self, destination: i64, source: i64) -> bool:
+        """`copy` for 16 bytes, if they are aligned and need no care."""
+        start, target = _translate(self._readable, source), _translate(self._writable, destination)
+        if start | target | source | destination < 0 or (source | destination) & 15 != 0:
+            return False
+        words = self._pages.words
+        copy_words(words, target >> 2, words, start >> 2, 4)
         return True
 
     def copy(self, destination: i64, source: i64, size: i64) -> bool:
@@ -430,29 +441,35 @@ class Memory:
         return frame | address & OFFSET_MASK
 
     def _unload(self, start: i64, into: vec[u32], first: i64, count: i64) -> None:
+        if start & 3 == 0:
+            copy_words(into, first, self._pages.words, start >> 2, count)
+        else:
+            self._unload_shifted(start, into, first, count)
+
+    def _unload_shifted(self, start: i64, into: vec[u32], first: i64, count: i64) -> None:
         words = self._pages.words
         index: i64 = start >> 2
         shift: i64 = (start & 3) << 3
-        if shift == 0:
-            copy_words(into, first, words, index, count)
-        else:
-            for offset in range(count):
-                high: i64 = i64(words[index + offset + 1]) << (32 - shift)
-                into[first + offset] = u32((i64(words[index + offset]) >> shift | high) & 0xFFFF_FFFF)
+        for offset in range(count):
+            high: i64 = i64(words[index + offset + 1]) << (32 - shift)
+            into[first + offset] = u32((i64(words[index + offset]) >> shift | high) & 0xFFFF_FFFF)
 
     def _fill(self, start: i64, source: vec[u32], first: i64, count: i64) -> None:
+        if start & 3 == 0:
+            copy_words(self._pages.words, start >> 2, source, first, count)
+        else:
+            self._fill_shifted(start, source, first, count)
+
+    def _fill_shifted(self, start: i64, source: vec[u32], first: i64, count: i64) -> None:
         words = self._pages.words
         index: i64 = start >> 2
         shift: i64 = (start & 3) << 3
-        if shift == 0:
-            copy_words(words, index, source, first, count)
-        else:
-            carry: i64 = self._pages.get(index << 2, start & 3)
-            for offset in range(count):
-                carry |= i64(source[first + offset]) << shift
-                words[index + offset] = u32(carry & 0xFFFF_FFFF)
-                carry >>= 32
-            self._pages.put((index + count) << 2, start & 3, carry)
+        carry: i64 = self._pages.get(index << 2, start & 3)
+        for offset in range(count):
+            carry |= i64(source[first + offset]) << shift
+            words[index + offset] = u32(carry & 0xFFFF_FFFF)
+            carry >>= 32
+        self._pages.put((index + count) << 2, start & 3, carry)
 
     def _device_at(self, address: i64, size: i64) -> _Device | None:
         for device in self._devices:

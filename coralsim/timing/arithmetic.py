@@ -28,6 +28,10 @@ class Countdown:
             self.cycles -= 1
         return self.cycles == 0 and self.holds != EMPTY
 
+    def skip(self, cycles: i64) -> None:
+        """Fewer than are left, if it is counting."""
+        self.cycles -= cycles if self.cycles > 0 else i64(0)
+
     def take(self) -> i64:
         operation, self.holds = self.holds, EMPTY
         return operation

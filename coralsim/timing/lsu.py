@@ -115,7 +115,7 @@ class Lsu:
 
         responding_row = self._responding_row
         self._responding_row = EMPTY
-        counts_down = self.ebus_wait > 1 and responding_row == EMPTY
+        lead, counts_down, was_starved = self._lead, self.ebus_wait > 1, self.starved
         # A load's cells take any response for their row, whether or not they asked for it.
         shares_responses = not slot.writes and not slot.in_order
         if responding_row != EMPTY and not shares_responses:
@@ -126,7 +126,8 @@ class Lsu:
         self.starved = self.target == EMPTY and not chunk_offered and self._chunks_taken < slot.chunks
         if chunk_offered and self._chunks_taken < slot.chunks:
             self._take_chunk(slot)
-        self.stood_still = self.stood_still and counts_down and not self.took_chunk and not self.returned_register
+        waits = responding_row == EMPTY and (counts_down or (was_starved and self.starved and lead == self._lead))
+        self.stood_still = self.stood_still and waits and not self.took_chunk and not self.returned_register
 
         if slot.writes and not self._store_reported and not self._any_before(_WRITEBACK):
             self._finished_store, self._store_reported = self.slot_event, True

@@ -151,14 +151,16 @@ class Model:
         nearest = min(nearest, fetch.bus_wait if fetch.bus_wait > 0 else i64(_NEVER))
         nearest = min(nearest, divider.cycles if divider.cycles > 0 else i64(_NEVER))
         nearest = min(nearest, float_unit.cycles if float_unit.cycles > 0 else i64(_NEVER))
+        nearest = self.vector.dividers.shortest_wait(nearest)
         assert most > 0 or nearest < _NEVER, "the timing model is waiting for nothing"
         cycles: i64 = min(nearest - 1, most) if most > 0 else nearest - 1
         if cycles == 0:
             return
         lsu.ebus_wait -= cycles if lsu.ebus_wait > 0 else i64(0)
         fetch.bus_wait -= cycles if fetch.bus_wait > 0 else i64(0)
-        divider.cycles -= cycles if divider.cycles > 0 else i64(0)
-        float_unit.cycles -= cycles if float_unit.cycles > 0 else i64(0)
+        divider.skip(cycles)
+        float_unit.skip(cycles)
+        self.vector.dividers.skip(cycles)
         self._add_stall(interval, cause, cycles)
         interval.cycles += cycles
         interval.lsu_cycles += cycles if self._conditions & _LSU_ACTIVE else i64(0)

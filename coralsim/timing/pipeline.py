@@ -58,6 +58,7 @@ class CorePipeline:
         self.run: Final = Run()
         self._memo: Final = Memo()
         self._memo_bytes: i64 = _MEMO_BYTES
+        self._clearings: i64 = 0
         self._trial: i64 = _TRIAL_MISSES
         # For how many more steps the memo is left aside. Under jitter no state recurs.
         self._rest: i64 = _FOREVER if self._buses.jitter else 0
@@ -139,6 +140,14 @@ class CorePipeline:
     def _review_watchers(self) -> None:
         self._is_watched = self._observer is not None or self._counts_stalls or self._verifier is not None
 
+    def situation(self) -> i64:
+        """After `wait`: a number that recurs only if the pipeline's state does. EMPTY if each step must be taken."""
+        return i64(EMPTY) if self._is_watched or self._node == _NO_NODE else self._clearings << 26 | self._node
+
+    def return_to(self, situation: i64, cycle: i64) -> None:
+        """Stand as at an earlier `wait` for the same instruction."""
+        self._node, self.cycle = situation & _NO_NODE, cycle
+
     def may_sprint(self, pc: i64) -> bool:
         return pc == self.next_pc and self._awaited_word == EMPTY
 
@@ -190,6 +199,7 @@ class CorePipeline:
         self._count_miss(usual + 1)
         if self._memo.size + self.demands.size + self._code.size > self._memo_bytes:
             self._memo.clear()
+            self._clearings += 1
             self.demands.forget()
             self.operations.forget()
             self._operation = self.operations.of(instruction.word)

@@ -99,6 +99,15 @@ class Tape:
         return self._writer.getvalue()
 
 
+def _get(items: vec[i64], index: i64) -> i64:
+    """Compiled, this and the next check nothing, so the index must be masked."""
+    return items[index]
+
+
+def _set(items: vec[i64], index: i64, item: i64) -> None:
+    items[index] = item
+
+
 @final
 class Queue:
     """A first-in, first-out queue of numbers. Its user checks for room."""
@@ -111,20 +120,20 @@ class Queue:
         self.count: i64 = 0
 
     def push(self, item: i64) -> None:
-        self._items[(self._head + self.count) & self._mask] = item
+        self.put(self.count, item)
         self.count += 1
 
     def pop(self) -> i64:
-        item = self._items[self._head]
+        item = self.at(0)
         self._head = (self._head + 1) & self._mask
         self.count -= 1
         return item
 
     def at(self, position: i64) -> i64:
-        return self._items[(self._head + position) & self._mask]
+        return _get(self._items, (self._head + position) & self._mask)
 
     def put(self, position: i64, item: i64) -> None:
-        self._items[(self._head + position) & self._mask] = item
+        _set(self._items, (self._head + position) & self._mask, item)
 
     def record(self, tape: Tape, tagged: bool = False) -> None:
         self.count = tape.number(self.count)

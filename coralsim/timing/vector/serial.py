@@ -106,8 +106,18 @@ class Dividers:
     def holds(self) -> bool:
         return self._integer.holds != EMPTY or self._float.holds != EMPTY
 
-    def step(self, station: Queue) -> None:
+    def shortest_wait(self, otherwise: i64) -> i64:
+        integer = min(otherwise, self._integer.cycles) if self._integer.cycles > 0 else otherwise
+        return min(integer, self._float.cycles) if self._float.cycles > 0 else integer
+
+    def skip(self, cycles: i64) -> None:
+        self._integer.skip(cycles)
+        self._float.skip(cycles)
+
+    def step(self, station: Queue) -> bool:
+        """Return whether it did more than count down."""
         requests: i64 = (1 if self._integer.step() else 0) | (2 if self._float.step() else 0)
+        waiting = station.count
         if station.count > 0:
             divider = self._integer if unit_of(station.at(0)) == uops.DIVIDE else self._float
             if divider.holds == EMPTY:
@@ -116,6 +126,7 @@ class Dividers:
         winner = self._turns.grant(requests)
         if winner != EMPTY and self._results.has_room:
             self._results.push((self._integer if winner == 0 else self._float).take())
+        return requests != 0 or station.count != waiting
 
     def record(self, tape: Tape) -> None:
         self._turns.record(tape)

@@ -96,7 +96,7 @@ class VectorUnit:
         self._first_float_unit: Final = FloatUnit(self._even.float_unit)
         self._second_float_unit: Final = FloatUnit(self._odd.float_unit)
         self._permute_reduce: Final = PermuteReduce(self._even.serial)
-        self._dividers: Final = Dividers(self._odd.serial)
+        self.dividers: Final = Dividers(self._odd.serial)
         self.tiles: Final = TileUnit(
             retirement, self._tile_station.uops, self._command_entries + _CHECKED_ENTRIES + self._uop_entries
         )
@@ -158,13 +158,14 @@ class VectorUnit:
             self._sample_stations()
         checked = min(_COMMANDS_A_CYCLE, min(self.commands, _CHECKED_ENTRIES - self.checked))
         is_fed = lsu_took_chunk or lsu_returned or checked + self._commands_in_front_end > 0
-        was_working = self._may_execute or self._uses_tiles
+        was_working = self._uses_tiles
 
         wrote_x = done != 0 and self._retire(x_port_free, f_port_free)
         retired = held != self.reorder.count
         written = self._write_results()
         if self._may_execute:
-            self._may_execute = self._execute(oldest_tag)
+            worked = self._execute(oldest_tag)
+            self._may_execute, was_working = worked or self.dividers.holds(), was_working or worked
         if self._uses_tiles:
             self._tile_station.sample()
             written |= self.tiles.step()
@@ -231,7 +232,7 @@ class VectorUnit:
         return written
 
     def _execute(self, oldest_tag: i64) -> bool:
-        """Return whether any unit had work."""
+        """Return whether any unit did more than count down."""
         works = self._even.is_used or self._odd.is_used
         if self._alu_station.uops.count > 0 or self._first_alu.holds() or self._second_alu.holds():
             self._first_alu.step(self._alu_station.uops)
@@ -247,9 +248,8 @@ class VectorUnit:
         if self._permute_station.uops.count > 0 or self._permute_reduce.holds():
             self._permute_reduce.step(self._permute_station.uops, oldest_tag)
             works = True
-        if self._divide_station.uops.count > 0 or self._dividers.holds():
-            self._dividers.step(self._divide_station.uops)
-            works = True
+        if self._divide_station.uops.count > 0 or self.dividers.holds():
+            works = self.dividers.step(self._divide_station.uops) or works
         return works
 
     def _dispatch(self) -> None:
@@ -320,7 +320,7 @@ class VectorUnit:
         self._first_float_unit.record(tape)
         self._second_float_unit.record(tape)
         self._permute_reduce.record(tape)
-        self._dividers.record(tape)
+        self.dividers.record(tape)
         self._uses_tiles = tape.added(1 if self._uses_tiles else 0, 0) != 0
         if self._uses_tiles:
             self.tiles.record(tape)
