@@ -23,7 +23,7 @@ INLINED = {
     "core.control": ("Branch.execute", "Jump.execute", "relation_holds"),
     "core.access": ("Load.execute", "Store.execute"),
     "core.floating": ("FloatArithmetic._compute", "FloatArithmetic.try_execute"),
-    "core.softfloat": ("_add_doubles", "_round_double", "_shift_right_rounding"),
+    "core.softfloat": ("multiply_add", "_add_doubles", "_round_double", "_shift_right_rounding"),
     "memory.memory": (
         "_translate",
         "_translate_within",
@@ -56,6 +56,7 @@ INLINED = {
     "profile.recording.ledger": ("Ledger.defer", "Ledger._reach", "Ledger._enter", "Ledger._enter_steady"),
     "profile.recording.excerpt": ("Excerpt.add_stall",),
     "profile.recording.sites": ("Site.count_bytes", "Sites.at"),
+    "core.calls": ("CallStack.depth",),
     "core.code": ("Code.slot", "Code.review"),
     "timing.addresses": ("Addresses.note",),
     "timing.access": ("AccessBuilder.add", "AccessBuilder.add_inactive", "Access.of_row", "Access.of_chunk"),

@@ -16,7 +16,6 @@ COMPILED = (
     "check/live/*.py",
     "core/**/*.py",
     "debug/control/probe.py",
-    "debug/replay/calls.py",
     "engines/*.py",
     "events.py",
     "isa/csrs.py",

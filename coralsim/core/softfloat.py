@@ -11,6 +11,8 @@ from typing import Final
 
 from mypy_extensions import i64
 
+from coralsim.core.bits import significant_bits
+
 NEAREST_EVEN: Final = 0
 TOWARD_ZERO: Final = 1
 DOWN: Final = 2
@@ -45,10 +47,6 @@ _DOUBLE_SPARE_BITS: Final = 29
 _UNUSUAL: Final = -1
 
 
-def _bit_length(value: i64) -> i64:
-    return i64(int(value).bit_length())
-
-
 def _double_of(a: i64) -> float:
     """The value of a binary32 pattern."""
     return float(struct.unpack("<f", struct.pack("<I", a))[0])
@@ -80,13 +78,13 @@ def _normal_significand(a: i64) -> i64:
 
 def _exponent(a: i64) -> i64:
     """The exponent field of a finite nonzero number once normalized, which is below 1 for a subnormal."""
-    return _exponent_field(a) if a & INFINITY != 0 else _bit_length(a & _FRACTION) - 23
+    return _exponent_field(a) if a & INFINITY != 0 else significant_bits(a & _FRACTION) - 23
 
 
 def _significand(a: i64) -> i64:
     """The 24-bit significand that goes with `_exponent`."""
     fraction: i64 = a & _FRACTION
-    return _normal_significand(a) if a & INFINITY != 0 else fraction << (24 - _bit_length(fraction))
+    return _normal_significand(a) if a & INFINITY != 0 else fraction << (24 - significant_bits(fraction))
 
 
 def shift_right_sticky(value: i64, count: i64) -> i64:
@@ -356,7 +354,7 @@ def from_integer(value: i64, mode: i64) -> i64:
     if value == 0:
         return 0
     magnitude: i64 = abs(value)
-    shift: i64 = _WORKING_BITS - _bit_length(magnitude)
+    shift: i64 = _WORKING_BITS - significant_bits(magnitude)
     return round_scaled(value >> 63 & SIGN, -shift, magnitude << shift, mode)
 
 

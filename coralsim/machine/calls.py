@@ -7,11 +7,11 @@ from typing import Any
 from coralsim.config import Config, Region
 from coralsim.errors import CoralsimError
 from coralsim.machine.arrays import bytes_of
-from coralsim.machine.library import Heap, forget_dma_tickets
 from coralsim.machine.registers import bits_of_float, is_float, word_of
 from coralsim.machine.result import Result
 from coralsim.machine.runner import Runner
 from coralsim.program import Program, Symbol
+from coralsim.program.firmware import Heap, forget_dma_tickets
 
 # No machine has memory here, so only the function's return leads to it.
 RETURN_ADDRESS = 0x1FFFFFFC

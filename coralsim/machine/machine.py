@@ -24,7 +24,6 @@ from coralsim.machine.endings import Ending
 from coralsim.machine.execution import FOREVER, Execution
 from coralsim.machine.float_abi import uses_float_registers
 from coralsim.machine.guest_files import GuestFiles
-from coralsim.machine.library import Heap, note_constructed, pending_constructors
 from coralsim.machine.loader import Defines, Folders, Source, copy_into, fitting_config, read_program
 from coralsim.machine.places import Where, find_place
 from coralsim.machine.registers import Registers, is_float
@@ -32,6 +31,7 @@ from coralsim.machine.result import Diagnostic, Result, Severity
 from coralsim.machine.snapshot import Snapshot, damaged, read_snapshot
 from coralsim.memory.memory import UNMAPPED, Memory
 from coralsim.program import Program
+from coralsim.program.firmware import Heap, note_constructed, pending_constructors
 from coralsim.timing.pipeline import CorePipeline
 
 if TYPE_CHECKING:

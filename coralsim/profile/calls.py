@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from coralsim.profile.recording.calls import Path
 from coralsim.profile.recording.sites import Function
+from coralsim.profile.recording.visits import Path
 
 
 @dataclass(frozen=True)

@@ -88,7 +88,7 @@ class Figures:
         self.lines = self.code.lines
         self.disassembly = self.code.instructions
         self.calls = calls_of({site.function for site in sites})
-        self.call_tree = tree_of(recorder.stack.root)
+        self.call_tree = tree_of(recorder.visits.root)
 
     def __getstate__(self) -> dict[str, object]:
         """The recorder holds on to the whole machine, and only the Perfetto trace still needs it."""

@@ -126,6 +126,7 @@ def _record(
     if not trace:
         keep_no_spans(recorder)
     machine.attach(recorder)
+    machine.hart.flow = recorder.stack
     try:
         result = run(machine, begin) if begin else None
         if result is None or result.status == "limit":
@@ -134,6 +135,7 @@ def _record(
         recorder.finish()
     finally:
         machine.detach(recorder)
+        machine.hart.flow = None
     if result.status == "limit" and end < limit:
         result = run(machine, limit)
     return recorder, functions, picked.name if picked else None, result

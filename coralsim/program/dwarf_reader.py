@@ -9,7 +9,7 @@ from typing import Any
 from elftools.elf.elffile import ELFFile
 
 from coralsim.program.dwarf import ASSEMBLY_LANGUAGE, LineRow, LineSequence
-from coralsim.program.elf_reader import printable
+from coralsim.program.elf_reader import decoded_name
 from coralsim.program.model import Symbol
 
 
@@ -35,20 +35,20 @@ def _owns_zero(unit: Any, names_at_zero: set[str]) -> bool:
     if language is None or language.value == ASSEMBLY_LANGUAGE:
         return True
     names = (child.attributes.get("DW_AT_name") for child in top.iter_children())
-    return any(name is not None and printable(name.value) in names_at_zero for name in names)
+    return any(name is not None and decoded_name(name.value) in names_at_zero for name in names)
 
 
 def unit_files(unit: Any) -> dict[int, str]:
     """The paths of a unit's source files, by the numbers that its line table uses."""
     table = unit.dwarfinfo.line_program_for_CU(unit)
-    folders = [printable(folder) for folder in table["include_directory"]]
+    folders = [decoded_name(folder) for folder in table["include_directory"]]
     first_file = 0
     if table["version"] < 5:
         working_folder = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
-        folders.insert(0, printable(working_folder.value) if working_folder else "")
+        folders.insert(0, decoded_name(working_folder.value) if working_folder else "")
         first_file = 1
     return {
-        number: os.path.normpath(os.path.join(folders[0], folders[entry.dir_index], printable(entry.name)))  # noqa: PTH118
+        number: os.path.normpath(os.path.join(folders[0], folders[entry.dir_index], decoded_name(entry.name)))  # noqa: PTH118
         for number, entry in enumerate(table["file_entry"], first_file)
     }
 

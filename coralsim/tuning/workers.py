@@ -2,17 +2,19 @@
 
 import os
 import pickle
+import re
 import signal
-import subprocess
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from functools import partial
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import contextmanager
+from functools import lru_cache, partial
+from multiprocessing import resource_tracker
 from queue import Empty, SimpleQueue
-from typing import IO, Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from coralsim.errors import CoralsimWarning
 
@@ -48,7 +50,7 @@ def distribute(
 ) -> Iterator[tuple[Job, Outcome | Crash]]:
     """Yield each job with its outcome, as they finish. `tick` is called several times a second.
 
-    A worker receives the task once, so the task is the place for data that all jobs share.
+    A worker unpickles the task once, so the task is the place for data that all jobs share.
     """
     pickled_task = pickle.dumps(task)
     waiting = list(jobs)[::-1]
@@ -78,104 +80,79 @@ def usable_cores() -> int:
 
 
 class LocalWorkers:
-    """Each thread starts a process when it first needs one, and again if that dies."""
+    """A pool gives up all its jobs when one of its processes dies, so each worker is a pool of one."""
 
     def __init__(self, count: int) -> None:
         self._count = count
-        self._threads = ThreadPoolExecutor(count)
-        self._processes: dict[int, _Process] = {}
-        self._lock = threading.Lock()
-        self._closed = False
+        self._pools: list[Any] = []
+        self._idle: list[Any] = []
 
     def capacity(self) -> int:
         return self._count
 
     def submit(self, task: bytes, job: bytes, done: Callable[[Callable[[], Any]], None]) -> None:
-        self._threads.submit(self._perform, task, job).add_done_callback(lambda future: done(future.result))
+        pool = self._idle.pop() if self._idle else self._new_pool()
+        try:
+            with _interrupts_held():
+                future = pool.submit(_work, task, job)
+        except BrokenExecutor:
+            self.submit(task, job, done)
+        else:
+            future.add_done_callback(lambda _: done(partial(self._outcome, pool, future)))
 
     def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            for process in self._processes.values():
-                process.child.kill()
-        self._threads.shutdown(cancel_futures=True)
-        for process in self._processes.values():
-            process.end()
+        for pool in self._pools:
+            pool.shutdown(kill_workers=True)
 
-    def _perform(self, task: bytes, job: bytes) -> Any:
-        thread = threading.get_ident()
-        with self._lock:
-            if self._closed:
-                return Crash("interrupted")
-            if thread not in self._processes:
-                self._processes[thread] = _Process()
-            process = self._processes[thread]
+    def _new_pool(self) -> Any:
+        import loky
+
+        # NumPy would start a thread for each core, in each of as many processes.
+        threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")}
+        pool = loky.ProcessPoolExecutor(1, initializer=_begin_work, initargs=(os.getpid(),), env=threads)
+        self._pools.append(pool)
+        return pool
+
+    def _outcome(self, pool: Any, future: "Future[Any]") -> Any:
         try:
-            return process.perform(task, job)
-        except (OSError, EOFError, pickle.UnpicklingError):
-            with self._lock:
-                del self._processes[thread]
-            return Crash(f"the worker process {process.end()}")
+            outcome = future.result()
+        except BrokenExecutor as error:
+            code = re.search(r"\((-?\d+)\)}", str(error))
+            return Crash(f"the worker process {_ending(int(code[1])) if code else 'died'}")
+        self._idle.append(pool)
+        return outcome
 
 
-class _Process:
-    def __init__(self) -> None:
-        self.child = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            # NumPy would start a thread for each core, in each of as many processes.
-            env={"OMP_NUM_THREADS": "1", **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
-            # Out of the reach of Ctrl-C, which is for the parent to handle.
-            start_new_session=True,
-        )
-        assert self.child.stdin and self.child.stdout
-        self._requests, self._replies = self.child.stdin, self.child.stdout
-        self._task: bytes | None = None
-
-    def perform(self, task: bytes, job: bytes) -> Any:
-        _send(self._requests, (None if task is self._task else task, job))
-        self._task = task
-        return pickle.load(self._replies)
-
-    def end(self) -> str:
-        """Return how it ended."""
-        with suppress(OSError):
-            self._requests.close()
-        self._replies.close()
-        status = self.child.wait()
-        return (
-            f"exited with status {status}" if status >= 0 else f"died of signal {-status}, {signal.strsignal(-status)}"
-        )
+def _ending(status: int) -> str:
+    return f"exited with status {status}" if status >= 0 else f"died of signal {-status}, {signal.strsignal(-status)}"
 
 
-def _send(stream: IO[bytes], message: object) -> None:
-    pickle.dump(message, stream)
-    stream.flush()
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Ctrl-C is for the parent to handle. A process that starts meanwhile inherits the mask, and never hears it."""
+    # It would lift the mask, if it first started under it.
+    resource_tracker.ensure_running()
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def serve() -> None:
-    """The life of a worker process."""
-    replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+def _begin_work(parent: int) -> None:
+    def outlive_no_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(_TICK_SECONDS)
+        os._exit(0)
+
+    threading.Thread(target=outlive_no_parent, daemon=True).start()
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     # The parent has given each warning once already.
     warnings.simplefilter("ignore", CoralsimWarning)
-    requests: SimpleQueue[tuple[bytes | None, bytes]] = SimpleQueue()
 
-    def listen() -> None:
-        """A parent that is killed closes the pipe, and the worker ends even in the middle of a job."""
-        try:
-            while True:
-                requests.put(pickle.load(sys.stdin.buffer))
-        finally:
-            os._exit(0)
 
-    threading.Thread(target=listen, daemon=True).start()
-    try:
-        while True:
-            new_task, job = requests.get()
-            if new_task:
-                task = pickle.loads(new_task)
-            _send(replies, perform(task, pickle.loads(job)))
-    except BrokenPipeError:
-        os._exit(0)
+_unpickled = lru_cache(1)(pickle.loads)
+
+
+def _work(task: bytes, job: bytes) -> Any:
+    return perform(_unpickled(task), pickle.loads(job))

@@ -129,7 +129,7 @@ def test_a_crashed_worker_costs_one_point_which_a_rerun_tries_again(loop, tmp_pa
 
     def kill_once(progress):
         if progress.stage == "running" and progress.done == 1 and not killed:
-            killed.extend(each for each in psutil.Process().children() if "serve()" in each.cmdline()[-1])
+            killed.extend(each for each in psutil.Process().children() if "--process-name" in each.cmdline())
             killed[0].kill()
 
     options = {"defines": {"N": [2, 1, 3]}, "max_cycles": 10**15}

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from coralsim.core.calls import Call
 from coralsim.debug.control.debugger import Debugger
 from coralsim.debug.control.storage import Memory, Register
 from coralsim.debug.dwarf.info import Scope
 from coralsim.debug.dwarf.locations import Context
-from coralsim.debug.replay.calls import Call
 from coralsim.debug.values import UNSIGNED, Constant, Type, Unavailable, Value
 from coralsim.isa.registers import F_NUMBERS, X_NUMBERS
 from coralsim.program import SourceLine

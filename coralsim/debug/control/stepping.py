@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Set
 
+from coralsim.core.calls import Call
 from coralsim.debug.control.debugger import Debugger, Stop
 from coralsim.debug.control.frames import Frame
 from coralsim.debug.dwarf.info import DebugInfo, Scope
-from coralsim.debug.replay.calls import Call
 from coralsim.debug.replay.checkpoints import Moment
 from coralsim.errors import CoralsimError
 from coralsim.program import SourceLine

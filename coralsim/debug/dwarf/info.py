@@ -25,7 +25,7 @@ from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.isa import kinds
 from coralsim.isa.table import find_row
 from coralsim.program import Program, SourceLine
-from coralsim.program.elf_reader import printable
+from coralsim.program.elf_reader import decoded_name
 from coralsim.program.names import parse_name
 
 _KINDS: dict[str, Literal["function", "inline", "block"]] = {
@@ -145,7 +145,7 @@ class DebugInfo:
             return
         if scope.kind == "function" and scope.start == 0:
             # That is also where a linker puts the functions that it drops.
-            symbol = self.program.find_symbol(printable(attribute(entry, "DW_AT_linkage_name", b"")) or name)
+            symbol = self.program.find_symbol(decoded_name(attribute(entry, "DW_AT_linkage_name", b"")) or name)
             if symbol is None or symbol.address:
                 return
         if scope.kind == "inline":

@@ -6,7 +6,7 @@ from typing import Any
 
 from coralsim.debug.dwarf.locations import compute_constant
 from coralsim.debug.values import FUNCTION, VOID, Kind, Member, Type, array_of, pointer_to
-from coralsim.program.elf_reader import printable
+from coralsim.program.elf_reader import decoded_name
 
 TAG_WORDS = {
     "DW_TAG_structure_type": "struct",
@@ -33,7 +33,7 @@ def attribute(entry: Any, name: str, default: Any = None) -> Any:
 
 
 def name_of(entry: Any) -> str:
-    return printable(attribute(entry, "DW_AT_name", b""))
+    return decoded_name(attribute(entry, "DW_AT_name", b""))
 
 
 def qualified_name_of(entry: Any) -> str:

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from typing import NamedTuple
 
-from coralsim.debug.replay.calls import Call
+from coralsim.core.calls import Call
 from coralsim.machine.snapshot import Snapshot, unshared_size
 
 MOST_CHECKPOINTS = 64

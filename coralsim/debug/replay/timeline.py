@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import coralsim
-from coralsim.debug.replay.calls import Call, CallStack
+from coralsim.core.calls import Call, CallStack
 from coralsim.debug.replay.checkpoints import Checkpoint, Checkpoints, Moment
 from coralsim.debug.replay.outside import Outside
 from coralsim.errors import CoralsimError
@@ -25,6 +25,7 @@ END = Moment(FOREVER - 1)
 CHECKPOINT_CYCLES = 2_000 if coralsim._UNCOMPILED_BECAUSE else 500_000
 # A long replay leaves a checkpoint this many instructions before its goal, as the next goal is usually close by.
 _NEAR = CHECKPOINT_CYCLES // 100
+_MOST_CALLS = 1 << 15
 
 
 class Edit(NamedTuple):
@@ -38,7 +39,7 @@ class Timeline:
         self.machine = machine
         self.checkpoints = Checkpoints()
         self._hart = machine.hart
-        self._stack = self._hart.flow = CallStack(machine.hart)
+        self._stack = self._hart.flow = CallStack(machine.hart, _MOST_CALLS, keeps_registers=True)
         self._outside = Outside(machine.execution.host)
         self._edits: list[Edit] = []
         self._origin = self._save()

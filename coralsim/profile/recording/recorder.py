@@ -11,19 +11,20 @@ from librt.vecs import append, vec
 from mypy_extensions import i64
 
 from coralsim.config import Config
+from coralsim.core.calls import CallStack
 from coralsim.core.causes import INTERRUPT_BIT
 from coralsim.events import DMA, DROPPED, Descriptor, Job, Observer
 from coralsim.isa import kinds
 from coralsim.machine.runner import Runner
-from coralsim.profile.recording.calls import CallStack
 from coralsim.profile.recording.excerpt import Excerpt
 from coralsim.profile.recording.jobs import Jobs
 from coralsim.profile.recording.ledger import NEVER, Ledger
 from coralsim.profile.recording.meter import Meter
 from coralsim.profile.recording.polls import Polls
-from coralsim.profile.recording.sites import JUMPED, TRAPPED, Function, Site, Sites
+from coralsim.profile.recording.sites import FLOWS, JUMPS, Function, Site, Sites
 from coralsim.profile.recording.tracks import Track
 from coralsim.profile.recording.trips import Trips
+from coralsim.profile.recording.visits import MOST_FRAMES, Visits
 from coralsim.profile.recording.window import Window
 from coralsim.timing.causes import BRANCH, DISPATCH, DMA_QUEUE, DRAM, POLL_DMA, POLL_MATRIX, SLEEP, TILE_UNIT
 from coralsim.timing.rehearsal import Rehearsal
@@ -57,7 +58,8 @@ class Recorder(Observer):
         self.window: Final = Window(begin, end, self.meter)
         self.ledger: Final = Ledger(runner.engines, self.meter)
         self.jobs: Final = Jobs(runner.engines, self.ledger, self.sites.nowhere)
-        self.stack: Final = CallStack()
+        self.stack: Final = CallStack(runner.hart, MOST_FRAMES, False)
+        self.visits: Final = Visits()
         self.excerpt: Final = Excerpt()
         self.trips: Final = Trips(runner, Rehearsal(config, runner.hart, runner.code))
         self.descriptor_track: Final = Track()
@@ -66,6 +68,7 @@ class Recorder(Observer):
 
         self._site = self.sites.nowhere
         self._trapped = False
+        self._depth: i64 = 0  # of the stack before the instruction at hand, which has executed when it is heard of
         self._clock: i64 = 0  # the first cycle that is not accounted for
         # The stalls from then on, each a length above the access awaited above a cause. They are held until the engines
         # have lived through them.
@@ -103,6 +106,7 @@ class Recorder(Observer):
         site = self._site.follower
         if site.pc != pc or site.word != word or self._trapped:
             site = self._arrive(pc, word)
+        self._depth = self.stack.depth()
         self._account_for(cycle, site, kind)
         if site.uses_lsu and not self._trapped:
             self._accesses[self._access_count & (_RECENT_ACCESSES - 1)] = site
@@ -205,8 +209,7 @@ class Recorder(Observer):
     def _arrive(self, pc: i64, word: i64) -> Site:
         """Find the site of the next instruction, and follow the call stack there."""
         previous, site = self._site, self.sites.at(pc, word)
-        how: i64 = i64(TRAPPED) if self._trapped else previous.leaves
-        if how <= JUMPED and site.function is previous.function:
+        if not self._trapped and previous.leaves <= JUMPS and site.function is previous.function:
             if site is not previous:
                 previous.follower = site
             return site
@@ -216,7 +219,7 @@ class Recorder(Observer):
             if self._stalls[index] & _CAUSE_MASK == BRANCH or self._stalls[index] & _CAUSE_MASK == SLEEP:
                 cycle += self._stalls[index] >> _LENGTH_SHIFT
         window, picked = self.window, self._picked
-        is_call = self.stack.arrive(site, how, previous.pc + 4, cycle, window.counted_by(cycle))
+        is_call = self.visits.arrive(site, self._depth, previous.leaves == FLOWS, cycle, window.counted_by(cycle))
         if window.is_open != (picked is None or picked.frames > 0):
             window.toggle(cycle)
             self._easy_until = 0
@@ -237,7 +240,7 @@ class Recorder(Observer):
         if cause & INTERRUPT_BIT:
             self._reach(cycle, pc)
             self._polls.close()
-            self._trapped = True
+            self._trapped, self._depth = True, self.stack.depth()
 
     def on_status_read(self, cycle: i64, engine: i64, pc: i64, register: i64, value: i64, finished: i64) -> None:
         engines, polls = self._runner.engines, self._polls
@@ -285,5 +288,5 @@ class Recorder(Observer):
         self.ledger.close_bucket()
         self.jobs.review_dma_start()
         self.jobs.review_matrix_job()
-        self.stack.finish(cycle, self.window.counted_by(cycle))
+        self.visits.finish(cycle, self.window.counted_by(cycle))
         self.meter.finish()

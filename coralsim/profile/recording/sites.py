@@ -20,13 +20,10 @@ from coralsim.memory.memory import REGION_NAMES, UNMAPPED, Memory
 from coralsim.timing import causes
 from coralsim.timing.vector.tiles import strips_of
 
-# How the pc came to an instruction.
-FLOWED: Final = 0  # from the one before, or by a branch
-JUMPED: Final = 1  # with no link: inside a function, or as a tail call
-JUMPED_INDIRECTLY: Final = 2  # the same, or a return
-CALLED: Final = 3
-TRAPPED: Final = 4
-RESUMED: Final = 5  # by mret
+# How the pc leaves an instruction.
+FLOWS: Final = 0  # to the next, or by a branch
+JUMPS: Final = 1  # with no link: inside a function, or as a tail call
+_MAY_CALL_OR_RETURN: Final = 2
 
 _SLOTS: Final = 8192
 
@@ -58,7 +55,7 @@ class Site:
         self.access_size: i64 = 0
         self.is_vector_work = False
         self.uses_lsu = False
-        self.leaves: i64 = FLOWED
+        self.leaves: i64 = FLOWS
         self._vector: VectorInstruction | None = None
         # The cycles by cause. The two commonest also have plain counters, which are quicker: `cycles` adds them in.
         self.stalls: Final = vec[i64]([0] * causes.COUNT)
@@ -91,10 +88,10 @@ class Site:
         self.access_size = i64(0) if instruction.is_vector else instruction.access_size
         self.is_vector_work = self._vector is not None or isinstance(instruction, TileInstruction)
         self.uses_lsu = instruction.row.timing_class.unit in (Unit.LSU, Unit.VECTOR_AND_LSU)
-        if kind == kinds.JAL or kind == kinds.JALR:
-            self.leaves = CALLED if instruction.rd else JUMPED if kind == kinds.JAL else JUMPED_INDIRECTLY
+        if kind == kinds.JAL and not instruction.rd:
+            self.leaves = JUMPS
         else:
-            self.leaves = RESUMED if kind == kinds.MRET else FLOWED
+            self.leaves = _MAY_CALL_OR_RETURN if kind in (kinds.JAL, kinds.JALR, kinds.MRET) else FLOWS
 
     def cycles(self) -> list[int]:
         cycles = [int(each) for each in self.stalls]

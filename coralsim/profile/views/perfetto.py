@@ -20,7 +20,7 @@ _LONGEST_NAME = 120
 
 def _tracks(recorder: Recorder) -> dict[str, list[Track]]:
     return {
-        "core": [recorder.stack.track],
+        "core": [recorder.visits.track],
         "core waits": [recorder.ledger.waits],
         "vector unit": [recorder.meter.vector_track],
         "DMA": [recorder.jobs.dma_track, recorder.descriptor_track],

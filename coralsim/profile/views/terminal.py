@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from coralsim.profile.calls import Call
 from coralsim.profile.causes import ASSUMED, WORDS
 from coralsim.profile.figures import Figures
-from coralsim.profile.recording.calls import MOST_LISTED_CALLS
+from coralsim.profile.recording.visits import MOST_LISTED_CALLS
 from coralsim.profile.timeline import UNITS
 from coralsim.profile.views import tables
 from coralsim.profile.views.tables import Table

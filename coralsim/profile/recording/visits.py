@@ -1,21 +1,15 @@
-"""The call stack, followed from the jumps alone: it needs no frame pointer and no unwind table."""
+"""The time spent in each function. A visit begins with a call, with a tail call, or by running on into the function."""
 
 from typing import Final, final
 
 from librt.vecs import append
 from mypy_extensions import i64, mypyc_attr
 
-from coralsim.profile.recording.sites import CALLED, FLOWED, JUMPED_INDIRECTLY, RESUMED, TRAPPED, Function, Site
+from coralsim.profile.recording.sites import Function, Site
 from coralsim.profile.recording.tracks import Track
 
-# In place of a return address.
-_SHARED: Final = -1  # the frame was not called, and ends with the one below it
-_BY_MRET: Final = -2
-_NEVER: Final = -3
-
-# A program can link without ever returning, and its stack must cost neither unbounded memory nor long searches.
-_MOST_FRAMES: Final = 200_000
-_DEEPEST_SEARCH: Final = 64
+# A program can link without ever returning, which must not cost unbounded memory.
+MOST_FRAMES: Final = 200_000
 # Of each function, that are kept one by one.
 MOST_LISTED_CALLS: Final = 2000
 # Calls beyond these limits count with their callers.
@@ -38,16 +32,21 @@ class Path:
 @final
 @mypyc_attr(acyclic=True)
 class Frame:
-    def __init__(self, function: Function, path: Path | None, returns_to: i64, cycle: i64, counted: i64) -> None:
+    """`depth` is the call stack's. A frame that was not called ends with the one below it."""
+
+    def __init__(
+        self, function: Function, path: Path | None, depth: i64, was_called: bool, cycle: i64, counted: i64
+    ) -> None:
         self.function: Final = function
         self.path: Final = path
-        self.returns_to: Final[i64] = returns_to
+        self.depth: Final[i64] = depth
+        self.was_called: Final = was_called
         self.cycle: Final[i64] = cycle
         self.counted: Final[i64] = counted
 
 
 @final
-class CallStack:
+class Visits:
     """A function's inclusive time runs while it has any frame, so recursion counts once."""
 
     def __init__(self) -> None:
@@ -55,42 +54,36 @@ class CallStack:
         self.track: Final = Track()
         self.root: Final = Path(Function("", -1), 0)
         self._paths: i64 = 0
+        self._depth: i64 = 0
         # The present cycle, and how many the profile has counted by then.
         self._cycle: i64 = 0
         self._counted: i64 = 0
 
-    def arrive(self, site: Site, how: i64, link: i64, cycle: i64, counted: i64) -> bool:
-        """The pc has come to `site`; a call returns to `link`. Return whether that is a new call of its function."""
-        self._cycle, self._counted = cycle, counted
+    def arrive(self, site: Site, depth: i64, flowed: bool, cycle: i64, counted: i64) -> bool:
+        """The pc has come to `site`, `depth` calls deep. Return whether that is a new call of its function."""
+        was_called = depth > self._depth
+        self._depth, self._cycle, self._counted = depth, cycle, counted
         frames, function = self._frames, site.function
         if not frames:
-            self._push(function, _NEVER)
+            self._push(function, True)
             return True
         at_start = site.pc == function.start
-        if (how == CALLED or how == TRAPPED) and len(frames) < _MOST_FRAMES:
-            self._push(function, link if how == CALLED else i64(_BY_MRET))
+        if was_called and len(frames) < MOST_FRAMES:
+            self._push(function, True)
             return at_start
-        if how == JUMPED_INDIRECTLY or how == RESUMED:
-            self._return_to(i64(_BY_MRET) if how == RESUMED else site.pc)
+        while frames[-1].depth > depth:
+            self._unwind(len(frames) - 1)
         if self._go_back_to(function, at_start):
             return False
         # A tail call keeps its caller's time running. Code that merely runs on into the next function does not.
-        if (how == FLOWED or not at_start) and frames[-1].returns_to == _SHARED:
+        if (flowed or not at_start) and not frames[-1].was_called:
             self._unwind(len(frames) - 1)
-        self._push(function, _SHARED)
+        self._push(function, False)
         return at_start
 
     def finish(self, cycle: i64, counted: i64) -> None:
         self._cycle, self._counted = cycle, counted
         self._unwind(0)
-
-    def _return_to(self, address: i64) -> None:
-        height: i64 = len(self._frames)
-        for index in range(height - 1, max(height - _DEEPEST_SEARCH, 0), -1):
-            frame = self._frames[index]
-            if frame.returns_to == address:
-                self._unwind(index)
-                return
 
     def _go_back_to(self, function: Function, at_start: bool) -> bool:
         """Unwind to the function's frame. Only a jump into its middle, as by longjmp, abandons calls."""
@@ -100,14 +93,16 @@ class CallStack:
             if frame.function is function:
                 self._unwind(index + 1)
                 return True
-            if at_start and frame.returns_to != _SHARED:
+            if at_start and frame.was_called:
                 break
             index -= 1
         return False
 
-    def _push(self, function: Function, returns_to: i64) -> None:
+    def _push(self, function: Function, was_called: bool) -> None:
         function.frames += 1
-        self._frames.append(Frame(function, self._path_to(function), returns_to, self._cycle, self._counted))
+        self._frames.append(
+            Frame(function, self._path_to(function), self._depth, was_called, self._cycle, self._counted)
+        )
 
     def _path_to(self, function: Function) -> Path | None:
         caller = self._frames[-1].path if self._frames else self.root
