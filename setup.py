@@ -37,12 +37,15 @@ def write_units(sources: list[str]) -> dict[Path, list[str]]:
     }
     functions = units["functions_of"](modules)
     finals = borrow["final_attributes"](extension["compiled_sources"]())
-    functions = {name: each._replace(text=borrow["borrowing"](each.text, finals)) for name, each in functions.items()}
+    functions = {
+        name: each._replace(text=units["with_likely_indices"](borrow["borrowing"](each.text, finals)))
+        for name, each in functions.items()
+    }
     homes = {name: each.module for name, each in functions.items()}
     inlined = set(hints["c_names"](hints["INLINED"], homes).values())
+    bodies = {f"{module}.{name}": body for module, casts in hints["CASTS"].items() for name, body in casts.items()}
     for hinted, name in hints["c_names"](hints["CASTS"], homes).items():
-        module, _, function = hinted.rpartition(".")
-        functions[name] = units["with_body"](functions[name], hints["CASTS"][module][function])
+        functions[name] = units["with_body"](functions[name], bodies[hinted])
         inlined.add(name)
     for name in hints["c_names"](hints["WIDE"], homes).values():
         functions[name] = units["with_wide_copy"](name, functions[name])

@@ -81,9 +81,13 @@ CASTS = {
         "if (cpy_r_count == 4) memmove(into + cpy_r_first, source + cpy_r_start, 16); "
         "else memmove(into + cpy_r_first, source + cpy_r_start, 4 * cpy_r_count); return 1;",
     },
-    "timing.tape": {
-        "_get": "return ((int64_t *)cpy_r_items.items)[cpy_r_index];",
-        "_set": "((int64_t *)cpy_r_items.items)[cpy_r_index] = cpy_r_item; return 1;",
+    "memory.unchecked": {
+        "unchecked_item": "return ((int64_t *)cpy_r_items.items)[cpy_r_index];",
+        "unchecked_set": "((int64_t *)cpy_r_items.items)[cpy_r_index] = cpy_r_value; return 1;",
+    },
+    "timing.table": {
+        "Table.cell": "return ((int64_t *)((coralsim___timing___table___TableObject *)cpy_r_self)->_cells.items)"
+        "[cpy_r_index];",
     },
     "core.bits": {
         "trailing_zeros": "return __builtin_ctzll(cpy_r_value);",

@@ -19,6 +19,7 @@ from coralsim.core.instruction import Instruction
 from coralsim.core.integer import compute
 from coralsim.core.vector.decode import Configure
 from coralsim.memory.memory import DTCM
+from coralsim.memory.unchecked import unchecked_item
 from coralsim.timing.model import LONGEST_RUN
 from coralsim.timing.pipeline import CorePipeline
 
@@ -44,7 +45,7 @@ def sprint(
     table = code.shortcuts
     done: i64 = 0
     while True:
-        shortcut: i64 = table[slot]
+        shortcut: i64 = unchecked_item(table, slot)  # a jump stays in its page, and each page ends with a mark
         kind: i64 = shortcut & 0xFF
         rd: i64 = shortcut >> 8 & 31
         constant: i64 = shortcut >> 32

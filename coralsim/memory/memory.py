@@ -17,6 +17,7 @@ from mypy_extensions import i64, mypyc_attr, u32
 
 from coralsim.errors import CoralsimError
 from coralsim.memory.pages import OFFSET_MASK, PAGE_SHIFT, PAGE_SIZE, Pages
+from coralsim.memory.unchecked import unchecked_item
 
 EXTMEM_BASE: Final = 0x2000_0000
 DDR_BASE: Final = 0x8000_0000
@@ -46,7 +47,7 @@ def _flush(translations: vec[i64]) -> None:
 def _translate(translations: vec[i64], address: i64) -> i64:
     """The byte offset in the pool, or -1 on a miss."""
     page: i64 = address >> PAGE_SHIFT
-    entry: i64 = translations[page & (_SLOTS - 1)]
+    entry: i64 = unchecked_item(translations, page & (_SLOTS - 1))
     if entry >> (32 + _REGION_BITS) != page:
         return -1
     return entry & 0xFFFF_FFFF | address & OFFSET_MASK
@@ -55,7 +56,7 @@ def _translate(translations: vec[i64], address: i64) -> i64:
 def _translate_within(translations: vec[i64], address: i64, size: i64, region: i64) -> i64:
     """The same, and -1 too unless the access is aligned and in that region."""
     page: i64 = address >> PAGE_SHIFT
-    entry: i64 = translations[page & (_SLOTS - 1)]
+    entry: i64 = unchecked_item(translations, page & (_SLOTS - 1))
     if entry >> 32 != page << _REGION_BITS | region or address & (size - 1) != 0:
         return -1
     return entry & 0xFFFF_FFFF | address & OFFSET_MASK

@@ -10,6 +10,7 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from coralsim.engines.arbiter import Arbiter
+from coralsim.memory.unchecked import unchecked_set
 from coralsim.timing.access import ELEMENT_SHIFT, MOST_CELLS
 from coralsim.timing.buses import ROW_BYTES
 
@@ -28,7 +29,7 @@ class Addresses:
     def note(self, address: i64) -> None:
         """Of a scalar access, or of a vector access's first element."""
         self._latest = (self._latest + 1) & (_ACCESSES - 1)
-        self._ring[self._latest] = address
+        unchecked_set(self._ring, self._latest, address)
 
     def note_elements(self, addresses: vec[i64], count: i64) -> None:
         self._latest = (self._latest + 1) & (_ACCESSES - 1)

@@ -165,7 +165,7 @@ class Demands:
         given = self._hart.vector.vtype & 0x3F | self._hart.vector.vl << 6 | given << _CONFIGURATION_BITS
         if given != operation.last_given:
             index = self._keys.find(operation.word, given)
-            operation.last_key = self._keys.cells[index] if index >= 0 else self._number(operation, given)
+            operation.last_key = self._keys.cell(index) if index >= 0 else self._number(operation, given)
             operation.last_given = given
         return operation.last_key
 

@@ -54,7 +54,7 @@ class Memo:
         if run.vectors == 0:
             return self.edges.find(start, key)
         index = self.edges.find(start | _HAS_VECTORS, key ^ run.digest)
-        is_same = index >= 0 and run.is_at(self._pool, self.edges.cells[index] >> _NODE_BITS, key)
+        is_same = index >= 0 and run.is_at(self._pool, self.edges.cell(index) >> _NODE_BITS, key)
         return index if is_same else i64(EMPTY)
 
     def add_edge(self, start: i64, key: i64, run: Run, node: i64, interval: Interval) -> None:

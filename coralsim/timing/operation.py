@@ -125,7 +125,7 @@ class Operations:
     def of(self, word: i64) -> Operation:
         index = self._numbers.find(word, 0)
         if index >= 0:
-            return self._all[self._numbers.cells[index]]
+            return self._all[self._numbers.cell(index)]
         self._numbers.add(word, 0, len(self._all), 0)
         operation = Operation(self._code.template(word))
         self._all = append(self._all, operation)

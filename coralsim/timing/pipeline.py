@@ -100,8 +100,8 @@ class CorePipeline:
         if index < 0:
             self._work_out(instruction, usual)
         else:
-            self._node = node_in(self._memo.edges.cells[index])
-            value: i64 = self._memo.edges.cells[index + 1]
+            self._node = node_in(self._memo.edges.cell(index))
+            value: i64 = self._memo.edges.cell(index + 1)
             if self._is_watched or (self._engines.busy and accesses_rows(value)):
                 self._pass(self._memo.intervals[interval_in(value)], instruction.pc, usual)
             else:
@@ -158,8 +158,8 @@ class CorePipeline:
             return False
         if self.run.vectors != 0:
             self.run.clear()
-        self._node = node_in(self._memo.edges.cells[index])
-        value: i64 = self._memo.edges.cells[index + 1]
+        self._node = node_in(self._memo.edges.cell(index))
+        value: i64 = self._memo.edges.cell(index + 1)
         self.cycle += cycles_in(value)
         self._key, self.next_pc = target << VALUE_SHIFT | JUMPED, target
         if self._counts_stalls:

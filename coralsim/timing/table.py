@@ -23,12 +23,16 @@ class Table:
         self._mask: i64 = 4 * (_FIRST_ENTRIES - 1)
         self.count: i64 = 0
 
+    def cell(self, index: i64) -> i64:
+        """Compiled, it checks no bounds: give it only what `find` returned, or one more."""
+        return self.cells[index]
+
     def find(self, first: i64, second: i64) -> i64:
         """Where in `cells` the value is, or EMPTY."""
         index: i64 = _spread(first, second) & self._mask
         while True:
-            found: i64 = self.cells[index]
-            if found == first and self.cells[index + 1] == second:
+            found: i64 = self.cell(index)
+            if found == first and self.cell(index + 1) == second:
                 return index + 2
             if found == EMPTY:
                 return EMPTY

@@ -10,6 +10,7 @@ from librt.strings import BytesWriter, read_i64_le, write_i64_le
 from librt.vecs import vec
 from mypy_extensions import i64, mypyc_attr, u8
 
+from coralsim.memory.unchecked import unchecked_item, unchecked_set
 from coralsim.timing.access import Access, KnownAccesses
 from coralsim.timing.first_layout import converted_access
 from coralsim.timing.state import EMPTY
@@ -99,15 +100,6 @@ class Tape:
         return self._writer.getvalue()
 
 
-def _get(items: vec[i64], index: i64) -> i64:
-    """Compiled, this and the next check nothing, so the index must be masked."""
-    return items[index]
-
-
-def _set(items: vec[i64], index: i64, item: i64) -> None:
-    items[index] = item
-
-
 @final
 class Queue:
     """A first-in, first-out queue of numbers. Its user checks for room."""
@@ -130,10 +122,10 @@ class Queue:
         return item
 
     def at(self, position: i64) -> i64:
-        return _get(self._items, (self._head + position) & self._mask)
+        return unchecked_item(self._items, (self._head + position) & self._mask)
 
     def put(self, position: i64, item: i64) -> None:
-        _set(self._items, (self._head + position) & self._mask, item)
+        unchecked_set(self._items, (self._head + position) & self._mask, item)
 
     def record(self, tape: Tape, tagged: bool = False) -> None:
         self.count = tape.number(self.count)
