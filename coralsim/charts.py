@@ -117,7 +117,7 @@ class Chart:
         self._y = y
         self._title = title
         self.width = width
-        widest = max((len(text) for _, text in y.marks()), default=0)
+        widest = max((len(text) + sum(map(str.isupper, text)) / 4 for _, text in y.marks()), default=0)
         self._left = round(16 + widest * _CHARACTER_WIDTH + (20 if y.label else 0))
         self._right = width - 24
         self._top = 36 if title else 12

@@ -41,7 +41,7 @@ class Report:
             page.element("h1", self.title),
             f'<dl class="verdicts">{totals}</dl><h2>Cycles by layer</h2>',
             self._chart().svg(),
-            page.table_html(self._layers()),
+            page.table_html(self._layers(), "narrow"),
             "<h2>Names and kernels</h2>",
             page.table_html(Table(("layer", "name", "symbol", "kernel"), "<<<<", names), "wrapped"),
         ]

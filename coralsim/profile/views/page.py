@@ -36,8 +36,8 @@ th:last-child, td:last-child { width: 99% }
 .r { text-align: right }
 .code td:last-child, code, pre { font: 12.5px ui-monospace, monospace }
 .code td:last-child { white-space: pre-wrap; min-width: 240px }
-.wrapped td { white-space: normal }
-.wrapped td:last-child { width: auto }
+.wrapped td:nth-child(2) { white-space: normal; min-width: 240px }
+.narrow th { white-space: normal; overflow-wrap: normal; vertical-align: bottom }
 .listing td { border: 0; padding-block: 0 }
 .listing .source td { color: #5d6773; padding-top: 4px }
 pre { overflow-x: auto }

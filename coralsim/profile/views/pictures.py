@@ -43,7 +43,7 @@ def timeline_chart(report: Figures, title: str = "", scale: int | None = None, w
     layers = [(name, series, color) for name, causes, color in _CORE_LAYERS if any(series := timeline.series(causes))]
     chart = Chart(
         Axis("cycle" if report.pick.function is None or first else "cycles inside the function", first, first + scale),
-        Axis.categories(list(UNITS.values()), downwards=True),
+        Axis.categories(list(tables.timeline_rows(report).values()), downwards=True),
         title=title,
         legend=[(name, color) for name, _, color in layers],
         width=width,

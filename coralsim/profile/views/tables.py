@@ -8,6 +8,7 @@ from coralsim.profile.calls import Call, CallPath
 from coralsim.profile.causes import ASSUMED, WAITS, WORDS, main_stall
 from coralsim.profile.figures import Figures
 from coralsim.profile.resources import DRAM_REGIONS, dma_bytes, memory_name
+from coralsim.profile.timeline import UNITS
 from coralsim.program.names import short_name
 
 _UNIT_WORDS = {"matrix": "matrix engine", "zvt": "Zvt unit", "vector": "vector unit", "scalar": "scalar core"}
@@ -145,7 +146,12 @@ def bytes_table(report: Figures) -> Table:
         for region, agents in report.bytes_by_region.items()
         if any(any(each.values()) for each in agents.values())
     ]
-    return Table(("Bytes read / written", "core", "DMA", "matrix engine"), "<>>>", rows)
+    headings = ("Bytes read / written", "core", "DMA", "matrix engine")[: 4 if report.config.has_engines else 3]
+    return Table(headings, "<>>>"[: len(headings)], [row[: len(headings)] for row in rows])
+
+
+def timeline_rows(report: Figures) -> dict[str, str]:
+    return {unit: name for unit, name in UNITS.items() if unit != "matrix" or report.config.has_engines}
 
 
 def roofline_sentence(report: Figures) -> str:

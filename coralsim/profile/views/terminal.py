@@ -9,7 +9,6 @@ from coralsim.profile.calls import Call
 from coralsim.profile.causes import ASSUMED, WORDS
 from coralsim.profile.figures import Figures
 from coralsim.profile.recording.visits import MOST_LISTED_CALLS
-from coralsim.profile.timeline import UNITS
 from coralsim.profile.views import tables
 from coralsim.profile.views.tables import Table
 from coralsim.text import printable, shortened
@@ -63,7 +62,7 @@ def timeline_lines(report: Figures, width: int, title: str = "Timeline", scale: 
     scale = scale or report.cycles
     columns = math.ceil(min(width - 12, scale) * report.cycles / scale)
     lines = [f"{title}: the height is the busy share of {tables.figure(report.cycles / columns)} cycles"]
-    for unit, name in UNITS.items():
+    for unit, name in tables.timeline_rows(report).items():
         shares = timeline.shares(timeline.busy[unit], columns)
         bars = "".join(_HEIGHTS[max(round(8 * share), 1)] if share else " " for share in shares)
         lines.append(f"  {name:7}|{bars}|")
