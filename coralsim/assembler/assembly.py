@@ -23,7 +23,7 @@ from coralsim.config import Config
 from coralsim.errors import CoralsimError, suggest
 from coralsim.isa.table import replacing_rows
 from coralsim.program import Program
-from coralsim.program.dwarf import DebugInformation
+from coralsim.program.dwarf.writer import DebugInformation
 from coralsim.program.elf_writer import write_elf
 from coralsim.resources import ASSEMBLY_EXAMPLES
 

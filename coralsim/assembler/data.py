@@ -15,7 +15,7 @@ from coralsim.assembler.syntax import parse_expression, parse_number, parse_stri
 from coralsim.assembler.text import split_operands
 from coralsim.errors import CoralsimError
 from coralsim.program import read_program_file
-from coralsim.program.dwarf import leb128
+from coralsim.program.dwarf.writer import leb128
 
 MAX_STORED_BYTES = 256 << 20
 

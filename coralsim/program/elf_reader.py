@@ -153,6 +153,9 @@ class _Reader:
         names = self.contents(headers[table.sh_link])
         # Unpacked directly, as a C library brings thousands of symbols and pyelftools is slow over each.
         for name_offset, address, size, info, _, section in SYMBOL_FORMAT.iter_unpack(self.contents(table)):
+            # LLVM gives every row of a line table a label of this one name.
+            if names.startswith(b".L0 ", name_offset):
+                continue
             name = _string(names, name_offset)
             kind = SYMBOL_KINDS.get(info & 15)
             marks_code_or_data = name == "$d" or name.startswith(("$x", "$d."))
@@ -207,7 +210,7 @@ def _refuse_missing_extensions(program: Program, may_be_compressed: bool, attrib
 
 
 def _read_line_table(image: bytes, symbols: tuple[Symbol, ...]) -> Iterator[LineRange]:
-    from coralsim.program.dwarf import line_ranges
-    from coralsim.program.dwarf_reader import read_line_sequences
+    from coralsim.program.dwarf.lines import read_line_sequences
+    from coralsim.program.dwarf.writer import line_ranges
 
     return line_ranges(read_line_sequences(image, symbols))

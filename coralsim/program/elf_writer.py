@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from coralsim.config.extensions import ELF_ARCHITECTURE
-from coralsim.program.dwarf import c_string
+from coralsim.program.dwarf.writer import c_string
 from coralsim.program.elf_reader import (
     ABSOLUTE_SECTION,
     ELF_MAGIC,

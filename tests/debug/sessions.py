@@ -123,13 +123,13 @@ def loaded(source, settings=None, **options):
 
 
 @functools.cache
-def compiled(compiler, level):
+def compiled(compiler, *options):
     """The ELF image of sample.c."""
     tools = {
         "gcc": [outside_program("riscv64-unknown-elf-gcc"), "-mno-relax", "-fno-reorder-functions"],
         "clang": [outside_program("clang"), "--target=riscv32", "-fuse-ld=lld", "-Wl,--image-base=0"],
     }
-    flags = ["-march=rv32imf", "-mabi=ilp32", "-g", level, "-nostdlib", "-Wl,-Ttext=0,-Tdata=0x10000"]
+    flags = ["-march=rv32imf", "-mabi=ilp32", "-g", *options, "-nostdlib", "-Wl,-Ttext=0,-Tdata=0x10000"]
     with tempfile.TemporaryDirectory() as folder:
         start, image = Path(folder, "start.s"), Path(folder, "sample.elf")
         start.write_text(".globl _start\n_start: li sp, 0x18000\n call main\n .word 0x08000073\n")

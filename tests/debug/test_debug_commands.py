@@ -236,3 +236,11 @@ def test_a_mistake_is_explained_and_loses_nothing(user, command, message):
     user("b outer", "si")
     assert message in user.refused(command)
     assert user.machine.instructions == 1 and list(user.debugger.points.by_number) == [1]
+
+
+def test_a_return_past_its_caller_ends_both_calls():
+    user = User("_start: jal outer\n nop\nend: mpause\nouter: mv s1, ra\n jal inner\ninner: mv ra, s1\n ret")
+    user("b inner", "b end", "c")
+    assert len(user.functions) == 3
+    user("c")
+    assert len(user.functions) == 1

@@ -103,36 +103,37 @@ class DebugInfo:
     def _read_units(self) -> None:
         if not self.program.image:
             return
-        from coralsim.program.dwarf_reader import read_units, unit_files
+        from coralsim.program.dwarf.entries import read_units
+        from coralsim.program.dwarf.lines import unit_files
 
         for unit in read_units(self.program.image):
-            if "DW_AT_stmt_list" in unit.get_top_DIE().attributes:
-                self._read_children(unit.get_top_DIE(), None, unit_files(unit))
+            if "DW_AT_stmt_list" in unit.top.attributes:
+                self._read_children(unit.read(), None, unit_files(unit))
 
     def _read_children(self, parent: Any, scope: Scope | None, files: dict[int, str]) -> None:
-        for entry in parent.iter_children():
-            tag, name = entry.tag, name_of(entry)
+        for entry in parent.children:
+            tag = entry.tag
             if tag in _KINDS:
                 self._read_scope(entry, qualified_name_of(entry), scope, files)
             elif "DW_AT_declaration" in entry.attributes and "DW_AT_const_value" not in entry.attributes:
                 continue
             elif tag == "DW_TAG_namespace":
                 self._read_children(entry, None, files)
-            elif tag in ("DW_TAG_variable", "DW_TAG_formal_parameter") and name:
+            elif tag in ("DW_TAG_variable", "DW_TAG_formal_parameter") and (name := name_of(entry)):
                 if scope is None:
                     self.globals.setdefault(qualified_name_of(entry), []).append(entry)
                 else:
                     (scope.variables if tag == "DW_TAG_variable" else scope.parameters)[name] = entry
             elif tag in TAG_WORDS or tag == "DW_TAG_typedef":
-                self._read_type(entry, name, files)
+                self._read_type(entry, name_of(entry), files)
 
     def _read_type(self, entry: Any, name: str, files: dict[int, str]) -> None:
         self._type_entries[f"{TAG_WORDS.get(entry.tag, '')} {name}".strip()] = entry
-        if attribute(entry.cu.get_top_DIE(), "DW_AT_language") in _CXX and name:
+        if attribute(entry.unit.top, "DW_AT_language") in _CXX and name:
             self._type_entries.setdefault(name, entry)
             self._type_entries[qualified_name_of(entry)] = entry
         if entry.tag == "DW_TAG_enumeration_type":
-            self._enumerators |= {name_of(each): each for each in entry.iter_children()}
+            self._enumerators |= {name_of(each): each for each in entry.children}
         elif entry.tag in CONTAINERS:
             self._read_children(entry, None, files)
 
@@ -210,7 +211,7 @@ class DebugInfo:
         if entry is None:
             return None
         with _reading_dwarf():
-            return constant(self._types.described_by(entry.get_parent()), attribute(entry, "DW_AT_const_value"))
+            return constant(self._types.described_by(entry.parent), attribute(entry, "DW_AT_const_value"))
 
     def variable(self, entry: Any, pc: int, context: Context) -> Value:
         type = self.type_of(entry)
@@ -227,6 +228,7 @@ class DebugInfo:
         with _reading_dwarf():
             code = attribute(entry, name, [])
             if isinstance(code, int):
-                items = entry.dwarfinfo.location_lists().get_location_list_at_offset(code, entry)
+                header = entry.unit.header
+                items = header.dwarfinfo.location_lists().get_location_list_at_offset(code, header.get_top_DIE())
                 code = next((item.loc_expr for span, item in spans(entry, items) if pc in span), [])
             return locate(entry, code, type, context)

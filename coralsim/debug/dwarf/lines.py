@@ -3,65 +3,81 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable
+from functools import cached_property
+from itertools import chain
+from operator import attrgetter
 
 from coralsim.program import Program, SourceLine
-from coralsim.program.dwarf import LineRow, LineSequence
+from coralsim.program.dwarf.writer import LineRow, LineSequence
 
 
 class Lines:
     """`is_stray` tells a statement of an inlined function that the compiler has left outside that function's code."""
 
     def __init__(self, program: Program, is_stray: Callable[[int, SourceLine], bool]) -> None:
-        # Each address at which a statement begins, and the other way round. Several can begin at one address.
-        self.statements: dict[int, SourceLine] = {}
-        self.addresses: dict[SourceLine, list[int]] = defaultdict(list)
-        self._body_starts: set[int] = set()
-        self._shared: set[int] = set()
-        changes: dict[int, SourceLine | None] = {}
-        for rows, end in line_sequences(program):
-            for row in rows:
-                # Line 0 marks code that the compiler made up, which counts with the line before it.
-                if row.line and row.address < end:
-                    line = changes[row.address] = SourceLine(row.file, row.line)
-                    if row.is_statement:
-                        # GCC marks no prologues, but optimized code begins its body where its function begins.
-                        if row.address in self.statements:
-                            self._shared.add(row.address)
-                        if not is_stray(row.address, line):
-                            self.statements[row.address] = line
-                        self.addresses[line].append(row.address)
-                if row.ends_prologue:
-                    self._body_starts.add(row.address)
-            changes.setdefault(end, None)
-        self._lines = changes | self.statements
-        self._starts = sorted(self._lines)
+        sequences = line_sequences(program)
+        self._is_stray = is_stray
+        self._body_starts = {row.address for rows, _ in sequences for row in rows if row.ends_prologue}
+        # Line 0 marks code that the compiler made up, which counts with the line before it. Here it marks an end.
+        self._rows = [LineRow(end, "", 0, 0, False) for _, end in sequences]
+        self._rows += [row for rows, end in sequences for row in rows if row.line and row.address < end]
+        self._rows.sort(key=attrgetter("address"))
+        self._starts = [row.address for row in self._rows]
+
+    @cached_property
+    def addresses(self) -> dict[SourceLine, list[int]]:
+        """At which each line's statements begin."""
+        found = defaultdict(list)
+        for row in self._rows:
+            if row.is_statement:
+                found[SourceLine(row.file, row.line)].append(row.address)
+        return dict(found)
+
+    @cached_property
+    def statements(self) -> dict[int, SourceLine]:
+        """`statement_at`, wherever there is one."""
+        lines = ((row.address, SourceLine(row.file, row.line)) for row in self._rows if row.is_statement)
+        return {address: line for address, line in lines if not self._is_stray(address, line)}
+
+    def statement_at(self, address: int) -> SourceLine | None:
+        """The last of those that begin there."""
+        lines = reversed(self._statements_at(address))
+        return next((line for line in lines if not self._is_stray(address, line)), None)
+
+    def _statements_at(self, address: int) -> list[SourceLine]:
+        rows = self._rows[bisect_left(self._starts, address) : bisect_right(self._starts, address)]
+        return [SourceLine(row.file, row.line) for row in rows if row.is_statement]
 
     def at(self, address: int) -> SourceLine | None:
         index = bisect_right(self._starts, address)
-        return self._lines[self._starts[index - 1]] if index else None
+        if not index or not (row := self._rows[index - 1]).line:
+            return None
+        return self.statement_at(row.address) or SourceLine(row.file, row.line)
 
     def span_at(self, address: int) -> range:
         """The unbroken run of code around an address that has its line."""
         line, starts = self.at(address), self._starts
         first = last = bisect_right(starts, address) - 1
-        while first > 0 and self._lines[starts[first - 1]] == line:
+        while first > 0 and self.at(starts[first - 1]) == line:
             first -= 1
-        while last + 1 < len(starts) and self._lines[starts[last]] == line:
+        while last + 1 < len(starts) and self.at(starts[last]) == line:
             last += 1
         return range(starts[first], starts[last])
 
     def prologue_end(self, code: range) -> int:
         """As the compiler marks it, or else the function's second statement."""
-        if code.start in self._shared:
+        # GCC marks no prologues, but optimized code begins its body where its function begins.
+        if any(not self._is_stray(code.start, line) for line in self._statements_at(code.start)[:-1]):
             return code.start
         starts = self._starts[bisect_left(self._starts, code.start) : bisect_left(self._starts, code.stop)]
         marked = (address for address in starts if address in self._body_starts)
-        return next(marked, next((address for address in starts[1:] if address in self.statements), code.start))
+        later = (address for address in starts if address > starts[0] and self.statement_at(address))
+        return next(chain(marked, later), code.start)
 
 
 def line_sequences(program: Program) -> list[LineSequence]:
     if program.image:
-        from coralsim.program.dwarf_reader import read_line_sequences
+        from coralsim.program.dwarf.lines import read_line_sequences
 
         return read_line_sequences(program.image, program.symbols)
     rows: list[list[LineRow]] = []

@@ -53,7 +53,7 @@ def locate(entry: Any, code: list[int], type: Type, context: Context) -> Value:
     pieces: list[Value] = []
     waiting: list[Any] = []
     with suppress(Unavailable, LookupError, ZeroDivisionError):
-        for operation in DWARFExprParser(entry.cu.structs).parse_expr(code):
+        for operation in DWARFExprParser(entry.unit.header.structs).parse_expr(code):
             if operation.op_name == "DW_OP_piece":
                 pieces.append(_run(entry, waiting, Type("int", "", operation.args[0]), context))
                 waiting = []
@@ -124,7 +124,7 @@ def _compute(entry: Any, name: str, arguments: list[Any], stack: list[int], cont
         return int(arguments[0])
     match name, arguments:
         case "addrx", [index]:
-            return int(entry.dwarfinfo.get_addr(entry.cu, index))
+            return int(entry.unit.header.dwarfinfo.get_addr(entry.unit.header, index))
         case "breg" | "bregx", [number, int(offset)]:
             return offset + (VLENB if number == _VLENB else context.register(_REGISTERS[number], UNSIGNED).whole)
         case "fbreg", [int(offset)]:

@@ -21,15 +21,17 @@ _BOOLEAN, _FLOAT, _SIGNED, _SIGNED_CHAR = 2, 4, 5, 6
 
 def holder_of(entry: Any, name: str) -> Any:
     """The entry that has an attribute: this one, or the one of which it is an instance or a definition."""
+    if name in entry.attributes:
+        return entry
     for link in ("DW_AT_abstract_origin", "DW_AT_specification"):
-        if name not in entry.attributes and link in entry.attributes:
-            return holder_of(entry.get_DIE_from_attribute(link), name)
-    return entry if name in entry.attributes else None
+        if link in entry.attributes:
+            return holder_of(entry.follow(link), name)
+    return None
 
 
 def attribute(entry: Any, name: str, default: Any = None) -> Any:
     holder = holder_of(entry, name)
-    return default if holder is None else holder.attributes[name].value
+    return default if holder is None else holder.value(name)
 
 
 def name_of(entry: Any) -> str:
@@ -43,16 +45,16 @@ def qualified_name_of(entry: Any) -> str:
         return ""
     # A definition may have a name of its own, but only its declaration stands in its class.
     while (outer := holder_of(holder, "DW_AT_specification")) is not None:
-        holder = outer.get_DIE_from_attribute("DW_AT_specification")
+        holder = outer.follow("DW_AT_specification")
     names = [name_of(entry)]
-    while (holder := holder.get_parent()) is not None and holder.tag in CONTAINERS:
+    while (holder := holder.parent) is not None and holder.tag in CONTAINERS:
         names.append(name_of(holder))
     return "::".join(name for name in reversed(names) if name)
 
 
 def spans(entry: Any, items: list[Any]) -> Iterator[tuple[range, Any]]:
     """The addresses of each item in a list of ranges or locations."""
-    base = attribute(entry.cu.get_top_DIE(), "DW_AT_low_pc", 0)
+    base = attribute(entry.unit.top, "DW_AT_low_pc", 0)
     for item in items:
         if hasattr(item, "base_address"):
             base = item.base_address
@@ -64,12 +66,14 @@ def spans(entry: Any, items: list[Any]) -> Iterator[tuple[range, Any]]:
 def ranges_of(entry: Any) -> list[range]:
     attributes = entry.attributes
     if "DW_AT_ranges" in attributes:
-        items = entry.dwarfinfo.range_lists().get_range_list_at_offset(attributes["DW_AT_ranges"].value, entry.cu)
+        items = entry.unit.header.dwarfinfo.range_lists().get_range_list_at_offset(
+            entry.value("DW_AT_ranges"), entry.unit.header
+        )
         return [span for span, _ in spans(entry, items) if span]
     if "DW_AT_high_pc" not in attributes:
         return []
-    low, high = attributes["DW_AT_low_pc"].value, attributes["DW_AT_high_pc"]
-    return [range(low, high.value if "addr" in high.form else low + high.value)]
+    low, high = entry.value("DW_AT_low_pc"), entry.value("DW_AT_high_pc")
+    return [range(low, high if "addr" in entry.forms["DW_AT_high_pc"] else low + high)]
 
 
 class Types:
@@ -88,12 +92,12 @@ class Types:
     def _finished(self, type: Type) -> Type:
         while self._unfilled:
             entry, structure = self._unfilled.pop()
-            structure.members += [self._member(each) for each in entry.iter_children() if _is_stored_within(each)]
+            structure.members += [self._member(each) for each in entry.children if _is_stored_within(each)]
         return type
 
     def _type_of(self, entry: Any) -> Type:
         holder = holder_of(entry, "DW_AT_type")
-        return VOID if holder is None else self._type(holder.get_DIE_from_attribute("DW_AT_type"))
+        return VOID if holder is None else self._type(holder.follow("DW_AT_type"))
 
     def _type(self, entry: Any) -> Type:
         if entry.offset not in self._by_offset:
@@ -107,7 +111,7 @@ class Types:
             kind: Kind = "float" if encoding == _FLOAT else "bool" if encoding == _BOOLEAN else "int"
             return Type("char" if name == "char" else kind, name, size, encoding in (_SIGNED, _SIGNED_CHAR))
         if tag == "DW_TAG_enumeration_type":
-            names = {attribute(each, "DW_AT_const_value"): name_of(each) for each in entry.iter_children()}
+            names = {attribute(each, "DW_AT_const_value"): name_of(each) for each in entry.children}
             return Type("enum", f"enum {name}".strip(), size, min(names, default=0) < 0, enumerators=names)
         if tag in TAG_WORDS:
             structure = Type("struct", f"{TAG_WORDS[tag]} {name}".strip(), size)
@@ -119,7 +123,7 @@ class Types:
         if tag in ("DW_TAG_pointer_type", "DW_TAG_reference_type", "DW_TAG_rvalue_reference_type"):
             return pointer_to(type)
         if tag == "DW_TAG_array_type":
-            for dimension in reversed(list(entry.iter_children())):
+            for dimension in reversed(entry.children):
                 type = array_of(type, _count(dimension))
         return replace(type, name=name) if tag == "DW_TAG_typedef" else type
 
@@ -140,8 +144,8 @@ def _is_stored_within(entry: Any) -> bool:
 def _count(dimension: Any) -> int:
     """An RVV type's length is an expression in vlenb. A variable-length array counts as empty."""
     for name, extra in (("DW_AT_count", 0), ("DW_AT_upper_bound", 1)):
-        bound = dimension.attributes.get(name)
-        if bound is not None and "ref" not in bound.form:
-            number = bound.value if isinstance(bound.value, int) else compute_constant(dimension, bound.value)
+        if name in dimension.attributes and "ref" not in dimension.forms[name]:
+            bound = dimension.value(name)
+            number = bound if isinstance(bound, int) else compute_constant(dimension, bound)
             return 0 if number is None else number + extra
     return 0

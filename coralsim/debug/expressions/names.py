@@ -51,8 +51,8 @@ class Names:
                 if name in (members := self.memory.at(pointer.type.element, pointer.whole).members()):
                     return members[name]
         if entry is None and (entries := info.globals_named(name, frame.name)):
-            unit = frame.scopes[0].entry.cu if frame.scopes else None
-            entry = max(entries, key=lambda each: (each.cu is unit, "DW_AT_location" in each.attributes))
+            unit = frame.scopes[0].entry.unit if frame.scopes else None
+            entry = max(entries, key=lambda each: (each.unit is unit, "DW_AT_location" in each.attributes))
         if entry is not None:
             return frame.value(entry)
         if (enumerator := info.enumerator(name)) is not None:

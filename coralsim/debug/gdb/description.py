@@ -5,7 +5,7 @@ from coralsim.isa.csrs import CORE_CSRS, ENGINE_CSRS
 from coralsim.isa.registers import F_NAMES, V_NAMES, X_NAMES
 from coralsim.isa.vtype import VLEN
 from coralsim.program import Program
-from coralsim.program.dwarf import DebugInformation
+from coralsim.program.dwarf.writer import DebugInformation
 from coralsim.program.elf_writer import write_elf
 
 GENERAL = (*X_NAMES, "pc")

@@ -17,7 +17,7 @@ _LONGEST_SHOWN_WHOLE = 32
 def frame_line(session: Session, frame: Frame) -> str:
     """`0x0000001c in kernel (n=3) at kernel.c:12`. As in GDB, the address is left out at the start of a line."""
     arguments = ", ".join(f"{name}={_argument(session, frame, entry)}" for name, entry in frame.parameters().items())
-    is_at_line = frame.pending is None and frame.site in session.debugger.info.lines.statements
+    is_at_line = frame.pending is None and session.debugger.info.lines.statement_at(frame.site) is not None
     address = "" if is_at_line else f"{frame.pc:#010x} in "
     return f"{address}{frame.name} ({arguments})" + (f" at {short(frame.line)}" if frame.line else "")
 

@@ -1,0 +1,188 @@
+"""DWARF in: the tree of entries of each compilation unit."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from io import BytesIO
+from typing import Any
+
+from elftools.elf.elffile import ELFFile
+
+# It takes the section and a place in it, and returns a value and the place after that.
+Reader = Callable[[bytes, int], tuple[Any, int]]
+
+
+def unsigned(data: bytes, at: int) -> tuple[int, int]:
+    """An LEB128 number."""
+    value, shift = data[at], 7
+    if value < 128:
+        return value, at + 1
+    value &= 127
+    while data[at] > 127:
+        if shift > 128:
+            raise ValueError("a number has no end")
+        at += 1
+        value |= (data[at] & 127) << shift
+        shift += 7
+    return value, at + 1
+
+
+def signed(data: bytes, at: int) -> tuple[int, int]:
+    value, end = unsigned(data, at)
+    return (value - (1 << 7 * (end - at)) if data[end - 1] & 64 else value), end
+
+
+def _byte(data: bytes, at: int) -> tuple[int, int]:
+    return data[at], at + 1
+
+
+def _fixed(size: int) -> Reader:
+    return _byte if size == 1 else lambda data, at: (int.from_bytes(data[at : at + size], "little"), at + size)
+
+
+def _string(data: bytes, at: int) -> tuple[bytes, int]:
+    end = data.index(0, at)
+    return data[at:end], end + 1
+
+
+def _block(length: Reader, data: bytes, at: int) -> tuple[list[int], int]:
+    size, at = length(data, at)
+    return list(data[at : at + size]), at + size
+
+
+def _constant(value: int) -> Reader:
+    return lambda data, at: (value, at)
+
+
+# Addresses and offsets have four bytes on RV32.
+_SIZES = {
+    1: "data1 flag ref1 strx1 addrx1",
+    2: "data2 ref2 strx2 addrx2",
+    3: "strx3 addrx3",
+    4: "data4 ref4 strx4 addrx4 addr strp line_strp sec_offset ref_addr",
+    8: "data8 ref8 ref_sig8",
+}
+_READERS: dict[str, Reader] = {
+    **{form: _fixed(size) for size, forms in _SIZES.items() for form in forms.split()},
+    **dict.fromkeys(("udata", "ref_udata", "strx", "addrx", "loclistx", "rnglistx"), unsigned),
+    **dict.fromkeys(("block", "exprloc"), partial(_block, unsigned)),
+    **{f"block{size}": partial(_block, _fixed(size)) for size in (1, 2, 4)},
+    "data16": partial(_block, _constant(16)),
+    "sdata": signed,
+    "string": _string,
+    "flag_present": _constant(True),
+}
+
+
+class Entry:
+    """`attributes` has the values as they are stored, and `value` what they stand for."""
+
+    __slots__ = ("unit", "offset", "tag", "forms", "attributes", "parent", "children")
+
+    def __init__(
+        self, unit: "Unit", offset: int, tag: str, forms: dict[str, str], attributes: dict[str, Any], parent: Any
+    ) -> None:
+        self.unit, self.offset, self.tag, self.forms, self.attributes = unit, offset, tag, forms, attributes
+        self.parent: Entry | None = parent
+        self.children: list[Entry] = []
+
+    def value(self, name: str) -> Any:
+        look_up = _LOOK_UPS.get(self.forms[name])
+        return look_up(self.unit, self.attributes[name]) if look_up else self.attributes[name]
+
+    def follow(self, name: str) -> "Entry":
+        """The entry to which an attribute refers."""
+        offset, unit = self.attributes[name], self.unit
+        if self.forms[name] == "ref_addr":
+            unit = next(each for each in reversed(unit.all) if each.header.cu_offset <= offset)
+        else:
+            offset += unit.header.cu_offset
+        unit.read()
+        return unit.entries[offset]
+
+
+class Unit:
+    """`header` is pyelftools' unit, and `all` has the file's units."""
+
+    def __init__(self, header: Any, all: list["Unit"], section: Callable[[str], bytes]) -> None:
+        self.header, self.all, self.section = header, all, section
+        self.entries: dict[int, Entry] = {}
+        self._layouts: dict[int, tuple[str, bool, dict[str, str], list[tuple[str, Reader]]]] = {}
+        self.top, self._next = self._read_entry(section("info"), header.cu_die_offset, None)
+
+    def read(self) -> Entry:
+        """The top entry, with all below it."""
+        data, end = self.section("info"), self.header.cu_offset + self.header.size
+        at, self._next = self._next, end
+        parent: Entry | None = self.top
+        while parent is not None and at < end:
+            if data[at] == 0:
+                parent, at = parent.parent, at + 1
+            else:
+                entry, at = self._read_entry(data, at, parent)
+                parent.children.append(entry)
+                if self._opened_children:
+                    parent = entry
+        return self.top
+
+    def _read_entry(self, data: bytes, offset: int, parent: Entry | None) -> tuple[Entry, int]:
+        code, at = unsigned(data, offset)
+        tag, self._opened_children, forms, readers = self._layouts.get(code) or self._layout(code)
+        attributes = {}
+        for name, read in readers:
+            attributes[name], at = read(data, at)
+        entry = self.entries[offset] = Entry(self, offset, tag, forms, attributes, parent)
+        return entry, at
+
+    def _layout(self, code: int) -> tuple[str, bool, dict[str, str], list[tuple[str, Reader]]]:
+        declared = self.header.get_abbrev_table().get_abbrev(code)
+        forms = {each.name: each.form.removeprefix("DW_FORM_") for each in declared["attr_spec"]}
+        readers = [
+            (each.name, _constant(each.value) if forms[each.name] == "implicit_const" else _READERS[forms[each.name]])
+            for each in declared["attr_spec"]
+        ]
+        self._layouts[code] = declared["tag"], declared.has_children(), forms, readers
+        return self._layouts[code]
+
+    def indexed(self, section: str, base: str, index: int) -> int:
+        at = self.top.attributes[base] + 4 * index
+        return int.from_bytes(self.section(section)[at : at + 4], "little")
+
+
+def _text(section: str, unit: Unit, offset: int) -> bytes:
+    return _string(unit.section(section), offset)[0]
+
+
+def _indexed_text(unit: Unit, index: int) -> bytes:
+    return _text("str", unit, unit.indexed("str_offsets", "DW_AT_str_offsets_base", index))
+
+
+def _address(unit: Unit, index: int) -> int:
+    return unit.indexed("addr", "DW_AT_addr_base", index)
+
+
+def _list_offset(section: str, unit: Unit, index: int) -> int:
+    base = f"DW_AT_{section}_base"
+    return int(unit.top.attributes[base]) + unit.indexed(section, base, index)
+
+
+_LOOK_UPS: dict[str, Callable[[Unit, int], Any]] = {
+    **{f"strx{size}": _indexed_text for size in ("", *"1234")},
+    **{f"addrx{size}": _address for size in ("", *"1234")},
+    "strp": partial(_text, "str"),
+    "line_strp": partial(_text, "line_str"),
+    "loclistx": partial(_list_offset, "loclists"),
+    "rnglistx": partial(_list_offset, "rnglists"),
+}
+
+
+def read_units(image: bytes) -> list[Unit]:
+    """Damaged DWARF raises all kinds of errors, here and in whatever is done with a unit."""
+    dwarf = ELFFile(BytesIO(image)).get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+
+    @cache
+    def section(name: str) -> bytes:
+        return bytes(getattr(dwarf, f"debug_{name}_sec").stream.getvalue())
+
+    units: list[Unit] = []
+    units.extend(Unit(header, units, section) for header in dwarf.iter_CUs())
+    return units
