@@ -16,7 +16,7 @@ from setuptools.errors import BaseError, CCompilerError
 
 extension = runpy.run_path("coralsim/_extension.py")
 hints = runpy.run_path("coralsim/_c_hints.py")
-borrow = runpy.run_path("coralsim/_c_borrow.py")
+trim = runpy.run_path("coralsim/_c_trim.py")
 units = runpy.run_path("coralsim/_c_units.py")
 
 LIBRARY = "coralsim__mypyc"
@@ -36,17 +36,17 @@ def write_units(sources: list[str]) -> dict[Path, list[str]]:
         for path in sorted(paths - {runtime})
     }
     functions = units["functions_of"](modules)
-    finals = borrow["final_attributes"](extension["compiled_sources"]())
-    functions = {
-        name: each._replace(text=units["with_likely_indices"](borrow["borrowing"](each.text, finals)))
-        for name, each in functions.items()
-    }
     homes = {name: each.module for name, each in functions.items()}
     inlined = set(hints["c_names"](hints["INLINED"], homes).values())
     bodies = {f"{module}.{name}": body for module, casts in hints["CASTS"].items() for name, body in casts.items()}
     for hinted, name in hints["c_names"](hints["CASTS"], homes).items():
         functions[name] = units["with_body"](functions[name], bodies[hinted])
         inlined.add(name)
+    finals = trim["final_attributes"](extension["compiled_sources"]())
+    infallible = trim["infallible"]({name: each.text for name, each in functions.items()})
+    for name, each in functions.items():
+        text = trim["with_likely_indices"](trim["borrowing"](each.text, finals))
+        functions[name] = each._replace(text=trim["trusting"](text, infallible))
     for name in hints["c_names"](hints["WIDE"], homes).values():
         functions[name] = units["with_wide_copy"](name, functions[name])
     cold = hints["cold_names"](functions)

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 # mypyc's error handling makes even a one-line function look too big to inline. These are what every simulated
 # instruction passes through, where the calls would cost as much as the work.
 INLINED = {
-    "check.live.claims": ("Claims.find",),
-    "check.live.errata": ("Errata.concerns",),
+    "check.live.claims": ("Claims.find", "Claims.may_have"),
+    "check.live.errata": ("Errata.concerns", "Errata.follow", "Errata._vector_case"),
     "check.live.initialized": ("_word_for", "_bits_for"),
     "check.live.ownership": ("Ownership.forbids",),
     "check.live.interrupts": ("Interrupts.concerns",),
@@ -61,7 +61,14 @@ INLINED = {
     "timing.addresses": ("Addresses.note",),
     "timing.access": ("AccessBuilder.add", "AccessBuilder.add_inactive", "Access.of_row", "Access.of_chunk"),
     "timing.demands": ("Demands.key", "Demands.plain_vector_key", "Demands._key_for"),
-    "timing.pipeline": ("CorePipeline.wait", "CorePipeline.dispatch", "CorePipeline.try_jump"),
+    "timing.pipeline": (
+        "CorePipeline.wait",
+        "CorePipeline.dispatch",
+        "CorePipeline.try_jump",
+        "CorePipeline._pass",
+        "CorePipeline._report",
+    ),
+    "timing.buses": ("Buses.target",),
     "timing.memo": ("Memo.find",),
     "timing.operation": ("Operations.of_vector",),
     "timing.run": ("Run.add", "Run.is_at"),

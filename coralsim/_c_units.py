@@ -13,7 +13,6 @@ from typing import NamedTuple
 _FUNCTION = re.compile(r"^\w[\w *]*?\b(CPyDef_\w+)\(.*\) \{\n(?:.*\n)*?\}\n", re.MULTILINE)
 _CALL = re.compile(r"\bCPyDef_\w+")
 _PARAMETER = re.compile(r"(\w+)[,)]")
-_INDEX_CHECK = re.compile(r"(    (cpy_r_\w+) = \(uint64_t\)\w+ < \(uint64_t\)\w+;\n    if) \(\2\) goto")
 _SMALL_LINES = 70
 _GLUE_UNITS = 4
 # The optional parts of mypyc's runtime, whose headers it leaves out of the modules' files.
@@ -44,11 +43,6 @@ def functions_of(modules: Mapping[str, str]) -> dict[str, Function]:
 
 def with_body(function: Function, body: str) -> Function:
     return function._replace(text=f"{function.text.partition(chr(10))[0]}\n{body}\n}}\n")
-
-
-def with_likely_indices(text: str) -> str:
-    """mypyc does not say that an index is seldom negative, so the usual case would take two jumps."""
-    return _INDEX_CHECK.sub(r"\1 (likely(\2)) goto", text)
 
 
 def with_wide_copy(name: str, function: Function) -> Function:

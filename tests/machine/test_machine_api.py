@@ -239,7 +239,7 @@ def test_the_sample_snapshot_of_version_1_opens():
     machine = Machine.from_snapshot(ROOT / "tests" / "samples" / "snapshot-v1.zip")
     engines = machine.describe_engines()
     assert engines["dma"]["busy"] and engines["matrix"]["busy"]
-    assert machine.run().ok
+    assert machine.run().ok and machine.cycles == 4850
     fresh = Machine(functional=True)
     fresh.load(ROOT / "asm" / "tile_loop.s")
     fresh.run()

@@ -56,7 +56,10 @@ class Claims:
 
     def find(self, start: i64, end: i64, seen: i64) -> Claim | None:
         """The first claim on any of these bytes by a job after the first `seen`."""
-        return None if self._last_job <= seen or end <= self._lowest else self._search(start, end, seen)
+        return self._search(start, end, seen) if self.may_have(end, seen) else None
+
+    def may_have(self, end: i64, seen: i64) -> bool:
+        return self._last_job > seen and end > self._lowest
 
     def _search(self, start: i64, end: i64, seen: i64) -> Claim | None:
         claims = self._sorted

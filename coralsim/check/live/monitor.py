@@ -83,7 +83,8 @@ class Monitor(Observer):
             self._accept(job, dma.descriptor_address if is_running else job.first_descriptor)
 
     def on_instruction(self, cycle: i64, pc: i64, word: i64, kind: i64) -> None:
-        if self.ownership.dma_writes.find(pc, pc + 4, self.knowledge.dma) is not None:
+        writes, seen = self.ownership.dma_writes, self.knowledge.dma
+        if writes.may_have(pc + 4, seen) and writes.find(pc, pc + 4, seen) is not None:
             self.ownership.check(Claim(pc, pc + 4, claims.EXECUTED, Job(CORE, 0, cycle, pc), None, 0))
         if self.interrupts.concerns(kind):
             self.interrupts.follow(self._decoder.at(pc))
