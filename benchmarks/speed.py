@@ -13,7 +13,7 @@ from statistics import geometric_mean
 
 KERNELS = Path(__file__).parent / "kernels"
 CLIFFS = Path(__file__).parent / "cliffs"
-CLIFF_CYCLES = 20_000_000
+CLIFF_CYCLES = 10_000_000
 SCALAR = ("sort_scalar", "fir_f32_scalar")
 VECTOR = ("gemm_i8_intrinsics", "depthwise_vectorized")
 CORALSIM = [sys.executable, "-m", "coralsim", "run", "--json"]

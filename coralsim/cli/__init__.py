@@ -142,6 +142,8 @@ def main(context: click.Context) -> None:
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    # NumPy's threads would spin between the references' small products, for a third of a network's CPU time.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     context.with_resource(_rare_collections())
     context.with_resource(guarded())
     context.with_resource(_tidy_termination())
