@@ -1,5 +1,6 @@
 """Worker processes on this machine. Each has one job at a time, so a crash costs that job and no other."""
 
+import multiprocessing
 import os
 import pickle
 import re
@@ -10,7 +11,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache, partial
 from multiprocessing import resource_tracker
 from queue import Empty, SimpleQueue
@@ -22,6 +23,8 @@ Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
 
 _TICK_SECONDS = 0.2
+_FILES_A_POOL = 10
+_OTHER_FILES = 128
 
 
 class Crash(NamedTuple):
@@ -84,6 +87,8 @@ class LocalWorkers:
 
     def __init__(self, count: int) -> None:
         self._count = count
+        if sys.platform != "win32":
+            _allow_open_files(count * _FILES_A_POOL + _OTHER_FILES)
         self._pools: list[Any] = []
         self._idle: list[Any] = []
 
@@ -91,11 +96,11 @@ class LocalWorkers:
         return self._count
 
     def submit(self, task: bytes, job: bytes, done: Callable[[Callable[[], Any]], None]) -> None:
-        pool = self._idle.pop() if self._idle else self._new_pool()
         try:
-            with _interrupts_held():
+            with nullcontext() if self._idle else _starting_processes():
+                pool = self._idle.pop() if self._idle else self._new_pool()
                 future = pool.submit(_work, task, job)
-        except BrokenExecutor:
+        except BrokenExecutor:  # its process died while idle
             self.submit(task, job, done)
         else:
             future.add_done_callback(lambda _: done(partial(self._outcome, pool, future)))
@@ -108,8 +113,8 @@ class LocalWorkers:
         import loky
 
         # NumPy would start a thread for each core, in each of as many processes.
-        threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")}
-        pool = loky.ProcessPoolExecutor(1, initializer=_begin_work, initargs=(os.getpid(),), env=threads)
+        env = {"OMP_NUM_THREADS": "1", **os.environ}
+        pool = loky.ProcessPoolExecutor(1, initializer=_begin_work, initargs=(os.getpid(),), env=env)
         self._pools.append(pool)
         return pool
 
@@ -123,20 +128,48 @@ class LocalWorkers:
         return outcome
 
 
+def _allow_open_files(count: int) -> None:
+    """The usual soft limit would stop at a hundred workers."""
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count:
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (count if hard == resource.RLIM_INFINITY else min(count, hard), hard)
+        )
+
+
 def _ending(status: int) -> str:
     return f"exited with status {status}" if status >= 0 else f"died of signal {-status}, {signal.strsignal(-status)}"
 
 
 @contextmanager
+def _starting_processes() -> Iterator[None]:
+    """What a new process is to inherit."""
+    environment, process = dict(os.environ), multiprocessing.current_process()
+    # A signal.py in the user's folder must not stand in for Python's own.
+    os.environ.update(PYTHONSAFEPATH="1", PYTHONPATH=os.pathsep.join(sys.path))
+    # A worker of the user's own pool may have no children, lest they outlive it. Ours do not.
+    is_daemon, process.daemon = process.daemon, False
+    try:
+        with nullcontext() if sys.platform == "win32" else _interrupts_held():
+            yield
+    finally:
+        process.daemon = is_daemon
+        for name in ("PYTHONSAFEPATH", "PYTHONPATH"):
+            del os.environ[name]
+        os.environ.update(environment)
+
+
+@contextmanager
 def _interrupts_held() -> Iterator[None]:
-    """Ctrl-C is for the parent to handle. A process that starts meanwhile inherits the mask, and never hears it."""
-    # It would lift the mask, if it first started under it.
+    """Ctrl-C is for the parent to handle. The tracker would lift the mask, if it started under it."""
     resource_tracker.ensure_running()
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _begin_work(parent: int) -> None:

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import numpy as np
@@ -196,3 +198,20 @@ def test_the_committed_results_open():
     results = read_results(ROOT / "tests" / "samples" / "tuning-v1.json")
     assert [point.status for point in results.points] == ["fault", "ok", "ok"]
     assert (results.best.parameters, results.best.instructions) == ({"N": "2", "dram.latency": 10}, 9)
+
+
+@pytest.mark.slow
+def test_a_script_with_no_main_guard_sweeps_from_its_own_pool_and_beside_a_signal_py(loop, tmp_path):
+    (tmp_path / "signal.py").write_text("raise SystemExit('not the standard module')")
+    (script := tmp_path / "scripts" / "job.py").parent.mkdir()
+    script.write_text(f"""if True:
+        import multiprocessing
+        from coralsim.tuning import Runner, sweep
+
+        def statuses(_):
+            return [each.status for each in sweep({str(loop)!r}, defines={{"N": [2, 3]}}, runner=Runner(jobs=1)).points]
+
+        print(multiprocessing.get_context("fork").Pool(1).map(statuses, [0]), statuses(0))
+    """)
+    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert done.stdout == "[['ok', 'ok']] ['ok', 'ok']\n", done.stderr
