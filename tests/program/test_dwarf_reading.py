@@ -52,3 +52,13 @@ def test_every_line_has_the_same_address(build):
     sequences = read_line_sequences(image, parse_elf(image, "sample.elf").symbols)
     assert [(row.address, *row[2:]) for rows, _ in sequences for row in rows] == expected
     assert [end for _, end in sequences] == [each.address for each in states if each and each.end_sequence]
+
+
+def test_a_damaged_unit_spares_the_lines_before_it():
+    image = compiled("gcc", "-O0")
+    last = list(oracle_of(image).iter_CUs())[-1]
+    at = ELFFile(BytesIO(image)).get_section_by_name(".debug_info")["sh_offset"] + last.cu_die_offset
+    symbols = parse_elf(image, "sample.elf").symbols
+    whole = read_line_sequences(image, symbols)
+    assert len(whole) == 2
+    assert read_line_sequences(image[:at] + b"\x7f" + image[at + 1 :], symbols) == whole[:1]

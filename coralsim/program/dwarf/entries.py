@@ -1,6 +1,7 @@
 """DWARF in: the tree of entries of each compilation unit."""
 
-from collections.abc import Callable
+import struct
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from io import BytesIO
 from typing import Any
@@ -93,7 +94,7 @@ class Entry:
         """The entry to which an attribute refers."""
         offset, unit = self.attributes[name], self.unit
         if self.forms[name] == "ref_addr":
-            unit = next(each for each in reversed(unit.all) if each.header.cu_offset <= offset)
+            unit = unit.unit_of(unit.header.dwarfinfo.get_CU_containing(offset))
         else:
             offset += unit.header.cu_offset
         unit.read()
@@ -101,10 +102,10 @@ class Entry:
 
 
 class Unit:
-    """`header` is pyelftools' unit, and `all` has the file's units."""
+    """`header` is pyelftools' unit, and `unit_of` gives ours for another such."""
 
-    def __init__(self, header: Any, all: list["Unit"], section: Callable[[str], bytes]) -> None:
-        self.header, self.all, self.section = header, all, section
+    def __init__(self, header: Any, unit_of: Callable[[Any], "Unit"], section: Callable[[str], bytes]) -> None:
+        self.header, self.unit_of, self.section = header, unit_of, section
         self.entries: dict[int, Entry] = {}
         self._layouts: dict[int, tuple[str, bool, dict[str, str], list[tuple[str, Reader]]]] = {}
         self.top, self._next = self._read_entry(section("info"), header.cu_die_offset, None)
@@ -145,7 +146,7 @@ class Unit:
 
     def indexed(self, section: str, base: str, index: int) -> int:
         at = self.top.attributes[base] + 4 * index
-        return int.from_bytes(self.section(section)[at : at + 4], "little")
+        return int(struct.unpack_from("<I", self.section(section), at)[0])
 
 
 def _text(section: str, unit: Unit, offset: int) -> bytes:
@@ -175,7 +176,7 @@ _LOOK_UPS: dict[str, Callable[[Unit, int], Any]] = {
 }
 
 
-def read_units(image: bytes) -> list[Unit]:
+def read_units(image: bytes) -> Iterator[Unit]:
     """Damaged DWARF raises all kinds of errors, here and in whatever is done with a unit."""
     dwarf = ELFFile(BytesIO(image)).get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
 
@@ -183,6 +184,8 @@ def read_units(image: bytes) -> list[Unit]:
     def section(name: str) -> bytes:
         return bytes(getattr(dwarf, f"debug_{name}_sec").stream.getvalue())
 
-    units: list[Unit] = []
-    units.extend(Unit(header, units, section) for header in dwarf.iter_CUs())
-    return units
+    @cache
+    def unit_of(header: Any) -> Unit:
+        return Unit(header, unit_of, section)
+
+    return map(unit_of, dwarf.iter_CUs())
