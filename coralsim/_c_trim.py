@@ -1,4 +1,4 @@
-"""Takes out of mypyc's C the reference counts and the tests that cannot matter: a third of the time of a hot loop."""
+"""Takes out of mypyc's C the reference counts and the tests that cannot matter, which weigh on every hot loop."""
 
 import ast
 import re

@@ -16,7 +16,7 @@ from coralsim.assembler.symbols import Scope
 from coralsim.assembler.syntax import is_name, parse_expression, parse_name, parse_text
 from coralsim.assembler.text import STRING, split_operands
 from coralsim.program import MARCH
-from coralsim.program.dwarf.writer import LineRow
+from coralsim.program.dwarf.rows import LineRow
 from coralsim.program.model import SymbolKind
 
 # These concern only dynamic linking, linker optimisations or listings.

@@ -13,7 +13,7 @@ from coralsim.assembler.symbols import Scope
 from coralsim.config import PRESETS, Config
 from coralsim.errors import CoralsimError
 from coralsim.program import Program, Section, Segment, Symbol
-from coralsim.program.dwarf.writer import LineRow, LineSequence, line_ranges
+from coralsim.program.dwarf.rows import LineRow, LineSequence, line_ranges
 
 MAX_PASSES = 40
 

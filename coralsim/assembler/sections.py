@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from coralsim.assembler.diagnostics import Diagnostic, Line, Problem, diagnose
-from coralsim.program.dwarf.writer import LineRow
+from coralsim.program.dwarf.rows import LineRow
 
 MAX_WARNINGS = 100
 # Longer fills stay a count until the program is known to fit.

@@ -211,6 +211,6 @@ def _refuse_missing_extensions(program: Program, may_be_compressed: bool, attrib
 
 def _read_line_table(image: bytes, symbols: tuple[Symbol, ...]) -> Iterator[LineRange]:
     from coralsim.program.dwarf.lines import read_line_sequences
-    from coralsim.program.dwarf.writer import line_ranges
+    from coralsim.program.dwarf.rows import line_ranges
 
     return line_ranges(read_line_sequences(image, symbols))

@@ -11,7 +11,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import lru_cache, partial
 from multiprocessing import resource_tracker
 from queue import Empty, SimpleQueue
@@ -96,14 +96,14 @@ class LocalWorkers:
         return self._count
 
     def submit(self, task: bytes, job: bytes, done: Callable[[Callable[[], Any]], None]) -> None:
-        try:
-            with nullcontext() if self._idle else _starting_processes():
-                pool = self._idle.pop() if self._idle else self._new_pool()
-                future = pool.submit(_work, task, job)
-        except BrokenExecutor:  # its process died while idle
-            self.submit(task, job, done)
-        else:
-            future.add_done_callback(lambda _: done(partial(self._outcome, pool, future)))
+        while self._idle:
+            with suppress(BrokenExecutor):  # its process died while idle
+                return self._submit_to(self._idle.pop(), task, job, done)
+        with _starting_processes():
+            self._submit_to(self._new_pool(), task, job, done)
+
+    def _submit_to(self, pool: Any, task: bytes, job: bytes, done: Callable[[Callable[[], Any]], None]) -> None:
+        pool.submit(_work, task, job).add_done_callback(lambda future: done(partial(self._outcome, pool, future)))
 
     def close(self) -> None:
         for pool in self._pools:

@@ -84,6 +84,7 @@ class Monitor(Observer):
 
     def on_instruction(self, cycle: i64, pc: i64, word: i64, kind: i64) -> None:
         writes, seen = self.ownership.dma_writes, self.knowledge.dma
+        # `find` makes the same test, but its None costs a reference count at every instruction.
         if writes.may_have(pc + 4, seen) and writes.find(pc, pc + 4, seen) is not None:
             self.ownership.check(Claim(pc, pc + 4, claims.EXECUTED, Job(CORE, 0, cycle, pc), None, 0))
         if self.interrupts.concerns(kind):

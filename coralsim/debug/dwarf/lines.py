@@ -8,7 +8,7 @@ from itertools import chain
 from operator import attrgetter
 
 from coralsim.program import Program, SourceLine
-from coralsim.program.dwarf.writer import LineRow, LineSequence
+from coralsim.program.dwarf.rows import LineRow, LineSequence
 
 
 class Lines:

@@ -124,7 +124,7 @@ def _compute(entry: Any, name: str, arguments: list[Any], stack: list[int], cont
         return int(arguments[0])
     match name, arguments:
         case "addrx", [index]:
-            return int(entry.unit.header.dwarfinfo.get_addr(entry.unit.header, index))
+            return int(entry.unit.address(index))
         case "breg" | "bregx", [number, int(offset)]:
             return offset + (VLENB if number == _VLENB else context.register(_REGISTERS[number], UNSIGNED).whole)
         case "fbreg", [int(offset)]:

@@ -108,7 +108,7 @@ class Unit:
         self.header, self.unit_of, self.section = header, unit_of, section
         self.entries: dict[int, Entry] = {}
         self._layouts: dict[int, tuple[str, bool, dict[str, str], list[tuple[str, Reader]]]] = {}
-        self.top, self._next = self._read_entry(section("info"), header.cu_die_offset, None)
+        self.top, _, self._next = self._read_entry(section("info"), header.cu_die_offset, None)
 
     def read(self) -> Entry:
         """The top entry, with all below it."""
@@ -119,20 +119,20 @@ class Unit:
             if data[at] == 0:
                 parent, at = parent.parent, at + 1
             else:
-                entry, at = self._read_entry(data, at, parent)
+                entry, has_children, at = self._read_entry(data, at, parent)
                 parent.children.append(entry)
-                if self._opened_children:
+                if has_children:
                     parent = entry
         return self.top
 
-    def _read_entry(self, data: bytes, offset: int, parent: Entry | None) -> tuple[Entry, int]:
+    def _read_entry(self, data: bytes, offset: int, parent: Entry | None) -> tuple[Entry, bool, int]:
         code, at = unsigned(data, offset)
-        tag, self._opened_children, forms, readers = self._layouts.get(code) or self._layout(code)
+        tag, has_children, forms, readers = self._layouts.get(code) or self._layout(code)
         attributes = {}
         for name, read in readers:
             attributes[name], at = read(data, at)
         entry = self.entries[offset] = Entry(self, offset, tag, forms, attributes, parent)
-        return entry, at
+        return entry, has_children, at
 
     def _layout(self, code: int) -> tuple[str, bool, dict[str, str], list[tuple[str, Reader]]]:
         declared = self.header.get_abbrev_table().get_abbrev(code)
@@ -143,6 +143,9 @@ class Unit:
         ]
         self._layouts[code] = declared["tag"], declared.has_children(), forms, readers
         return self._layouts[code]
+
+    def address(self, index: int) -> int:
+        return self.indexed("addr", "DW_AT_addr_base", index)
 
     def indexed(self, section: str, base: str, index: int) -> int:
         at = self.top.attributes[base] + 4 * index
@@ -157,10 +160,6 @@ def _indexed_text(unit: Unit, index: int) -> bytes:
     return _text("str", unit, unit.indexed("str_offsets", "DW_AT_str_offsets_base", index))
 
 
-def _address(unit: Unit, index: int) -> int:
-    return unit.indexed("addr", "DW_AT_addr_base", index)
-
-
 def _list_offset(section: str, unit: Unit, index: int) -> int:
     base = f"DW_AT_{section}_base"
     return int(unit.top.attributes[base]) + unit.indexed(section, base, index)
@@ -168,7 +167,7 @@ def _list_offset(section: str, unit: Unit, index: int) -> int:
 
 _LOOK_UPS: dict[str, Callable[[Unit, int], Any]] = {
     **{f"strx{size}": _indexed_text for size in ("", *"1234")},
-    **{f"addrx{size}": _address for size in ("", *"1234")},
+    **{f"addrx{size}": Unit.address for size in ("", *"1234")},
     "strp": partial(_text, "str"),
     "line_strp": partial(_text, "line_str"),
     "loclistx": partial(_list_offset, "loclists"),

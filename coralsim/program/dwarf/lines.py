@@ -3,15 +3,28 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache, partial
 
 from coralsim.program.dwarf.entries import Unit, read_units, signed, unsigned
-from coralsim.program.dwarf.writer import ASSEMBLY_LANGUAGE, LineRow, LineSequence
+from coralsim.program.dwarf.rows import (
+    ADD_CONSTANT,
+    ADVANCE_FIXED,
+    ADVANCE_LINE,
+    ADVANCE_PC,
+    ASSEMBLY_LANGUAGE,
+    COPY,
+    END_SEQUENCE,
+    EXTENDED,
+    NEGATE_STATEMENT,
+    PROLOGUE_END,
+    SET_ADDRESS,
+    SET_COLUMN,
+    SET_FILE,
+    LineRow,
+    LineSequence,
+)
 from coralsim.program.elf_reader import decoded_name
 from coralsim.program.model import Symbol
-
-_EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _SET_COLUMN, _NEGATE_STATEMENT = range(7)
-_ADD_CONSTANT, _ADVANCE_FIXED, _PROLOGUE_END = 8, 9, 10
-_END_SEQUENCE, _SET_ADDRESS = 1, 2
 
 
 def read_line_sequences(image: bytes, symbols: Iterable[Symbol]) -> list[LineSequence]:
@@ -20,7 +33,8 @@ def read_line_sequences(image: bytes, symbols: Iterable[Symbol]) -> list[LineSeq
     sequences: list[LineSequence] = []
     with suppress(Exception):
         for unit in read_units(image):
-            sequences += (each for each in _sequences(unit) if each.rows[0].address or _owns_zero(unit, at_zero))
+            owns_zero = cache(partial(_owns_zero, unit, at_zero))
+            sequences += (each for each in _sequences(unit) if each.rows[0].address or owns_zero())
     return sequences
 
 
@@ -61,36 +75,36 @@ def _sequences(unit: Unit) -> Iterator[LineSequence]:
     while at < end:
         opcode = data[at]
         at += 1
-        if opcode >= first_special or opcode == _COPY:
-            if opcode != _COPY:
+        if opcode >= first_special or opcode == COPY:
+            if opcode != COPY:
                 size, lines = advances[opcode - first_special]
                 address, line = address + size, line + lines
             rows.append(LineRow(address, files[file], line, column, is_statement, ends_prologue))
             ends_prologue = False
-        elif opcode == _ADVANCE_FIXED:
+        elif opcode == ADVANCE_FIXED:
             address += data[at] | data[at + 1] << 8
             at += 2
-        elif opcode == _ADVANCE_LINE:
+        elif opcode == ADVANCE_LINE:
             lines, at = signed(data, at)
             line += lines
-        elif opcode == _SET_COLUMN:
+        elif opcode == SET_COLUMN:
             column, at = unsigned(data, at)
-        elif opcode == _ADVANCE_PC:
+        elif opcode == ADVANCE_PC:
             size, at = unsigned(data, at)
             address += size * step
-        elif opcode == _SET_FILE:
+        elif opcode == SET_FILE:
             file, at = unsigned(data, at)
-        elif opcode == _NEGATE_STATEMENT:
+        elif opcode == NEGATE_STATEMENT:
             is_statement = not is_statement
-        elif opcode == _PROLOGUE_END:
+        elif opcode == PROLOGUE_END:
             ends_prologue = True
-        elif opcode == _ADD_CONSTANT:
+        elif opcode == ADD_CONSTANT:
             address += advances[-1][0]
-        elif opcode == _EXTENDED:
+        elif opcode == EXTENDED:
             size, at = unsigned(data, at)
-            if data[at] == _SET_ADDRESS:
+            if data[at] == SET_ADDRESS:
                 address = int.from_bytes(data[at + 1 : at + size], "little")
-            elif data[at] == _END_SEQUENCE:
+            elif data[at] == END_SEQUENCE:
                 if rows:
                     yield LineSequence(rows, address)
                 rows = []

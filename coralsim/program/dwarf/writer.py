@@ -1,20 +1,33 @@
 """DWARF out: a line table, and the one compilation unit that leads debuggers to it."""
 
 import struct
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from coralsim.program.model import LineRange, SourceLine
+from coralsim.program.dwarf.rows import (
+    ADVANCE_LINE,
+    ADVANCE_PC,
+    ASSEMBLY_LANGUAGE,
+    COPY,
+    END_SEQUENCE,
+    EXTENDED,
+    NEGATE_STATEMENT,
+    PROLOGUE_END,
+    SET_ADDRESS,
+    SET_COLUMN,
+    SET_FILE,
+    LineRow,
+    LineSequence,
+)
 
 _VERSION = 5
-_COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _SET_COLUMN, _NEGATE_STATEMENT, _PROLOGUE_END = 1, 2, 3, 4, 5, 6, 10
-_SET_ADDRESS, _END_SEQUENCE = b"\0\5\2", b"\0\1\1"
+_SET_ADDRESS, _END_SEQUENCE = bytes((EXTENDED, 5, SET_ADDRESS)), bytes((EXTENDED, 1, END_SEQUENCE))
 # How many arguments each standard opcode has.
 _OPCODE_LENGTHS = bytes((0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1))
 _PATH, _FOLDER_INDEX = 1, 2
 _FORM_ADDRESS, _FORM_DATA2, _FORM_STRING, _FORM_UDATA, _FORM_OFFSET = 0x01, 0x05, 0x08, 0x0F, 0x17
-_COMPILE_UNIT, ASSEMBLY_LANGUAGE = 0x11, 0x8001
+_COMPILE_UNIT = 0x11
 _UNIT_ATTRIBUTES = {
     "stmt_list": (0x10, _FORM_OFFSET),
     "low_pc": (0x11, _FORM_ADDRESS),
@@ -23,29 +36,6 @@ _UNIT_ATTRIBUTES = {
     "name": (0x03, _FORM_STRING),
     "comp_dir": (0x1B, _FORM_STRING),
 }
-
-
-class LineRow(NamedTuple):
-    address: int
-    file: str
-    line: int
-    column: int = 0
-    is_statement: bool = True
-    ends_prologue: bool = False
-
-
-class LineSequence(NamedTuple):
-    """The rows of one unbroken stretch of code, by address."""
-
-    rows: Sequence[LineRow]
-    end: int
-
-
-def line_ranges(sequences: Iterable[LineSequence]) -> Iterator[LineRange]:
-    for rows, last in sequences:
-        for row, end in zip(rows, [*(row.address for row in rows[1:]), last], strict=True):
-            if row.line and end > row.address:
-                yield LineRange(row.address, end, SourceLine(row.file, row.line))
 
 
 def leb128(value: int, *, is_signed: bool = False, size: int = 1) -> bytes:
@@ -106,12 +96,12 @@ def _line_program(sequence: LineSequence, numbers: Mapping[str, int]) -> bytes:
     code = bytearray(_SET_ADDRESS + struct.pack("<I", previous.address & 0xFFFFFFFF))
     for row in sequence.rows:
         if row.file != previous.file:
-            code += bytes([_SET_FILE]) + leb128(numbers[row.file])
+            code += bytes([SET_FILE]) + leb128(numbers[row.file])
         if row.column != previous.column:
-            code += bytes([_SET_COLUMN]) + leb128(row.column)
-        code += bytes([_NEGATE_STATEMENT] * (row.is_statement != previous.is_statement))
-        code += bytes([_PROLOGUE_END] * row.ends_prologue)
-        code += bytes([_ADVANCE_PC]) + leb128(row.address - previous.address)
-        code += bytes([_ADVANCE_LINE]) + leb128(row.line - previous.line, is_signed=True) + bytes([_COPY])
+            code += bytes([SET_COLUMN]) + leb128(row.column)
+        code += bytes([NEGATE_STATEMENT] * (row.is_statement != previous.is_statement))
+        code += bytes([PROLOGUE_END] * row.ends_prologue)
+        code += bytes([ADVANCE_PC]) + leb128(row.address - previous.address)
+        code += bytes([ADVANCE_LINE]) + leb128(row.line - previous.line, is_signed=True) + bytes([COPY])
         previous = row
-    return bytes(code) + bytes([_ADVANCE_PC]) + leb128(sequence.end - previous.address) + _END_SEQUENCE
+    return bytes(code) + bytes([ADVANCE_PC]) + leb128(sequence.end - previous.address) + _END_SEQUENCE
