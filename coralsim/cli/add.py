@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from coralsim.cli.generate import SIZE, generate, pipeline_options
+from coralsim.cli.operators import SIZE, generate, pipeline_options
 
 
 @click.command("add")
