@@ -1,0 +1,50 @@
+"""What a kernel tells the planner: its loops, and which elements of which operand each turn of them touches."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from coralsim.compiler.graph import Shape, Tensor
+from coralsim.compiler.jobs import Job, Routine
+
+Bound = Literal["multipliers", "loads", "requantising", "arithmetic", "outer memory", "overhead"]
+
+
+class Operand(NamedTuple):
+    """The first axes of `tensor` are those of the stage, and a tile takes all of any others.
+
+    It has a stride of 0 along an axis that it does not depend on. Axes may overlap, as sliding windows do.
+    """
+
+    name: str
+    tensor: Tensor
+    accesses: float = 0
+    """About how many rows of 16 bytes the kernel accesses in all, which is what it costs to leave it far away."""
+    use: Literal["read", "written", "scratch"] = "read"
+    """Scratch is working space: only the shape and type of its tensor count, and each tile gets it dense in the DTCM."""
+    near: bool = False
+    """Whether the kernel can reach it only in the DTCM."""
+    by_grain: bool = False
+    """Whether it has one index for each grain of an axis, as constants that are packed by chunk have."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One way to compute a layer. Its tiles may run in any order."""
+
+    kernel: str
+    """It names the choice in reports and in tuning results."""
+    extents: Shape
+    grains: Shape
+    """Along each axis, a tile starts at a multiple of this."""
+    operands: tuple[Operand, ...]
+    cycles: Callable[[Shape], float]
+    """An estimate for a tile of that shape, with all operands in the DTCM."""
+    jobs: Callable[[Shape, Sequence[Tensor]], Iterable[Job]]
+    """For a tile of that shape, given its part of each operand.
+
+    A part that was copied to the DTCM has other strides, but elements that were neighbours still are.
+    """
+    routines: tuple[Routine, ...]
+    bound: Bound = "overhead"
+    """What takes most of `cycles`."""
