@@ -21,7 +21,7 @@ class Operand(NamedTuple):
     accesses: float = 0
     """About how many rows of 16 bytes the kernel accesses in all, which is what it costs to leave it far away."""
     use: Literal["read", "written", "scratch"] = "read"
-    """Scratch is working space: only the shape and type of its tensor count, and each tile gets it dense in the DTCM."""
+    """Scratch is working space, which each tile gets in the DTCM as if its part had been copied there."""
     near: bool = False
     """Whether the kernel can reach it only in the DTCM."""
     by_grain: bool = False
