@@ -1,7 +1,8 @@
 """Memory, and strided views of it. A reshape, a slice, a transpose, a broadcast and a sliding window are all views."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -34,6 +35,28 @@ class Storage:
         return self.size * self.dtype.itemsize
 
 
+@dataclass(frozen=True, eq=False)
+class Packed(Storage):
+    """Constants in a kernel's own layout, which are made only if that kernel is chosen. Equal keys mean equal bytes."""
+
+    key: Hashable = None
+    make: Callable[[], Array] = field(default=lambda: np.zeros(0), repr=False)
+
+    @property
+    def is_constant(self) -> bool:
+        return True
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Packed) and self.key == other.key
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self.key)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
 def dense_strides(shape: Sequence[int]) -> Shape:
     return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
@@ -61,6 +84,12 @@ class Tensor:
     def constant(cls, values: ArrayLike, name: str = "") -> "Tensor":
         array = np.asarray(values)
         return cls(Storage(name, array.dtype, array.size, array.ravel()), array.shape, dense_strides(array.shape))
+
+    @classmethod
+    def packed(cls, shape: Sequence[int], dtype: DTypeLike, key: Hashable, make: Callable[[], Array]) -> "Tensor":
+        """Only a stage may use one, since it has no `data`."""
+        storage = Packed("", np.dtype(dtype), prod(shape), key=(tuple(shape), key), make=make)
+        return cls(storage, tuple(shape), dense_strides(shape))
 
     @classmethod
     def state(cls, values: Array, name: str = "") -> "Tensor":

@@ -1,0 +1,7 @@
+"""Routines from typed values in virtual registers. The builder knows the core, and nothing of operators."""
+
+from coralsim.compiler.builder.builder import Builder, Kernel
+from coralsim.compiler.builder.registers import OutOfRegisters
+from coralsim.compiler.builder.values import ZERO, Label, Length, Scalar, Vector
+
+__all__ = ["ZERO", "Builder", "Kernel", "Label", "Length", "OutOfRegisters", "Scalar", "Vector"]
