@@ -21,8 +21,15 @@ SECTIONS {
         PROVIDE(__fini_array_end = .);
     } > ITCM
 
-    .tdata : { PROVIDE(__tdata_start = .); *(.tdata .tdata.* .tbss .tbss.*) } > DTCM
-    .data : ALIGN(16) { KEEP(*(.data)) *(.data.* .sdata .sdata.*) } > DTCM
+    /* There is one thread, and it uses the thread-locals where they are loaded. Linkers give .tbss no room of its own,
+       so .data begins with zeros that cover it. */
+    __tdata_start = ORIGIN(DTCM);
+    .tdata : { KEEP(*(.tdata)) *(.tdata.*) } > DTCM
+    .tbss : { KEEP(*(.tbss .tcommon)) *(.tbss.*) } > DTCM
+    .data : ALIGN(16) {
+        . += SIZEOF(.tbss) ? MAX(ADDR(.tbss) + SIZEOF(.tbss), ABSOLUTE(.)) - ABSOLUTE(.) : 0;
+        KEEP(*(.data)) *(.data.* .sdata .sdata.*)
+    } > DTCM
     .dtcm_data : ALIGN(16) { KEEP(*(.dtcm_data .dtcm_data.*)) } > DTCM
     .bss (NOLOAD) : ALIGN(16) {
         __bss_start = .;

@@ -161,7 +161,7 @@ def set_up_call(
         write(stack_pointer, stacked)
     hart.write_x(_RA, RETURN_ADDRESS)
     hart.write_x(_SP, stack_pointer)
-    for register, name in ((_GP, "__global_pointer$"), (_TP, "__tdata_start")):
+    for register, name in ((_GP, "__global_pointer$"), (_TP, "__tls_base"), (_TP, "__tdata_start")):
         if symbol := program.find_symbol(name):
             hart.write_x(register, symbol.address)
     return tuple(words)

@@ -31,6 +31,7 @@ SYMBOL_KINDS: dict[int, SymbolKind] = {0: "label", 1: "object", 2: "function"}
 
 _REBUILD = f"rebuild it, and the libraries it links, with -march={MARCH} -mabi=ilp32"
 _HEADER_BYTES = 52
+_THREAD_LOCAL_SYMBOL = 6
 _COMPRESSED_FLAG = 1
 _ATOMIC_OPCODE = 0x2F
 _MAX_NAME_BYTES = 4096
@@ -79,7 +80,7 @@ class _Reader:
         if not image:
             raise self.refuse("is empty")
         if not image.startswith(ELF_MAGIC):
-            raise self.refuse("is not an ELF file")
+            raise self.refuse("is not an ELF file; a flat image of memory runs if its file name ends in .bin")
         self.slice(0, _HEADER_BYTES, "the ELF header")
         is_64_bit, is_big_endian = image[4] == 2, image[5] == 2
         self.structs: Any = ELFStructs(little_endian=not is_big_endian, elfclass=32)
@@ -151,6 +152,8 @@ class _Reader:
         if table.sh_link >= len(headers) or table.sh_size % SYMBOL_FORMAT.size:
             raise self.refuse("is damaged: its symbol table cannot be read")
         names = self.contents(headers[table.sh_link])
+        # There is one thread, and it uses the thread-locals where they were loaded.
+        thread_base = min((each.sh_addr for each in headers if each.sh_flags & SECTION_THREAD_LOCAL), default=0)
         # Unpacked directly, as a C library brings thousands of symbols and pyelftools is slow over each.
         for name_offset, address, size, info, _, section in SYMBOL_FORMAT.iter_unpack(self.contents(table)):
             # LLVM gives every row of a line table a label of this one name.
@@ -158,6 +161,8 @@ class _Reader:
                 continue
             name = _string(names, name_offset)
             kind = SYMBOL_KINDS.get(info & 15)
+            if info & 15 == _THREAD_LOCAL_SYMBOL:
+                kind, address = "object", thread_base + address
             marks_code_or_data = name == "$d" or name.startswith(("$x", "$d."))
             if name and kind and section and not marks_code_or_data:
                 yield Symbol(name, address, size, "constant" if section == ABSOLUTE_SECTION else kind, info >> 4 != 0)

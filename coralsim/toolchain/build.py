@@ -12,12 +12,12 @@ from coralsim.config import Config
 from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.files import note_input
 from coralsim.toolchain.cache import Cache
-from coralsim.toolchain.compilers import Gcc, find_compiler, named_compiler
+from coralsim.toolchain.compilers import INSTALL_ZIGLANG, Gcc, find_compiler, named_compiler
 from coralsim.toolchain.kits import GccKit, Kit, LibraryKit
 from coralsim.toolchain.link import DoesNotFit, archive, link
 from coralsim.toolchain.sources import Paths, Sources, sources_of_files, sources_of_text
 from coralsim.toolchain.tools import flags_in, run, side_by_side
-from coralsim.toolchain.ziglang import INSTALL, Ziglang
+from coralsim.toolchain.ziglang import Ziglang
 
 # As upstream builds. There is one thread.
 _CXX_FLAGS = ("-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics")
@@ -102,7 +102,7 @@ def _kits(sources: Sources, config: Config, rtti: bool) -> Iterator[Kit]:
         yield GccKit(named, config, cache)
     elif sources.has_cxx:
         if (library := Ziglang.find(cache, rtti)) is None:
-            raise CoralsimError(f"{sources.name} is C++, whose library comes with {INSTALL}")
+            raise CoralsimError(f"{sources.name} is C++, whose library comes with {INSTALL_ZIGLANG}")
         # libc++ is written for the clang of its own release.
         yield LibraryKit(named or library.compiler, config, cache, library)
     else:

@@ -16,6 +16,10 @@ from coralsim.errors import CoralsimError
 from coralsim.resources import FIRMWARE
 from coralsim.toolchain.tools import ask, run
 
+# Every release of ziglang moves more of musl into Zig, and ziglang.py follows one. pyproject.toml pins it too.
+ZIGLANG_RELEASE = "0.17"
+INSTALL_ZIGLANG = f"`pip install 'ziglang~={ZIGLANG_RELEASE}.0'`"
+
 _VERSIONED_NAME = re.compile(r"clang-(\d+)(?:\.exe)?")
 INCLUDE = FIRMWARE / "include"
 _COMMON_FLAGS = (
@@ -26,6 +30,8 @@ _COMMON_FLAGS = (
     # The core has no global pointer set up, and sections.ld keeps a program's variables only if they are not small.
     "-msmall-data-limit=0",
 )
+# The core has no atomic instructions, so clang would warn that each atomic operation is a call.
+_CLANG_FLAGS = ("-nostdlibinc", "-Qunused-arguments", "-Wno-atomic-alignment")
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,7 @@ class Compiler:
         return ["--target=riscv32-unknown-elf", "-mabi=ilp32", *isa, *_foreign_macros(config)]
 
     def command(self, config: Config) -> list[str]:
-        return [*self.clang, *self.target_flags(config), *_COMMON_FLAGS, "-nostdlibinc", "-Qunused-arguments"]
+        return [*self.clang, *self.target_flags(config), *_COMMON_FLAGS, *_CLANG_FLAGS]
 
 
 @dataclass(frozen=True)
@@ -113,7 +119,7 @@ def _examine_named(name: str, search_path: str) -> Compiler | Gcc:
     if name == "ziglang":
         if home := ziglang_home():
             return clang_of_ziglang(home)
-        raise _Unsuitable("is not installed: `pip install ziglang`")
+        raise _Unsuitable(f"is not installed: {INSTALL_ZIGLANG}")
     found = shutil.which(os.path.expanduser(name), path=search_path)  # noqa: PTH111
     if found is None:
         raise _Unsuitable("is no program that can be run")
@@ -156,7 +162,7 @@ def _find_on(search_path: str) -> Compiler:
         return clang_of_ziglang(home)
     raise CoralsimError(
         f"C needs clang {OLDEST_CLANG} or newer with lld, and there is none on PATH. Get one with "
-        "`pip install ziglang` (coralsim's ziglang extra), or `apt install clang lld`. Assembly needs no compiler."
+        f"{INSTALL_ZIGLANG} (coralsim's ziglang extra), or `apt install clang lld`. Assembly needs no compiler."
         + "".join(problems)
     )
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from coralsim.config import Config
 from coralsim.resources import FIRMWARE
 from coralsim.toolchain.cache import Cache
-from coralsim.toolchain.compilers import Compiler, Gcc
+from coralsim.toolchain.compilers import INSTALL_ZIGLANG, Compiler, Gcc
 from coralsim.toolchain.sources import Language
 from coralsim.toolchain.tools import ask, run
-from coralsim.toolchain.ziglang import INSTALL, Ziglang
+from coralsim.toolchain.ziglang import Ziglang
 
 _RUNTIME, _LIBRARY = FIRMWARE / "runtime", FIRMWARE / "library"
 _RUNTIME_HEADERS = f"-isystem{_RUNTIME / 'include'}"
@@ -22,7 +22,8 @@ _WITH_LIBRARY = "-DWITH_LIBRARY"
 _OWN_PIECES = {
     "malloc.c": r"[mc]alloc|realloc|free|aligned_alloc|(posix_)?memalign",
     "heap.c": r"_?sbrk",
-    "atomics.c": r"__atomic_\w+",
+    "atomics.c": r"__(atomic|sync)_\w+",
+    "threads.c": r"__cxa_thread_atexit|__tls_get_addr",
     "exact.c": r"__\w+_exactly",
     "cxx.c": r"__dso_handle|__cxa_pure_virtual|\w+__libcpp_verbose_abort\w+",
 }
@@ -32,7 +33,7 @@ class Kit:
     """clang and the small runtime alone."""
 
     has_libraries = False
-    missing_advice = f"The whole C library comes with {INSTALL}."
+    missing_advice = f"The whole C library comes with {INSTALL_ZIGLANG}."
 
     def __init__(self, compiler: Compiler, config: Config, cache: Cache) -> None:
         self._command = compiler.command(config)

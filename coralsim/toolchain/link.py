@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from coralsim.config import Config
 from coralsim.errors import CoralsimError
@@ -58,6 +59,8 @@ def _link_for(config: Config, kit: Kit, sources: Sources, compiled: Sequence[Pat
             if not wanted:
                 break
         else:
+            if sources.scripts:
+                _require_room_for_thread_locals(output, sources)
             return output.read_bytes(), messages.replace(f"{scratch}{os.sep}", "")
         for piece, content in zip(wanted, side_by_side(kit.build, wanted), strict=True):
             files.append(scratch / f"{len(pieces)}-{Path(piece).stem}.o")
@@ -68,6 +71,28 @@ def _link_for(config: Config, kit: Kit, sources: Sources, compiled: Sequence[Pat
     except CoralsimError as error:
         raise _explained(str(error).replace(f"{scratch}{os.sep}", ""), kit, sources, config) from None
     raise CoralsimError(f"cannot link {sources.name}: the linker failed, and then did not")
+
+
+def _require_room_for_thread_locals(output: Path, sources: Sources) -> None:
+    """Our start-up code uses the thread-locals where they are loaded, and a user's linker script must allow for it."""
+    from elftools.elf.elffile import ELFFile
+
+    with output.open("rb") as stream:
+        elf = ELFFile(stream)
+        segment = next(elf.iter_segments("PT_TLS"), None)
+        if segment is None or not segment["p_memsz"]:
+            return
+        tables: Iterable[Any] = elf.iter_sections("SHT_SYMTAB")
+        symbols = [symbol for table in tables for symbol in table.iter_symbols()]
+    addresses = {symbol.name: symbol["st_value"] for symbol in symbols}
+    span = range(segment["p_vaddr"], segment["p_vaddr"] + segment["p_memsz"])
+    is_shared = any(each["st_info"]["type"] == "STT_OBJECT" and each["st_value"] in span for each in symbols)
+    # Only our start-up code refers to __constructed, so the linker drops it if the program has its own.
+    if "__constructed" in addresses and (is_shared or addresses.get("__tdata_start") != span.start):
+        raise CoralsimError(
+            f"{sources.name} has thread-local variables, so {sources.scripts[0].name} must define __tdata_start where "
+            f"they begin, and put nothing on top of .tbss; {FIRMWARE / 'sections.ld'} shows how"
+        )
 
 
 def _next_pieces(kit: Kit, messages: str, tried: Sequence[str]) -> list[str]:

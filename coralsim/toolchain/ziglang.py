@@ -11,12 +11,8 @@ from pathlib import Path
 
 from coralsim.resources import FIRMWARE
 from coralsim.toolchain.cache import Cache
-from coralsim.toolchain.compilers import clang_of_ziglang, ziglang_home
+from coralsim.toolchain.compilers import ZIGLANG_RELEASE, clang_of_ziglang, ziglang_home
 from coralsim.toolchain.tools import ask, run
-
-# Every release of ziglang moves more of musl into Zig, and this file follows one.
-_RELEASE = "0.17"
-INSTALL = f"`pip install ziglang~={_RELEASE}.0`"
 
 _PORT = FIRMWARE / "library" / "musl"
 # No vectors, so that nothing depends on vl, and no half floats: the chip has errata in both.
@@ -121,7 +117,7 @@ class Ziglang:
     def find(cls, cache: Cache, rtti: bool) -> "Ziglang | None":
         home = ziglang_home()
         version = ask(str(home / "zig"), "version") if home else ""
-        return cls(home, version, cache, rtti) if home and version.startswith(f"{_RELEASE}.") else None
+        return cls(home, version, cache, rtti) if home and version.startswith(f"{ZIGLANG_RELEASE}.") else None
 
     @property
     def c_headers(self) -> list[str]:

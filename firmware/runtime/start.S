@@ -30,9 +30,11 @@ _start:
     sw      t0, __constructed, t1
 #endif
 
-#ifdef OWN_ASSEMBLER
+#ifndef WITH_LIBRARY
     lla     tp, __tdata_start
-#else
+#endif
+
+#ifndef OWN_ASSEMBLER
     li      t0, 0x0BADD00D
     sw      t0, _ret, t1
 

@@ -14,7 +14,8 @@ from coralsim import CoralsimError, CoralsimWarning, Machine
 from coralsim.isa.csrs import ENGINE_CONSTANTS, ENGINE_CSRS
 from coralsim.resources import FIRMWARE
 from coralsim.toolchain import find_compiler
-from tests.support import run_cli
+from coralsim.toolchain.compilers import ZIGLANG_RELEASE
+from tests.support import ROOT, run_cli
 
 # They wait for clang, and a second pass with the uncompiled core would show nothing new.
 pytestmark = pytest.mark.slow
@@ -51,6 +52,10 @@ def test_the_header_has_the_machines_numbers():
     assert {name: int(value, 0) for name, value in for_assembly} == ENGINE_CSRS | ENGINE_CONSTANTS
 
 
+def test_the_extra_pins_the_release_of_ziglang_that_the_libraries_follow():
+    assert f'"ziglang~={ZIGLANG_RELEASE}.0"' in (ROOT / "pyproject.toml").read_text()
+
+
 def test_run_compiles_with_defines_and_include_folders(compiler, folder):
     write(folder, "my headers/word.h", '#define WORD "hello"')
     (folder / "-hello.c").write_bytes(b"\xef\xbb\xbf" + HELLO.replace("\n", "\r\n").encode())
@@ -79,8 +84,6 @@ def test_the_layout_follows_the_machine(compiler, settings):
     for region, names in expected.items():
         assert {config.region_at(machine.address_of(name)).name for name in names} == {region}
     assert machine.address_of("third") == config.dtcm.start + config.dtcm.size // 2
-    with pytest.warns(CoralsimWarning, match="wipes"):
-        machine.write("cleared", np.ones(100, np.int32))
     with pytest.raises(CoralsimError, match="room for 4"):
         machine.write("near", bytes(5))
     assert machine.run().ok and machine.registers["sp"] == config.dtcm.end and machine.read("far", np.int32) == [4]
@@ -166,7 +169,7 @@ def test_with_no_compiler_c_says_how_to_get_one_and_assembly_runs(folder, monkey
     monkeypatch.setitem(sys.modules, "ziglang", None)
     result = run_cli("run", write(folder, "a.c", "int main(void) {}"))
     assert result.exit_code == 2
-    for advice in ("pip install ziglang", "cannot build for RISC-V", "is version 14.0.6", "install lld-18"):
+    for advice in ("ziglang~=0.17.0", "cannot build for RISC-V", "is version 14.0.6", "install lld-18"):
         assert advice in result.stderr
     assert run_cli("run", write(folder, "a.S", "#define END mpause\nEND\n")).exit_code == 0
 
