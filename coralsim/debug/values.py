@@ -11,9 +11,11 @@ LARGEST_VALUE = 16 << 20
 
 # A label is a symbol without a type. As in assembly it stands for its address; `size` is how far its data reaches.
 # A vector is a vector register, which can be seen as lanes of any type.
+# A type is unreadable if the DWARF does not describe it, or describes it in a way that this reader does not follow.
 Kind = Literal[
-    "int", "char", "bool", "enum", "float", "pointer", "array", "vector", "struct", "function", "label", "void"
-]
+    "int", "char", "bool", "enum", "float", "pointer", "array", "vector", "struct", "function", "label", "void",
+    "unreadable",
+]  # fmt: skip
 
 
 class Member(NamedTuple):
@@ -32,6 +34,7 @@ class Type:
     target: "Type | None" = None
     members: list[Member] = field(default_factory=list)
     enumerators: dict[int, str] = field(default_factory=dict)
+    is_ieee_half: bool = False  # any other float of two bytes is a bfloat16
 
     @property
     def element(self) -> "Type":
@@ -75,6 +78,10 @@ ELEMENT_TYPES = {
     **dict.fromkeys(("f32", "float32", "float"), FLOAT),
     **dict.fromkeys(("bf16", "bfloat16"), BFLOAT),
 }
+
+
+def unreadable(name: str, size: int) -> Type:
+    return Type("unreadable", name, size)
 
 
 def pointer_to(target: Type) -> Type:
@@ -148,6 +155,10 @@ class Value(NamedTuple):
         type = self.type
         if type.kind in ("array", "function", "label") and self.in_memory:
             return self.offset
+        if type.kind == "unreadable":
+            raise CoralsimError(f"cannot read a value of type {type.name}")
+        if type.is_ieee_half:
+            return float(struct.unpack("<e", self.read())[0])
         if type.kind == "float" and type.size <= DOUBLE.size:
             data = self.read().rjust(4, b"\0")
             return float(struct.unpack("<f" if len(data) == 4 else "<d", data)[0])
@@ -193,10 +204,10 @@ def encode(type: Type, number: int | float) -> bytes:
     if type.size >= DOUBLE.size:
         return struct.pack("<d", number)
     try:
-        data = struct.pack("<f", number)
+        data = struct.pack("<e" if type.is_ieee_half else "<f", number)
     except OverflowError:
-        raise CoralsimError(f"{number} is too large for a 32-bit float") from None
-    if type.size == FLOAT.size:
+        raise CoralsimError(f"{number} is too large for {type.name}") from None
+    if type.size == len(data):
         return data
     bits = int.from_bytes(data, "little")
     return (bits + 0x7FFF + (bits >> 16 & 1) >> 16 & 0xFFFF).to_bytes(2, "little")

@@ -19,7 +19,7 @@ from coralsim.program.model import (
     SymbolKind,
     read_program_file,
 )
-from coralsim.text import printable
+from coralsim.program.names import decoded_name
 
 ELF_MAGIC = b"\x7fELF"
 MARCH = PORTABLE_MARCH
@@ -183,11 +183,6 @@ def _section(header: Any, name: str) -> Section:
 def _string(table: bytes, offset: int) -> str:
     end = table.find(b"\0", offset, offset + _MAX_NAME_BYTES)
     return decoded_name(table[offset:end]) if end >= 0 else ""
-
-
-def decoded_name(stored: bytes) -> str:
-    """Names end up on terminals, so control characters must not survive."""
-    return printable(stored.decode(errors="replace"))
 
 
 def _refuse_missing_extensions(program: Program, may_be_compressed: bool, attributes: bytes) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from coralsim.memory.memory import Memory
-from coralsim.program import Program
+from coralsim.program.model import Program
 
 
 class Heap(NamedTuple):

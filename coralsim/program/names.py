@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from coralsim.text import shortened
+from coralsim.text import printable, shortened
 
 _USUAL_WIDTH = 48
 _ANONYMOUS = "(anonymous namespace)::"
@@ -14,6 +14,11 @@ _ABI_TAG = re.compile(r"\[abi:\w+\]")
 _WORDLIKE = re.compile(r"operator(?: ?(?:\(\)|\[\]|<=>|<<=?|>>=?|->\*?|[<>]=?)| [\w:]+(?:\[\])?)| const(?=::)")
 _BRACKET = re.compile(r"[<>(){}]")
 _CLOSERS = {"<": ">", "(": ")", "{": "}"}
+
+
+def decoded_name(stored: bytes) -> str:
+    """Names end up on terminals, so control characters must not survive."""
+    return printable(stored.decode(errors="replace"))
 
 
 def is_mangled(symbol: str) -> bool:

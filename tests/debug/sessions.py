@@ -123,8 +123,8 @@ def loaded(source, settings=None, **options):
 
 
 @functools.cache
-def compiled(compiler, *options):
-    """The ELF image of sample.c."""
+def compiled(compiler, *options, source=SAMPLE):
+    """Its ELF image."""
     tools = {
         "gcc": [outside_program("riscv64-unknown-elf-gcc"), "-mno-relax", "-fno-reorder-functions"],
         "clang": [outside_program("clang"), "--target=riscv32", "-fuse-ld=lld", "-Wl,--image-base=0"],
@@ -133,7 +133,7 @@ def compiled(compiler, *options):
     with tempfile.TemporaryDirectory() as folder:
         start, image = Path(folder, "start.s"), Path(folder, "sample.elf")
         start.write_text(".globl _start\n_start: li sp, 0x18000\n call main\n .word 0x08000073\n")
-        subprocess.run([*tools[compiler], *flags, start, SAMPLE, "-o", image], check=True)
+        subprocess.run([*tools[compiler], *flags, start, source, "-o", image], check=True)
         return image.read_bytes()
 
 

@@ -24,15 +24,16 @@ from coralsim.debug.values import Constant, Type, Value, constant
 from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.isa import kinds
 from coralsim.isa.table import find_row
-from coralsim.program import Program, SourceLine
-from coralsim.program.elf_reader import decoded_name
-from coralsim.program.names import parse_name
+from coralsim.program import Program, SourceLine, Symbol
+from coralsim.program.names import decoded_name, parse_name
 
 _KINDS: dict[str, Literal["function", "inline", "block"]] = {
     "DW_TAG_subprogram": "function",
     "DW_TAG_inlined_subroutine": "inline",
     "DW_TAG_lexical_block": "block",
 }
+# Where linkers put a variable that they drop.
+_DROPPED = (0, 0xFFFFFFFF)
 # DWARF's codes for the editions of C++.
 _CXX = (0x04, 0x19, 0x1A, 0x21, 0x2A, 0x2B, 0x3A)
 
@@ -77,7 +78,8 @@ class DebugInfo:
         self._type_entries: dict[str, Any] = {}
         self._enumerators: dict[str, Any] = {}
         self._declarations: dict[SourceLine, str] = {}
-        self._types = Types()
+        self._definitions: dict[str, Any] = {}
+        self._types = Types(self._definitions)
         self._scopes_at: dict[int, tuple[Scope, ...]] = {}
         self._bodies: dict[Scope, int] = {}
         try:
@@ -103,12 +105,14 @@ class DebugInfo:
     def _read_units(self) -> None:
         if not self.program.image:
             return
-        from coralsim.program.dwarf.entries import read_units
+        from coralsim.program.dwarf.entries import DwarfFile
         from coralsim.program.dwarf.lines import unit_files
 
-        for unit in read_units(self.program.image):
-            if "DW_AT_stmt_list" in unit.top.attributes:
-                self._read_children(unit.read(), None, unit_files(unit))
+        file = DwarfFile(self.program.image)
+        for unit in file.compilation_units():
+            self._read_children(unit.read(), None, unit_files(unit) if "DW_AT_stmt_list" in unit.top.attributes else {})
+        for unit in file.type_units.values():
+            self._read_children(unit.read(), None, {})
 
     def _read_children(self, parent: Any, scope: Scope | None, files: dict[int, str]) -> None:
         for entry in parent.children:
@@ -128,6 +132,8 @@ class DebugInfo:
                 self._read_type(entry, name_of(entry), files)
 
     def _read_type(self, entry: Any, name: str, files: dict[int, str]) -> None:
+        if name and entry.tag in TAG_WORDS and "DW_AT_declaration" not in entry.attributes:
+            self._definitions.setdefault(qualified_name_of(entry), entry)
         self._type_entries[f"{TAG_WORDS.get(entry.tag, '')} {name}".strip()] = entry
         if attribute(entry.unit.top, "DW_AT_language") in _CXX and name:
             self._type_entries.setdefault(name, entry)
@@ -221,7 +227,21 @@ class DebugInfo:
                 return Value(type, Constant((known % (1 << 64)).to_bytes(8, "little")))
             if known is not None:
                 return Value(type, Constant(bytes(known)))
-        return self.located(entry, "DW_AT_location", type, pc, context)
+            symbol_name = decoded_name(attribute(entry, "DW_AT_linkage_name", b"")) or name_of(entry)
+        value = self.located(entry, "DW_AT_location", type, pc, context)
+        symbol = self.program.find_symbol(symbol_name)
+        if value.in_memory and value.offset in _DROPPED and (symbol is None or symbol.address != value.offset):
+            return Value(type, Constant(None))
+        # Compilers give a thread-local no location, or one that needs a thread library.
+        if value.storage == Constant(None) and symbol and self._is_only_variable(entry, symbol, type):
+            return context.memory(type, symbol.address)
+        return value
+
+    def _is_only_variable(self, entry: Any, symbol: Symbol, type: Type) -> bool:
+        """Whether the entry is a global that the symbol alone can stand for."""
+        is_alone = self.globals.get(qualified_name_of(entry)) == [entry]
+        is_alone = is_alone or bool(attribute(entry, "DW_AT_external")) and symbol.is_global
+        return is_alone and symbol.kind == "object" and symbol.size == type.size
 
     def located(self, entry: Any, name: str, type: Type, pc: int, context: Context) -> Value:
         """The value that the attribute of that name leads to, at `pc`."""

@@ -99,6 +99,9 @@ def _run(entry: Any, operations: list[Any], type: Type, context: Context) -> Val
     stack: list[int] = []
     for operation in operations:
         name, arguments = _split(operation)
+        if name in ("reg", "regx", "stack_value", "implicit_value") and operation is not operations[-1]:
+            # What follows, such as DW_OP_bit_piece, would change its meaning.
+            raise Unavailable
         if name in ("reg", "regx"):
             return context.register(_REGISTERS[arguments[0]], type)
         if name == "stack_value":

@@ -48,6 +48,8 @@ class Formatter:
             raise Unavailable
         if type.kind == "void":
             return "void"
+        if type.kind == "unreadable":
+            return f"<cannot read {type.name}>"
         if type.kind == "struct":
             members = (
                 f"{each.name}{' = ' if each.name else ''}{self.text(value.member(each))}" for each in type.members
@@ -88,7 +90,7 @@ class Formatter:
         bits, width = int.from_bytes(data, "little"), 8 * len(data)
         match self._letter:
             case "f" if len(data) in FLOATS_BY_SIZE and value.type.kind != "function":
-                type = FLOATS_BY_SIZE[len(data)]
+                type = value.type if value.type.kind == "float" else FLOATS_BY_SIZE[len(data)]
                 return float_text(float(value.part(type).number), type)
             case "f" | "d":
                 return str(bits - (bits >> width - 1 << width))
@@ -142,7 +144,8 @@ def float_text(number: float, type: Type) -> str:
     """The fewest digits that give the same float back."""
     import numpy
 
-    return str(number if type.size > FLOAT.size else numpy.float32(number)).removesuffix(".0")
+    narrow = numpy.float16 if type.is_ieee_half else numpy.float32
+    return str(number if type.size > FLOAT.size else narrow(number)).removesuffix(".0")
 
 
 def _quoted(data: bytes | bytearray) -> str:

@@ -1,8 +1,8 @@
-"""DWARF in: the tree of entries of each compilation unit."""
+"""DWARF in: the tree of entries of each unit."""
 
 import struct
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from io import BytesIO
 from typing import Any
 
@@ -91,28 +91,43 @@ class Entry:
         return look_up(self.unit, self.attributes[name]) if look_up else self.attributes[name]
 
     def follow(self, name: str) -> "Entry":
-        """The entry to which an attribute refers."""
+        """The entry to which an attribute refers. A stub that stands for a type unit's type gives way to that type."""
         offset, unit = self.attributes[name], self.unit
-        if self.forms[name] == "ref_addr":
-            unit = unit.unit_of(unit.header.dwarfinfo.get_CU_containing(offset))
+        if self.forms[name] == "ref_sig8":
+            unit = unit.file.type_units[offset]
+            offset = unit.header.cu_offset + unit.header["type_offset"]
+        elif self.forms[name] == "ref_addr":
+            unit = unit.file.unit_of(unit.header.dwarfinfo.get_CU_containing(offset))
         else:
             offset += unit.header.cu_offset
         unit.read()
-        return unit.entries[offset]
+        entry = unit.entries[offset]
+        return entry.follow("DW_AT_signature") if "DW_AT_signature" in entry.attributes else entry
+
+    def holder_of(self, name: str) -> "Entry | None":
+        """The entry that has an attribute: this one, or the one of which it is an instance, a definition or a stub."""
+        if name in self.attributes:
+            return self
+        for link in ("DW_AT_abstract_origin", "DW_AT_specification", "DW_AT_signature"):
+            if link in self.attributes:
+                return self.follow(link).holder_of(name)
+        return None
 
 
 class Unit:
-    """`header` is pyelftools' unit, and `unit_of` gives ours for another such."""
+    """A compilation unit or a type unit. `header` is pyelftools' object for it, and `home` names its section."""
 
-    def __init__(self, header: Any, unit_of: Callable[[Any], "Unit"], section: Callable[[str], bytes]) -> None:
-        self.header, self.unit_of, self.section = header, unit_of, section
+    def __init__(self, header: Any, file: "DwarfFile", home: str) -> None:
+        if (header.structs.dwarf_format, header["address_size"]) != (32, 4):
+            raise ValueError("only 32-bit DWARF is read")
+        self.header, self.file, self.section, self._home = header, file, file.section, home
         self.entries: dict[int, Entry] = {}
         self._layouts: dict[int, tuple[str, bool, dict[str, str], list[tuple[str, Reader]]]] = {}
-        self.top, _, self._next = self._read_entry(section("info"), header.cu_die_offset, None)
+        self.top, _, self._next = self._read_entry(self.section(home), header.cu_die_offset, None)
 
     def read(self) -> Entry:
         """The top entry, with all below it."""
-        data, end = self.section("info"), self.header.cu_offset + self.header.size
+        data, end = self.section(self._home), self.header.cu_offset + self.header.size
         at, self._next = self._next, end
         parent: Entry | None = self.top
         while parent is not None and at < end:
@@ -175,16 +190,27 @@ _LOOK_UPS: dict[str, Callable[[Unit, int], Any]] = {
 }
 
 
-def read_units(image: bytes) -> Iterator[Unit]:
+class DwarfFile:
     """Damaged DWARF raises all kinds of errors, here and in whatever is done with a unit."""
-    dwarf = ELFFile(BytesIO(image)).get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
 
-    @cache
-    def section(name: str) -> bytes:
-        return bytes(getattr(dwarf, f"debug_{name}_sec").stream.getvalue())
+    def __init__(self, image: bytes) -> None:
+        self._dwarf = ELFFile(BytesIO(image)).get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+        self.section = cache(self._section)
+        self.unit_of = cache(partial(Unit, file=self, home="info"))
 
-    @cache
-    def unit_of(header: Any) -> Unit:
-        return Unit(header, unit_of, section)
+    def _section(self, name: str) -> bytes:
+        return bytes(getattr(self._dwarf, f"debug_{name}_sec").stream.getvalue())
 
-    return map(unit_of, dwarf.iter_CUs())
+    def compilation_units(self) -> Iterator[Unit]:
+        return (self.unit_of(header) for header in self._dwarf.iter_CUs() if "type_signature" not in header.header)
+
+    @cached_property
+    def type_units(self) -> dict[int, Unit]:
+        """By signature. DWARF 4 has them in a section of their own, and DWARF 5 among the compilation units."""
+        older = {header["signature"]: Unit(header, self, "types") for header in self._dwarf.iter_TUs()}
+        newer = (header for header in self._dwarf.iter_CUs() if "type_signature" in header.header)
+        return older | {header["type_signature"]: self.unit_of(header) for header in newer}
+
+
+def read_units(image: bytes) -> Iterator[Unit]:
+    return DwarfFile(image).compilation_units()

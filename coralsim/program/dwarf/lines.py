@@ -23,8 +23,8 @@ from coralsim.program.dwarf.rows import (
     LineRow,
     LineSequence,
 )
-from coralsim.program.elf_reader import decoded_name
 from coralsim.program.model import Symbol
+from coralsim.program.names import decoded_name
 
 
 def read_line_sequences(image: bytes, symbols: Iterable[Symbol]) -> list[LineSequence]:
