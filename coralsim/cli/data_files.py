@@ -2,21 +2,28 @@
 
 import io
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from typing import TYPE_CHECKING, Any
 
 from coralsim.errors import CoralsimError
 from coralsim.isa.table import find_row
 from coralsim.machine.arrays import bytes_of
+from coralsim.machine.element_types import element_of, require_matching_elements
 from coralsim.machine.places import find_place
 from coralsim.program import Program, Symbol, read_program_file
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-# Perhaps after a byte-order mark and a line of headings.
+    from coralsim.program.dwarf.variables import Element
+
+# Perhaps after a line of headings, or comments as numpy.savetxt writes them.
 _NUMBERS_AS_TEXT = re.compile(
-    rb"(?:\xef\xbb\xbf|\xff\xfe)?(?:[ -~\t]*\r?\n)?(?=[\s\S]*\d[\s,;]+[-+.]?\d)[-+.,;\s\deExa-fA-F\[\]{}\"]*"
+    r"(?:[^\n]*\n)?(?:#[^\n]*\n)*+(?=[\s\S]*\d(?:[\s,;]+[-+.]?\d|\r?\n\Z))(?:[-+.,;\s\dxa-f\[\]{}\"]|nan|inf)*+.?.?",
+    re.IGNORECASE,
 )
+_TEXT_SUFFIXES = (".csv", ".tsv", ".json", ".txt", ".hex", ".mem", ".vmem", ".h", ".c", ".cc")
+_NPY_MAGIC = b"\x93NUMPY"
 _FLOAT_MNEMONIC = re.compile(r"f(?!ence)|vt?f|vmf")
 _TEXT_SAMPLE = 1024
 _DEFAULT_NUMPY_BYTES = 8
@@ -38,57 +45,78 @@ def read_array(path: str) -> "NDArray[Any]":
 
 
 def read_data_file(path: str) -> "bytes | NDArray[Any]":
-    return read_array(path) if path.lower().endswith((".npy", ".npz")) else read_program_file(path)
+    content = read_program_file(path)
+    return read_array(path) if path.lower().endswith((".npy", ".npz")) or content.startswith(_NPY_MAGIC) else content
 
 
-def doubts_about(program: Program, where: str, data: "bytes | NDArray[Any]") -> list[str]:
-    """Why the data are probably not what the program expects there. What is surely wrong is an error."""
+def doubts_about(program: Program, where: str, path: str, data: "bytes | NDArray[Any]") -> list[str]:
+    """Why the data of the file `path` may not be what the program expects there. What is surely wrong is an error."""
     address, room = find_place(program, where)
     size = len(bytes_of(data))
     found = program.symbol_at(address)
-    what = f"{size:,} bytes" if isinstance(data, bytes) else f"{data.size:,} of {data.dtype}, {size:,} bytes"
-    doubts = []
-    if isinstance(data, bytes) and _NUMBERS_AS_TEXT.fullmatch(data[:_TEXT_SAMPLE].replace(b"\0", b"")):
-        doubts.append("the file is text, and its characters are loaded, not its numbers; save those with numpy.save")
+    element = element_of(program, found[0]) if found and found[1] < found[0].size else None
+    if isinstance(data, bytes):
+        doubts = _doubts_about_text(path, data, element, fills_its_place=size == room)
+    else:
+        require_matching_elements(program, address, data)
+        doubts = _doubts_about_numbers(program, data, element)
     if found is None or size == 0:
         return doubts
     symbol, offset = found
+    following = _symbol_after(program, address)
     section = program.section_at(address)
-    later = [each for each in program.symbols if each.kind != "constant" and each.address > address]
-    following = min(later, key=lambda each: (each.address, -each.size, each.name.startswith("_")), default=None)
     end = min(following.address if following else 1 << 32, section.address + section.size if section else 1 << 32)
     reach = end - address if room is None else room
-    is_wide = not isinstance(data, bytes) and data.dtype.itemsize == _DEFAULT_NUMPY_BYTES
-    cast = "; NumPy's default types have 8 bytes, so cast it with astype" * is_wide
+    what = f"{size:,} bytes" if isinstance(data, bytes) else f"{data.size:,} of {data.dtype}, {size:,} bytes"
+    is_wide = element is None and not isinstance(data, bytes) and data.dtype.itemsize == _DEFAULT_NUMPY_BYTES
     if size > reach:
         victim = following.label if following and following.address < address + size else "what follows"
-        problem = f"the file has {what}, but {symbol.label} has room for {reach:,}: it would overwrite {victim}{cast}"
-        if is_wide or room is not None:
-            raise CoralsimError(problem)
-        doubts.append(problem)
+        problem = f"the file has {what}, but {symbol.label} has room for {reach:,}: it would overwrite {victim}"
     elif offset == 0 and size < reach - (_MOST_PADDING if room is None else 0):
-        doubts.append(f"the file has {what}, and fills only a part of the {reach:,} bytes of {symbol.label}{cast}")
-    if not isinstance(data, bytes) and (declared := _element_type(program, symbol)):
-        name, is_float, element_bytes = declared
-        if (is_float, element_bytes) != (data.dtype.kind == "f", data.dtype.itemsize):
-            doubts.append(f"the array is {data.dtype}, but {symbol.label} holds {name}; nothing is converted")
-    elif not isinstance(data, bytes) and data.dtype.kind in "fc" and not _has_float_code(program):
-        doubts.append(f"the array is {data.dtype}, but the program has no float instruction; nothing is converted")
-    return doubts
+        problem = f"the file has {what}, and fills only a part of the {reach:,} bytes of {symbol.label}"
+    else:
+        return doubts
+    if is_wide:
+        raise CoralsimError(f"{problem}; NumPy's default types have 8 bytes, so cast it with astype")
+    if size > reach and room is not None:
+        raise CoralsimError(problem)
+    return [*doubts, problem]
 
 
-def _element_type(program: Program, symbol: Symbol) -> tuple[str, bool, int] | None:
-    """Its name, whether it is a float, and its bytes, if the DWARF says that the symbol is an array of numbers."""
-    from coralsim.debug.dwarf.info import DebugInfo
+def _symbol_after(program: Program, address: int) -> Symbol | None:
+    later = [each for each in program.symbols if each.kind != "constant" and each.address > address]
+    return min(later, key=lambda each: (each.address, -each.size, each.name.startswith("_")), default=None)
 
-    info = DebugInfo(program)
-    entries = info.globals.get(symbol.label, [])
-    if len(entries) != 1:
-        return None
-    element = info.type_of(entries[0])
-    while element.has_elements:
-        element = element.element
-    return (element.name, element.kind == "float", element.size) if element.kind in ("int", "char", "float") else None
+
+def _doubts_about_text(path: str, content: bytes, element: "Element | None", fills_its_place: bool) -> list[str]:
+    """Text is right for an array of char, and prose may be right for other bytes."""
+    if element is not None and element.base_name == "char":
+        return []
+    sample = content[:_TEXT_SAMPLE]
+    is_named_as_text = path.lower().endswith(_TEXT_SUFFIXES)
+    text = sample.decode("utf-16" if sample.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig", "replace")
+    if not "".join(text.split()).isprintable() or not text.strip() or (not is_named_as_text and "\ufffd" in text):
+        return []
+    has_numbers = _NUMBERS_AS_TEXT.fullmatch(text) or (is_named_as_text and text.strip().lstrip("-").isdecimal())
+    is_for_wide_numbers = element is not None and element.size > 1
+    if not (has_numbers or (is_for_wide_numbers and (is_named_as_text or text.endswith("\n")))):
+        return []
+    problem = "the file is text, and its characters would be loaded, not its numbers; save those with numpy.save"
+    # A few raw bytes can look like digits by chance.
+    if fills_its_place and path.lower().endswith((".bin", ".raw")) and not text.endswith("\n"):
+        return [problem]
+    raise CoralsimError(f"{problem}. If the program reads text, declare the array as char, or save it as uint8")
+
+
+def _doubts_about_numbers(program: Program, array: "NDArray[Any]", element: "Element | None") -> list[str]:
+    if element is None:
+        if array.dtype.kind in "fc" and not _has_float_code(program):
+            return [f"the array is {array.dtype}, but the program has no float instruction; nothing is converted"]
+    elif array.size and array.dtype.kind in "iu" and element.kind != "float" and array.dtype.itemsize == element.size:
+        is_signed = element.kind == "signed"
+        if array.min() < 0 and not is_signed or is_signed and array.max() >= 1 << 8 * element.size - 1:
+            return [f"the array is {array.dtype}, and some of its values read differently as {element.name}"]
+    return []
 
 
 def _has_float_code(program: Program) -> bool:

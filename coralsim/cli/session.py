@@ -64,7 +64,7 @@ class RunOptions:
         for load in self.loads:
             with _blaming(option := f"--load {load.where}={load.file}"):
                 data = read_data_file(load.file)
-                for doubt in doubts_about(machine.program, load.where, data):
+                for doubt in doubts_about(machine.program, load.where, load.file, data):
                     warnings.warn(f"{option}: {doubt}", CoralsimWarning, stacklevel=1)
                 machine.write(load.where, data)
         return machine

@@ -192,6 +192,8 @@ def _read_machine_file(path: Path) -> tuple[str, dict[str, Value]]:
         raise CoralsimError("a machine file must be UTF-8 text") from None
     except (ValueError, RecursionError) as error:
         raise CoralsimError(f"not valid TOML: {error}") from None
+    if not table:
+        raise CoralsimError(f'the machine file is empty; it needs at least a line such as base = "{DEFAULT_PRESET}"')
     version = table.pop("version", 1)
     if str(version) not in ("1", "1.0"):
         raise CoralsimError(

@@ -10,6 +10,7 @@ from coralsim.events import HOST
 from coralsim.machine import runner as outcomes
 from coralsim.machine.calls import RETURN_ADDRESS
 from coralsim.machine.companion import Companion
+from coralsim.machine.early_inputs import EarlyInput, after_start_up, exposed_parts, write_again
 from coralsim.machine.endings import Ending, explain_deadlock, explain_end, explain_limit
 from coralsim.machine.endless import skip_endless_loop
 from coralsim.machine.guest_files import GuestFiles
@@ -26,6 +27,10 @@ FOREVER = 1 << 55
 MOST_WARNINGS = 100
 NOT_ON_A_CHIP = "the engine CSRs that it uses exist on no chip; `--machine chip` has only what is built"
 NO_DRAM = "dram.latency made no difference: on the chip, EXTMEM is SRAM, whose latency is extmem.latency"
+WRITTEN_AGAIN = (
+    "start-up code wiped an input, and coralsim wrote it again before main; on hardware it would be lost, "
+    "so put it in .data, as DTCM_DATA does"
+)
 
 # Short enough for Ctrl-C and progress to feel immediate.
 _SLICE_CYCLES = 5_000 if coralsim._UNCOMPILED_BECAUSE else 500_000
@@ -50,6 +55,8 @@ class Execution:
         self.exit_code: int | None = None
         self.calling = False
         self.begun = False
+        self.early_inputs: list[EarlyInput] = []
+        self.wrote_again = False
         self.hopeless: Ending | None = None  # set by an observer that stops the run because it can never end
         self.blank = self.snapshot()
 
@@ -58,11 +65,24 @@ class Execution:
         self.runner.memory.clear_watches()
         self.host.connect(program)
 
+    def hold_if_early(self, address: int, content: bytes) -> None:
+        """Keep a write of the host's, if start-up code has yet to finish and could wipe it."""
+        program = self.program
+        if self.calling or not (parts := tuple(exposed_parts(program, address, content))):
+            return
+        here, start = program.symbol_at(self.runner.hart.pc), program.symbol_at(program.entry)
+        is_in_start_up = here and start and here[0] == start[0] and after_start_up(program)
+        if self.runner.hart.instructions == 0 or (is_in_start_up and self.runner.hart.state < HALTED):
+            self.early_inputs += parts
+
     def run(
         self, count: int, until: int, limit: int, breakpoints: set[int], progress: Callable[[], None] | None
     ) -> Result:
         runner, hart = self.runner, self.runner.hart
-        runner.set_breakpoints(breakpoints | {RETURN_ADDRESS} if self.calling else set(breakpoints))
+        stops = breakpoints | {RETURN_ADDRESS} if self.calling else set(breakpoints)
+        handovers = after_start_up(self.program) if self.early_inputs else set()
+        self.early_inputs = self.early_inputs if handovers else []
+        runner.set_breakpoints(stops | handovers)
         for observer in runner.observers:
             observer.stop_requested = False
         # The loop looks for a breakpoint on arriving at an instruction, and nothing arrives at the first.
@@ -79,13 +99,22 @@ class Execution:
         with deferred_interrupt() as interrupted:
             while not interrupted:
                 outcome = runner.run(last_instruction - hart.instructions, last_cycle, runner.cycles + slice_cycles)
+                if self.early_inputs and hart.pc in handovers:
+                    self.wrote_again = write_again(self.early_inputs, self.program, runner.memory)
+                    self.early_inputs = []
+                    runner.set_breakpoints(stops)
+                    if outcome == outcomes.AT_BREAKPOINT and hart.pc not in stops:
+                        continue
                 if outcome != outcomes.AT_CYCLE or runner.reached_limit:
                     break
                 if progress is not None:
                     progress()
                 if runner.cycles >= next_probe and count == FOREVER and last_cycle < FOREVER and not is_endless:
                     is_endless, next_probe = skip_endless_loop(runner, last_cycle), 2 * runner.cycles
-            if self.calling and hart.pc == RETURN_ADDRESS:
+                    # The probe executes instructions, and one of them may be the function's return.
+                    if self.has_returned:
+                        break
+            if self.has_returned:
                 hart.stop(RETURN_ADDRESS, HALTED)
         if hart.state == HALTED:
             for companion in self.companions:
@@ -142,7 +171,7 @@ class Execution:
             dma_busy_cycles=None if cycles is None else dma.busy_cycles_at(cycles),
             matrix_busy_cycles=None if cycles is None else matrix.busy_cycles_at(cycles),
             assumptions=assumptions,
-            notes=self._notes(assumptions),
+            notes=self._notes(assumptions) + (WRITTEN_AGAIN,) * self.wrote_again,
         )
 
     def _notes(self, assumptions: tuple[str, ...]) -> tuple[str, ...]:
@@ -205,10 +234,10 @@ class Execution:
             "exit_code": self.exit_code,
             "calling": self.calling,
             "begun": self.begun,
+            "wrote_again": self.wrote_again,
         }
-        pages = runner.memory.save()
-        instructions = runner.hart.instructions
-        return Snapshot(self.cycles, instructions, self.config, self.program, state, pages, output, self.diagnostics)
+        contents = state, runner.memory.save(), output, self.diagnostics, tuple(self.early_inputs)
+        return Snapshot(self.cycles, runner.hart.instructions, self.config, self.program, *contents)
 
     def restore(self, snapshot: Snapshot) -> None:
         if snapshot.program is not self.program:
@@ -233,4 +262,5 @@ class Execution:
         self.host.restore(state["host"], snapshot._output)
         self.diagnostics = snapshot._diagnostics
         self.exit_code, self.calling = state["exit_code"], state["calling"]
-        self.begun = state["begun"]
+        self.begun, self.wrote_again = state["begun"], state.get("wrote_again", False)
+        self.early_inputs = list(snapshot._early_inputs)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from coralsim.config import PRESETS, Config
 from coralsim.errors import CoralsimError, CoralsimWarning
+from coralsim.isa.table import find_row
 from coralsim.memory.memory import Memory
 from coralsim.program import ELF_MAGIC, Program, Section, Segment, parse_elf, read_program_file
 from coralsim.program.suffixes import is_c, is_cxx
@@ -19,7 +20,8 @@ Defines = Mapping[str, object]
 Folders = Paths
 
 MAP_KEYS = ("itcm.size", "dtcm.base", "dtcm.size")
-_BINARY_SUFFIXES = (".elf", ".o", ".out", ".bin")
+_ELF_SUFFIXES = (".elf", ".o", ".out")
+_FLAT_SUFFIXES = (".bin", ".img", ".raw")
 # The start of a function's body, outside any comment or string, which no assembly has.
 _C_FUNCTION = re.compile(r"""(?:^|\*/)[^#/"\n]*\)\s*\{""", re.MULTILINE)
 # Sections that only a linker writes to, though it may mark them writable.
@@ -36,7 +38,7 @@ class HardFloatProgram(Program):
 def read_program(
     source: Source, config: Config, defines: Defines, include_dirs: Folders, may_switch: bool = False
 ) -> Program:
-    """A file is ELF by its content, C or C++ by its suffix, and otherwise assembly."""
+    """A file is ELF by its content, a flat image, C or C++ by its suffix, and otherwise assembly."""
     if isinstance(source, Program):
         return source
     if isinstance(source, bytes):
@@ -49,10 +51,12 @@ def read_program(
         return _compile_files(source, config, defines, include_dirs, may_switch)
     path = Path(source)
     content = read_program_file(path)
-    if content.startswith(ELF_MAGIC) or path.suffix.lower() in _BINARY_SUFFIXES:
+    if content.startswith(ELF_MAGIC) or path.suffix.lower() in _ELF_SUFFIXES:
         return program_of_elf(content, str(path))
     if content[4:8] == b"TFL3" or path.suffix.lower() == ".tflite":
         raise CoralsimError(f"{path} is a TFLite model, not a program; run it with `coralsim model`")
+    if path.suffix.lower() in _FLAT_SUFFIXES:
+        return _flat_program(content, str(path))
     if is_c(path) or is_cxx(path):
         return _compile_files([path], config, defines, include_dirs, may_switch)
     return _assemble(path, config, defines, include_dirs)
@@ -106,6 +110,19 @@ def program_of_elf(image: bytes, name: str) -> Program:
     return HardFloatProgram(**{field.name: getattr(program, field.name) for field in dataclasses.fields(program)})
 
 
+def _flat_program(image: bytes, name: str) -> Program:
+    """Memory from address 0 on, as `objcopy -O binary` writes it. The core starts there."""
+    if not image:
+        raise CoralsimError(f"{name} is empty")
+    first = int.from_bytes(image[:4], "little")
+    if len(image) < 4 or find_row(first) is None:
+        raise CoralsimError(
+            f"{name} is neither an ELF file nor a flat image of memory from address 0: it begins with {first:#010x}, "
+            "which is no instruction of this core. Data goes in with --load"
+        )
+    return Program(entry=0, segments=(Segment(0, image, len(image), executable=True),), name=name)
+
+
 def fitting_config(program: Program, config: Config, may_switch: bool) -> Config:
     """`config` if the program fits it. Otherwise another preset that it fits, or an error that names that preset."""
     problem = _misfit(program, config)
@@ -147,9 +164,10 @@ def _misfit(program: Program, config: Config) -> str | None:
             return _read_only(section)
     for segment in program.segments:
         if config.region_at(segment.address, segment.size) is None:
-            # A linker may pad one segment across the gap between two regions.
+            # One segment may be padded across the gap between two regions, by a linker or in a flat image.
             kept = sum(len(data) - data.count(0) for _, data in _pieces(segment, config))
-            if not program.sections or kept != len(segment.data) - segment.data.count(0):
+            is_padded = program.sections or segment.size == len(segment.data)
+            if not is_padded or kept != len(segment.data) - segment.data.count(0):
                 return _overflow("a segment", segment.address, segment.size, config)
     return None
 

@@ -20,6 +20,8 @@ from coralsim.events import Observer
 from coralsim.machine.arrays import bytes_of, read_array
 from coralsim.machine.calls import CallResult, as_buffer, set_up_call
 from coralsim.machine.companion import Companion
+from coralsim.machine.early_inputs import BssClearing, may_clear_bss_unseen
+from coralsim.machine.element_types import require_matching_elements
 from coralsim.machine.endings import Ending
 from coralsim.machine.execution import FOREVER, Execution
 from coralsim.machine.float_abi import uses_float_registers
@@ -38,6 +40,8 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
 DEFAULT_MAX_CYCLES = 20_000_000_000
+# How long a trial run waits for start-up code to clear .bss.
+_START_UP_INSTRUCTIONS, _CLEARING_INSTRUCTIONS_A_BYTE = 10_000, 5
 
 
 class Machine:
@@ -121,18 +125,15 @@ class Machine:
         return find_place(self.program, where).address
 
     def write(self, where: Where, data: Any) -> None:
-        """Write a NumPy array or bytes. More than the symbol's known size is refused."""
+        """Write a NumPy array or bytes. More than the symbol's size is refused, as is another element type."""
         content = bytes_of(data)
         address, room = find_place(self.program, where)
         if room is not None and len(content) > room:
             raise CoralsimError(f"cannot write {len(content):,} bytes to {where}, which has room for {room:,}")
+        if isinstance(where, str):
+            require_matching_elements(self.program, address, data)
         self._write(address, content)
-        if not self._execution.begun:
-            for section in self.program.sections:
-                overlaps = section.address < address + len(content) and address < section.address + section.size
-                if overlaps and section.name in (".bss", ".sbss"):
-                    name = where if isinstance(where, str) else hex(where)
-                    _warn(f"{name} is in {section.name}, which start-up code wipes before main; put it in .data")
+        self._execution.hold_if_early(address, content)
 
     def _write(self, address: int, content: bytes) -> None:
         if self.is_in_device(address, len(content)):
@@ -202,6 +203,7 @@ class Machine:
             raise CoralsimError("no program is loaded: call load() first")
         if self.pc == self.program.entry and self.program.find_symbol("__no_main"):
             raise CoralsimError(f"{self.program.name} has no main: add one, or run its functions with Machine.call()")
+        self._require_inputs_to_survive()
         limit = FOREVER if max_cycles is None else _count(max_cycles, "max_cycles")
         self._written = None
         self.engines.host_is_awake = until <= limit
@@ -209,6 +211,23 @@ class Machine:
             return self._execution.run(count, until, limit, self.breakpoints, progress)
         finally:
             self.engines.host_is_awake = False
+
+    def _require_inputs_to_survive(self) -> None:
+        """With no `main`, there is no known point at which to write a wiped input again, so the run is refused."""
+        inputs = [each for each in self._execution.early_inputs if any(each.content)]
+        if not (inputs and may_clear_bss_unseen(self.program)):
+            return
+        for section in filter(None, {self.program.section_at(each.address) for each in inputs}):
+            trial, clearing = Machine.from_snapshot(replace(self.snapshot(), _early_inputs=())), BssClearing(section)
+            trial.attach(clearing)
+            trial.step(_START_UP_INSTRUCTIONS + _CLEARING_INSTRUCTIONS_A_BYTE * section.size)
+            if clearing.is_complete and not trial.read_bytes(section.address, section.size & -4).strip(b"\0"):
+                place = next(each.address for each in inputs if self.program.section_at(each.address) == section)
+                raise CoralsimError(
+                    f"the input at {self.program.describe(place)} would be lost: {self.program.name} clears "
+                    f"{section.name} before it reads it, and has no symbol `main` at which coralsim could write the "
+                    "input again. Put it in .data"
+                )
 
     def add_breakpoint(self, where: Where) -> int:
         """Stop before the instruction there. Return its address, which is now in `breakpoints`."""

@@ -5,11 +5,12 @@ import os
 import sys
 import zlib
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import IO, Any
 
 from coralsim.config import Config
 from coralsim.errors import CoralsimError
 from coralsim.files import atomic_writer
+from coralsim.machine.early_inputs import EarlyInput
 from coralsim.machine.loader import HardFloatProgram
 from coralsim.machine.result import Diagnostic
 from coralsim.memory.pages import PAGE_SIZE
@@ -36,6 +37,7 @@ class Snapshot:
     _pages: dict[int, bytes] = field(repr=False)
     _output: tuple[bytes, ...] = field(repr=False, compare=False)
     _diagnostics: tuple[Diagnostic, ...] = field(repr=False)
+    _early_inputs: tuple[EarlyInput, ...] = field(default=(), repr=False)
     _companions: dict[object, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -61,11 +63,13 @@ class Snapshot:
             "state": self._state,
             "diagnostics": [asdict(each) for each in self._diagnostics],
             "pages": list(self._pages),
+            "early_inputs": [(address, len(content)) for address, content in self._early_inputs],
         }
         with atomic_writer(path) as stream, zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr("state.json", json.dumps(header))
             archive.writestr("output.bin", b"".join(self._output))
-            archive.writestr("memory.bin", b"".join(self._pages.values()), compresslevel=1)
+            contents = [*self._pages.values(), *(each.content for each in self._early_inputs)]
+            archive.writestr("memory.bin", b"".join(contents), compresslevel=1)
 
 
 def unshared_size(snapshot: Snapshot, other: Snapshot) -> int:
@@ -94,6 +98,7 @@ def read_snapshot(path: str | os.PathLike[str]) -> Snapshot:
                 output = stream.read(_LARGEST_STATE)
             with archive.open("memory.bin") as stream:
                 pages = {address: stream.read(PAGE_SIZE) for address in header["pages"]}
+                early = tuple(_read_early_input(stream, config, *each) for each in header.get("early_inputs", ()))
         for address, page in pages.items():
             if address % PAGE_SIZE or len(page) != PAGE_SIZE or config.region_at(address) is None:
                 raise ValueError(f"the page at {address}")
@@ -109,11 +114,18 @@ def read_snapshot(path: str | os.PathLike[str]) -> Snapshot:
         if header["timing_model"] not in (TIMING_LAYOUT, _FIRST_TIMING_LAYOUT):
             del state["pipeline"]
         diagnostics = tuple(Diagnostic(**each) for each in header["diagnostics"])
-        return Snapshot(header["cycles"], header["instructions"], config, program, state, pages, (output,), diagnostics)
+        counts = header["cycles"], header["instructions"]
+        return Snapshot(*counts, config, program, state, pages, (output,), diagnostics, early)
     except OSError as error:
         raise CoralsimError(f"cannot read {path}: {error.strerror or error}") from None
     except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise damaged(path, error) from None
+
+
+def _read_early_input(stream: IO[bytes], config: Config, address: int, size: int) -> EarlyInput:
+    if size < 0 or config.region_at(address, size) is None or len(content := stream.read(size)) != size:
+        raise ValueError(f"the input at {address}")
+    return EarlyInput(address, content)
 
 
 def damaged(path: str | os.PathLike[str], error: Exception) -> CoralsimError:

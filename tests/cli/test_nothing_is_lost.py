@@ -20,7 +20,7 @@ def folder(tmp_path, monkeypatch):
     Path("t.s").write_text(PROGRAM)
     Path("part.inc").write_text("nop\n")
     Path("kernel.s").write_text("nop\n")
-    Path("m.toml").write_text("")
+    Path("m.toml").write_text("version = 1")
     np.save("in.npy", np.zeros(64, np.int8))
 
 
@@ -69,7 +69,7 @@ def test_sigterm_leaves_no_partial_file():
         (np.zeros(66, np.int8), 0, "would overwrite next_one"),
         (np.zeros(16, np.float32), 0, "float32"),
         (np.zeros(20, np.int8), 0, "only a part of the 64 bytes of matrix"),
-        (b"1,2,3,4\r\n" * 7, 0, "is text"),
+        (b"1,2,3,4\r\n" * 7, 2, "is text"),
     ],
 )
 def test_doubtful_data(data, status, words):

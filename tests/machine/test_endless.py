@@ -38,3 +38,20 @@ def test_a_long_loop_is_not_taken_for_an_endless_one(body):
 
 def test_the_limit_names_a_trap_that_recurs():
     assert "illegal" in str(loaded(ENDLESS[2]).run(5_000).diagnostics[-1])
+
+
+@pytest.mark.parametrize("functional", [False, True])
+@pytest.mark.parametrize("function", ["count", "guarded"])
+def test_a_function_may_return_while_the_probe_runs(monkeypatch, function, functional):
+    monkeypatch.setattr("coralsim.machine.execution._SLICE_CYCLES", 100)
+    machine = Machine(functional=functional)
+    machine.load("""
+        guarded: la t0, handler; csrw mtvec, t0
+        count:   li a1, 0
+        1:       addi a1, a1, 1; bne a1, a0, 1b
+                 mv a0, a1; ret
+        handler: ebreak
+    """)
+    for trips in range(1, 300):
+        probed = machine.call(function, trips)
+        assert probed.value == trips and probed == machine.call(function, trips, max_cycles=None)

@@ -1,7 +1,6 @@
 import json
 import os
 import signal
-import warnings
 import zipfile
 
 import numpy as np
@@ -82,14 +81,6 @@ def test_arrays_are_written_in_row_major_order(machine):
 def test_a_mistake_is_refused_with_its_cause(machine, mistake, message):
     with pytest.raises(CoralsimError, match=message):
         mistake(machine)
-
-
-def test_a_write_to_bss_warns_until_start_up_has_run(machine):
-    with pytest.warns(CoralsimWarning, match="wiped is in .bss"):
-        machine.write("wiped", b"1")
-    machine.step()
-    with warnings.catch_warnings(action="error"):
-        machine.write("wiped", b"1")
 
 
 def test_registers(machine):
