@@ -1,0 +1,1 @@
+"""Kernels for sums of products: convolutions, fully connected layers and products of matrices."""
