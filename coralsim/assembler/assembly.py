@@ -84,8 +84,9 @@ class _Assembler:
         self.config = config or Config()
         self.includes = Includes(include_dirs)
         self.output = Output(Line(name, 1, ""))
-        self.scope = Scope(self.output)
-        self.instructions = Instructions(self.scope, replacing_rows(self.config.extension_names))
+        self.scope = Scope(self.output, self.config.additions.csrs if self.config.additions else {})
+        own_rows = replacing_rows(self.config.extension_names) | {row.mnemonic: row for row in self.config.added_rows}
+        self.instructions = Instructions(self.scope, own_rows)
         self.directives = Directives(self.scope, self.instructions, DataDirectives(self.scope, self.includes))
 
     def assemble(self, text: str, defines: Mapping[str, object], preprocess: bool, sources: dict[str, str]) -> Assembly:

@@ -36,17 +36,18 @@ _known_words: dict[str, bytes] = {}
 
 
 class Instructions:
-    def __init__(self, scope: Scope, replacing_rows: Mapping[str, Row]) -> None:
+    def __init__(self, scope: Scope, own_rows: Mapping[str, Row]) -> None:
+        """`own_rows` are those that this machine has in place of the usual ones, or beside them."""
         self.scope = scope
-        self.replacing_rows = replacing_rows
+        self.own_rows = own_rows
         self.output = scope.output
         self.is_position_independent = False
 
     def assemble(self, statement: Statement) -> None:
         self._begin()
         mnemonic = statement.keyword
-        if mnemonic in self.replacing_rows:
-            self._encode(mnemonic, [form_of(self.replacing_rows[mnemonic])], statement.rest, f"old {statement.text}")
+        if mnemonic in self.own_rows:
+            self._encode(mnemonic, [form_of(self.own_rows[mnemonic])], statement.rest, f"own {statement.text}")
             return
         known = _known_words.get(statement.text)
         if known is not None:

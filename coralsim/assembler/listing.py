@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from coralsim.assembler.placement import HALT
 from coralsim.assembler.syntax import is_name
+from coralsim.config import Config
 from coralsim.isa.csrs import CSR_NUMBERS
 from coralsim.program import Program, Section, Symbol, disassemble
 from coralsim.program.names import demangled
@@ -14,7 +15,9 @@ _WORDS_PER_LINE = 4
 _BLOCK = 1 << 16
 
 
-def listing(program: Program, *, with_data: bool = False, with_source: bool = False) -> Iterator[str]:
+def listing(
+    program: Program, config: Config | None = None, *, with_data: bool = False, with_source: bool = False
+) -> Iterator[str]:
     """The lines of the text. A comment gives each address, and each instruction's word."""
     sections = program.sections or [
         Section(".text" if segment.executable else ".data", segment.address, segment.size, segment.executable)
@@ -38,11 +41,13 @@ def listing(program: Program, *, with_data: bool = False, with_source: bool = Fa
             yield f'    .section {name}, "{flags}"{", @nobits" * section.zero_filled}'
             if section.alignment > 1 and section.alignment.bit_count() == 1:
                 yield f"    .balign {section.alignment}"
-            yield from _contents(program, section, own, with_source)
+            yield from _contents(program, config, section, own, with_source)
             yield ""
 
 
-def _contents(program: Program, section: Section, labels: list[Symbol], with_source: bool) -> Iterator[str]:
+def _contents(
+    program: Program, config: Config | None, section: Section, labels: list[Symbol], with_source: bool
+) -> Iterator[str]:
     names = replace(program, sections=(section,), symbols=tuple(label._replace(size=0) for label in labels))
     end = section.address + section.size
     # A header may claim gigabytes, so only what the file holds is listed word by word.
@@ -67,7 +72,7 @@ def _contents(program: Program, section: Section, labels: list[Symbol], with_sou
                 yield f"    # {line}: {printable(text)}"
                 shown = line
             word = int.from_bytes(program.read(address, 4), "little")
-            mnemonic, _, operands = disassemble(word, address, names, mangled=True).partition(" ")
+            mnemonic, _, operands = disassemble(word, address, names, config, mangled=True).partition(" ")
             text, size, note = f"{mnemonic:7} {operands}", 4, f": {word:08x}"
             note += _readable(operands.rpartition(" ")[2].partition("+")[0], "  ")
         else:

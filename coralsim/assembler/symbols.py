@@ -1,6 +1,7 @@
 """Symbols, and the value of an expression before and after the layout."""
 
 import re
+from collections.abc import Mapping
 
 from coralsim.assembler.diagnostics import Line, Problem
 from coralsim.assembler.expressions import (
@@ -35,8 +36,9 @@ Value = int | Location | None
 
 
 class Scope:
-    def __init__(self, output: Output) -> None:
+    def __init__(self, output: Output, added_csrs: Mapping[str, int]) -> None:
         self.output = output
+        self._built_in = BUILT_IN | dict(added_csrs)
         self.symbols: dict[str, Symbol] = {}
         self.labels: list[Symbol] = []
         self.sizes: dict[str, tuple[Expression, Line, str]] = {}
@@ -227,8 +229,8 @@ class Scope:
 
     def _undefined(self, symbol: Symbol) -> int:
         name = symbol.name
-        if name in BUILT_IN:
-            return BUILT_IN[name]
+        if name in self._built_in:
+            return self._built_in[name]
         if symbol.is_weak:
             return 0
         if _DOLLAR_LABEL.fullmatch(name):
@@ -241,7 +243,7 @@ class Scope:
             hint = ", and there is no such register"
         else:
             defined = [other for other in self.symbols if self.is_defined(other)][:_MOST_CANDIDATES]
-            hint = suggest_any_case(name, [*defined, *BUILT_IN, *CSR_NUMBERS])
+            hint = suggest_any_case(name, [*defined, *self._built_in, *CSR_NUMBERS])
         raise Problem(f"'{name}' is not defined{hint}", name)
 
     def _redefined(self, symbol: Symbol) -> Problem:

@@ -112,6 +112,8 @@ class _Search:
         instruction = self._machine.instruction_at(pc)
         kind, targets, result = instruction.kind, [instruction.next_pc], None
         left, right = state.registers[instruction.rs1], state.registers[instruction.rs2]
+        if instruction.layout.is_plugged:
+            raise _MayEnd
         if kind in _ESCAPES or (kind == kinds.WFI and not self._hart.mip & self._hart.mie):
             raise _MayEnd
         if instruction.is_integer and left is not None and right is not None:

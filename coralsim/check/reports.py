@@ -241,7 +241,7 @@ class Reports(Findings):
         return {"address": start, "size": end - start, "data": program.describe(start)}
 
     def _side(self, job: Job, claim: Claim | None = None) -> dict[str, Any]:
-        place = locate(self._machine.program, job.pc, self._machine.instruction_at(job.pc).word)
+        place = locate(self._machine.program, job.pc, self._machine.instruction_at(job.pc).word, self._machine.config)
         side = {"agent": AGENT_NAMES[job.engine], "cycle": None if self._machine.cycles is None else job.cycle, **place}
         if job.number:
             side["start"] = job.number

@@ -83,6 +83,7 @@ class SlowerEngine:
             "hart": runner.hart.save(),
             "engines": runner.engines.save(),
             "pipeline": None,
+            "plugins": original.plugins and original.plugins.save(),
         }
         state = {**copy.blank._state, **parts}
         copy.restore(replace(copy.blank, program=original.program, _state=state, _pages=runner.memory.save()))

@@ -28,6 +28,7 @@ COMMANDS = [
     "debug",
     "disasm",
     "gemm",
+    "header",
     "init",
     "model",
     "pointwise",

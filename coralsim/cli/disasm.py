@@ -27,6 +27,7 @@ def command(
     from coralsim.assembler.listing import listing
     from coralsim.machine.loader import read_program
 
-    program = read_program(Path(file), load_config(machine, settings), defines, include_dirs, machine is None)
-    for line in listing(program, with_data=with_data, with_source=with_source):
+    config = load_config(machine, settings)
+    program = read_program(Path(file), config, defines, include_dirs, machine is None)
+    for line in listing(program, config, with_data=with_data, with_source=with_source):
         click.echo(line)

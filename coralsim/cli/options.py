@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import click
 
 from coralsim.config import PRESETS, parse_assignments
+from coralsim.config.config import settings_table, with_plugins
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -37,6 +38,31 @@ include_option = click.option(
 machine_option = click.option("--machine", metavar="NAME|FILE.toml", help=f"{', '.join(PRESETS)}, or a machine file.")
 
 
+def _load_plugins(context: click.Context, _parameter: click.Parameter, files: tuple[str, ...]) -> None:
+    context.meta[__name__] = with_plugins({}, () if context.resilient_parsing else files)
+
+
+def named_plugins() -> dict[str, Any]:
+    """What --plugin has loaded, as settings."""
+    return dict(click.get_current_context().meta.get(__name__, {}))
+
+
+# It is read first, as a plug-in may add a setting that --set changes.
+plugin_option = click.option(
+    "--plugin",
+    multiple=True,
+    metavar="FILE.py",
+    is_eager=True,
+    expose_value=False,
+    callback=_load_plugins,
+    help="Add the instructions and devices that this Python file declares.",
+)
+
+
+def _parse_settings(_context: click.Context, _parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+    return parse_assignments(texts, settings_table(named_plugins())) | named_plugins()
+
+
 def source_options(function: Function) -> Function:
     """Add -D and -I, as `defines: dict[str, str]` and `include_dirs: tuple[str, ...]`."""
     defines = click.option(
@@ -46,13 +72,16 @@ def source_options(function: Function) -> Function:
 
 
 def machine_options(function: Function) -> Function:
-    """Add --machine and --set, as `machine: str | None` and `settings: dict[str, Value]`, for `load_config`."""
+    """Add --machine and --set, as `machine: str | None` and `settings: dict[str, Value]`, for `load_config`.
+
+    The plug-ins of --plugin are among those settings.
+    """
     settings = click.option(
         "--set",
         "settings",
         multiple=True,
         metavar="KEY=VALUE",
-        callback=lambda _context, _parameter, texts: parse_assignments(texts),
+        callback=_parse_settings,
         help="Change a setting; `coralsim settings` lists them.",
     )
-    return stacked(machine_option, settings)(function)
+    return stacked(machine_option, settings, plugin_option)(function)

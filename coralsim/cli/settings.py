@@ -5,7 +5,7 @@ import json
 import click
 
 from coralsim.cli.options import machine_options
-from coralsim.config import SETTINGS, Value, load_config
+from coralsim.config import Value, load_config
 
 
 @click.command("settings")
@@ -15,7 +15,7 @@ from coralsim.config import SETTINGS, Value, load_config
 def command(machine: str | None, settings: dict[str, Value], as_toml: bool, as_json: bool) -> None:
     """List the machine's settings, with their values and sources."""
     config = load_config(machine, settings)
-    listed = {key: setting for key, setting in SETTINGS.items() if config.takes(key)}
+    listed = {key: setting for key, setting in config.table.items() if config.takes(key)}
     if as_toml:
         click.echo(config.to_toml(), nl=False)
     elif as_json:

@@ -10,9 +10,10 @@ import click
 from coralsim.cli import EXIT_GUEST_FAILED
 from coralsim.cli.data_files import read_data_file
 from coralsim.cli.grid import GridOptions, grid_options, labelled, outcome, table
-from coralsim.cli.options import include_option, machine_option
+from coralsim.cli.options import include_option, machine_option, named_plugins, plugin_option
 from coralsim.cli.session import Load, input_options
 from coralsim.config import parse_integer
+from coralsim.config.config import PLUGINS, settings_table
 from coralsim.config.settings import find_setting
 from coralsim.errors import CoralsimError
 from coralsim.program import read_program_file
@@ -70,7 +71,7 @@ def _parse_axes(option: str, texts: tuple[str, ...]) -> dict[str, list[str]]:
         if option == "--set":
             if not equals:
                 raise CoralsimError(f"{text!r} is not KEY=VALUES, as in dram.latency=20,40,80")
-            name = find_setting(name).key
+            name = find_setting(name, settings_table(named_plugins())).key
         values = _split(listed) if equals else ["1"]
         if len(values) > 1 and "" in values:
             raise CoralsimError(f"{option} {text} has an empty value; remove the comma that is too many")
@@ -84,6 +85,7 @@ def _parse_axes(option: str, texts: tuple[str, ...]) -> dict[str, list[str]]:
 @include_option
 @machine_option
 @click.option("--set", "settings", multiple=True, metavar="KEY=VALUES", help="Give a setting each value in turn.")
+@plugin_option
 @input_options
 @click.option("--check", is_flag=True, help="Run the checker at every point.")
 @grid_options
@@ -115,6 +117,7 @@ def command(
             defines=_parse_axes("-D", defines),
             include_dirs=include_dirs,
             machine=machine,
+            plugins=named_plugins().get(PLUGINS, ()),
             loads={load.where: read_data_file(load.file) for load in loads},
             stdin=b"" if stdin is None else read_program_file(stdin),
             files=files,

@@ -11,7 +11,7 @@ from click.core import ParameterSource
 
 from coralsim.cli import EXIT_GUEST_FAILED
 from coralsim.cli.grid import GridOptions, grid_options, labelled, outcome, table
-from coralsim.config import SETTINGS, Value
+from coralsim.config import Value
 from coralsim.pipeline import OPERATORS
 from coralsim.tuning import Point, Tuning, tune
 from coralsim.tuning.plot import plot_search
@@ -20,7 +20,7 @@ from coralsim.tuning.search import DEFAULT_BUDGET
 from coralsim.tuning.space import CHOICES
 
 # Taken over from the operator's own command.
-_SHARED_PARAMETERS = ("shape", "padding", "fused", "shift", *CHOICES, "chains", "machine", "settings")
+_SHARED_PARAMETERS = ("shape", "padding", "fused", "shift", *CHOICES, "chains", "machine", "settings", "plugin")
 _ROWS = 5
 
 
@@ -90,7 +90,10 @@ def _rebuilding_command(tuning: Tuning, machine: str | None, settings: dict[str,
     words = ["coralsim", built["name"], *built["shape"]]
     words += [word for option, value in options.items() if value is not None for word in (option, value)]
     words += ["--preload" if built["preload"] else "--no-preload"] + ["--no-chains"] * (not built["chains"])
-    words += [word for key, value in settings.items() for word in ("--set", f"{key}={SETTINGS[key].format(value)}")]
+    config = tuning.operator.config
+    for key in (key for key in settings if key in config):
+        words += ["--set", f"{key}={config.table[key].format(config[key])}"]
+    words += [word for plugin in config.plugins for word in ("--plugin", plugin.path)]
     return shlex.join(map(str, words))
 
 

@@ -1,17 +1,24 @@
 """A complete, validated set of settings, from a preset or a machine file."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from coralsim.config.extensions import ENGINES, ZVT_0_3, Extension, macros_of, march_of, misa_of
 from coralsim.config.presets import DEFAULT_PRESET, DESCRIPTIONS, PRESETS, presets_with
 from coralsim.config.regions import Region, memory_map
-from coralsim.config.settings import MIB, SETTINGS, Source, Value, find_setting
+from coralsim.config.settings import MIB, SETTINGS, Setting, Source, Value, find_setting
 from coralsim.errors import CoralsimError, suggest
 from coralsim.files import note_input
 
+if TYPE_CHECKING:
+    from coralsim.hardware.additions import Additions
+    from coralsim.hardware.plugin import Plugin
+    from coralsim.hardware.plugin import Source as PluginSource
+
+# Settings carry their machine's plug-ins under this key, once `with_plugins` has loaded them. No file can give that.
+PLUGINS = "<plug-ins>"
 FILE_VERSION = 1
 LARGEST_FILE = MIB
 
@@ -19,7 +26,7 @@ LARGEST_FILE = MIB
 class Config(Mapping[str, Any]):
     """An immutable mapping from every setting's key to its value: `config["dram.latency"]`.
 
-    Two are equal if they have the same extensions and the same values.
+    Two are equal if they have the same extensions, plug-ins and values.
     """
 
     def __init__(self, preset: str = DEFAULT_PRESET, settings: Mapping[str, object] | None = None) -> None:
@@ -27,14 +34,18 @@ class Config(Mapping[str, Any]):
             hint = suggest(preset, PRESETS) or f"; the presets are {', '.join(PRESETS)}"
             raise CoralsimError(f"there is no preset {preset!r}{hint}")
         self.preset = preset
+        settings = dict(settings or {})
+        self.table = table = settings_table(settings)
+        self.additions = _additions_in(settings)
+        self._loaded = {PLUGINS: settings.pop(PLUGINS)} if self.additions else {}
         chosen = {}
-        for key, given in (settings or {}).items():
-            setting = find_setting(key)
+        for key, given in settings.items():
+            setting = find_setting(key, table)
             chosen[setting.key] = setting.validate(given)
-        fixed = {key: each.default for key, each in SETTINGS.items() if not each.follows} | PRESETS[preset]
+        fixed = {key: each.default for key, each in table.items() if not each.follows} | PRESETS[preset]
         values = fixed | chosen
-        self._values = {key: values[key if key in values else each.follows] for key, each in SETTINGS.items()}
-        self._changes = {key: values[key] for key in SETTINGS if key in chosen and values[key] != fixed.get(key)}
+        self._values = {key: values[key if key in values else each.follows] for key, each in table.items()}
+        self._changes = {key: values[key] for key in table if key in chosen and values[key] != fixed.get(key)}
         self.extension_names = frozenset(each.name for each in self.extensions)
         for key in self._changes:
             if not self.takes(key):
@@ -51,6 +62,10 @@ class Config(Mapping[str, Any]):
                 f"the ITCM ends at {self.itcm.end:#x}, past the start of the DTCM at {self.dtcm.start:#x}: "
                 f"set dtcm.base={self.itcm.end:#x} or more"
             )
+        self.plugins: tuple[Plugin, ...] = self.additions.plugins if self.additions else ()
+        self.added_rows = self.additions.rows(self) if self.additions else ()
+        if self.additions:
+            self.additions.check_fit(self.extension_names, self.csrs)
 
     def __getitem__(self, key: str) -> Any:
         return self._values[key]
@@ -62,7 +77,7 @@ class Config(Mapping[str, Any]):
         return len(self._values)
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, Config) and self.extension_names != other.extension_names:
+        if isinstance(other, Config) and (self.extension_names, self.plugins) != (other.extension_names, other.plugins):
             return False
         return super().__eq__(other)
 
@@ -121,15 +136,19 @@ class Config(Mapping[str, Any]):
 
     def takes(self, key: str) -> bool:
         """Whether it has the part that a setting belongs to."""
-        return not SETTINGS[key].needs or self.has(SETTINGS[key].needs)
+        return not self.table[key].needs or self.has(self.table[key].needs)
 
     def source_of(self, key: str) -> Source:
         """Where the preset's value of a setting comes from."""
         own = DESCRIPTIONS[self.preset].settings
-        return own[key][1] if key in own else SETTINGS[key].source
+        return own[key][1] if key in own else self.table[key].source
 
     def with_settings(self, settings: Mapping[str, object]) -> "Config":
-        return Config(self.preset, {**self.changes, **settings})
+        return Config(self.preset, {**self.changes, **self._loaded, **settings})
+
+    def on_preset(self, preset: str, without: Collection[str] = ()) -> "Config":
+        """Another preset with the same plug-ins and changes, but for those of the settings `without`."""
+        return Config(preset, {key: value for key, value in self.changes.items() if key not in without} | self._loaded)
 
     def region_at(self, address: int, size: int = 1) -> Region | None:
         """The region that holds all `size` bytes at `address`."""
@@ -147,35 +166,64 @@ class Config(Mapping[str, Any]):
         return "\n".join(lines) + "\n"
 
 
+def with_plugins(settings: Mapping[str, object], sources: "Collection[PluginSource]") -> dict[str, Any]:
+    """The settings, with these plug-ins beside any that they have. This runs the files."""
+    if not sources:
+        return dict(settings)
+    from coralsim.hardware.additions import additions_of
+
+    earlier = _additions_in(settings)
+    return {**settings, PLUGINS: additions_of(earlier.plugins if earlier else (), sources)}
+
+
+def _additions_in(settings: Mapping[str, object]) -> "Additions | None":
+    if PLUGINS not in settings:
+        return None
+    from coralsim.hardware.additions import Additions
+
+    return additions if isinstance(additions := settings[PLUGINS], Additions) else None
+
+
+def settings_table(settings: Mapping[str, object]) -> Mapping[str, Setting]:
+    """The machine's own settings, and those of the plug-ins among `settings`."""
+    additions = _additions_in(settings)
+    return SETTINGS | additions.settings if additions else SETTINGS
+
+
 def load_config(
-    machine: str | os.PathLike[str] | Config | None = None, settings: Mapping[str, object] | None = None
+    machine: str | os.PathLike[str] | Config | None = None,
+    settings: Mapping[str, object] | None = None,
+    *,
+    plugins: "Collection[PluginSource]" = (),
 ) -> Config:
-    """The configuration of a preset's name or a machine file's path, with `settings` on top."""
+    """The configuration of a preset's name or a machine file's path, with `settings` and `plugins` on top."""
+    inherited = machine._loaded if isinstance(machine, Config) and plugins else {}
+    settings = with_plugins({**inherited, **(settings or {})}, plugins)
     if isinstance(machine, Config):
         return machine.with_settings(settings) if settings else machine
     name = DEFAULT_PRESET if machine is None else os.fspath(machine)
     if name.lower() in PRESETS or not (name.lower().endswith(".toml") or os.sep in name or Path(name).is_file()):
         return Config(name.lower(), settings)
     try:
-        preset, from_file = _read_machine_file(Path(name))
+        preset, from_file = _read_machine_file(Path(name), settings_table(settings))
     except CoralsimError as error:
         raise CoralsimError(f"{name}: {error}") from None
-    return Config(preset, {**from_file, **(settings or {})})
+    return Config(preset, {**from_file, **settings})
 
 
-def parse_assignments(assignments: Iterable[str]) -> dict[str, Value]:
+def parse_assignments(assignments: Iterable[str], table: Mapping[str, Setting] = SETTINGS) -> dict[str, Value]:
     """Validate `KEY=VALUE` texts. The last value of a key wins."""
     settings = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         if not equals:
             raise CoralsimError(f"{assignment!r} is not KEY=VALUE, as in dram.latency=40")
-        setting = find_setting(key)
+        setting = find_setting(key, table)
         settings[setting.key] = setting.validate(text)
     return settings
 
 
-def _read_machine_file(path: Path) -> tuple[str, dict[str, Value]]:
+def _read_machine_file(path: Path, known: Mapping[str, Setting]) -> tuple[str, dict[str, Value]]:
     import tomllib
 
     note_input(path)
@@ -200,12 +248,14 @@ def _read_machine_file(path: Path) -> tuple[str, dict[str, Value]]:
             f"it has version {version!r}, and this coralsim reads machine files of version {FILE_VERSION}: "
             "upgrade coralsim"
         )
+    if "plugins" in table or "plugin" in table:
+        raise CoralsimError("a plug-in is code, which no machine file may name; give it with --plugin FILE.py")
     preset = Config(str(table.pop("base", DEFAULT_PRESET)).lower()).preset
     settings: dict[str, Value] = {}
     for group, content in table.items():
         entries = content.items() if isinstance(content, dict) else [("", content)]
         for name, given in entries:
-            setting = find_setting(f"{group}.{name}" if name else group)
+            setting = find_setting(f"{group}.{name}" if name else group, known)
             if setting.key in settings:
                 raise CoralsimError(f"{setting.key} is set twice; keep one")
             settings[setting.key] = setting.validate(given)

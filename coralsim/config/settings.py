@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections.abc import Mapping
 from typing import Literal, NamedTuple, SupportsIndex
 
 from coralsim.errors import CoralsimError, suggest
@@ -160,10 +161,10 @@ _TABLE = (
 SETTINGS: dict[str, Setting] = {setting.key: setting for setting in _TABLE}
 
 
-def find_setting(key: str) -> Setting:
+def find_setting(key: str, table: Mapping[str, Setting] = SETTINGS) -> Setting:
     normal = key.strip().lower().replace("-", "_")
-    if normal in SETTINGS:
-        return SETTINGS[normal]
-    same_ending = [known for known in SETTINGS if known.endswith("." + normal)]
-    hint = f"; did you mean {' or '.join(same_ending)}?" if same_ending else suggest(normal, SETTINGS)
+    if normal in table:
+        return table[normal]
+    same_ending = [known for known in table if known.endswith("." + normal)]
+    hint = f"; did you mean {' or '.join(same_ending)}?" if same_ending else suggest(normal, table)
     raise CoralsimError(f"there is no setting {key!r}{hint or '.'} `coralsim settings` lists them")

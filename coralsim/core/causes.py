@@ -23,6 +23,10 @@ CAUSE_NAMES: Final[dict[int, str]] = {
     STORE_FAULT: "store access fault",
     ECALL: "ecall",
     EBREAK: "ebreak",
+    # Only a plug-in raises these.
+    4: "misaligned load",
+    6: "misaligned store",
+    **dict.fromkeys((24, 26, 27, 28, 29, 30, 31), "custom trap"),
     SOFTWARE_INTERRUPT: "software interrupt",
     TIMER_INTERRUPT: "timer interrupt",
     EXTERNAL_INTERRUPT: "external interrupt",

@@ -16,6 +16,7 @@ from coralsim.core.decoder import decode
 from coralsim.core.floating import FloatArithmetic
 from coralsim.core.instruction import Instruction
 from coralsim.isa import kinds
+from coralsim.isa.row import Row
 from coralsim.isa.table import ROWS
 from coralsim.memory.memory import Memory
 
@@ -38,9 +39,10 @@ def _may_jump(word: i64) -> bool:
 
 @final
 class Code:
-    def __init__(self, memory: Memory, extensions: frozenset[str]) -> None:
+    def __init__(self, memory: Memory, extensions: frozenset[str], added: tuple[Row, ...] = ()) -> None:
         self._memory: Final = memory
         self._extensions: Final = extensions
+        self.added_rows: Final = added
         # For each slot, its word's shortcut, and the word as it was last read.
         self.shortcuts = vec[i64]()
         self._words = vec[i64]()
@@ -82,7 +84,7 @@ class Code:
         if found is None:
             if len(self._templates) == _MOST_TEMPLATES:
                 self._templates.clear()
-            found = self._templates[word] = decode(0, word, self._extensions)
+            found = self._templates[word] = decode(0, word, self._extensions, self.added_rows)
         return found
 
     def executed_word(self, pc: i64) -> i64:

@@ -42,6 +42,8 @@ def _with_half(counter: int, is_high: bool, value: int) -> int:
 
 def read_csr(hart: Hart, number: i64) -> i64:
     """The value, or NO_SUCH_CSR. Reading changes nothing."""
+    if len(hart.plugins.csrs) > 0 and number in hart.plugins.csrs:
+        return hart.plugins.csrs[number]
     if csrs.DMA_CTRL <= number < csrs.MCYCLE:
         return hart.engine_csrs.read(number)
     if number == csrs.MCYCLE or number == csrs.MCYCLEH:
@@ -82,7 +84,9 @@ def read_csr(hart: Hart, number: i64) -> i64:
 
 def write_csr(hart: Hart, number: i64, value: i64) -> None:
     """Write a 32-bit value to a CSR that exists."""
-    if csrs.DMA_CTRL <= number < csrs.MCYCLE:
+    if len(hart.plugins.csrs) > 0 and number in hart.plugins.csrs:
+        hart.plugins.csrs[number] = value
+    elif csrs.DMA_CTRL <= number < csrs.MCYCLE:
         hart.engine_csrs.write(number, value)
     elif number == csrs.MCYCLE or number == csrs.MCYCLEH:
         cycle = int(hart.cycle)

@@ -14,12 +14,13 @@ from coralsim.core.floating import FloatArithmetic
 from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction
 from coralsim.core.integer import Arithmetic
+from coralsim.core.plugged import Plugged
 from coralsim.core.system import SYSTEM
 from coralsim.core.vector.decode import decode_vector
 from coralsim.core.zvt.decode import decode_zvt
 from coralsim.isa import kinds
 from coralsim.isa.foreign import explain_illegal
-from coralsim.isa.row import Row
+from coralsim.isa.row import PLUGIN, Row
 from coralsim.isa.table import find_row
 from coralsim.isa.traits import CLASSES, Unit
 from coralsim.isa.zvt import ZVT, ZVT_0_3
@@ -63,8 +64,10 @@ class Unfetchable(Instruction):
             hart.trap(self.pc, causes.FETCH_FAULT, 0, message)
 
 
-def decode(pc: i64, word: i64, extensions: frozenset[str] = CORE_NAMES) -> Instruction:
-    row = find_row(word, extensions)
+def decode(pc: i64, word: i64, extensions: frozenset[str] = CORE_NAMES, added: tuple[Row, ...] = ()) -> Instruction:
+    row = find_row(word, extensions, added)
+    if row is not None and row.extension == PLUGIN:
+        return Plugged(pc, word, row)
     if row is None or row.extension not in extensions:
         return Illegal(pc, word, _NO_ROW)
     if row.extension == ZVT:
@@ -79,9 +82,10 @@ def decode(pc: i64, word: i64, extensions: frozenset[str] = CORE_NAMES) -> Instr
 class DecodeCache:
     """The instructions in a memory. It holds no state of the machine, and notices for itself when code is written."""
 
-    def __init__(self, memory: Memory, extensions: frozenset[str] = CORE_NAMES) -> None:
+    def __init__(self, memory: Memory, extensions: frozenset[str] = CORE_NAMES, added: tuple[Row, ...] = ()) -> None:
         self._memory: Final = memory
         self._extensions: Final = extensions
+        self._added: Final = added
         # By word and address, so an overlay that comes back has the same instructions as before.
         self._decoded: Final[dict[int, Instruction]] = {}
         # Direct-mapped, in front of the dictionary.
@@ -102,7 +106,10 @@ class DecodeCache:
             if known is None:
                 if len(self._decoded) == _MOST_DECODED:
                     self._decoded.clear()
-                known = Unfetchable(pc, 0, _NO_ROW) if word == BUS_ERROR else decode(pc, word, self._extensions)
+                if word == BUS_ERROR:
+                    known = Unfetchable(pc, 0, _NO_ROW)
+                else:
+                    known = decode(pc, word, self._extensions, self._added)
                 self._decoded[key] = known
             instruction = self._recent[pc >> 2 & (_SLOTS - 1)] = known
         instruction.fetched_at = self._memory.code_writes

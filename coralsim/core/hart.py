@@ -14,6 +14,7 @@ from coralsim.core.control import Branch, Jump
 from coralsim.core.floating import FloatArithmetic
 from coralsim.core.instruction import Instruction
 from coralsim.core.integer import Arithmetic
+from coralsim.core.plugged import PluginPort
 from coralsim.core.vector.state import VectorState
 from coralsim.core.zvt.tiles import Tiles
 from coralsim.isa import csrs
@@ -80,6 +81,7 @@ class Hart:
         self.memory: Final = memory
         self.misa: Final = misa
         self.engine_csrs: EngineCsrs = EngineCsrs()
+        self.plugins: PluginPort = PluginPort()
         self.flow: FlowListener | None = None
         self.x: Final = vec[u32]([0] * 32)
         self.f: Final = vec[u32]([0] * 32)

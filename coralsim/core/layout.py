@@ -6,7 +6,7 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from coralsim.isa.operands import Operand, Syntax
-from coralsim.isa.row import Row
+from coralsim.isa.row import PLUGIN, Row
 
 
 @final
@@ -33,7 +33,9 @@ class Layout:
         self.row: Final = row
         self.kind: Final[i64] = row.kind
         self.is_vector: Final = row.timing_class.is_vector
-        self.is_integer: Final = row.timing_class.is_integer
+        # Tools execute such an instruction again on other operands, which would disturb a plug-in's state.
+        self.is_integer: Final = row.timing_class.is_integer and row.extension != PLUGIN
+        self.is_plugged: Final = row.extension == PLUGIN
         # Worth a try by `machine.sprint`.
         self.may_be_usual: Final = not (row.timing_class.alone or row.timing_class.timed_by_operands)
         self.is_timed_by_operands: Final = row.timing_class.timed_by_operands

@@ -4,6 +4,7 @@ from coralsim.config.extensions import MARCH
 from coralsim.isa.scalar import LOAD, LOAD_FP, MADD, MSUB, NMADD, NMSUB, OP, OP_FP, OP_IMM, OP_V, STORE, STORE_FP
 
 _ATOMIC, _OP_IMM_32, _OP_32, _OP_VE = 0x2F, 0x1B, 0x3B, 0x77
+_CUSTOM = (0x0B, 0x2B, 0x5B, 0x7B)
 _DOUBLE, _HALF = "a double-precision instruction (D)", "a half-precision instruction (Zfh)"
 
 
@@ -35,6 +36,8 @@ def _foreign_family(word: int) -> str | None:
 def explain_illegal(word: int) -> str:
     if word == 0:
         return "the word is 0: execution ran off the end of the code, or jumped to where there is none"
+    if word & 0x7F in _CUSTOM:
+        return f"{word:#010x} is no instruction of {MARCH}; its opcode is for custom use, and `--plugin` can add it"
     family = _foreign_family(word)
     if family is not None:
         return f"{word:#010x} is data, or {family}, which this core lacks; build with -march={MARCH}"

@@ -59,3 +59,8 @@ TILE_WRITE: Final = 45  # a move from them
 TILE_ZERO: Final = 46
 TILE_DISCARD: Final = 47
 TILE_MULTIPLY: Final = 48
+
+# A plug-in's instruction on a unit of its own.
+OWN_UNIT: Final = 49
+VECTOR_OWN_UNIT: Final = 50
+VECTOR_OWN_UNIT_TO_SCALAR: Final = 51

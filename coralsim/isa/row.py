@@ -1,10 +1,23 @@
 """One instruction's declaration."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from coralsim.isa.operands import Operand
 from coralsim.isa.traits import CLASSES, ORDINARY, TimingClass, Traits
+
+# The extension of every row that a plug-in adds.
+PLUGIN: Final = "plug-in"
+
+
+class OwnUnit(NamedTuple):
+    """The timing of a plug-in's instruction on a unit of its own. The first two count those of all the plug-ins."""
+
+    instruction: int
+    unit: int
+    latency: int
+    interval: int
+    reaches_memory: bool
 
 
 class Row(NamedTuple):
@@ -30,6 +43,7 @@ class Row(NamedTuple):
     from_start: bool = False
     # How its timing differs from that of others in its class.
     traits: Traits = ORDINARY
+    own_unit: OwnUnit | None = None
 
     @property
     def timing_class(self) -> TimingClass:

@@ -26,8 +26,14 @@ def _rows_by_mask(opcode: int, extensions: frozenset[str]) -> dict[int, dict[int
     return groups
 
 
-def find_row(word: int, extensions: frozenset[str] = frozenset()) -> Row | None:
-    """The row that a word encodes, even in an extension that the machine lacks. No two rows match one word."""
+def find_row(word: int, extensions: frozenset[str] = frozenset(), added: tuple[Row, ...] = ()) -> Row | None:
+    """The row that a word encodes, even in an extension that the machine lacks. No two rows match one word.
+
+    `added` are the rows of plug-ins, which may take the encodings of such an extension.
+    """
+    for row in added:
+        if word & 0x7F == row.match & 0x7F and word & row.mask == row.match:
+            return row
     for mask, rows in _rows_by_mask(word & 0x7F, extensions).items():
         if word & mask in rows:
             return rows[word & mask]

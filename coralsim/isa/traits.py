@@ -16,6 +16,7 @@ class Unit(Enum):
     LSU = auto()
     VECTOR = auto()
     VECTOR_AND_LSU = auto()
+    OWN = auto()  # a plug-in's
 
 
 class TimingClass(NamedTuple):
@@ -101,6 +102,9 @@ CLASSES = {
     kinds.TILE_ZERO: _TILES,
     kinds.TILE_DISCARD: TimingClass(is_vector=True),
     kinds.TILE_MULTIPLY: _TILES,
+    kinds.OWN_UNIT: TimingClass(Unit.OWN),
+    kinds.VECTOR_OWN_UNIT: _VECTOR,
+    kinds.VECTOR_OWN_UNIT_TO_SCALAR: _VECTOR._replace(accumulates=True),
 }
 
 

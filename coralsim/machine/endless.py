@@ -31,7 +31,7 @@ class _Witness(Observer):
 
     def on_instruction(self, cycle: int, pc: int, word: int, kind: int) -> None:
         self.executed.append(instruction := self._runner.decoder.at(pc))
-        self.looks_outside |= instruction.csr in _CLOCKS
+        self.looks_outside |= instruction.csr in _CLOCKS or instruction.layout.is_plugged
 
     def on_access(self, cycle: int, agent: int, pc: int, address: int, size: int, is_write: bool) -> None:
         is_device = self._runner.memory.region(address, size) == UNMAPPED

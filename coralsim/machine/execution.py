@@ -1,7 +1,7 @@
 """One program on one machine: running it in slices, saying how it stands, and saving and restoring it."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import coralsim
 from coralsim.config import Config
@@ -22,6 +22,9 @@ from coralsim.machine.snapshot import Snapshot
 from coralsim.memory.memory import BUS_ERROR, DDR, EXTMEM
 from coralsim.program import Program
 from coralsim.timing import buses
+
+if TYPE_CHECKING:
+    from coralsim.machine.plugins.port import Plugins
 
 FOREVER = 1 << 55
 MOST_WARNINGS = 100
@@ -58,7 +61,17 @@ class Execution:
         self.early_inputs: list[EarlyInput] = []
         self.wrote_again = False
         self.hopeless: Ending | None = None  # set by an observer that stops the run because it can never end
+        self.plugins = self._plug_in() if config.additions else None
         self.blank = self.snapshot()
+
+    def _plug_in(self) -> "Plugins":
+        from coralsim.machine.plugins.port import Plugins
+
+        self.runner.hart.plugins = plugins = Plugins(self.config, self.runner, self._describe)
+        return plugins
+
+    def _describe(self, pc: int) -> str:
+        return self.diagnose("", "", pc, "error", 0, {}).place
 
     def use_program(self, program: Program) -> None:
         self.program = program
@@ -196,13 +209,14 @@ class Execution:
             "Zvt unit": tiles is not None and tiles.used,
             **{part: self.runner.hart.untimed & bit for part, bit in _UNTIMED.items()},
         }
-        return tuple(part for part, used in assumed.items() if used)
+        plugged = sorted(self.plugins.used) if self.plugins else []
+        return (*(part for part, used in assumed.items() if used), *(f"plug-in {name}" for name in plugged))
 
     def diagnose(
         self, kind: str, message: str, pc: int, severity: Severity, cycle: int, details: dict[str, Any]
     ) -> Diagnostic:
         word = self.runner.memory.peek(pc, 4)
-        place = locate(self.program, pc, None if word == BUS_ERROR else word)
+        place = locate(self.program, pc, None if word == BUS_ERROR else word, self.config)
         timed_cycle = None if self.runner.functional else cycle
         return Diagnostic(kind, message, severity=severity, cycle=timed_cycle, details=details, **place)
 
@@ -230,6 +244,7 @@ class Execution:
             "hart": runner.hart.save(),
             "engines": runner.engines.save(),
             "pipeline": runner.pipeline.save(),
+            "plugins": self.plugins and self.plugins.save(),
             "host": host,
             "exit_code": self.exit_code,
             "calling": self.calling,
@@ -259,6 +274,8 @@ class Execution:
         runner.hart.restore(state["hart"])
         runner.engines.restore(state["engines"])
         runner.pipeline.restore(state.get("pipeline") or {**self.blank._state["pipeline"], "cycle": state["cycles"]})
+        if self.plugins:
+            self.plugins.restore(state.get("plugins"))
         self.host.restore(state["host"], snapshot._output)
         self.diagnostics = snapshot._diagnostics
         self.exit_code, self.calling = state["exit_code"], state["calling"]

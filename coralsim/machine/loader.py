@@ -65,7 +65,7 @@ def read_program(
 def fallback_for(config: Config, may_switch: bool) -> Config | None:
     """The machine for code that outgrows `config`, if the user has chosen neither a machine nor a memory map."""
     if may_switch and config.changes.keys().isdisjoint(MAP_KEYS):
-        return Config(config.largest_preset, config.changes)
+        return config.on_preset(config.largest_preset)
     return None
 
 
@@ -128,9 +128,8 @@ def fitting_config(program: Program, config: Config, may_switch: bool) -> Config
     problem = _misfit(program, config)
     if problem is None:
         return config
-    others = {key: value for key, value in config.changes.items() if key not in MAP_KEYS}
     for preset in (name for name in PRESETS if Config(name).extension_names == config.extension_names):
-        candidate = Config(preset, others)
+        candidate = config.on_preset(preset, without=MAP_KEYS)
         if _misfit(program, candidate) is not None:
             continue
         if data := next((each for each in data_sections(program) if candidate.itcm.holds(each.address)), None):
@@ -138,7 +137,7 @@ def fitting_config(program: Program, config: Config, may_switch: bool) -> Config
                 f"{program.name} does not fit: {problem}; and on {preset} {_read_only(data)}. "
                 "Link it for one of the two memory maps"
             )
-        if may_switch and others == config.changes:
+        if may_switch and config.changes.keys().isdisjoint(MAP_KEYS):
             return candidate
         raise CoralsimError(f"{program.name} does not fit: {problem}; it fits --machine {preset}")
     larger = "" if config.preset == config.largest_preset else f", link it for {config.largest_preset}"

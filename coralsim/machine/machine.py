@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +39,8 @@ from coralsim.timing.pipeline import CorePipeline
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
+    from coralsim.hardware.plugin import Source as PluginSource
+
 DEFAULT_MAX_CYCLES = 20_000_000_000
 # How long a trial run waits for start-up code to clear .bss.
 _START_UP_INSTRUCTIONS, _CLEARING_INSTRUCTIONS_A_BYTE = 10_000, 5
@@ -50,7 +52,8 @@ class Machine:
     `config` is a preset's name, a machine file or a `Config`, and `settings` go on top. With no `config`, loading an
     ELF file that needs coralnpu-highmem picks that. A `functional` machine has no timing: its engines finish at once,
     and its counts of cycles are None. The guest can open files only inside the folder `files`, and reads `stdin` as
-    its standard input. `on_output` is given each piece of its output as it appears.
+    its standard input. `on_output` is given each piece of its output as it appears. `plugins` add instructions and
+    devices: each is a Python file, a module, or a function or class that `coralsim.hardware` has decorated.
     """
 
     def __init__(
@@ -58,6 +61,7 @@ class Machine:
         config: str | os.PathLike[str] | Config | Mapping[str, object] | None = None,
         settings: Mapping[str, object] | None = None,
         *,
+        plugins: "Collection[PluginSource]" = (),
         functional: bool = False,
         files: str | os.PathLike[str] | None = None,
         stdin: bytes = b"",
@@ -77,7 +81,7 @@ class Machine:
         self._companions: list[Companion] = []
         # The address and size of each write since the load, for as long as nothing else has changed memory.
         self._written: set[tuple[int, int]] | None = set()
-        self._wanted_config = load_config(config, settings)
+        self._wanted_config = load_config(config, settings, plugins=plugins)
         self._may_switch_preset = config is None
         self._build(self._wanted_config)
         self._loaded = self._execution.blank
@@ -175,7 +179,14 @@ class Machine:
 
     @property
     def registers(self) -> Registers:
-        return Registers(self._execution.runner)
+        return Registers(self._execution.runner, self.config.additions.csrs if self.config.additions else {})
+
+    @property
+    def plugin_state(self) -> Any:
+        """The `state` that the instructions of its plug-ins are given."""
+        if self._execution.plugins is None:
+            raise CoralsimError("the machine has no plug-in")
+        return self._execution.plugins.state
 
     # Running.
 
@@ -315,6 +326,8 @@ class Machine:
 
     def restore(self, snapshot: Snapshot) -> None:
         """Go to a snapshot of this machine, or of one with the same settings. Observers are not told."""
+        if missing := [each.name for each in snapshot.config.plugins if each not in self.config.plugins]:
+            raise CoralsimError(f"the snapshot needs the plug-in {missing[0]}, as it was when the snapshot was taken")
         if snapshot.config != self.config or (snapshot.cycles is None) != self._functional:
             raise CoralsimError(
                 "the snapshot is of a machine with other settings; Machine.from_snapshot() builds the one that it needs"
@@ -329,8 +342,12 @@ class Machine:
 
     @classmethod
     def from_snapshot(cls, snapshot: Snapshot | str | os.PathLike[str], **options: Any) -> "Machine":
-        """A new machine at a snapshot or a saved one, to which `reset` then returns. `options` go to `Machine`."""
-        state = snapshot if isinstance(snapshot, Snapshot) else read_snapshot(snapshot)
+        """A new machine at a snapshot or a saved one, to which `reset` then returns. `options` go to `Machine`.
+
+        A file only names its plug-ins, so they have to be among the options.
+        """
+        plugins = options.pop("plugins", ())
+        state = snapshot if isinstance(snapshot, Snapshot) else read_snapshot(snapshot, plugins)
         machine = cls(state.config, functional=state.cycles is None, **options)
         machine._loaded, machine._loaded_from_program = state, False
         try:

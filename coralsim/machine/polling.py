@@ -86,6 +86,8 @@ class Polling:
             is_last = index == self._length - 1
             if each.kind != (kinds.BRANCH if is_last else kinds.ALU) or (is_last and each.imm != -4 * index):
                 return False
+            if each.layout.is_plugged:
+                return False
             carried |= each.x_reads & ~written
             written |= each.x_writes
         # An interrupt or a runaway would end a trip in the middle.

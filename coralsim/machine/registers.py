@@ -56,11 +56,13 @@ class Registers(Mapping[str, Any]):
     also takes a float. With Zvt, `mt0`, `mt4`, `mt8` and `mt12` are each the bytes of a 16 x 16 array of words.
     """
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, added_csrs: Mapping[str, int]) -> None:
+        self._added_csrs = added_csrs
+        self._csrs = _CSRS | dict(added_csrs)
         self._runner = runner
 
     def __getitem__(self, name: str) -> Any:
-        name, hart = _normal(name), self._runner.hart
+        name, hart = self._normal(name), self._runner.hart
         if name in X_NUMBERS:
             return hart.read_x(X_NUMBERS[name])
         if name in F_NUMBERS:
@@ -69,10 +71,10 @@ class Registers(Mapping[str, Any]):
             return hart.vector.read_register(V_NUMBERS[name])
         if name in TILE_NUMBERS:
             return self._tiles(name).read(TILE_NUMBERS[name], 32)
-        return hart.pc if name == "pc" else read_csr(hart, _CSRS[name])
+        return hart.pc if name == "pc" else read_csr(hart, self._csrs[name])
 
     def __setitem__(self, name: str, value: Any) -> None:
-        name, hart = _normal(name), self._runner.hart
+        name, hart = self._normal(name), self._runner.hart
         if name in X_NUMBERS:
             hart.write_x(X_NUMBERS[name], word_of(value, name))
         elif name in F_NUMBERS:
@@ -88,7 +90,10 @@ class Registers(Mapping[str, Any]):
         elif name == "vtype":
             hart.vector.configure(word_of(value, name), hart.vector.vl)
         else:
-            write_csr(hart, _CSRS[name], word_of(value, name))
+            write_csr(hart, self._csrs[name], word_of(value, name))
+
+    def _normal(self, name: str) -> str:
+        return name if name in self._added_csrs else _normal(name)
 
     def _tiles(self, name: str) -> Tiles:
         tiles = self._runner.hart.tiles
@@ -105,10 +110,10 @@ class Registers(Mapping[str, Any]):
         hart.review_interrupts()
 
     def __iter__(self) -> Iterator[str]:
-        return iter(_NAMES)
+        return iter((*_NAMES, *self._added_csrs))
 
     def __len__(self) -> int:
-        return len(_NAMES)
+        return len(_NAMES) + len(self._added_csrs)
 
 
 def _sized(value: Any, size: int, name: str) -> bytes:

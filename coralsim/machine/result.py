@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from coralsim.config import Config
 from coralsim.program import Program, disassemble
 
 Status = Literal["halted", "fault", "limit", "stopped"]
@@ -34,14 +35,14 @@ class Diagnostic:
         return f"{self.severity}: {self.kind}: {self.message}\n  at {self.place}"
 
 
-def locate(program: Program, pc: int, word: int | None) -> dict[str, Any]:
+def locate(program: Program, pc: int, word: int | None, config: Config) -> dict[str, Any]:
     """The fields of a `Diagnostic` that say where `pc` is. `word` is the instruction there."""
     line = program.line_at(pc)
     return {
         "pc": pc,
         "symbol": program.describe(pc) if program.symbol_at(pc) else None,
         "source": str(line) if line else None,
-        "disassembly": None if word is None else disassemble(word, pc, program),
+        "disassembly": None if word is None else disassemble(word, pc, program, config),
     }
 
 

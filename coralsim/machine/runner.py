@@ -120,9 +120,9 @@ class Runner:
         self.hart.has_errata = config.is_chip
         if config.has("Zvt"):
             self.hart.add_zvt(config["zvt.version"] == 0.3)
-        self.decoder: Final = DecodeCache(self.memory, config.extension_names)
+        self.decoder: Final = DecodeCache(self.memory, config.extension_names, config.added_rows)
         self.engines: Final = Engines(config, self.memory, functional)
-        self.code: Final = Code(self.memory, config.extension_names)
+        self.code: Final = Code(self.memory, config.extension_names, config.added_rows)
         self.pipeline: Final = CorePipeline(config, self.hart, self.code, self.engines)
         self._polling: Final = Polling(self.hart, self.decoder, self.pipeline, self.engines)
         self.port: Final = EnginePort(self.hart, self.engines)

@@ -3,18 +3,24 @@
 import json
 import os
 import sys
+import warnings
 import zlib
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from coralsim.config import Config
-from coralsim.errors import CoralsimError
+from coralsim.config.config import PLUGINS, with_plugins
+from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.files import atomic_writer
 from coralsim.machine.early_inputs import EarlyInput
 from coralsim.machine.loader import HardFloatProgram
 from coralsim.machine.result import Diagnostic
 from coralsim.memory.pages import PAGE_SIZE
 from coralsim.program import Program, Section, Symbol
+
+if TYPE_CHECKING:
+    from coralsim.hardware.plugin import Source as PluginSource
 
 FORMAT = "coralsim-snapshot"
 FILE_VERSION = 1
@@ -52,6 +58,7 @@ class Snapshot:
             "instructions": self.instructions,
             "preset": self.config.preset,
             "settings": self.config.changes,
+            "plugins": [[each.name, each.digest] for each in self.config.plugins],
             "program": {
                 "name": program.name,
                 "entry": program.entry,
@@ -78,10 +85,11 @@ def unshared_size(snapshot: Snapshot, other: Snapshot) -> int:
     return unshared * PAGE_SIZE + sys.getsizeof(snapshot._pages)
 
 
-def read_snapshot(path: str | os.PathLike[str]) -> Snapshot:
+def read_snapshot(path: str | os.PathLike[str], plugins: "Collection[PluginSource]" = ()) -> Snapshot:
     """If another timing model wrote the file, the state has no "pipeline"."""
     import zipfile
 
+    loaded = with_plugins({}, plugins)
     try:
         with zipfile.ZipFile(path) as archive:
             with archive.open("state.json") as stream:
@@ -93,7 +101,8 @@ def read_snapshot(path: str | os.PathLike[str]) -> Snapshot:
                     f"{path} is a snapshot of version {header['version']}, and this coralsim reads version "
                     f"{FILE_VERSION}: upgrade coralsim"
                 )
-            config = Config(header["preset"], header["settings"])
+            is_same_hardware = _compare_plugins(path, header.get("plugins", []), loaded)
+            config = Config(header["preset"], header["settings"] | loaded)
             with archive.open("output.bin") as stream:
                 output = stream.read(_LARGEST_STATE)
             with archive.open("memory.bin") as stream:
@@ -111,7 +120,7 @@ def read_snapshot(path: str | os.PathLike[str]) -> Snapshot:
             name=stored["name"],
         )
         state = header["state"]
-        if header["timing_model"] not in (TIMING_LAYOUT, _FIRST_TIMING_LAYOUT):
+        if header["timing_model"] not in (TIMING_LAYOUT, _FIRST_TIMING_LAYOUT) or not is_same_hardware:
             del state["pipeline"]
         diagnostics = tuple(Diagnostic(**each) for each in header["diagnostics"])
         counts = header["cycles"], header["instructions"]
@@ -126,6 +135,21 @@ def _read_early_input(stream: IO[bytes], config: Config, address: int, size: int
     if size < 0 or config.region_at(address, size) is None or len(content := stream.read(size)) != size:
         raise ValueError(f"the input at {address}")
     return EarlyInput(address, content)
+
+
+def _compare_plugins(path: str | os.PathLike[str], needed: list[list[str]], loaded: dict[str, Any]) -> bool:
+    """Whether they are just those that it was taken with, in their order, so that their units' state still fits."""
+    given = [[each.name, each.digest] for each in loaded[PLUGINS].plugins] if loaded else []
+    for name, digest in needed:
+        if [name, digest] in given:
+            continue
+        if name not in dict(given):
+            raise CoralsimError(
+                f"{path} needs the plug-in {name!r}, and a snapshot runs no code by itself: "
+                f"pass plugins=[{name!r}] to Machine.from_snapshot if you trust it"
+            )
+        warnings.warn(f"the plug-in {name} has changed since {path} was saved", CoralsimWarning, stacklevel=4)
+    return given == needed
 
 
 def damaged(path: str | os.PathLike[str], error: Exception) -> CoralsimError:

@@ -1,19 +1,21 @@
 """Observers that stream a run to a file."""
 
+from collections.abc import Iterable
 from typing import BinaryIO
 
 from coralsim.core.causes import CAUSE_NAMES, FETCH_FAULT, ILLEGAL_INSTRUCTION, INTERRUPT_BIT, MISALIGNED_TARGET
 from coralsim.core.csr_file import read_csr
 from coralsim.core.instruction import Instruction
 from coralsim.core.vector.instruction import VectorInstruction
+from coralsim.core.vector.legality import register_groups
 from coralsim.events import CORE, Observer
 from coralsim.isa import kinds
-from coralsim.isa.csrs import CSR_NAMES
 from coralsim.isa.registers import F_NAMES, X_NAMES
 from coralsim.isa.traits import CLASSES
 from coralsim.machine.machine import Machine
 from coralsim.memory.memory import UNMAPPED
 from coralsim.program import disassemble
+from coralsim.program.disassembly import csr_name
 
 _CSR_REPLACE = 1
 
@@ -72,7 +74,9 @@ class InstructionTrace(Observer):
         machine = self._machine
         text = self._texts.get((pc, word))
         if text is None:
-            text = self._texts[pc, word] = f"{pc:08x} {word:08x} {disassemble(word, pc, machine.program):36}"
+            text = self._texts[pc, word] = (
+                f"{pc:08x} {word:08x} {disassemble(word, pc, machine.program, machine.config):36}"
+            )
         instruction = machine.instruction_at(pc)
         if machine.hart.trapped:
             effects = [f"trap: {CAUSE_NAMES[machine.hart.trap_cause]}"]
@@ -96,11 +100,18 @@ class InstructionTrace(Observer):
             effects.append(f"vl={hart.vector.vl} vtype={hart.vector.vtype:#x}")
         elif instruction.kind == kinds.CSR:
             if instruction.word >> 12 & 3 == _CSR_REPLACE or instruction.rs1 or instruction.imm:
-                effects.append(f"{CSR_NAMES[instruction.csr]}={read_csr(hart, instruction.csr):#010x}")
-        elif isinstance(instruction, VectorInstruction):
-            for register in instruction.written_registers():
+                name = csr_name(instruction.csr, self._machine.config)
+                effects.append(f"{name}={read_csr(hart, instruction.csr):#010x}")
+        else:
+            for register in self._vector_results(instruction):
                 effects.append(f"v{register}=0x{hart.vector.read_register(register)[::-1].hex()}")
         return effects
+
+    def _vector_results(self, instruction: Instruction) -> Iterable[int]:
+        if instruction.layout.is_plugged and instruction.is_vector:
+            group = register_groups(instruction.row, instruction.word, self._machine.hart.vector.vtype).get("rd")
+            return range(group.first, group.end) if group and group.operand.writes else ()
+        return instruction.written_registers() if isinstance(instruction, VectorInstruction) else ()
 
     def _stored(self, address: int, size: int, instruction: Instruction) -> str:
         memory = self._machine.memory

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import TypeVar
 
+from coralsim.config import Config
 from coralsim.profile.causes import added
 from coralsim.profile.functions import FunctionMap
 from coralsim.profile.recording.sites import Site
@@ -77,12 +78,14 @@ class FunctionCost:
 class Code:
     """Instructions are in the order of their addresses, and the other tables have the most cycles first."""
 
-    def __init__(self, sites: Iterable[Site], program: Program, functions: FunctionMap) -> None:
+    def __init__(self, sites: Iterable[Site], program: Program, config: Config, functions: FunctionMap) -> None:
         self._program = program
         self._sources: dict[str, list[str]] = {}
         self.sites = {int(site.pc): site for site in sorted(sites, key=lambda site: site.pc)}
         self.instructions = [
-            _cost(site, program, functions) for site in self.sites.values() if site.executed or any(site.cycles())
+            _cost(site, program, config, functions)
+            for site in self.sites.values()
+            if site.executed or any(site.cycles())
         ]
         self.at = {each.pc: each for each in self.instructions}
         self.lines = [
@@ -126,11 +129,11 @@ class Code:
         return sorted(groups.items(), key=lambda group: -sum(each.cycles for each in group[1]))
 
 
-def _cost(site: Site, program: Program, functions: FunctionMap) -> InstructionCost:
+def _cost(site: Site, program: Program, config: Config, functions: FunctionMap) -> InstructionCost:
     source, by_cause = program.line_at(site.pc), site.cycles()
     return InstructionCost(
         pc=site.pc,
-        text=disassemble(site.instruction.word, site.pc, program),
+        text=disassemble(site.instruction.word, site.pc, program, config),
         function=site.function.name,
         label=functions.label_at(site.pc),
         file=source.file if source else None,

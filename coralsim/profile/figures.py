@@ -65,7 +65,7 @@ class Figures:
         self.recorder: Recorder | None = recorder
         self.excerpt = list(recorder.excerpt.entries)
         self.traced = False
-        self.code = Code(recorder.sites.by_pc.values(), machine.program, functions)
+        self.code = Code(recorder.sites.by_pc.values(), machine.program, machine.config, functions)
         calls_adjoin = window.latest - window.earliest == self.cycles
         self.timeline = Timeline(recorder.ledger, self.cycles, window.earliest if calls_adjoin else 0)
 

@@ -7,7 +7,8 @@ from coralsim.config import Config
 from coralsim.isa import kinds
 from coralsim.isa.csrs import CSR_NAMES
 from coralsim.isa.operands import FENCE_BITS, RD, ROUNDING_MODES, WORDS, Operand, Syntax
-from coralsim.isa.registers import X_NAMES
+from coralsim.isa.registers import F_NAMES, X_NAMES
+from coralsim.isa.row import PLUGIN, Row
 from coralsim.isa.table import find_row
 from coralsim.isa.vtype import VTYPE_WORDS
 from coralsim.isa.zvt import ZVT
@@ -33,16 +34,16 @@ def disassemble(
     """Text that assembles to `word` at `address`: `.word` for what the CoralNPU cannot decode.
 
     A jump's target is named from `program`, or else given as a distance, such as `.+8`. A C++ name assembles
-    only if it is left `mangled`. `config` picks the version of Zvt.
+    only if it is left `mangled`. `config` picks the version of Zvt, and has the plug-ins.
     """
-    row = find_row(word, config.extension_names) if config else find_row(word)
+    row = find_row(word, config.extension_names, config.added_rows) if config else find_row(word)
     values = {operand.syntax: operand.decode(word) for operand in row.operands} if row else {}
     if row is None or values.get(Syntax.ROUNDING, 0) not in ROUNDING_MODES.values():
         return f".word {word:#010x}"
     if not row.operands:
         return row.mnemonic
-    if row.extension == ZVT:
-        return f"{row.mnemonic} {', '.join(_word_for(operand, word) for operand in row.operands)}"
+    if row.extension in (ZVT, PLUGIN):
+        return f"{row.mnemonic} {_operands(row, word)}".rstrip()
     if Syntax.FENCE_SET in values:
         return f"fence {', '.join(_fence_set(value) for value in row.decode(word))}"
     # Other extensions give names such as `lpad` to instructions that write x0, so Capstone is shown x1.
@@ -60,12 +61,28 @@ def disassemble(
         texts[2:] = vtype_words(values[Syntax.VTYPE])
     elif mnemonic.startswith("csr"):
         number = values[Syntax.CSR]
-        texts[mnemonic.startswith("csrr")] = CSR_NAMES.get(number, hex(number))
+        texts[mnemonic.startswith("csrr")] = csr_name(number, config)
     return f"{mnemonic} {', '.join(texts)}".rstrip()
 
 
+def csr_name(number: int, config: Config | None) -> str:
+    added = config.additions.csrs if config and config.additions else {}
+    return next((name for name in added if added[name] == number), None) or CSR_NAMES.get(number, hex(number))
+
+
+def _operands(row: Row, word: int) -> str:
+    text, follows_offset = "", False
+    for operand in row.operands:
+        if operand.decode(word) != operand.default:
+            text += ("" if follows_offset or not text else ", ") + _word_for(operand, word)
+        follows_offset = operand.syntax is Syntax.OFFSET
+    return text
+
+
 def _word_for(operand: Operand, word: int) -> str:
-    names = X_NAMES if operand.syntax is Syntax.X else list(WORDS[operand.syntax])
+    if operand.syntax not in WORDS:
+        return str(operand.decode(word))
+    names = {Syntax.X: X_NAMES, Syntax.F: F_NAMES}.get(operand.syntax) or list(WORDS[operand.syntax])
     name = names[operand.decode(word)]
     return f"({name})" if operand.is_base else name
 

@@ -1,28 +1,34 @@
-"""Assembly with Zvt in it, for assemblers that do not know Zvt."""
+"""Assembly with the instructions of Zvt or of plug-ins in it, for assemblers that do not know them."""
 
 import re
+from collections.abc import Iterable
 
 from coralsim.config import Config
-from coralsim.isa.operands import RD, RS1, RS2, WORDS, Syntax
-from coralsim.isa.row import Row
+from coralsim.isa.operands import RD, RS1, RS2, WORDS, Operand, Syntax
+from coralsim.isa.row import PLUGIN, Row
 from coralsim.isa.table import replacing_rows
 from coralsim.isa.zvt import ZVT_ROWS
 
-_MNEMONICS = "|".join(re.escape(row.mnemonic) for row in ZVT_ROWS)
-# A statement begins a line or follows a semicolon, after any labels. Strings and comments are passed over.
-_STATEMENT = re.compile(
-    rf'(?P<lead>(?:^|;)[ \t]*(?:[\w.$\\@]+:[ \t]*)*)(?P<mnemonic>{_MNEMONICS})(?![\w.:])(?P<operands>[^#;/"\r\n]*)'
-    r'|"(?:[^"\\\n]|\\.)*+"|(?:#|//).*',
-    re.MULTILINE | re.IGNORECASE,
-)
+_ADDRESS = re.compile(r"(.*)\(\s*([^()]*?)\s*\)")
+
+
+def _statements(mnemonics: Iterable[str]) -> re.Pattern[str]:
+    """A statement begins a line or follows a semicolon, after any labels. Strings and comments are passed over."""
+    names = "|".join(map(re.escape, mnemonics))
+    return re.compile(
+        rf'(?P<lead>(?:^|;)[ \t]*(?:[\w.$\\@]+:[ \t]*)*)(?P<mnemonic>{names})(?![\w.:])(?P<operands>[^#;/"\r\n]*)'
+        r'|"(?:[^"\\\n]|\\.)*+"|(?:#|//).*',
+        re.MULTILINE | re.IGNORECASE,
+    )
 
 
 def spell_for_clang(assembly: str, config: Config) -> str:
-    """The text with each instruction of Zvt as an `.insn`, which clang, GNU as and coralsim all take.
+    """The text with each instruction of Zvt or of a plug-in as an `.insn`, which clang, GNU as and coralsim all take.
 
     Lines keep their numbers. A register may be a macro's argument, but a tile or an element format must be written out.
     """
     rows = {row.mnemonic: row for row in ZVT_ROWS} | replacing_rows(config.extension_names)
+    rows |= {row.mnemonic: row for row in config.added_rows}
 
     def respell(found: re.Match[str]) -> str:
         if not found["mnemonic"]:
@@ -34,17 +40,38 @@ def spell_for_clang(assembly: str, config: Config) -> str:
         is_last_on_line = assembly[found.end() : found.end() + 1] not in (";", "/")
         return found["lead"] + (f"{raw}  # {mnemonic} {operands}" if is_last_on_line else raw).rstrip(" ")
 
-    return _STATEMENT.sub(respell, assembly)
+    return _statements(rows).sub(respell, assembly)
+
+
+def _one_for_each_operand(row: Row, texts: list[str]) -> list[str]:
+    """With an offset apart from its base, and an empty text for a mask that is left out."""
+    texts = texts.copy()
+    for index, operand in enumerate(row.operands):
+        if operand.syntax is Syntax.OFFSET and (address := _ADDRESS.fullmatch("".join(texts[index : index + 1]))):
+            texts[index : index + 1] = address[1].strip() or "0", address[2]
+        elif operand.default is not None and index == len(texts):
+            texts.append("")
+    return texts
+
+
+def _value(operand: Operand, text: str) -> int | None:
+    if not text:
+        return operand.default
+    if operand.syntax in WORDS:
+        return WORDS[operand.syntax].get(text.lower())
+    return int(text, 0) if re.fullmatch(r"-?(0|[1-9]\d{0,10}|0x[\da-fA-F]+)", text) else None
 
 
 def _as_raw(row: Row, texts: list[str]) -> str | None:
     """None if the operands do not fit, which is then left for the assembler to report."""
+    if row.extension == PLUGIN:
+        texts = _one_for_each_operand(row, texts)
     if len(texts) != len(row.operands):
         return None
     word, unknown = row.match, {}
     for operand, text in zip(row.operands, texts, strict=True):
         name = text.strip("() \t") if operand.is_base else text
-        value = WORDS[operand.syntax].get(name.lower())
+        value = _value(operand, name)
         if value is not None and value in operand.values:
             word |= operand.encode(value)
         elif operand.syntax in (Syntax.X, Syntax.V) and not any(name.lower() in each for each in WORDS.values()):

@@ -1,7 +1,7 @@
 """The code under test, and one checked run of it."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,6 +16,7 @@ from coralsim.config import Config
 from coralsim.config.settings import find_setting
 from coralsim.errors import CoralsimError
 from coralsim.events import Observer
+from coralsim.hardware.plugin import Source as PluginSource
 from coralsim.machine import Machine, Result
 from coralsim.machine.float_abi import uses_float_registers
 from coralsim.machine.loader import Defines, Folders, Paths, is_source_text
@@ -45,9 +46,10 @@ class Run:
 class Guest:
     """A function of a program, or with no `function` the whole program from its entry. It is built once, here.
 
-    `source`, `defines` and `include_dirs` are as for `Machine.load`, and `machine` and `settings` as for `Machine`.
-    `returns` is the dtype of the function's value, if that is among its results. Every run has to end cleanly within
-    `max_cycles`, leave its inputs and the bytes around its arrays alone, and pass the checker unless `check` is off.
+    `source`, `defines` and `include_dirs` are as for `Machine.load`, and `machine`, `settings` and `plugins` as for
+    `Machine`. `returns` is the dtype of the function's value, if that is among its results. Every run has to end
+    cleanly within `max_cycles`, leave its inputs and the bytes around its arrays alone, and pass the checker unless
+    `check` is off.
     """
 
     def __init__(
@@ -60,10 +62,11 @@ class Guest:
         include_dirs: Folders = (),
         machine: str | os.PathLike[str] | Config | None = None,
         settings: Mapping[str, object] | None = None,
+        plugins: Collection[PluginSource] = (),
         check: bool = True,
         max_cycles: int = DEFAULT_MAX_CYCLES,
     ) -> None:
-        loaded = Machine(machine, settings)
+        loaded = Machine(machine, settings, plugins=plugins)
         self._program = loaded.load(source, defines=defines, include_dirs=include_dirs)
         self._config = loaded.config
         if function is not None:
@@ -84,6 +87,7 @@ class Guest:
                 "include_dirs": _located(include_dirs),
                 "machine": self._config.preset,
                 "settings": self._config.changes,
+                "plugins": [each.path or each.name for each in self._config.plugins],
                 "check": check,
                 "max_cycles": max_cycles,
             },
@@ -103,7 +107,9 @@ class Guest:
 
     def _new_machine(self, timing: tuple[tuple[str, object], ...]) -> Machine:
         # `timings()` serves every preset, so it also sets parts that this one may lack.
-        settings = {key: value for key, value in timing if self._config.takes(find_setting(key).key)}
+        settings = {
+            key: value for key, value in timing if self._config.takes(find_setting(key, self._config.table).key)
+        }
         machine = Machine(self._config, settings)
         machine.load(self._program)
         if self._check:

@@ -204,10 +204,11 @@ class AccessBuilder:
         return self._writer.getvalue()
 
 
-def encode_scalar(writes: bool, targets: list[int]) -> bytes:
-    """All the bytes in one row fare alike, so one cell stands for them."""
+def encode_scalar(writes: bool, targets: list[int], is_scattered: bool = False) -> bytes:
+    """All the bytes in one row fare alike, so one cell stands for them. A scattered row is an element of its own."""
     writer = BytesWriter()
     for row, target in enumerate(targets):
-        write_i64_le(writer, active_cell(row, 0, target, row) | any_cell(0, AWAITS_BUS))
+        origin = row << ELEMENT_SHIFT if is_scattered else row
+        write_i64_le(writer, active_cell(row, 0, target, origin) | any_cell(0, AWAITS_BUS))
     write_i64_le(writer, header(WRITES if writes else 0, 0, 0, 0, len(targets)))
     return writer.getvalue()

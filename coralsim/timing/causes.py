@@ -2,6 +2,8 @@
 
 from typing import Final, NamedTuple
 
+from mypy_extensions import i64
+
 DISPATCH: Final = 0
 FETCH: Final = 1
 BRANCH: Final = 2
@@ -20,7 +22,14 @@ TILE_UNIT: Final = 12
 POLL_DMA: Final = 13
 POLL_MATRIX: Final = 14
 BANK_CONFLICT: Final = 15
-COUNT: Final = 16
+# The model reports this one again.
+OWN_UNIT: Final = 16
+COUNT: Final = 17
+
+
+def is_wait(cause: i64) -> bool:
+    """As `Cause.is_wait`, for the compiled core."""
+    return cause >= DMA_QUEUE and cause != TILE_UNIT and cause != OWN_UNIT
 
 
 class Cause(NamedTuple):
@@ -65,6 +74,7 @@ CAUSES: Final = {
     TILE_UNIT: Cause(
         "zvt_unit", "Zvt unit", "z", "the Zvt unit, whose timing is an assumption, must catch up", is_assumed=True
     ),
+    OWN_UNIT: Cause("plugin_unit", "plug-in's unit", "p", "it needs a plug-in's unit, or its result", is_assumed=True),
     POLL_DMA: _wait("poll_dma", "polling the DMA", "", "it is in a loop that waits for the DMA"),
     POLL_MATRIX: _wait("poll_matrix", "polling the matrix engine", "", "it is in a loop that waits for the engine"),
     BANK_CONFLICT: _wait("bank_conflict", "bank conflict", "", "the engine that it waits for was refused a bank"),

@@ -6,6 +6,7 @@ key is the number of its demand, so equal keys mean equal demands.
 
 from typing import Final, final
 
+from librt.vecs import vec
 from mypy_extensions import i64
 
 from coralsim.core.bits import significant_bits
@@ -89,6 +90,8 @@ class Demands:
         hart = self._hart
         if hart.trapped:
             return hart.pc << VALUE_SHIFT | _TRAPPED
+        if operation.reaches_memory:
+            return self._key_of_plugins_accesses(operation)
         if operation.has_uops:
             return self.vector_key(operation)
         if operation.is_memory:
@@ -132,6 +135,20 @@ class Demands:
         else:
             operation.unusual_key, operation.unusual = key, demand
         return demand
+
+    def _key_of_plugins_accesses(self, operation: Operation) -> i64:
+        rows = self._hart.plugins.rows
+        self._addresses.note_elements(vec[i64](rows), len(rows))
+        if operation.has_uops:
+            return self._key_of(self.vector_demand(operation, True))
+        demand = Demand()
+        demand.access = self.accesses.of(self._encode_plugins_accesses())
+        return self._key_of(demand)
+
+    def _encode_plugins_accesses(self) -> bytes:
+        port = self._hart.plugins
+        targets = [int(self._buses.target(row)) for row in port.rows]
+        return encode_scalar(port.wrote or len(targets) == 0, targets, True)
 
     def vector_key(self, operation: Operation) -> i64:
         hart = self._hart
@@ -179,14 +196,16 @@ class Demands:
         demand.access, demand.uops = Access(encoded), layout.uops
         return -1
 
-    def _number(self, operation: Operation, given: i64) -> i64:
-        demand = self.vector_demand(operation, True)
+    def _key_of(self, demand: Demand) -> i64:
         access = demand.access
         content = (i64(EMPTY) if access is None else access.number, tuple([uop for uop in demand.uops]))  # noqa: C416
         number: i64 = self._numbers_by_content.setdefault(content, len(self._numbered))
         if number == len(self._numbered):
             self._numbered.append(demand)
-        key: i64 = number << VALUE_SHIFT | _NUMBERED
+        return number << VALUE_SHIFT | _NUMBERED
+
+    def _number(self, operation: Operation, given: i64) -> i64:
+        key = self._key_of(self.vector_demand(operation, True))
         self._keys.add(operation.word, given, key, 0)
         operation.keys.add(key)
         operation.key_bits = significant_bits(len(operation.keys) - 1)
@@ -209,6 +228,9 @@ class Demands:
             reads = operation.reads_operands
             cycles = self._uop_cycles if reads else operand_cycles(hart, operation, self.vector_divider)
             demand.uops = split_arithmetic(instruction, Shape(hart.vector), cycles)
+            if operation.reaches_memory:
+                encoded = self._encode_plugins_accesses()
+                demand.access = self.accesses.of(encoded) if is_for_memo else Access(encoded)
         return demand
 
     def _vector_access(self, operation: Operation) -> VectorAccess:

@@ -20,6 +20,7 @@ from coralsim.timing.demand import Demand
 from coralsim.timing.fetch import Fetch
 from coralsim.timing.lsu import Lsu
 from coralsim.timing.operation import Operation
+from coralsim.timing.own_units import SCALAR_ACCESS, VECTOR_ACCESS, OwnUnits
 from coralsim.timing.retirement import (
     FLOAT_WRITE,
     NOTHING,
@@ -93,8 +94,11 @@ class Model:
         self.arithmetic: Final = Arithmetic(self.retirement)
         self.lsu: Final = Lsu(self._lsu_entries, buses, self.retirement)
         self.vector: Final = VectorUnit(config, self.retirement)
+        timings = [row.own_unit for row in code.added_rows if row.own_unit is not None]
+        self._own_units: Final = OwnUnits(code.added_rows, self.retirement, self.lsu, self.vector) if timings else None
         # Far more than any one instruction in flight can take: a transaction for each byte, or a division.
         slowest: i64 = buses.longest_cycles + 8
+        slowest += max([0] + [each.latency + each.interval for each in timings])
         # On top of that, each instruction of a run may wait for a fetch.
         self.longest_wait: i64 = ((self._retirement_entries + 8) * MOST_CELLS + 2 * LONGEST_RUN) * slowest
         self.longest_wait += MOST_VECTORS_A_RUN * MOST_CELLS
@@ -189,7 +193,7 @@ class Model:
         if busy or operation.float_registers & self._float_busy:
             return self._operand_cause(operation)
         # A full LSU or vector queue holds up every instruction, not only its own.
-        if self._lsu_room == 0 or (operation.is_memory and self._memory_lanes_left == 0):
+        if self._lsu_room == 0 or (operation.is_memory and self._memory_lanes_left <= 0):
             return self._lsu_cause()
         if self._vector_room <= 0:
             return self._vector_cause()
@@ -203,7 +207,13 @@ class Model:
             return causes.DIVIDER
         if operation.uses_float_unit and conditions & _FLOAT_UNIT_BUSY:
             return causes.FLOAT_UNIT
+        if operation.kind == kinds.OWN_UNIT and self._is_own_unit_busy(operation):
+            return causes.OWN_UNIT
         return self._drain_obstacle(operation) if operation.alone else i64(causes.DISPATCH)
+
+    def _is_own_unit_busy(self, operation: Operation) -> bool:
+        units, timing = self._own_units, operation.own_unit
+        return units is not None and timing is not None and units.is_busy(timing.unit)
 
     def _drain_obstacle(self, operation: Operation) -> i64:
         conditions = self._conditions
@@ -239,6 +249,9 @@ class Model:
         """The cause of waiting for a retirement event: the unit that will bring it about."""
         if event == NOTHING:
             return causes.OPERAND
+        units = self._own_units
+        if units is not None and (units.will_bring(event) or units.awaits_memory(event)):
+            return causes.OWN_UNIT if units.will_bring(event) else self._lsu_cause()
         if event >= VECTOR_END:
             if self.vector.tiles.is_retiring(event):
                 return causes.TILE_UNIT
@@ -277,6 +290,8 @@ class Model:
 
     def _start(self, operation: Operation, demand: Demand, pc: i64) -> i64:
         """Hand the operation to its unit. Return the event that its retirement waits for."""
+        if operation.uses_own_unit:
+            return self._start_own_unit(operation, demand, pc)
         write, access = operation.write, demand.access
         event = write
         if access is not None:
@@ -304,6 +319,24 @@ class Model:
             self._changes_vector_csr = operation.changes_vector_csr
             return NOTHING
         self.retirement.expect(write)
+        return event
+
+    def _start_own_unit(self, operation: Operation, demand: Demand, pc: i64) -> i64:
+        units, timing, access = self._own_units, operation.own_unit, demand.access
+        assert units is not None and timing is not None
+        if access is not None:
+            self.lsu.accept(access, VECTOR_ACCESS if operation.is_vector else SCALAR_ACCESS)
+            self._lsu_room -= 1
+            self._memory_lanes_left -= 1
+            self.accesses_since_step += 1
+        event: i64 = operation.write if operation.write != NOTHING else VECTOR_END + pc
+        self.retirement.expect(operation.write)
+        if not operation.is_vector:
+            return event if units.start_scalar(timing, event) else i64(NOTHING)
+        self._vector_room -= 1
+        self.vector.accept(demand.uops, event)
+        if access is not None:
+            units.expect_vector_access()
         return event
 
     def _next_cycle(self, interval: Interval, cause: i64) -> bool:
@@ -334,6 +367,10 @@ class Model:
         self._changes_vector_csr = False
 
         port_free = arithmetic.step_integer()
+        units = self._own_units
+        if units is not None:
+            is_quiet = is_quiet and units.is_quiet()
+            units.step()
         slot = lsu.slot
         if slot is not None and slot.is_tile:
             lsu.step(vector.tiles.outgoing > 0, slot.writes or vector.tiles.wants_data())
@@ -389,6 +426,8 @@ class Model:
         self.arithmetic.record(tape)
         self.lsu.record(tape)
         self.vector.record(tape)
+        if self._own_units is not None:
+            self._own_units.record(tape)
         self.next_pc = tape.number(self.next_pc)
         self._started = tape.flag(self._started)
         self._lane = tape.number(self._lane)

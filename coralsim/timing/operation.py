@@ -51,6 +51,10 @@ class Operation:
         self.uses_divider: Final = timing.unit is Unit.DIVIDER
         self.uses_float_unit: Final = timing.unit is Unit.FLOAT
         self.has_uops: Final = timing.unit is Unit.VECTOR or timing.unit is Unit.VECTOR_AND_LSU
+        self.own_unit: Final = row.own_unit
+        self.uses_own_unit: Final = row.own_unit is not None
+        # Its accesses are whatever its plug-in made.
+        self.reaches_memory: Final = row.own_unit is not None and row.own_unit.reaches_memory
         self.uses_tiles: Final = timing.uses_tiles
         self.stores: Final = timing.stores
         self.is_fence: Final = timing.is_fence
@@ -95,7 +99,10 @@ class Operation:
         self.reads_unbypassed: Final[i64] = self.reads if kind == kinds.STORE else base
         # The hazard check takes the field of rd for an x register in all but branches and integer stores.
         destination: i64 = 1 << RD.decode(instruction.word)
-        self.claims: Final[i64] = i64(0) if kind == kinds.BRANCH or kind == kinds.STORE else destination
+        claims_nothing = (
+            kind == kinds.BRANCH or kind == kinds.STORE or (kind == kinds.OWN_UNIT and not self.has_scalar_result)
+        )
+        self.claims: Final[i64] = i64(0) if claims_nothing else destination
         self.float_registers: Final[i64] = (
             instruction.f_reads | instruction.f_writes | (destination if kind == kinds.FLOAT_STORE else i64(0))
         )

@@ -122,7 +122,7 @@ class CorePipeline:
 
     def dispatch(self, instruction: Instruction) -> None:
         hart = self._hart
-        if instruction.kind == kinds.ALU:
+        if instruction.kind == kinds.ALU and not hart.trapped:
             self._key = USUAL
         else:
             self._key = self.demands.key(self._awaited(), instruction.pc)

@@ -79,10 +79,12 @@ def _build(
     flags += [f"-D{macro}={_macro_text(value)}" for macro, value in defines.items()]
     flags += [f"-I{Path(folder).absolute()}" for folder in include_dirs]
     cxx_flags = [*_CXX_FLAGS, *flags, *flags_in("CORALSIM_CXXFLAGS")]
+    sources = sources.for_plugins(config)
     for kit in _kits(sources, config, rtti="-frtti" in cxx_flags):
         try:
             with tempfile.TemporaryDirectory(prefix="coralsim-") as scratch:
-                objects, messages = _compile(kit, sources, flags, cxx_flags, Path(scratch))
+                more = _write_plugins_header(config, Path(scratch))
+                objects, messages = _compile(kit, sources, flags + more, cxx_flags + more, Path(scratch))
                 image, remarks = join(kit, sources, objects, Path(scratch))
         except DoesNotFit:
             raise
@@ -93,6 +95,16 @@ def _build(
             warnings.warn(message, CoralsimWarning, stacklevel=2)
         return image
     raise failure
+
+
+def _write_plugins_header(config: Config, folder: Path) -> list[str]:
+    """Return the flags with which the compiler finds it."""
+    if config.additions is None:
+        return []
+    from coralsim.program.plugin_header import HEADER_NAME, c_header
+
+    (folder / HEADER_NAME).write_text(c_header(config))
+    return ["-isystem", str(folder)]
 
 
 def _kits(sources: Sources, config: Config, rtti: bool) -> Iterator[Kit]:

@@ -5,10 +5,11 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from coralsim.config import Config
 from coralsim.errors import CoralsimError
 from coralsim.program import read_program_file
 from coralsim.program.suffixes import is_c, is_cxx
@@ -45,6 +46,21 @@ class Sources:
     @property
     def has_cxx(self) -> bool:
         return any(unit.language == "c++" for unit in self.units)
+
+    def for_plugins(self, config: Config) -> "Sources":
+        """With the assembly in a form that a compiler's assembler takes, though it knows nothing of the plug-ins."""
+        if config.additions is None:
+            return self
+        from coralsim.program.plugin_header import assembler_prelude
+        from coralsim.program.portable import spell_for_clang
+
+        def respelt(unit: Unit) -> Unit:
+            text = "\n".join([*assembler_prelude(config), spell_for_clang(unit.text.decode("latin-1"), config)])
+            return unit._replace(text=text.encode("latin-1"))
+
+        return replace(
+            self, units=[respelt(each) if each.language.startswith("assembler") else each for each in self.units]
+        )
 
 
 def sources_of_text(text: str, name: str) -> Sources:

@@ -21,9 +21,10 @@ def package_digest() -> str:
     return digest(*(path.read_bytes() for path in sorted(PACKAGE.rglob("*.py"))))
 
 
-def machine_identity(config: Config) -> dict[str, Value]:
+def machine_identity(config: Config) -> dict[str, Value | str]:
     """Two presets can have the same values and different parts, so only the settings of its own parts count."""
-    return {key: value for key, value in config.items() if config.takes(key)}
+    plugins = {f"plug-in {each.name}": each.digest for each in config.plugins}
+    return {key: value for key, value in config.items() if config.takes(key)} | plugins
 
 
 def image_digest(program: Program) -> str:

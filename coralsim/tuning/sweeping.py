@@ -9,16 +9,18 @@ import math
 import os
 import tempfile
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from coralsim.check import check as attach_checker
-from coralsim.config import SETTINGS, Config, load_config
+from coralsim.config import Config, Setting, load_config
+from coralsim.config.config import with_plugins
 from coralsim.config.settings import find_setting
 from coralsim.errors import CoralsimError, CoralsimWarning
+from coralsim.hardware.plugin import Source as PluginSource
 from coralsim.machine import DEFAULT_MAX_CYCLES, Machine
 from coralsim.machine.arrays import bytes_of
 from coralsim.program import ELF_MAGIC, Program, read_program_file
@@ -54,11 +56,24 @@ class _Job(NamedTuple):
     program: Program
 
 
+class _Base(NamedTuple):
+    """The machine under a point's settings. With no `config`, a program may pick its preset."""
+
+    config: Config | None
+    plugins: Mapping[str, Any]
+
+    def resolve(self, settings: Mapping[str, object]) -> Config:
+        return load_config(self.config, {**settings, **self.plugins})
+
+    def machine(self, settings: Mapping[str, object], **options: Any) -> Machine:
+        return Machine(self.config, {**settings, **self.plugins}, **options)
+
+
 @dataclass(frozen=True)
 class _Builder:
     source: Path
     include_dirs: tuple[str, ...]
-    config: Config | None
+    base: _Base
     loads: Mapping[str, bytes]
 
     def __call__(self, variant: _Variant) -> _Build | str:
@@ -66,7 +81,7 @@ class _Builder:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", CoralsimWarning)
             try:
-                machine = Machine(self.config, dict(variant.settings))
+                machine = self.base.machine(dict(variant.settings))
                 program = machine.load(self.source, defines=dict(variant.defines), include_dirs=self.include_dirs)
                 _write_loads(machine, self.loads)
             except CoralsimError as error:
@@ -79,7 +94,7 @@ class _Builder:
 
 @dataclass(frozen=True)
 class _Simulator:
-    config: Config | None
+    base: _Base
     loads: Mapping[str, bytes]
     stdin: bytes
     folder: Folder | None = field(repr=False)
@@ -92,7 +107,7 @@ class _Simulator:
             if self.folder is not None:
                 files = stack.enter_context(tempfile.TemporaryDirectory(prefix="coralsim-"))
                 write_folder(Path(files), self.folder)
-            machine = Machine(self.config, _settings_of(job.parameters), files=files, stdin=self.stdin)
+            machine = self.base.machine(_settings_of(job.parameters), files=files, stdin=self.stdin)
             machine.load(job.program)
             _write_loads(machine, self.loads)
             if self.checked:
@@ -108,6 +123,7 @@ def sweep(
     defines: Mapping[str, object] | None = None,
     include_dirs: Sequence[str | os.PathLike[str]] = (),
     machine: str | os.PathLike[str] | Config | None = None,
+    plugins: Collection[PluginSource] = (),
     loads: Mapping[str, Any] | None = None,
     stdin: bytes = b"",
     files: str | os.PathLike[str] | None = None,
@@ -121,8 +137,9 @@ def sweep(
     its own copy of the folder `files`.
     """
     source = Path(program)
-    config = None if machine is None else load_config(machine)
-    axes = _axes(settings or {}, defines or {})
+    loaded = with_plugins({}, plugins)
+    base = _Base(None if machine is None else load_config(machine, loaded), loaded)
+    axes = _axes(settings or {}, defines or {}, base.resolve({}).table)
     if read_program_file(source).startswith(ELF_MAGIC) and defines:
         raise CoralsimError(f"-D cannot change {source}, which is built already; sweep its source")
     data = {where: bytes_of(content) for where, content in (loads or {}).items()}
@@ -130,7 +147,7 @@ def sweep(
     folder = None if files is None else read_folder(Path(files), [output, journal_path(output)] if output else [])
     setup = {
         "command": "sweep",
-        "machine": machine_identity(load_config(config)),
+        "machine": machine_identity(base.resolve({})),
         "data": [[where, digest(content)] for where, content in data.items()],
         "stdin": digest(stdin),
         "files": None if folder is None else digest(*(part or b"" for entry in folder.items() for part in entry)),
@@ -138,10 +155,10 @@ def sweep(
         "check": check,
     }
     places = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    plans = [_plan(parameters, config) for parameters in places]
+    plans = [_plan(parameters, base) for parameters in places]
 
     with open_grid(runner) as grid:
-        builder = _Builder(source, tuple(map(str, include_dirs)), config, data)
+        builder = _Builder(source, tuple(map(str, include_dirs)), base, data)
         builds = grid.prepare(builder, list(dict.fromkeys(plan for plan in plans if isinstance(plan, _Variant))))
         outcomes = [builds[plan] if isinstance(plan, _Variant) else plan for plan in plans]
         built = {variant: build for variant, build in builds.items() if isinstance(build, _Build)}
@@ -159,18 +176,19 @@ def sweep(
                 jobs.append(_Job(place, outcome.program))
             else:
                 grid.settle(_unbuilt(place, outcome))
-        grid.run(_Simulator(config, data, stdin, folder, max_cycles, check), jobs)
+        grid.run(_Simulator(base, data, stdin, folder, max_cycles, check), jobs)
         return grid.finish(grid.point_at(place) for place in places)
 
 
-def _axes(settings: Mapping[str, object], defines: Mapping[str, object]) -> Axes:
+def _axes(settings: Mapping[str, object], defines: Mapping[str, object], table: Mapping[str, Setting]) -> Axes:
     axes: Axes = {}
     for name, given in defines.items():
         if not name.isidentifier():
             raise CoralsimError(f"{name!r} cannot be the name of a macro")
         axes[name] = [str(int(value) if isinstance(value, bool) else value) for value in _listed(name, given)]
     for key, given in settings.items():
-        axes[find_setting(key).key] = [_normal_value(key, value) for value in _listed(key, given)]
+        setting = find_setting(key, table)
+        axes[setting.key] = [_normal_value(setting, value) for value in _listed(key, given)]
     axes = {name: list(dict.fromkeys(values)) for name, values in axes.items()}
     if (count := math.prod(map(len, axes.values()))) > MOST_POINTS:
         raise CoralsimError(f"the grid has {count:,} points, and the limit is {MOST_POINTS:,}; sweep fewer values")
@@ -185,28 +203,34 @@ def _listed(name: str, given: object) -> list[object]:
     return values
 
 
-def _normal_value(key: str, given: object) -> int | bool | float | str:
+def _normal_value(setting: Setting, given: object) -> int | bool | float | str:
     """A value that the setting refuses stays as text, and fails only its own points."""
     try:
-        return find_setting(key).validate(given)
+        return setting.validate(given)
     except CoralsimError:
         return spell(given)
 
 
+def _is_setting(name: str) -> bool:
+    """Every key has a dot, and no macro's name has."""
+    return "." in name
+
+
 def _settings_of(parameters: Parameters) -> dict[str, Any]:
-    return {name: value for name, value in parameters.items() if name in SETTINGS}
+    return {name: value for name, value in parameters.items() if _is_setting(name)}
 
 
-def _plan(parameters: Parameters, config: Config | None) -> _Variant | str:
+def _plan(parameters: Parameters, base: _Base) -> _Variant | str:
     """What to build for a point, or what is wrong with its settings."""
     settings = _settings_of(parameters)
     try:
-        load_config(config, settings)
+        config = base.resolve(settings)
     except CoralsimError as error:
         return str(error)
+    in_header = config.additions.settings if config.additions else {}
     return _Variant(
         tuple((name, value) for name, value in parameters.items() if name not in settings and value != UNSET),
-        tuple((key, value) for key, value in settings.items() if key.startswith(_MEMORY_MAP)),
+        tuple((key, value) for key, value in settings.items() if key.startswith(_MEMORY_MAP) or key in in_header),
     )
 
 
@@ -226,7 +250,7 @@ def _unbuilt(parameters: Parameters, outcome: _Build | Crash | str) -> Point:
 
 def _warn_about(built: Mapping[_Variant, _Build], axes: Axes) -> None:
     texts = [text for build in built.values() for text in build.warnings]
-    for name in (name for name, values in axes.items() if len(values) > 1 and name not in SETTINGS):
+    for name in (name for name, values in axes.items() if len(values) > 1 and not _is_setting(name)):
         # Variants that differ in this macro alone.
         groups: dict[_Variant, list[str]] = {}
         for variant, build in built.items():

@@ -33,7 +33,7 @@ def _argument(session: Session, frame: Frame, entry: object) -> str:
 def instruction_line(session: Session, address: int) -> str:
     machine = session.machine
     word = machine.memory.peek(address, 4)
-    text = "(no memory)" if word == BUS_ERROR else disassemble(word, address, machine.program)
+    text = "(no memory)" if word == BUS_ERROR else disassemble(word, address, machine.program, machine.config)
     return f"{'=>' if address == machine.pc else '  '} {session.address(address)}:\t{text}"
 
 

@@ -14,7 +14,7 @@ from coralsim.profile.recording.meter import Meter
 from coralsim.profile.recording.sites import Site
 from coralsim.profile.recording.tracks import Track
 from coralsim.timing import causes
-from coralsim.timing.causes import BANK_CONFLICT, DMA_QUEUE, POLL_DMA, POLL_MATRIX, SLEEP
+from coralsim.timing.causes import BANK_CONFLICT, POLL_DMA, POLL_MATRIX, SLEEP
 
 # The state of the engines, as bits.
 DMA_BUSY: Final = 1
@@ -146,7 +146,7 @@ class Ledger:
 
         A bank delays only the engines. The core pays when it waits for one that would otherwise have been through.
         """
-        if cause >= DMA_QUEUE and cause != causes.TILE_UNIT:
+        if causes.is_wait(cause):
             matrix_wakes = cause == SLEEP and self._engines.matrix.interrupts and self._state & MATRIX_BUSY != 0
             owed: i64 = self._engines.dma.conflict_cycles - self.dma_conflicts_settled
             if cause == POLL_MATRIX or matrix_wakes:

@@ -26,7 +26,7 @@ from coralsim.profile.recording.tracks import Track
 from coralsim.profile.recording.trips import Trips
 from coralsim.profile.recording.visits import MOST_FRAMES, Visits
 from coralsim.profile.recording.window import Window
-from coralsim.timing.causes import BRANCH, DISPATCH, DMA_QUEUE, DRAM, POLL_DMA, POLL_MATRIX, SLEEP, TILE_UNIT
+from coralsim.timing.causes import BRANCH, DISPATCH, DRAM, POLL_DMA, POLL_MATRIX, SLEEP, is_wait
 from coralsim.timing.rehearsal import Rehearsal
 
 _CAUSE_MASK: Final = 255
@@ -91,7 +91,7 @@ class Recorder(Observer):
         self._stalls[self._held] = cycles << _LENGTH_SHIFT | self._awaited << _AWAITED_SHIFT | cause
         self._held += 1
         self._awaited = 0
-        if cause >= DMA_QUEUE and cause != TILE_UNIT:
+        if is_wait(cause):
             self._easy_until = 0
 
     def _payer(self, stall: i64, waiting: Site) -> Site:

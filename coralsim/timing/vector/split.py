@@ -30,6 +30,8 @@ _UNITS: Final = {
     kinds.VECTOR_FLOAT_CONVERT: uops.FLOAT_CONVERT,
     kinds.VECTOR_FLOAT_ESTIMATE: uops.FLOAT_ESTIMATE,
     kinds.VECTOR_FLOAT_REDUCE: uops.FLOAT_REDUCE,
+    kinds.VECTOR_OWN_UNIT: uops.MULTIPLY,
+    kinds.VECTOR_OWN_UNIT_TO_SCALAR: uops.MULTIPLY,
 }
 _POPULATION_BITS_A_CYCLE: Final = 8
 # An operand's element size, in eighths of SEW.
@@ -92,6 +94,9 @@ def count_uops(instruction: Instruction, shape: Shape) -> i64:
 
 def _fixed_cycles(instruction: Instruction, shape: Shape) -> i64:
     """The cycles for which a reduction's micro-op holds the head of its station."""
+    own_unit = instruction.row.own_unit
+    if own_unit is not None:
+        return uops.FIRST_OWN_UNIT + own_unit.instruction
     if instruction.row.traits.scans_mask:
         return max(1, shape.group_bytes // shape.element_bytes // _POPULATION_BITS_A_CYCLE)
     return instruction.row.traits.issue_cycles

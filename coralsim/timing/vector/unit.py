@@ -18,7 +18,7 @@ from coralsim.timing.vector.lanes import Alu, FloatUnit, Multiplier, step_float_
 from coralsim.timing.vector.results import PortPair
 from coralsim.timing.vector.serial import Dividers, PermuteReduce
 from coralsim.timing.vector.tiles import MULTIPLY_UOPS, STATION_ENTRIES, TileUnit
-from coralsim.timing.vector.uop import ports_of, unit_of, writes_of
+from coralsim.timing.vector.uop import is_for_own_unit, ports_of, unit_of, writes_of
 
 _CHECKED_ENTRIES: Final = 8
 _TAGS: Final[i64] = TAG_MASK + 1
@@ -80,6 +80,10 @@ class VectorUnit:
         self._divide_station: Final = Station(_SERIAL_STATION)
         self._lsu_station: Final = Station(_LSU_PENDING_ENTRIES)
         self._tile_station: Final = Station(STATION_ENTRIES)
+        # For the units of plug-ins, which step before this one: whether they work, and a mask of the tags written.
+        self.own_station: Final = Station(station_entries)
+        self.own_units_work = False
+        self.own_results: i64 = 0
         self._station_of_unit: Final = vec[Station](
             [self._alu_station] * 3 + [self._multiply_station] + [self._permute_station] * 3
             + [self._divide_station] * 2 + [self._float_station] * 5 + [self._lsu_station, self._tile_station]
@@ -170,6 +174,9 @@ class VectorUnit:
             self._tile_station.sample()
             written |= self.tiles.step()
             self._uses_tiles = not self.is_idle()
+        if self.own_units_work:
+            written |= self.own_results
+            self.own_results, was_working = 0, True
         self._done_tags |= written
         if queued > 0:
             self._dispatch()
@@ -201,6 +208,7 @@ class VectorUnit:
         self._permute_station.sample()
         self._divide_station.sample()
         self._lsu_station.sample()
+        self.own_station.sample()
 
     def _retire(self, x_port_free: bool, f_port_free: bool) -> bool:
         wrote_x = False
@@ -262,7 +270,7 @@ class VectorUnit:
             if uop >> uops.READS_SHIFT & self._awaited:
                 break
             unit = unit_of(uop)
-            station = self._station_of_unit[unit]
+            station = self.own_station if is_for_own_unit(uop) else self._station_of_unit[unit]
             ports += ports_of(uop)
             if ports > _READ_PORTS or lane >= station.lanes:
                 break

@@ -37,6 +37,9 @@ READS_SHIFT: Final = 31  # a mask of vector registers
 
 # A permutation's cycles have two parts: those that read registers, above those that issue it.
 READ_CYCLES_SHIFT: Final = 5
+# The units' numbers are all taken. So a micro-op for a plug-in's unit is a MULTIPLY, whose cycles are otherwise 1, with
+# this plus the number of its instruction in their place.
+FIRST_OWN_UNIT: Final = 2
 
 
 def unit_of(uop: i64) -> i64:
@@ -53,6 +56,10 @@ def ports_of(uop: i64) -> i64:
 
 def cycles_of(uop: i64) -> i64:
     return uop >> CYCLES_SHIFT & 511
+
+
+def is_for_own_unit(uop: i64) -> bool:
+    return unit_of(uop) == MULTIPLY and cycles_of(uop) >= FIRST_OWN_UNIT
 
 
 def writes_of(uop: i64) -> i64:

@@ -1,0 +1,7 @@
+"""What a plug-in imports to add hardware to the machine. `docs/plugins.md` is its manual."""
+
+from coralsim.hardware.declarations import csr, setting, state
+from coralsim.hardware.instructions import Trap, instruction
+from coralsim.hardware.plugin import Plugin, PluginError, load_plugin
+
+__all__ = ["Plugin", "PluginError", "Trap", "csr", "instruction", "load_plugin", "setting", "state"]

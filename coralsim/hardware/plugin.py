@@ -1,0 +1,155 @@
+"""A plug-in: all that one file, module or function declares. Loading a file runs it, so only a user may name one."""
+
+import hashlib
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
+
+from coralsim.config.settings import MIB, Setting
+from coralsim.errors import CoralsimError
+from coralsim.files import note_input
+from coralsim.hardware.declarations import DECLARED, Variable
+from coralsim.hardware.instructions import INSTRUCTIONS, Declared
+
+Kind = TypeVar("Kind")
+
+_LARGEST_FILE = 16 * MIB
+_PACKAGE = str(Path(__file__).parent.parent) + os.sep
+
+
+class PluginError(CoralsimError):
+    """A plug-in's own code failed. The message has its traceback."""
+
+
+class Plugin:
+    """Two are equal if they are of the same file with the same content, or have the same declarations."""
+
+    def __init__(self, name: str, declarations: Iterable[object], path: str = "", source: bytes = b"") -> None:
+        self.name = name
+        self.declarations = tuple(declarations)
+        # Only of a file.
+        self.path = path
+        self._source = source
+        if not self.declarations:
+            raise CoralsimError(f"the plug-in {name} declares nothing; `from coralsim.hardware import instruction`")
+
+    def all(self, kind: type[Kind]) -> list[Kind]:
+        return [each for each in self.declarations if isinstance(each, kind)]
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self._source or _pickled(self.declarations)).hexdigest()[:16]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Plugin) and (self.name, self.declarations) == (other.name, other.declarations)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __repr__(self) -> str:
+        return f"<plug-in {self.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its code travels with it, since a worker of a cluster does not have the user's files."""
+        if self.path:
+            return _of_source, (self.path, self._source)
+        return _unpickled, (self.name, _pickled(self.declarations))
+
+
+Source = str | os.PathLike[str] | ModuleType | Callable[..., Any] | Plugin
+
+
+def load_plugin(source: Source) -> Plugin:
+    """From the path of a Python file, from a module, or from one decorated function or class."""
+    if isinstance(source, Plugin):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return _of_file(Path(source))
+    if isinstance(source, ModuleType):
+        return Plugin(source.__name__, _declared_in(vars(source)))
+    if not hasattr(source, INSTRUCTIONS):
+        raise CoralsimError(f"{source!r} is no plug-in: name a Python file, a module, or a function under @instruction")
+    return Plugin(source.__name__, [*_shared_by(source), *getattr(source, INSTRUCTIONS)])
+
+
+def _shared_by(function: Any) -> Iterable[object]:
+    """The settings and the state of its module. A notebook's cell may have run twice, and then the later counts."""
+    latest: dict[str, object] = {}
+    for each in getattr(function, "__globals__", {}).get(DECLARED, ()):
+        if isinstance(each, Setting | Variable):
+            latest[each.key if isinstance(each, Setting) else each.name] = each
+    return latest.values()
+
+
+def _declared_in(namespace: dict[str, Any]) -> list[object]:
+    """Its own declarations, and those of the functions that it imports."""
+    found: list[object] = list(namespace.get(DECLARED, ()))
+    for each in list(namespace.values()):
+        instructions: list[Declared] = getattr(each, "__dict__", {}).get(INSTRUCTIONS, [])
+        found += [*_shared_by(each), *instructions] if instructions else []
+    return list({id(each): each for each in found}.values())
+
+
+def _of_file(path: Path) -> Plugin:
+    note_input(path)
+    try:
+        with path.open("rb") as file:
+            source = file.read(_LARGEST_FILE + 1)
+    except OSError as error:
+        raise CoralsimError(f"cannot read the plug-in {path}: {error.strerror}") from None
+    if len(source) > _LARGEST_FILE or b"\0" in source:
+        raise CoralsimError(f"{path} is no plug-in, which is a Python file in UTF-8 of at most 16 MiB")
+    return _of_source(str(path.resolve()), source)
+
+
+# A file runs once in a process for as long as its content stays, so machines that name it have equal settings.
+_loaded: dict[tuple[str, bytes], Plugin] = {}
+
+
+def _of_source(path: str, source: bytes) -> Plugin:
+    if (path, source) not in _loaded:
+        _loaded[path, source] = Plugin(Path(path).name, _declared_in(vars(_run(path, source))), path, source)
+    return _loaded[path, source]
+
+
+def _run(path: str, source: bytes) -> ModuleType:
+    module = ModuleType(f"coralsim_plugin_{len(_loaded)}")
+    module.__file__ = path
+    # Dataclasses look their module up there.
+    sys.modules[module.__name__] = module
+    # Last, so that a random.py beside it does not stand in for Python's own.
+    sys.path.append(folder := str(Path(path).parent))
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    except CoralsimError as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
+        raise CoralsimError(f"{path}:{lines[-1]}: error: {error}") from None
+    except (Exception, SystemExit) as error:
+        raise failure(f"the plug-in {Path(path).name} failed as it was loaded", error) from error
+    finally:
+        sys.path.remove(folder)
+    return module
+
+
+def failure(what: str, error: BaseException) -> PluginError:
+    """With the traceback of the plug-in's code, and none of coralsim's."""
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith((_PACKAGE, "coralsim/"))]
+    return PluginError(f"{what}:\n{''.join(report.format()).rstrip()}")
+
+
+def _pickled(declarations: tuple[object, ...]) -> bytes:
+    import cloudpickle
+
+    return bytes(cloudpickle.dumps(declarations))
+
+
+def _unpickled(name: str, pickled: bytes) -> Plugin:
+    import pickle
+
+    return Plugin(name, pickle.loads(pickled))
