@@ -11,6 +11,7 @@ from coralsim.assembler import assemble, assemble_file
 from coralsim.assembler.includes import Includes
 from coralsim.assembler.preprocessor import preprocess
 from coralsim.assembler.preprocessor.predefined import PREDEFINED
+from tests.assembler.reference import SAMPLES
 from tests.support import ROOT, outside_program, run_cli, shared_path
 
 OBJECTS, FUNCTIONS, VARIADICS = ("A", "b", "lx"), ("F", "g"), ("V", "w")
@@ -146,8 +147,8 @@ def test_a_repeat_counts_its_trips():
 
 
 @pytest.mark.parametrize("name", ["spaced-define.S", "elifdef.S", "byte-order.S", "number-token.S", "altmacro.s"])
-def test_reported_faults(name):
-    (machine := Machine()).load(shared_path(f"faults/{name}"))
+def test_samples_take_the_path_that_gcc_and_clang_take(name):
+    (machine := Machine()).load(SAMPLES / "preprocessor" / name)
     assert machine.run().ok
 
 
