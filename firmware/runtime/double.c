@@ -106,15 +106,15 @@ REPLACEABLE int __gtdf2(uint64_t a, uint64_t b) { return compare(a, b, -1); }
 REPLACEABLE int __gedf2(uint64_t a, uint64_t b) { return compare(a, b, -1); }
 REPLACEABLE int __unorddf2(uint64_t a, uint64_t b) { return is_nan(a) || is_nan(b); }
 
-// From and to a format of `width` bits.
-SHARED uint64_t widen(uint32_t a, int width, int fraction_bits) {
-    uint64_t sign = (uint64_t)a << (64 - width) & SIGN;
-    int bias = (1 << (width - fraction_bits - 2)) - 1, field = a >> fraction_bits & (2 * bias + 1);
-    uint32_t fraction = a & ((1 << fraction_bits) - 1);
-    if (field > 2 * bias) return fraction ? NOT_A_NUMBER : sign | INFINITE;
-    return to_double(sign, fraction | (field != 0) << fraction_bits, (field ? field : 1) - bias - fraction_bits);
+REPLACEABLE uint64_t __extendsfdf2(uint32_t a) {
+    uint64_t sign = (uint64_t)a << 32 & SIGN;
+    int field = a >> 23 & 0xFF;
+    uint32_t fraction = a & ((1 << 23) - 1);
+    if (field == 0xFF) return fraction ? NOT_A_NUMBER : sign | INFINITE;
+    return to_double(sign, fraction | (field != 0) << 23, (field ? field : 1) - 127 - 23);
 }
 
+// To a format of `width` bits.
 SHARED uint32_t narrow(uint64_t a, int width, int fraction_bits) {
     Number x = unpack(a);
     int bias = (1 << (width - fraction_bits - 2)) - 1;
@@ -122,12 +122,8 @@ SHARED uint32_t narrow(uint64_t a, int width, int fraction_bits) {
     return a >> 63 << (width - 1) | round_to(x.significand, x.exponent, fraction_bits, bias) | quiet;
 }
 
-REPLACEABLE uint64_t __extendsfdf2(uint32_t a) { return widen(a, 32, 23); }
 REPLACEABLE uint32_t __truncdfsf2(uint64_t a) { return narrow(a, 32, 23); }
-REPLACEABLE uint32_t __truncdfhf2(uint64_t a) { return narrow(a, 16, 10); }
 REPLACEABLE uint32_t __truncdfbf2(uint64_t a) { return narrow(a, 16, 7); }
-REPLACEABLE uint32_t __extendhfsf2(uint32_t a) { return __truncdfsf2(widen(a, 16, 10)); }
-REPLACEABLE uint32_t __truncsfhf2(uint32_t a) { return __truncdfhf2(__extendsfdf2(a)); }
 REPLACEABLE uint32_t __truncsfbf2(uint32_t a) { return __truncdfbf2(__extendsfdf2(a)); }
 
 REPLACEABLE uint64_t __floatundidf(uint64_t a) { return to_double(0, a, 0); }

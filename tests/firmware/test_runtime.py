@@ -41,7 +41,11 @@ typedef double float64_t;
 #define CAST(from, to) MAP(from##_to_##to, from##_t, to##_t, x)
 #define CASTS(a, b) CAST(a, b) CAST(b, a)
 CASTS(float32, float64) CASTS(int32, float64) CASTS(uint32, float64) CASTS(int64, float64) CASTS(uint64, float64)
-CASTS(int64, float32) CASTS(uint64, float32) CASTS(float16, float32) CASTS(float16, float64)
+CASTS(int64, float32) CASTS(uint64, float32)
+// This brings in ziglang's libraries, whose math functions then replace the small runtime's.
+#ifdef HALVES
+CASTS(float16, float32) CASTS(float16, float64)
+#endif
 
 int format_double(char *text, int size, const char *format, double *x) { return snprintf(text, size, format, *x); }
 int format_long(char *text, int size, const char *format, int64_t *x) { return snprintf(text, size, format, *x); }
@@ -83,15 +87,15 @@ void multiply_in_dram(void *far) { matrix_start(far, near, near), matrix_wait();
 
 
 @cache
-def loaded():
+def loaded(halves):
     machine = Machine("coralnpu-highmem", {"dma.queue_depth": 100, "dram.latency": 100})
-    machine.load(SOURCE)
+    machine.load("#define HALVES\n" * halves + SOURCE)
     check(machine)
     return machine
 
 
 def call(function, *arguments):
-    result = loaded().call(function, *arguments)
+    result = loaded(halves="float16" in function).call(function, *arguments)
     assert result.ok, result.diagnostics
     return result
 
@@ -248,7 +252,7 @@ def test_waiting_for_nothing_returns():
 
 def test_a_failed_start_ends_the_run_with_its_reason():
     for function, engine in (("copy_from_nowhere", "DMA"), ("multiply_in_dram", "matrix engine")):
-        result = loaded().call(function, Buffer(bytes(256), "dram"))
+        result = loaded(halves="float16" in function).call(function, Buffer(bytes(256), "dram"))
         assert result.status == "fault" and f"a start of the {engine} came to nothing" in result.reason
         line = int(result.diagnostics[-1].source.rpartition(":")[2])
         assert function in SOURCE.split("\n")[line - 1]
