@@ -1,4 +1,19 @@
-"""Users' text, made fit for a terminal."""
+"""Users' text: read from bytes, and made fit for a terminal."""
+
+import io
+
+from coralsim.errors import CoralsimError
+
+
+def decoded(data: bytes) -> str:
+    """With every line ending as a newline. Bytes that are not UTF-8 are kept, and reach a string unchanged."""
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "surrogateescape").read()
+
+
+def text_of_file(data: bytes, name: object) -> str:
+    if b"\0" in data:
+        raise CoralsimError(f"{name} is not text: it holds NUL bytes. If it is UTF-16, save it as UTF-8")
+    return decoded(data)
 
 
 def printable(text: str, keep: str = "") -> str:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from coralsim.assembler.diagnostics import Line, Problem, error_at
 from coralsim.errors import CoralsimError
 from coralsim.program import read_program_file
+from coralsim.text import text_of_file
 
 MAX_SOURCE_BYTES = 128 << 20
 MAX_EXPANDED_LENGTH = 100_000
@@ -41,10 +42,7 @@ def read_source(path: Path) -> str:
     data = read_program_file(path)
     if len(data) > MAX_SOURCE_BYTES:
         raise CoralsimError(f"{path} is larger than {MAX_SOURCE_BYTES >> 20} MiB; bring large data in with .incbin")
-    if b"\0" in data:
-        raise CoralsimError(f"{path} is not assembly source: it holds NUL bytes. If it is UTF-16, save it as UTF-8")
-    # Bytes that are not UTF-8 do no harm in a comment, and reach the program unchanged from a string.
-    return data.decode("utf-8-sig", "surrogateescape")
+    return text_of_file(data, path)
 
 
 def split_lines(text: str) -> list[str]:

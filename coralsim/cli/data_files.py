@@ -11,6 +11,7 @@ from coralsim.machine.arrays import bytes_of
 from coralsim.machine.element_types import element_of, require_matching_elements
 from coralsim.machine.places import find_place
 from coralsim.program import Program, Symbol, read_program_file
+from coralsim.text import decoded
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -19,9 +20,10 @@ if TYPE_CHECKING:
 
 # Perhaps after a line of headings, or comments as numpy.savetxt writes them.
 _NUMBERS_AS_TEXT = re.compile(
-    r"(?:[^\n]*\n)?(?:#[^\n]*\n)*+(?=[\s\S]*\d(?:[\s,;]+[-+.]?\d|\r?\n\Z))(?:[-+.,;\s\dxa-f\[\]{}\"]|nan|inf)*+.?.?",
+    r"(?:[^\n]*\n)?(?:#[^\n]*\n)*+(?=[\s\S]*\d(?:[\s,;]+[-+.]?\d|\n\Z))(?:[-+.,;\s\dxa-f\[\]{}\"]|nan|inf)*+.?.?",
     re.IGNORECASE,
 )
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x1f]")
 _TEXT_SUFFIXES = (".csv", ".tsv", ".json", ".txt", ".hex", ".mem", ".vmem", ".h", ".c", ".cc")
 _NPY_MAGIC = b"\x93NUMPY"
 _FLOAT_MNEMONIC = re.compile(r"f(?!ence)|vt?f|vmf")
@@ -94,8 +96,9 @@ def _doubts_about_text(path: str, content: bytes, element: "Element | None", fil
         return []
     sample = content[:_TEXT_SAMPLE]
     is_named_as_text = path.lower().endswith(_TEXT_SUFFIXES)
-    text = sample.decode("utf-16" if sample.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig", "replace")
-    if not "".join(text.split()).isprintable() or not text.strip() or (not is_named_as_text and "\ufffd" in text):
+    # The digits of a file in UTF-16 are the same mistake.
+    text = decoded(sample[2:].replace(b"\0", b"") if sample.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else sample)
+    if not text.strip() or _CONTROL.search(text) or not (is_named_as_text or "".join(text.split()).isprintable()):
         return []
     has_numbers = _NUMBERS_AS_TEXT.fullmatch(text) or (is_named_as_text and text.strip().lstrip("-").isdecimal())
     is_for_wide_numbers = element is not None and element.size > 1

@@ -12,6 +12,7 @@ from coralsim.cli.session import RunOptions, run_options
 from coralsim.cli.watchers import silence_option, start_checker
 from coralsim.machine import Machine, Result
 from coralsim.program import read_program_file
+from coralsim.text import decoded
 
 if TYPE_CHECKING:
     from coralsim.debug.control.debugger import Debugger
@@ -67,7 +68,7 @@ def command(
                     session.say(f"Stopped before the first instruction. Type help for the commands{hint}.")
                     session.execute("frame")
                 for name, text in zip(scripts, texts, strict=True):
-                    run_script(session, name, text.splitlines())
+                    run_script(session, name, text)
                 for line in commands:
                     if not session.interrupted:
                         session.execute(line)
@@ -87,7 +88,7 @@ def _run_pipe(session: "Session") -> None:
     """As at the prompt, Ctrl-C stops only the present command, and an empty line repeats a step."""
     for number, line in enumerate(sys.stdin.buffer, 1):
         with session.catching_interrupts():
-            session.execute(line.decode("utf-8-sig", "replace").strip() or session.repeat, f"<stdin>:{number}")
+            session.execute(decoded(line).strip() or session.repeat, f"<stdin>:{number}")
 
 
 def _script_status(session: "Session") -> int:

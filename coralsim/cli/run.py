@@ -32,7 +32,7 @@ def command(
     as_json: bool,
     quiet: bool,
 ) -> None:
-    """Run FILE, which is ELF or source, and count its cycles.
+    """Run FILE, which is ELF, source or a flat image, and count its cycles.
 
     An output FILE of - is standard output.
     """

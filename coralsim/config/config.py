@@ -11,6 +11,7 @@ from coralsim.config.regions import Region, memory_map
 from coralsim.config.settings import MIB, SETTINGS, Setting, Source, Value, find_setting
 from coralsim.errors import CoralsimError, suggest
 from coralsim.files import note_input
+from coralsim.text import text_of_file
 
 if TYPE_CHECKING:
     from coralsim.hardware.additions import Additions
@@ -228,16 +229,14 @@ def _read_machine_file(path: Path, known: Mapping[str, Setting]) -> tuple[str, d
 
     note_input(path)
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(LARGEST_FILE + 1)
-        if len(text) > LARGEST_FILE:
+        with path.open("rb") as file:
+            content = file.read(LARGEST_FILE + 1)
+        if len(content) > LARGEST_FILE:
             raise CoralsimError("a machine file may have at most 1 MiB")
         # Text pasted from a web page has non-breaking spaces.
-        table = tomllib.loads(text.replace("\N{NO-BREAK SPACE}", " "))
+        table = tomllib.loads(text_of_file(content, "it").replace("\N{NO-BREAK SPACE}", " "))
     except OSError as error:
         raise CoralsimError(f"cannot read the machine file: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise CoralsimError("a machine file must be UTF-8 text") from None
     except (ValueError, RecursionError) as error:
         raise CoralsimError(f"not valid TOML: {error}") from None
     if not table:

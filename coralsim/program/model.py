@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from coralsim.errors import CoralsimError, suggest
 from coralsim.files import note_input
 from coralsim.program.names import demangled, is_mangled, parse_name, short_name
+from coralsim.text import decoded
 
 MAX_FILE_BYTES = 1 << 30
 _LONGEST_LABEL = 80
@@ -172,7 +173,7 @@ class Program:
         if file in self.sources:
             return self.sources[file].split("\n")
         try:
-            return read_program_file(file).decode("utf-8-sig", "replace").replace("\r\n", "\n").split("\n")
+            return decoded(read_program_file(file)).split("\n")
         except CoralsimError:
             return []
 

@@ -1,6 +1,5 @@
 """What a user gives to be built, by kind."""
 
-import codecs
 import json
 import os
 import re
@@ -13,6 +12,7 @@ from coralsim.config import Config
 from coralsim.errors import CoralsimError
 from coralsim.program import read_program_file
 from coralsim.program.suffixes import is_c, is_cxx
+from coralsim.text import text_of_file
 from coralsim.toolchain.compilers import INCLUDE
 
 Paths = Sequence[str | os.PathLike[str]]
@@ -98,4 +98,4 @@ def _assembly_unit(file: Path, content: bytes) -> Unit:
     prelude = _ASSEMBLY_PRELUDE + (_INIT_AS_CODE if _BARE_INIT_SECTION.search(content) else "")
     prelude += f"{line_marker} {json.dumps(str(file), ensure_ascii=False)}\n"
     arguments = [f"-I{file.absolute().parent}", f"-I{INCLUDE}", f"-x{language}", "-"]
-    return Unit(language, arguments, os.fsencode(prelude) + content.removeprefix(codecs.BOM_UTF8))
+    return Unit(language, arguments, (prelude + text_of_file(content, file)).encode(errors="surrogateescape"))

@@ -98,3 +98,8 @@ def test_the_settings_command_writes_a_file_that_reads_back(tmp_path):
     listed = json.loads(run_cli("settings", "--json", "--machine", tmp_path / "m.toml").stdout)
     assert listed["dma.interrupt"]["value"] is True
     assert len(run_cli("settings").stdout.splitlines()) == sum(map(Config().takes, SETTINGS))
+
+
+def test_a_comment_in_another_encoding_does_no_harm(tmp_path):
+    (tmp_path / "m.toml").write_bytes("# 延迟\n[dram]\nlatency = 7".encode("gbk"))
+    assert load_config(tmp_path / "m.toml").changes == {"dram.latency": 7}

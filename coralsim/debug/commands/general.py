@@ -7,6 +7,7 @@ from coralsim.debug.commands.table import COMMANDS, INFO, MODULES, Command, Tabl
 from coralsim.debug.prompt.session import Quit, Session
 from coralsim.errors import CoralsimError
 from coralsim.program import read_program_file
+from coralsim.text import text_of_file
 
 _DEEPEST_SCRIPTS = 20
 _EXPRESSIONS = """\
@@ -77,19 +78,20 @@ def source(session: Session, arguments: str) -> None:
     Run the commands in a file."""
     if not arguments:
         raise CoralsimError("source needs a file")
-    run_script(session, arguments, read_program_file(os.path.expanduser(arguments)).splitlines())  # noqa: PTH111
+    run_script(session, arguments, read_program_file(os.path.expanduser(arguments)))  # noqa: PTH111
 
 
-def run_script(session: Session, name: str, lines: Iterable[bytes]) -> None:
+def run_script(session: Session, name: str, content: bytes) -> None:
     """A command that fails is reported, and the rest still run. Ctrl-C ends the script."""
     if name in session.scripts or len(session.scripts) > _DEEPEST_SCRIPTS:
         raise CoralsimError(f"the script {name} runs itself")
+    lines = text_of_file(content, name).split("\n")
     session.scripts.append(name)
     try:
         for number, line in enumerate(lines, 1):
             if session.interrupted:
                 break
-            session.execute(line.decode("utf-8-sig", "replace"), f"{name}:{number}")
+            session.execute(line, f"{name}:{number}")
     finally:
         session.scripts.pop()
         session.repeat = ""
