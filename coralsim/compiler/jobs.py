@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from coralsim.compiler.graph import Storage, Tensor
 
 HEADER_BYTES = 8
@@ -34,6 +36,22 @@ class Address(NamedTuple):
 
 
 Word = int | Address
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Storage):
+    """Constant words, some of which are addresses. It lies at a multiple of 32, as descriptors must."""
+
+    words: list[Word] = field(default_factory=list, repr=False)
+
+    @classmethod
+    def of(cls, name: str, size: int) -> "Table":
+        """Its maker then appends the words, which may point into it."""
+        return cls(name, np.dtype(np.uint32), size)
+
+    @property
+    def is_constant(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,3 +48,8 @@ class Stage:
     routines: tuple[Routine, ...]
     bound: Bound = "overhead"
     """What takes most of `cycles`."""
+    partial_jobs: Callable[[Shape, Sequence[Tensor], bool, bool], Iterable[Job]] | None = None
+    """If given, the last axis is summed over. Where it is cut, its tiles run in order and take their jobs from here.
+
+    The flags say whether a tile is the first and the last of its sum. Scratch keeps the sums from one to the next.
+    """

@@ -1,0 +1,103 @@
+"""A move of bytes, and what the planner asks of anything that can make one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+from math import gcd, prod
+from typing import NamedTuple
+
+from coralsim.compiler.builder import Builder
+from coralsim.compiler.jobs import Address, Job, Routine
+from coralsim.config import Config, Region
+
+ROW_BYTES = 16
+
+
+class Stride(NamedTuple):
+    """How many things, and how many bytes apart they are at each end of a move."""
+
+    times: int
+    source: int
+    destination: int
+
+
+class Move(NamedTuple):
+    """Runs of `length` bytes along `axes`, of which the outermost comes first."""
+
+    source: Address
+    destination: Address
+    length: int
+    axes: tuple[Stride, ...] = ()
+
+    @classmethod
+    def of(cls, source: Address, destination: Address, item_bytes: int, axes: Iterable[Stride]) -> "Move":
+        """Axes that continue each other are joined."""
+        joined = [Stride(item_bytes, 1, 1)]
+        for axis in reversed([each for each in axes if each.times > 1]):
+            times, inner_source, inner_destination = joined[-1]
+            if axis.source == times * inner_source and axis.destination == times * inner_destination:
+                joined[-1] = Stride(times * axis.times, inner_source, inner_destination)
+            else:
+                joined.append(axis)
+        return cls(source, destination, joined[0].times, tuple(joined[:0:-1]))
+
+    @property
+    def runs(self) -> int:
+        return prod([axis.times for axis in self.axes])
+
+    @property
+    def nbytes(self) -> int:
+        return self.runs * self.length
+
+    @property
+    def alignment(self) -> int:
+        """Of where its runs start, at both ends."""
+        strides = [stride for axis in self.axes for stride in axis[1:]]
+        return gcd(ROW_BYTES, self.source.offset, self.destination.offset, *strides)
+
+    def reversed(self) -> "Move":
+        axes = tuple(Stride(axis.times, axis.destination, axis.source) for axis in self.axes)
+        return Move(self.destination, self.source, self.length, axes)
+
+    def starts(self, axes: Sequence[Stride]) -> Iterator[tuple[Address, Address]]:
+        for index in product(*(range(axis.times) for axis in axes)):
+            yield (
+                self.source.plus(sum(at * axis.source for at, axis in zip(index, axes, strict=True))),
+                self.destination.plus(sum(at * axis.destination for at, axis in zip(index, axes, strict=True))),
+            )
+
+
+class Mover(ABC):
+    """The core, or a DMA. To add one, write a subclass and give it to its machines in `target_of`."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+
+    def takes(self, move: Move) -> bool:
+        """The core makes the moves that a DMA does not take."""
+        return True
+
+    @abstractmethod
+    def cycles(self, move: Move, source: Region, destination: Region) -> float:
+        """An estimate, in which the addresses stand only for their alignment."""
+
+    @abstractmethod
+    def starts(self, batches: Sequence[Sequence[Move]]) -> list[list[Job]]:
+        """For each batch, jobs that let earlier batches end and then start its moves, which are made in order."""
+
+    @property
+    @abstractmethod
+    def wait(self) -> list[Job]:
+        """Jobs that return when it is idle."""
+
+    @abstractmethod
+    def emit_wait(self, build: Builder) -> None:
+        """The same, as a part of another routine."""
+
+    @abstractmethod
+    def routines(self, move: Move) -> tuple[Routine, ...]:
+        """All that the jobs for this move may name."""
+
+    def latency(self, region: Region) -> int:
+        """Of a memory outside the core."""
+        return int(self.config["extmem.latency" if region == self.config.extmem else "dram.latency"])

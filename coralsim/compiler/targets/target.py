@@ -1,0 +1,57 @@
+"""A machine, as the planner and the kernels see it."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+from coralsim.compiler.builder import ZERO, Builder, Scalar
+from coralsim.compiler.targets.copying import CoreMover
+from coralsim.compiler.targets.dma import BeatDma, BurstDma, wait_while_busy
+from coralsim.compiler.targets.movers import Mover
+from coralsim.config import Config
+from coralsim.engines.matrix import peak_macs
+from coralsim.isa import csrs
+
+Multiplier = Literal["vector unit", "Zvt unit", "matrix engine"]
+
+# Two multipliers of four 32-bit lanes, and a tile's edge squared.
+_VECTOR_MACS, _ZVT_MACS = 8, 256
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    config: Config
+    multipliers: tuple[Multiplier, ...]
+    """The fastest first."""
+    peak_macs: float
+    """Of the fastest, in a cycle, into 32-bit sums."""
+    core: CoreMover
+    dma: Mover
+    busy_csrs: tuple[int, ...] = ()
+    """Beside its DMA's, the status of each unit that other firmware may have left running."""
+    kept_csrs: tuple[int, ...] = ()
+    """Those that generated code changes, and that other firmware relies on."""
+
+    def save_state(self, build: Builder, place: Scalar) -> None:
+        """Before generated code runs inside other firmware. `place` has a word for each of `kept_csrs`."""
+        self.dma.emit_wait(build)
+        for status in self.busy_csrs:
+            wait_while_busy(build, status)
+        for index, csr in enumerate(self.kept_csrs):
+            build.store_scalar("sw", build.scalar("csrrs", csr, ZERO), place, 4 * index)
+
+    def restore_state(self, build: Builder, place: Scalar) -> None:
+        for index, csr in enumerate(self.kept_csrs):
+            build.do("csrrw", ZERO, csr, build.load_scalar("lw", place, 4 * index))
+
+
+@cache
+def target_of(config: Config) -> Target:
+    core = CoreMover(config)
+    if config.has_engines:
+        kept = csrs.DMA_DESC_ADDR, csrs.DMA_COMPLETED, csrs.KISA, *range(csrs.KSCM_ADDR_A, csrs.KSCM_STRIDE_O + 1)
+        units: tuple[Multiplier, ...] = "matrix engine", "vector unit"
+        return Target(config, units, peak_macs(config), core, BurstDma(config), (csrs.MATRIX_STATUS,), kept)
+    if config.has("Zvt"):
+        return Target(config, ("Zvt unit", "vector unit"), _ZVT_MACS, core, BeatDma(config))
+    return Target(config, ("vector unit",), _VECTOR_MACS, core, BeatDma(config))
