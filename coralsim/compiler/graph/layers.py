@@ -11,6 +11,7 @@ from math import prod
 from typing import Literal, NamedTuple, Self
 
 from coralsim.compiler.graph.expression import Expression, tensors_of, with_loads
+from coralsim.compiler.graph.panels import as_unpacked
 from coralsim.compiler.graph.tensor import Shape, Tensor
 
 Combination = Literal["add", "maximum", "minimum", "multiply"]
@@ -102,12 +103,21 @@ class Reduce(Map):
         return (left, right) if left and right else None
 
     @cached_property
+    def in_nibbles(self) -> tuple[Factor, Tensor, Tensor] | None:
+        """If it is a sum of products with int4 weights: the other factor, and the weights' pairs and scales."""
+        if self.combine != "add" or self.term.operation != "multiply":
+            return None
+        left, right = _as_factor(self.term.operands[0]), as_unpacked(self.term.operands[1])
+        return (left, *right) if left and right else None
+
+    @cached_property
     def reads(self) -> list[Tensor]:
         return [*tensors_of(self.term), *tensors_of(self.term, "lookup"), *super().reads]
 
     @property
     def macs(self) -> int:
-        return self.output.size * prod(self.depth) if self.factors and self.factors[0] != self.factors[1] else 0
+        multiplies = self.factors[0] != self.factors[1] if self.factors else self.in_nibbles
+        return self.output.size * prod(self.depth) if multiplies else 0
 
     def moved(self, view: Callable[[Tensor], Tensor]) -> Self:
         return replace(super().moved(view), term=with_loads(self.term, view))

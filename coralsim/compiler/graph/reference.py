@@ -1,12 +1,13 @@
 """What a graph computes, in NumPy. Each run of generated code is compared with it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from math import prod
 from string import ascii_letters
 
 import numpy as np
 
-from coralsim.compiler.graph.expression import INT32, Expression, tensors_of
+from coralsim.compiler.graph.expression import INT32, Expression, load, tensors_of
 from coralsim.compiler.graph.layers import Factor, Gather, Graph, If, Layer, Map, Reduce, While
 from coralsim.compiler.graph.tensor import Array, DType, Storage, Tensor
 
@@ -63,6 +64,11 @@ def run(layer: Layer, values: Values) -> int:
 
 
 def _compute(layer: Map, values: Values) -> None:
+    if isinstance(layer, Reduce) and layer.in_nibbles and layer.in_nibbles[1].distinct().size <= _MOST_ELEMENTS:
+        # With its weights unpacked first, it is a product like any other.
+        left, right = layer.term.operands
+        weights = Tensor.constant(evaluate(right, values).astype(np.int16)).broadcast_to(layer.in_nibbles[1].shape)
+        layer = replace(layer, term=left * load(weights).cast(INT32))
     shape, known = layer.output.shape, {}
     terms = prod(layer.depth) if isinstance(layer, Reduce) else 1
     factors = layer.factors if isinstance(layer, Reduce) else None

@@ -1,0 +1,1 @@
+"""Language models, as a front end of the compiler."""
