@@ -144,7 +144,7 @@ class Linker:
         larger = PRESETS[largest].get(setting)
         if larger is None:
             advice = "the 2 GiB DDR takes .ddr_data and .ddr_bss" if region is self.config.extmem else "use less"
-        elif needed <= larger:
+        elif needed <= int(larger):
             advice = f"use --machine {largest}, whose {region.name} has {int(larger) >> 20} MiB"
         else:
             advice = f"even {largest} has only {int(larger) >> 20} MiB; data can go to DRAM, in .extdata or .ddr_data"

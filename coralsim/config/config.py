@@ -1,5 +1,6 @@
 """A complete, validated set of settings, from a preset or a machine file."""
 
+import json
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -163,7 +164,7 @@ class Config(Mapping[str, Any]):
     def to_toml(self) -> str:
         """A machine file that gives this configuration."""
         lines = [f"version = {FILE_VERSION}", f'base = "{self.preset}"']
-        lines += [f"{key} = {str(value).lower()}" for key, value in self.changes.items()]
+        lines += [f"{key} = {json.dumps(value)}" for key, value in self.changes.items()]
         return "\n".join(lines) + "\n"
 
 

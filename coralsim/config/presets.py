@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from coralsim.config.extensions import CORE, ENGINES, ZVT, Extension
-from coralsim.config.settings import MIB, Source, Value
+from coralsim.config.settings import KIB, MIB, Source, Value
 
 
 class Preset(NamedTuple):
@@ -28,11 +28,19 @@ _HIGHMEM: dict[str, tuple[Value, Source]] = {
     "dtcm.base": (0x100000, "RTL"),
     "dtcm.size": (MIB, "RTL"),
 }
+# Upstream's VmeCoreMini_ITCM8KB_DTCM128KBAxi.
+_PRODUCTION: dict[str, tuple[Value, Source]] = {
+    "dtcm.base": (0x100000, "RTL"),
+    "dtcm.size": (128 * KIB, "RTL"),
+    "core.outer_fetch": (False, "RTL"),
+}
 _SOC: dict[str, tuple[Value, Source]] = {
     "dtcm.banks": (1, "RTL"),
-    # TlulToSram answers in the next cycle, and the crossbar has no register. The core's bridge to it is not counted.
-    "extmem.latency": (1, "assumption"),
-    "device.latency": (4, "assumption"),
+    # TlulToSram answers in the next cycle, and the crossbar has no register. The core's bridge, Axi2TLUL, has one.
+    "extmem.latency": (2, "assumption"),
+    "extmem.bridge_cycles": (1, "assumption"),
+    # That of the DMA's registers, which programs poll.
+    "device.latency": (6, "assumption"),
     "extmem.jitter": (0, "RTL"),
     "dma.start_cycles": (1, "RTL"),
     "dma.descriptor_cycles": (6, "RTL"),
@@ -48,6 +56,7 @@ _TABLE = (
     Preset("chip", CORE, _SOC, "chip-highmem"),
     Preset("chip-highmem", CORE, _SOC | _HIGHMEM, "chip-highmem"),
     Preset("chip-vme", (*CORE, ZVT), _SOC | _HIGHMEM, "chip-vme"),
+    Preset("chip-vme-prod", (*CORE, ZVT), _SOC | _PRODUCTION, "chip-vme"),
 )
 
 DEFAULT_PRESET = "coralnpu"

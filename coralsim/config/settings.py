@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, SupportsIndex
 
 from coralsim.errors import CoralsimError, suggest
 
-Value = int | bool | float
+Value = int | bool | float | str
 Source = Literal["RTL", "article", "assumption", "experiment"]
 
 KIB = 1024
@@ -62,7 +62,7 @@ class Setting(NamedTuple):
 
     def format(self, value: Value) -> str:
         """Spell a value as a user would type it."""
-        if isinstance(value, bool | float):
+        if isinstance(value, bool | float | str):
             return str(value).lower()
         if self.key.endswith(".base"):
             return hex(value)
@@ -106,17 +106,22 @@ _TABLE = (
     Setting("ddr.size", 2 * GIB, "RTL", "bytes of DRAM at 0x80000000", 64 * KIB, 2 * GIB, 64 * KIB),
     Setting("dram.latency", 20, "assumption", "cycles from an accepted DRAM request to its response", 1, _LONGEST),
     Setting("dram.jitter", 0, "assumption", "most cycles added at random to each DRAM response", 0, _LONGEST),
-    Setting("extmem.latency", 20, "assumption", "the latency of EXTMEM, which on the chip is SRAM", 1, _LONGEST,
-            follows="dram.latency"),
+    Setting("extmem.latency", 20, "assumption", "the core's latency to EXTMEM, which on the chip is SRAM",
+            1, _LONGEST, follows="dram.latency"),
+    Setting("extmem.bridge_cycles", 0, "assumption", "cycles of that latency that the DMA is spared", 0, _LONGEST),
     Setting("device.latency", 20, "assumption", "the latency of a device's registers", 1, _LONGEST,
             follows="dram.latency"),
     Setting("extmem.jitter", 0, "assumption", "most cycles added at random to EXTMEM's and devices' responses",
             0, _LONGEST, follows="dram.jitter"),
     Setting("jitter.seed", 0, "assumption", "seed of all jitter; the same seed gives the same run", 0, 2**32 - 1),
 
+    Setting("core.revision", "measured", "RTL", "whose errata it has: the measured RTL's, or a later upstream's",
+            choices=("measured", "later")),
+    Setting("core.outer_fetch", True, "RTL", "it can fetch code from outside the ITCM"),
     Setting("core.instruction_entries", 8, "RTL", "instructions fetched ahead of dispatch", 4, 32),
     Setting("core.retirement_entries", 16, "RTL", "instructions between dispatch and retirement", 4, 48),
     Setting("lsu.queue_entries", 4, "RTL", "memory instructions that wait for the LSU's one slot", 1, 16),
+    Setting("lsu.outstanding_reads", 1, "RTL", "reads of SRAM or DRAM that one load can have under way", 1, 64),
     Setting("vector.command_entries", 8, "RTL", "vector instructions that wait to be checked", 1, 32),
     Setting("vector.uop_entries", 16, "RTL", "micro-ops that wait to dispatch", 4, 64),
     Setting("vector.station_entries", 8, "RTL", "micro-ops that wait for each pair of like units", 2, 16),

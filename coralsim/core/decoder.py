@@ -59,6 +59,9 @@ class Unfetchable(Instruction):
     def execute(self, hart: Hart) -> None:
         if self.pc & 3 != 0:
             hart.trap(self.pc, causes.MISALIGNED_TARGET, self.pc, f"the pc {self.pc:#x} is not a multiple of 4")
+        elif self.pc >= hart.memory.fetch_end:
+            message = f"fetch from {self.pc:#x}: this core has code only in its ITCM, since core.outer_fetch is false"
+            hart.trap(self.pc, causes.FETCH_FAULT, 0, message)
         else:
             message = f"fetch from {self.pc:#x}, where there is no memory: {hart.memory.describe_map()}"
             hart.trap(self.pc, causes.FETCH_FAULT, 0, message)

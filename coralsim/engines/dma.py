@@ -111,6 +111,11 @@ def read_chain(memory: Memory, address: i64, limit: i64) -> list[Descriptor]:
     return list(chain.values())
 
 
+def extmem_latency(config: Mapping[str, int]) -> int:
+    """The setting is what the core sees, whose way there may be longer."""
+    return max(1, config["extmem.latency"] - config["extmem.bridge_cycles"])
+
+
 @final
 class Dma(Engine):
     def __init__(
@@ -127,7 +132,7 @@ class Dma(Engine):
         self.start_cycles: Final[i64] = config["dma.start_cycles"]
         self.poll_cycles: Final[i64] = config["dma.poll_cycles"]
         self.tcm_latency: Final[i64] = config["dma.tcm_latency"]
-        self.extmem_latency: Final[i64] = config["extmem.latency"]
+        self.extmem_latency: Final[i64] = extmem_latency(config)
         self.device_latency: Final[i64] = config["device.latency"]
         self.dram_latency: Final[i64] = config["dram.latency"]
         self.extmem_jitter: Final[i64] = config["extmem.jitter"]

@@ -203,6 +203,7 @@ class Execution:
         assumed = {
             "SRAM": extmem and self.config.is_chip,
             "DRAM": ddr or (extmem and not self.config.is_chip),
+            "outstanding reads": self.config["lsu.outstanding_reads"] > 1 and (extmem or ddr),
             "devices": dma.used_devices or pipeline.has_used(buses.DEVICE),
             "DMA": dma.started,
             "matrix engine": self.runner.engines.matrix.started,

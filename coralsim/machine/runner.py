@@ -115,6 +115,8 @@ class Runner:
         self.memory: Final = Memory(
             config["itcm.size"], config["dtcm.base"], config["dtcm.size"], config["extmem.size"], config["ddr.size"]
         )
+        if not config["core.outer_fetch"]:
+            self.memory.fetch_end = config.itcm.end
         self.hart: Final = Hart(self.memory, config.misa)
         self.hart.vector.agnostic_ones = bool(config["vector.agnostic_ones"])
         self.hart.has_errata = config.is_chip

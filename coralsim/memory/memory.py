@@ -131,6 +131,7 @@ class Memory:
         self._fetched_pieces: Final[dict[int, int]] = {}  # by page
         # How often anything has written where code was fetched. What was decoded holds as long as this stands still.
         self.code_writes: i64 = 0
+        self.fetch_end: i64 = 1 << 32  # the core has no way to code from here on
         self._written_code_start: i64 = 1 << 32
         self._written_code_end: i64 = 0
         self._observer: AccessObserver | None = None
@@ -248,7 +249,7 @@ class Memory:
 
     def fetch(self, address: i64) -> i64:
         """The aligned word at `address`, or BUS_ERROR. From now on, a write to it counts in `code_writes`."""
-        word: i64 = self.peek(address, 4)
+        word: i64 = self.peek(address, 4) if address < self.fetch_end else i64(BUS_ERROR)
         if word != BUS_ERROR:
             page: i64 = address >> PAGE_SHIFT
             known: i64 = self._fetched_pieces.get(page, 0)

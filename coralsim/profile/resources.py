@@ -105,7 +105,8 @@ def dram_use(traffic: Traffic, config: Config, cycles: int) -> DramUse:
     if not config.has_engines:
         # The chip's DMA has no bursts, so the core is the faster.
         in_sram, in_ddr = (sum(sum(each.values()) for each in traffic[region].values()) for region in DRAM_REGIONS)
-        peak = LINE_BYTES / (config["extmem.latency" if in_sram >= in_ddr else "dram.latency"] + _BUS_CYCLES)
+        cycles_a_read = config["extmem.latency" if in_sram >= in_ddr else "dram.latency"] + _BUS_CYCLES
+        peak = LINE_BYTES * min(1, config["lsu.outstanding_reads"] / cycles_a_read)
     return DramUse(moved, moved / cycles, peak, moved / cycles / peak)
 
 

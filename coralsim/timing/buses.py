@@ -38,6 +38,7 @@ class Buses:
         self._dram_latency: Final[i64] = config["dram.latency"]
         self._extmem_jitter: Final[i64] = config["extmem.jitter"]
         self._dram_jitter: Final[i64] = config["dram.jitter"]
+        self.outstanding_reads: Final[i64] = config["lsu.outstanding_reads"]
         self.jitter: Final = self._extmem_jitter != 0 or self._dram_jitter != 0
         self._random: i64 = config["jitter.seed"] if self.jitter else 0
         self._used: i64 = 0  # a bit for each target on EBUS

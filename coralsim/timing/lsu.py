@@ -17,7 +17,7 @@ from coralsim.timing.access import (
     CELLS_A_WORD,
     Access,
 )
-from coralsim.timing.buses import DATA_READER, DDR, ITCM, Buses
+from coralsim.timing.buses import DATA_READER, DDR, DEVICE, ITCM, Buses
 from coralsim.timing.retirement import FLOAT_WRITE, NOTHING, Retirement
 from coralsim.timing.state import EMPTY
 from coralsim.timing.tape import Queue, Tape
@@ -51,6 +51,8 @@ class Lsu:
         # The retirement buffer hears of a finished store a cycle late.
         self._finished_store: i64 = NOTHING
         self._store_reported = False
+        # Reads on EBUS go in groups, one a cycle. So many of the slot's latest group have gone.
+        self._grouped: i64 = 0
         self.on_ebus = False
         # The slot can do nothing until the vector unit sends operands.
         self.starved = False
@@ -88,7 +90,7 @@ class Lsu:
             return
         if slot is None and self.events.count == 0:
             return
-        self._lead = self._chunks_taken = self._registers_returned = 0
+        self._lead = self._chunks_taken = self._registers_returned = self._grouped = 0
         self._responding_row = EMPTY
         self.on_ebus = self.starved = self._store_reported = self.stood_still = False
         self.slot = slot = self.queue.pop(0) if self.events.count > 0 else None
@@ -163,32 +165,42 @@ class Lsu:
         if lead >= slot.cells:
             return
         if self.ebus_wait > 1:
-            self._bus_completes(DDR, False)  # any target on EBUS: the wait is under way
+            self._bus_completes(DDR, slot)  # any target on EBUS: the wait is under way
             return
         end: i64 = min(lead + _WINDOW_CELLS, slot.cells)
         # The lead waits until the whole window has its operands, so as to serve it in fewer transactions.
         lacking = self._window(_OPERANDS)
         if lacking == 0 and self._window(_BUS) & 1:
             self.origin, self.behind = slot.origin(lead), self.events.count
-            if not self._bus_completes(slot.target(lead), not slot.writes):
+            if not self._bus_completes(slot.target(lead), slot):
                 return
             self._serve(slot, lead, end)
         self._lead = lead + trailing_zeros(lacking | self._window(_BUS) | i64(1) << end - lead)
 
-    def _bus_completes(self, target: i64, reads: bool) -> bool:
+    def _bus_completes(self, target: i64, slot: Access) -> bool:
         self.target = target
         if target <= ITCM:
             return True
         self.on_ebus = True
         if self.ebus_wait == EMPTY:
-            self.ebus_wait = self._buses.ebus_cycles(target)
-            self._buses.new_readers |= DATA_READER if reads else 0
+            self.ebus_wait = self._cycles_of_next(target, slot)
+            self._buses.new_readers |= 0 if slot.writes else DATA_READER
         else:
             self.ebus_wait -= 1
         if self.ebus_wait > 0:
             return False
         self.ebus_wait = EMPTY
         return True
+
+    def _cycles_of_next(self, target: i64, slot: Access) -> i64:
+        """A group's later answers follow its first at once, and each answer lets a read of the next group go."""
+        is_serial = slot.writes or slot.in_order or target == DEVICE
+        group: i64 = i64(1) if is_serial else self._buses.outstanding_reads
+        earlier, cycles = self._grouped, self._buses.ebus_cycles(target)
+        self._grouped = earlier + 1 if earlier < group else i64(1)
+        if earlier == 0:
+            return cycles
+        return i64(0) if earlier < group else max(cycles - (group - 1), 0)
 
     def _serve(self, slot: Access, lead: i64, end: i64) -> None:
         row = self._responding_row = slot.row(lead)
@@ -262,7 +274,8 @@ class Lsu:
         self._responding_row = tape.number(self._responding_row)
         self._finished_store = tape.number(self._finished_store)
         self._store_reported = tape.flag(self._store_reported)
-        self.on_ebus = tape.flag(self.on_ebus)
+        self._grouped = tape.number(self._grouped)
+        self.on_ebus = self._grouped > 0
         self.starved = tape.flag(self.starved)
 
     def _load_accesses(self, tape: Tape, queued: i64) -> None:

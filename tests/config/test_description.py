@@ -79,7 +79,7 @@ def test_a_chip_is_not_a_released_preset_with_the_same_values():
 
 def test_extmem_follows_the_dram_until_it_is_set():
     slow = {"dram.latency": 50}
-    assert [Config(preset, slow)["extmem.latency"] for preset in ("coralnpu", "chip")] == [50, 1]
+    assert [Config(preset, slow)["extmem.latency"] for preset in ("coralnpu", "chip")] == [50, 2]
     assert Config("coralnpu", slow).with_settings({"dram.latency": 7})["extmem.latency"] == 7
     assert Config("coralnpu", {"extmem.latency": 20}).with_settings(slow)["extmem.latency"] == 20
 

@@ -28,7 +28,7 @@ def transfer(chain, settings=None, preset="chip", **options):
 @pytest.mark.parametrize(("sram", "ddr"), [(1, 20), (3, 5)])
 @pytest.mark.parametrize(("to", "beat"), [(SRAM + 256, 4), (DDR, 2), (DTCM, 2)])
 def test_the_measured_formula(sram, ddr, to, beat):
-    _, result = transfer(descriptor(SRAM, to, 64, beat=beat), {"extmem.latency": sram, "dram.latency": ddr})
+    _, result = transfer(descriptor(SRAM, to, 64, beat=beat), {"extmem.latency": sram + 1, "dram.latency": ddr})
     write = {DDR: ddr, DTCM: 6}.get(to, sram)
     assert result.ok and result.dma_busy_cycles == 7 + 2 * sram + (64 >> beat) * (7 + sram + write)
     assert set(result.assumptions) == {"SRAM", "devices", "DMA"} | ({"DRAM"} if to == DDR else set())
@@ -84,7 +84,7 @@ def test_the_core_meets_the_sram_as_it_would_a_dram_of_that_latency(work):
         machine.write(base, (0x8067).to_bytes(4, "little"))
         return machine.run().cycles
 
-    assert cycles(SRAM, "chip", dram=90) == cycles(DDR, "coralnpu", dram=1) < cycles(DDR, "chip")
+    assert cycles(SRAM, "chip", dram=90) == cycles(DDR, "coralnpu", dram=2) < cycles(DDR, "chip")
     assert cycles(SRAM, "coralnpu", extmem=9) == cycles(SRAM, "coralnpu", dram=9) == cycles(DDR, "chip", dram=9)
 
 

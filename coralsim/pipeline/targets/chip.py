@@ -1,6 +1,7 @@
 """The chip as upstream builds it: the vector unit multiplies, and a slow DMA stands behind memory-mapped registers."""
 
 from coralsim.config import Region
+from coralsim.engines.dma import extmem_latency
 from coralsim.pipeline.language.spans import ceil_div
 from coralsim.pipeline.listing import Listing
 from coralsim.pipeline.targets import tile_multiply, vector_multiply
@@ -71,10 +72,9 @@ class ChipTarget(Target):
         config = self.config
         if config["whatif.free_transfers"]:
             return Cost(0, 0)
-        ends = (
-            config["dma.tcm_latency"] if each == config.dtcm else self.latency(each) for each in (source, destination)
-        )
-        fetching = config["dma.descriptor_cycles"] + 2 * config["extmem.latency"]
+        near = {config.dtcm: config["dma.tcm_latency"], config.extmem: extmem_latency(config)}
+        ends = (near.get(each, config["dram.latency"]) for each in (source, destination))
+        fetching = config["dma.descriptor_cycles"] + 2 * extmem_latency(config)
         cycles = fetching + ceil_div(length, _beat(alignment)) * (config["dma.beat_cycles"] + sum(ends))
         return Cost(cycles, cycles)
 

@@ -6,7 +6,7 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from coralsim.core.bits import SIGN_BIT, significant_bits
+from coralsim.core.bits import SIGN_BIT, WORD, significant_bits
 from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction
 from coralsim.isa import kinds
@@ -171,7 +171,8 @@ def _permute(hart: Hart, operation: Operation, shape: Shape, count: i64) -> list
             else:
                 source = i64(1) if by_one else _first_source(hart, operation, element, size)
             if slides:
-                source = element - source if upward else element + source
+                # Upward, the RTL's subtraction wraps, so an offset near 2**32 reads the source after all.
+                source = (element - source) & WORD if upward else element + source
             in_range = 0 <= source < vlmax
             # Sliding up, a lane below the offset is filled from the old destination.
             register = i64(_OLD_DESTINATION) if upward and not in_range else source // lanes & 7
