@@ -7,20 +7,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tflite import ActivationFunctionType, Padding
 
-from coralsim.network import reference
-from coralsim.network.graph import Array, Layer, Shape, Tensor
-from coralsim.network.inputs import random_value
-from coralsim.network.model_file import ModelFile, Operation, StoredTensor
-from coralsim.network.reader import OPERATORS
-from coralsim.network.reader.node import LARGEST_TENSOR, Node, declared
+from coralsim.compiler.graph import Array, Shape, reference
+from coralsim.network.model_file import ModelFile, Operation, StoredTensor, Subgraph
+from coralsim.network.operators import OPERATORS
+from coralsim.network.operators.values import Format, random_elements
+from coralsim.network.reading import lower
 
 Quantization = tuple[float, int]
 """A scale and a zero point."""
 
-_FIXED = {"SOFTMAX": (1 / 256, -128), "LOGISTIC": (1 / 256, -128), "TANH": (1 / 128, 0)}
+_QUANTIZED = ("int8", "uint8", "int16")
+_FIXED = {
+    "int8": {"SOFTMAX": (1 / 256, -128), "LOGISTIC": (1 / 256, -128), "TANH": (1 / 128, 0)}
+    | {"LOG_SOFTMAX": (1 / 16, 127), "L2_NORMALIZATION": (1 / 128, 0)},
+    "uint8": {"SOFTMAX": (1 / 256, 0), "LOGISTIC": (1 / 256, 0), "TANH": (1 / 128, 128)}
+    | {"LOG_SOFTMAX": (1 / 16, 255), "L2_NORMALIZATION": (1 / 128, 128)},
+    "int16": dict.fromkeys(("SOFTMAX", "LOGISTIC", "TANH"), (2.0**-15, 0)),
+}
 _CALIBRATED = {
-    *("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL", "ADD", "SUB", "MUL", "MEAN"),
-    *("RELU", "LEAKY_RELU", "HARD_SWISH", "QUANTIZE"),
+    *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL", "SVDF", "MEAN", "SUM"),
+    *("ADD", "ADD_N", "CUMSUM", "SUB", "MUL", "DIV", "SQUARED_DIFFERENCE", "QUANTIZE", "RSQRT", "ABS", "EXP"),
+    *("RELU", "RELU_0_TO_1", "RELU_N1_TO_1", "LEAKY_RELU", "PRELU", "HARD_SWISH", "ELU", "GELU"),
 }
 
 
@@ -29,12 +36,14 @@ def quantization_of(tensor: StoredTensor) -> Quantization:
 
 
 def _stored(name: str, shape: Shape, type: str, quantization: Quantization | None) -> StoredTensor:
-    if quantization is None or type not in ("int8", "uint8"):
+    if quantization is None or type not in _QUANTIZED:
         return StoredTensor(name, shape, type)
     return StoredTensor(name, shape, type, np.array(quantization[:1], np.float32), np.array(quantization[1:], np.int64))
 
 
 def _covering(low: float, high: float, type: str) -> Quantization:
+    if type == "int16":
+        return max(high, -low) / 32767, 0
     scale = (max(high, 0) - min(low, 0)) / 255
     return scale, round(-min(low, 0) / scale) + int(np.iinfo(type).min)
 
@@ -46,15 +55,15 @@ class Builder:
         self.operations: list[Operation] = []
         self.samples: dict[StoredTensor, Array] = {}
         """What each tensor holds when the inputs are those of the calibration."""
-        self._tensors: dict[StoredTensor, Tensor] = {}
+        self.subgraphs: list[Subgraph] = []
+        """Those after the first."""
 
     def model(self, *outputs: StoredTensor) -> ModelFile:
-        return ModelFile(tuple(self.inputs), outputs, tuple(self.operations))
+        return ModelFile((Subgraph(tuple(self.inputs), outputs, tuple(self.operations)), *self.subgraphs))
 
     def input(self, shape: Shape, quantization: Quantization = (1 / 128, 0), type: str = "int8") -> StoredTensor:
         stored = _stored(f"input_{len(self.inputs)}" if self.inputs else "input", shape, type, quantization)
-        self._tensors[stored] = declared(stored)
-        self.samples[stored] = random_value(self._tensors[stored], self.random)
+        self.samples[stored] = random_elements(Format.of(stored), shape, self.random, (-1, 1)).view(type)
         self.inputs.append(stored)
         return stored
 
@@ -62,7 +71,7 @@ class Builder:
         scales = np.array(scales, np.float32, ndmin=1)
         name, zero_points = f"constant_{len(self.samples)}", np.full(len(scales), zero_point)
         stored = StoredTensor(name, values.shape, values.dtype.name, scales, zero_points, axis, values.tobytes())
-        self._tensors[stored], self.samples[stored] = declared(stored), values
+        self.samples[stored] = values
         return stored
 
     def integers(self, values: ArrayLike) -> StoredTensor:
@@ -74,19 +83,23 @@ class Builder:
         *inputs: StoredTensor | None,
         type: str | None = None,
         quantization: Quantization | None = None,
+        like: int = 0,
         **options: Any,
     ) -> StoredTensor:
-        """Adds an operation with one output. `options` go by the schema's names."""
-        first = next(filter(None, inputs))
+        """Adds an operation with one output. `options` go by the schema's names.
+
+        By default the output has the type of the input that it is `like`, and a scale that suits its values.
+        """
+        first, kind = next(filter(None, inputs[like:])), OPERATORS[operator].options_kind
         name, type = f"{operator.lower()}_{len(self.operations)}", type or first.type
 
         def attempt(quantization: Quantization | None) -> tuple[StoredTensor, Array]:
-            # The reader infers a shape that is marked dynamic, and does not fit.
-            blank = replace(_stored(name, (LARGEST_TENSOR,), type, quantization), dynamic=True)
-            (value,) = self._evaluate(Operation(operator, inputs, (blank,), options))
+            # The reader infers a shape that is marked dynamic.
+            blank = replace(_stored(name, (-2,), type, quantization), dynamic=True)
+            (value,) = self._evaluate(Operation(operator, inputs, (blank,), options, kind))
             return _stored(name, value.shape, type, quantization), value
 
-        if quantization is None and operator in _CALIBRATED and type != "int32":
+        if quantization is None and operator in _CALIBRATED and type in _QUANTIZED:
             # From a range that is too wide for anything, close in on the values that come out.
             low, high = -65536.0, 65536.0
             while True:
@@ -98,24 +111,23 @@ class Builder:
                 low, high = low - scale, high + scale
             quantization = self.choose(*_covering(low - scale * (low == high), high, type))
         inherited = quantization_of(first) if len(first.scales) else None
-        stored, _ = attempt(quantization or _FIXED.get(operator, inherited))
+        stored, _ = attempt(quantization or _FIXED.get(type, {}).get(operator, inherited))
         self.append(Operation(operator, inputs, (stored,), options))
         return stored
 
     def append(self, operation: Operation) -> None:
         """Adds an operation whose outputs are already described."""
-        for stored, value in zip(operation.outputs, self._evaluate(operation), strict=True):
-            self.samples[stored] = value
-            self._tensors[stored] = replace(declared(stored), data=value if stored.type == "int32" else None)
+        operation = replace(operation, options_kind=OPERATORS[operation.operator].options_kind)
+        self.samples.update(zip(operation.outputs, self._evaluate(operation), strict=True))
         self.operations.append(operation)
 
     def _evaluate(self, operation: Operation) -> list[Array]:
-        made = OPERATORS[operation.operator](Node(operation, self._tensors))
-        if isinstance(made, Tensor):
-            return [np.asarray(made.data)]
-        values = {self._tensors[each]: self.samples[each] for each in operation.inputs if each}
-        layers = [made] if isinstance(made, Layer) else made
-        return [reference.apply(layer, [values[each] for each in layer.inputs]) for layer in layers]
+        inputs = tuple(
+            replace(each, data=self.samples[each].tobytes()) if each and not (each.data or each.is_variable) else each
+            for each in operation.inputs
+        )
+        alone = Subgraph((), operation.outputs, (replace(operation, inputs=inputs),))
+        return reference.call(lower(ModelFile((alone, *self.subgraphs))).graph, [])
 
     def choose(self, scale: float, zero_point: int) -> Quantization:
         """The quantization to use, given the one that covers a tensor's values."""
@@ -128,8 +140,9 @@ class Builder:
 
         Like a folded batch normalization, they give each channel a spread near 1, so that no depth of layers loses it.
         """
-        scale, zero_point = quantization_of(source)
-        real = (self.samples[source].reshape(-1, source.shape[-1]).astype(np.float64) - zero_point) * scale
+        scale, zero_point = quantization_of(source) if len(source.scales) else (1e-3, 0)
+        real = self.samples[source].reshape(-1, source.shape[-1]).astype(np.float64) - zero_point
+        real *= scale if len(source.scales) else 1
         means = real.mean(0) if len(real) >= 16 else np.zeros(real.shape[1])
         variances = ((real - means) ** 2).mean(0) + scale**2
         means, variances = (each.repeat(-(-shape[-1] // len(each)))[: shape[-1]] for each in (means, variances))
@@ -137,11 +150,14 @@ class Builder:
         values = self.random.standard_normal(shape)
         values /= np.sqrt((values**2 * variances).sum(others, keepdims=True))
         bias = self.random.normal(0.2, 0.3, shape[axis]) - (values * means).sum(others)
+        if source.type == "float32":
+            return self.constant(values.astype(np.float32)), self.constant(bias.astype(np.float32))
+        bias_type = np.int64 if source.type == "int16" else np.int32
         steps = np.abs(values).max(others if per_channel else None, keepdims=True) / 127
         bias_steps = steps.ravel() * scale
         return (
             self.constant(np.rint(values / steps).astype(np.int8), steps.ravel(), axis=axis),
-            self.constant(np.rint(bias / bias_steps).clip(-(2**30), 2**30).astype(np.int32), bias_steps),
+            self.constant(np.rint(bias / bias_steps).clip(-(2**30), 2**30).astype(bias_type), bias_steps),
         )
 
     def convolution(

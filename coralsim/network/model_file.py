@@ -3,45 +3,20 @@
 import struct
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+import flatbuffers
 import numpy as np
 import tflite
 
+from coralsim.compiler.graph import Array, Shape
 from coralsim.errors import CoralsimError
-from coralsim.network.graph import Array, Shape
 
 MOST_OPERATORS = 10_000
 MOST_AXES = 8
+_MOST_OPERANDS = 20 * MOST_OPERATORS
+_MOST_SUBGRAPHS = 1000
 _LONGEST_NAME = 1000
-
-_WINDOW = ("Padding", "StrideH", "StrideW", "FusedActivationFunction")
-_DILATED = (*_WINDOW, "DilationHFactor", "DilationWFactor")
-_POOL = ("Pool2DOptions", (*_WINDOW, "FilterHeight", "FilterWidth"))
-OPTIONS: Mapping[str, tuple[str, tuple[str, ...]]] = {
-    "ADD": ("AddOptions", ("FusedActivationFunction",)),
-    "AVERAGE_POOL_2D": _POOL,
-    "BATCH_MATMUL": ("BatchMatMulOptions", ("AdjX", "AdjY")),
-    "CONCATENATION": ("ConcatenationOptions", ("Axis", "FusedActivationFunction")),
-    "CONV_2D": ("Conv2DOptions", _DILATED),
-    "DEPTHWISE_CONV_2D": ("DepthwiseConv2DOptions", (*_DILATED, "DepthMultiplier")),
-    "FULLY_CONNECTED": ("FullyConnectedOptions", ("FusedActivationFunction", "WeightsFormat", "KeepNumDims")),
-    "LEAKY_RELU": ("LeakyReluOptions", ("Alpha",)),
-    "MAX_POOL_2D": _POOL,
-    "MEAN": ("ReducerOptions", ("KeepDims",)),
-    "MUL": ("MulOptions", ("FusedActivationFunction",)),
-    "PACK": ("PackOptions", ("Axis", "ValuesCount")),
-    "RESIZE_NEAREST_NEIGHBOR": ("ResizeNearestNeighborOptions", ("AlignCorners", "HalfPixelCenters")),
-    "SOFTMAX": ("SoftmaxOptions", ("Beta",)),
-    "SPLIT": ("SplitOptions", ("NumSplits",)),
-    "SPLIT_V": ("SplitVOptions", ("NumSplits",)),
-    "STRIDED_SLICE": (
-        "StridedSliceOptions",
-        ("BeginMask", "EndMask", "EllipsisMask", "NewAxisMask", "ShrinkAxisMask", "Offset"),
-    ),
-    "SUB": ("SubOptions", ("FusedActivationFunction",)),
-}
-"""For each operator, the schema's table of options and the fields of it that matter."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +33,7 @@ class StoredTensor:
     dynamic: bool = False
     """Whether `shape` has placeholders for sizes that the converter did not know."""
     sparse: bool = False
+    is_variable: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,15 +44,31 @@ class Operation:
     """None stands for an optional input that is left out."""
     outputs: tuple[StoredTensor, ...]
     options: Mapping[str, Any] = field(default_factory=dict)
+    """By the schema's names."""
+    options_kind: str = ""
+    """The schema's name of that table, less `Options`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Subgraph:
+    inputs: tuple[StoredTensor, ...]
+    outputs: tuple[StoredTensor, ...]
+    operations: tuple[Operation, ...]
+
+
+class Signature(NamedTuple):
+    """A subgraph that users may call, with their names for its inputs and outputs."""
+
+    name: str
+    subgraph: int
+    inputs: Mapping[StoredTensor, str]
+    outputs: Mapping[StoredTensor, str]
 
 
 @dataclass(frozen=True, eq=False)
 class ModelFile:
-    """The first subgraph, which is the one that runs."""
-
-    inputs: tuple[StoredTensor, ...]
-    outputs: tuple[StoredTensor, ...]
-    operations: tuple[Operation, ...]
+    subgraphs: tuple[Subgraph, ...]
+    signatures: tuple[Signature, ...] = ()
 
 
 class Damaged(CoralsimError):
@@ -85,8 +77,6 @@ class Damaged(CoralsimError):
 
 
 def parse(content: bytes) -> ModelFile:
-    if content[4:8] != b"TFL3":
-        raise CoralsimError(_foreign(content))
     try:
         return _Parser(content).parse()
     except (struct.error, TypeError, ValueError, OverflowError):
@@ -94,33 +84,31 @@ def parse(content: bytes) -> ModelFile:
         raise Damaged(f"it refers to data outside its {len(content):,} bytes") from None
 
 
-def _foreign(content: bytes) -> str:
-    if not content:
-        return "the file is empty"
-    if content.startswith(b"version https://git-lfs"):
-        return "this is a Git LFS pointer, not the model: fetch that with `git lfs pull`"
-    if content.startswith(b"\x7fELF"):
-        return "this is an ELF program, not a model: `coralsim run` takes it"
-    return (
-        "this is not a TensorFlow Lite model: it lacks the mark TFL3. "
-        "Unpack an archive, and convert a Keras, ONNX or PyTorch model to an int8 .tflite file"
-    )
-
-
 def _names(enumeration: type) -> dict[int, str]:
-    return {number: name for name, number in vars(enumeration).items() if name.isupper()}
+    return {number: name for name, number in vars(enumeration).items() if not name.startswith("_")}
 
 
-_OPERATORS, _TYPES = _names(tflite.BuiltinOperator), _names(tflite.TensorType)
+_OPERATORS, _TYPES, _OPTIONS = map(_names, (tflite.BuiltinOperator, tflite.TensorType, tflite.BuiltinOptions))
+
+
+def _limit(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise CoralsimError(f"the model is too large: {count:,} {what} are more than the limit of {most:,}")
 
 
 def _vector(values: Array | int, most: int, what: str) -> Array:
     """The schema's accessors return 0 for a vector that is absent."""
     if isinstance(values, int):
         return np.empty(0, np.int32)
-    if len(values) > most:
-        raise CoralsimError(f"the model is too large: {len(values):,} {what} are more than the limit of {most:,}")
+    _limit(len(values), most, what)
     return values
+
+
+def _tables(get: Callable[[int], Any], count: int, most: int, what: str) -> list[Any]:
+    if count:
+        get(count - 1)  # A count that is merely damaged points outside the file.
+    _limit(count, most, what)
+    return [get(index) for index in range(count)]
 
 
 def _element(get: Callable[[int], Any], count: int, index: int, what: str) -> Any:
@@ -137,30 +125,48 @@ class _Parser:
     def __init__(self, content: bytes) -> None:
         self.content = content
         self.model = tflite.Model.GetRootAs(content)
-        self.graph = _element(self.model.Subgraphs, self.model.SubgraphsLength(), 0, "subgraph")
-        self.tensors: dict[int, StoredTensor] = {}
+        self.graphs = _tables(self.model.Subgraphs, self.model.SubgraphsLength(), _MOST_SUBGRAPHS, "subgraphs")
+        self.tensors: dict[tuple[int, int], StoredTensor] = {}
+        self.operators = self.operands = 0
 
     def parse(self) -> ModelFile:
         if self.model.Version() != 3:
             raise CoralsimError(f"the file has version {self.model.Version()} of the schema, and only 3 is known")
-        count = self.graph.OperatorsLength()
-        if count > MOST_OPERATORS:
-            self.graph.Operators(count - 1)  # A count that is merely damaged points outside the file.
-            raise CoralsimError(
-                f"the model is too large: it has {count:,} operators, and the limit is {MOST_OPERATORS:,}"
-            )
-        return ModelFile(
-            tuple(map(self.tensor, self.indices(self.graph.InputsAsNumpy()))),
-            tuple(map(self.tensor, self.indices(self.graph.OutputsAsNumpy()))),
-            tuple(self.operation(self.graph.Operators(index)) for index in range(count)),
+        if not self.graphs:
+            raise Damaged("it has no subgraph")
+        signatures = _tables(self.model.SignatureDefs, self.model.SignatureDefsLength(), _MOST_SUBGRAPHS, "signatures")
+        return ModelFile(tuple(map(self.subgraph, range(len(self.graphs)))), tuple(map(self.signature, signatures)))
+
+    def subgraph(self, graph: int) -> Subgraph:
+        stored = self.graphs[graph]
+        operators = _tables(stored.Operators, stored.OperatorsLength(), MOST_OPERATORS, "operators")
+        self.operators += len(operators)
+        _limit(self.operators, MOST_OPERATORS, "operators")
+        return Subgraph(
+            tuple(self.tensor(graph, index) for index in self.indices(stored.InputsAsNumpy())),
+            tuple(self.tensor(graph, index) for index in self.indices(stored.OutputsAsNumpy())),
+            tuple(self.operation(graph, each) for each in operators),
         )
 
-    def indices(self, values: Array | int) -> list[int]:
-        return list(_vector(values, 256, "tensors in one list").tolist())
+    def signature(self, stored: Any) -> Signature:
+        graph = stored.SubgraphIndex()
+        _element(self.graphs.__getitem__, len(self.graphs), graph, "subgraph")
 
-    def tensor(self, index: int) -> StoredTensor:
-        if index not in self.tensors:
-            stored = _element(self.graph.Tensors, self.graph.TensorsLength(), index, "tensor")
+        def names(get: Callable[[int], Any], count: int) -> dict[StoredTensor, str]:
+            ends = _tables(get, count, _MOST_OPERANDS, "operands")
+            return {self.tensor(graph, each.TensorIndex()): _text(each.Name()) for each in ends}
+
+        ends = names(stored.Inputs, stored.InputsLength()), names(stored.Outputs, stored.OutputsLength())
+        return Signature(_text(stored.SignatureKey()), graph, *ends)
+
+    def indices(self, values: Array | int) -> list[int]:
+        return list(_vector(values, _MOST_OPERANDS, "operands").tolist())
+
+    def tensor(self, graph: int, index: int) -> StoredTensor:
+        self.operands += 1
+        _limit(self.operands, _MOST_OPERANDS, "operands")
+        if (graph, index) not in self.tensors:
+            stored = _element(self.graphs[graph].Tensors, self.graphs[graph].TensorsLength(), index, "tensor")
             quantization = {}
             if (given := stored.Quantization()) and given.ScaleLength():
                 quantization = {
@@ -168,16 +174,17 @@ class _Parser:
                     "zero_points": _vector(given.ZeroPointAsNumpy(), len(self.content), "zero points"),
                     "channel_axis": given.QuantizedDimension(),
                 }
-            self.tensors[index] = StoredTensor(
+            self.tensors[graph, index] = StoredTensor(
                 _text(stored.Name()) or f"tensor {index}",
                 tuple(_vector(stored.ShapeAsNumpy(), MOST_AXES, "axes in one tensor").tolist()),
                 _TYPES.get(stored.Type(), f"type {stored.Type()}").lower(),
                 data=self.buffer(stored.Buffer()),
                 dynamic=-1 in _vector(stored.ShapeSignatureAsNumpy(), MOST_AXES, "axes in one tensor"),
                 sparse=stored.Sparsity() is not None,
+                is_variable=stored.IsVariable(),
                 **quantization,
             )
-        return self.tensors[index]
+        return self.tensors[graph, index]
 
     def buffer(self, index: int) -> memoryview:
         stored = _element(self.model.Buffers, self.model.BuffersLength(), index, "buffer")
@@ -185,26 +192,29 @@ class _Parser:
             return np.frombuffer(self.content, np.uint8, stored.Size(), stored.Offset()).data
         return _vector(stored.DataAsNumpy(), len(self.content), "bytes").data
 
-    def operation(self, stored: Any) -> Operation:
+    def operation(self, graph: int, stored: Any) -> Operation:
         code = _element(self.model.OperatorCodes, self.model.OperatorCodesLength(), stored.OpcodeIndex(), "operator")
-        number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
+        # A file may fill in either field, and the package's `BuiltinCode` hides the newer one below 127.
+        number = max(code._tab.GetSlot(10, 0, flatbuffers.number_types.Int32Flags), code.DeprecatedBuiltinCode())
         operator = _OPERATORS.get(number, f"operator {number}")
         if operator == "CUSTOM":
             operator += f" {_text(code.CustomCode())}"
+        kind, table = _OPTIONS.get(stored.BuiltinOptionsType(), "NONE"), stored.BuiltinOptions()
         return Operation(
             operator,
-            tuple(None if index == -1 else self.tensor(index) for index in self.indices(stored.InputsAsNumpy())),
-            tuple(map(self.tensor, self.indices(stored.OutputsAsNumpy()))),
-            self.options(operator, stored),
+            tuple(None if index == -1 else self.tensor(graph, index) for index in self.indices(stored.InputsAsNumpy())),
+            tuple(self.tensor(graph, index) for index in self.indices(stored.OutputsAsNumpy())),
+            _options(getattr(tflite, kind), table) if table and kind != "NONE" else {},
+            kind.removesuffix("Options"),
         )
 
-    def options(self, operator: str, stored: Any) -> dict[str, Any]:
-        if operator not in OPTIONS:
-            return {}
-        kind, fields = OPTIONS[operator]
-        table = stored.BuiltinOptions()
-        if table is None or stored.BuiltinOptionsType() != getattr(tflite.BuiltinOptions, kind):
-            return {}
-        options = getattr(tflite, kind)()
-        options.Init(table.Bytes, table.Pos)
-        return {name: getattr(options, name)() for name in fields}
+
+def _options(kind: type, table: Any) -> dict[str, Any]:
+    stored, options = kind(), dict[str, Any]()
+    stored.Init(table.Bytes, table.Pos)
+    for name, member in vars(kind).items():
+        if name.endswith("AsNumpy"):
+            options[name.removesuffix("AsNumpy")] = _vector(member(stored), MOST_OPERATORS, "options").tolist()
+        elif callable(member) and member.__code__.co_argcount == 1 and not name.endswith(("Length", "IsNone")):
+            options[name] = _text(value) if isinstance(value := member(stored), bytes) else value
+    return options

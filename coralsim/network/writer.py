@@ -7,43 +7,67 @@ import flatbuffers
 import numpy as np
 import tflite
 
-from coralsim.network.model_file import OPTIONS, ModelFile, Operation, StoredTensor
+from coralsim.network.model_file import ModelFile, Operation, Signature, StoredTensor, Subgraph
 
 
 def serialize(model: ModelFile) -> bytes:
-    used = [*model.inputs, *model.outputs]
-    for operation in model.operations:
-        used += [*filter(None, operation.inputs), *operation.outputs]
-    tensors = {tensor: index for index, tensor in enumerate(dict.fromkeys(used))}
-    operators = list(dict.fromkeys(operation.operator for operation in model.operations))
-
-    out = _Writer(tensors)
-    graph = out.table(
-        "SubGraph",
-        Tensors=out.tables([out.tensor(tensor) for tensor in tensors]),
-        Inputs=out.indices(model.inputs),
-        Outputs=out.indices(model.outputs),
-        Operators=out.tables([out.operation(each, operators.index(each.operator)) for each in model.operations]),
-    )
+    out = _Writer()
+    graphs = out.tables([out.subgraph(each) for each in model.subgraphs])
     root = out.table(
         "Model",
         Version=3,
-        OperatorCodes=out.tables([out.operator(each) for each in operators]),
-        Subgraphs=out.tables([graph]),
-        Buffers=out.tables([out.buffer(b""), *(out.buffer(tensor.data) for tensor in tensors)]),
+        OperatorCodes=out.tables([out.operator(each) for each in out.operators]),
+        Subgraphs=graphs,
+        Buffers=out.tables([out.buffer(data) for data in out.buffers]),
+        SignatureDefs=out.tables([out.signature(each, model.subgraphs[each.subgraph]) for each in model.signatures]),
     )
     out.builder.Finish(root, b"TFL3")
     return bytes(out.builder.Output())
 
 
+def _numbered(graph: Subgraph) -> dict[StoredTensor, int]:
+    used = [*graph.inputs, *graph.outputs]
+    for operation in graph.operations:
+        used += [*filter(None, operation.inputs), *operation.outputs]
+    return {tensor: index for index, tensor in enumerate(dict.fromkeys(used))}
+
+
 class _Writer:
     """Each method adds something to the FlatBuffer, and returns its offset."""
 
-    def __init__(self, tensors: Mapping[StoredTensor, int]) -> None:
+    def __init__(self) -> None:
         self.builder = flatbuffers.Builder()
-        self.tensors = tensors
+        self.tensors: dict[StoredTensor, int] = {}
+        self.operators: dict[str, int] = {}
+        self.buffers: list[bytes | memoryview] = [b""]
+
+    def subgraph(self, graph: Subgraph) -> int:
+        self.tensors = _numbered(graph)
+        return self.table(
+            "SubGraph",
+            Tensors=self.tables([self.tensor(tensor) for tensor in self.tensors]),
+            Inputs=self.indices(graph.inputs),
+            Outputs=self.indices(graph.outputs),
+            Operators=self.tables([self.operation(each) for each in graph.operations]),
+        )
+
+    def signature(self, signature: Signature, graph: Subgraph) -> int:
+        def ends(names: Mapping[StoredTensor, str]) -> int:
+            return self.tables(
+                [self.table("TensorMap", Name=name, TensorIndex=_numbered(graph)[each]) for each, name in names.items()]
+            )
+
+        return self.table(
+            "SignatureDef",
+            Inputs=ends(signature.inputs),
+            Outputs=ends(signature.outputs),
+            SignatureKey=signature.name,
+            SubgraphIndex=signature.subgraph,
+        )
 
     def table(self, kind: str, **fields: Any) -> int:
+        fields |= {name: self.builder.CreateString(text) for name, text in fields.items() if isinstance(text, str)}
+        fields |= {name: self.numbers(each, np.int32) for name, each in fields.items() if isinstance(each, list)}
         getattr(tflite, f"{kind}Start")(self.builder)
         for name, value in fields.items():
             getattr(tflite, f"{kind}Add{name}")(self.builder, value)
@@ -68,6 +92,7 @@ class _Writer:
         return self.table("Buffer", Data=self.builder.CreateByteVector(bytes(data)))
 
     def tensor(self, tensor: StoredTensor) -> int:
+        self.buffers.append(tensor.data)
         optional = {}
         if len(tensor.scales):
             optional["Quantization"] = self.table(
@@ -80,28 +105,29 @@ class _Writer:
             optional["ShapeSignature"] = self.numbers([-1, *tensor.shape[1:]], np.int32)
         return self.table(
             "Tensor",
-            Name=self.builder.CreateString(tensor.name),
+            Name=tensor.name,
             Shape=self.numbers(tensor.shape, np.int32),
             Type=getattr(tflite.TensorType, tensor.type.upper()),
-            Buffer=self.tensors[tensor] + 1,
+            Buffer=len(self.buffers) - 1,
+            IsVariable=tensor.is_variable,
             **optional,
         )
 
     def operator(self, operator: str) -> int:
         builtin, _, custom = operator.partition(" ")
         number = getattr(tflite.BuiltinOperator, builtin)
-        optional = {"CustomCode": self.builder.CreateString(custom)} if custom else {}
+        optional = {"CustomCode": custom} if custom else {}
         return self.table("OperatorCode", BuiltinCode=number, DeprecatedBuiltinCode=min(number, 127), **optional)
 
-    def operation(self, operation: Operation, code: int) -> int:
+    def operation(self, operation: Operation) -> int:
         optional = {}
-        if operation.operator in OPTIONS:
-            kind = OPTIONS[operation.operator][0]
+        if operation.options_kind not in ("", "NONE"):
+            kind = f"{operation.options_kind}Options"
             optional["BuiltinOptionsType"] = getattr(tflite.BuiltinOptions, kind)
             optional["BuiltinOptions"] = self.table(kind, **operation.options)
         return self.table(
             "Operator",
-            OpcodeIndex=code,
+            OpcodeIndex=self.operators.setdefault(operation.operator, len(self.operators)),
             Inputs=self.indices(operation.inputs),
             Outputs=self.indices(operation.outputs),
             **optional,

@@ -11,10 +11,10 @@ import numpy as np
 from hypothesis import reject
 from hypothesis import strategies as st
 
+from coralsim.errors import CoralsimError
 from coralsim.network.builder import Builder, quantization_of
 from coralsim.network.model_file import Operation
 from coralsim.network.reader import read
-from coralsim.network.reader.node import Unsupported
 from coralsim.network.writer import serialize
 
 
@@ -36,7 +36,7 @@ class Case:
 
         return "\n".join(
             f"{each.operator} {show(each.inputs)} -> {show(each.outputs)} {each.options}"
-            for each in self.model.operations
+            for each in self.model.subgraphs[0].operations
         )
 
 
@@ -295,7 +295,7 @@ SCALES = ("calibrated", "ties", "extreme")
 
 
 def drawn(operators, seed, scales="calibrated", side=9, channels=40, ends="int8"):
-    """The operators one after another. Raises `Unsupported` if the scales come out beyond TFLite Micro too."""
+    """The operators one after another. Raises `CoralsimError` if the scales come out beyond TFLite Micro too."""
     d = Drawing(seed, scales, side, channels)
     on_images = STEPS[operators[0]] in (convolution, pool, resize) or len(operators) > 1
     shape = d.shape(4 if on_images else None)
@@ -321,7 +321,7 @@ def _cases(draw, operators, ends, **sizes):
         seed, scales = draw(st.integers(0, 2**32)), draw(st.sampled_from(SCALES))
         with np.errstate(all="ignore"):
             return drawn(draw(operators), seed, scales, ends=draw(st.sampled_from(ends)), **sizes)
-    except Unsupported as error:
+    except CoralsimError as error:
         if "scale" not in str(error):
             raise
         reject()

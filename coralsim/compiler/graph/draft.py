@@ -42,9 +42,9 @@ class Draft:
         term = _broadcast(term, output.shape + depth)
         return self._add(Reduce(self.origin, output, _broadcast(result, output.shape), combine, term), into)
 
-    def gather(self, table: Tensor, indices: Tensor) -> Tensor:
-        rows = Tensor.empty((indices.size, *table.shape[1:]), table.dtype, self.origin.name)
-        return self._add(Gather(self.origin, table, indices, rows), None)
+    def gather(self, table: Tensor, indices: Tensor, into: Tensor | None = None) -> Tensor:
+        rows = into or Tensor.empty((indices.size, *table.shape[1:]), table.dtype, self.origin.name)
+        return self._add(Gather(self.origin, table, indices, rows), into)
 
     def scatter(self, rows: Tensor, indices: Tensor, table: Tensor) -> None:
         self.layers.append(Gather(self.origin, table, indices, rows, scatters=True))

@@ -10,8 +10,9 @@ import numpy as np
 
 from coralsim.errors import CoralsimError
 from coralsim.network import reference
+from coralsim.network.formats import flatbuffer_in
 from coralsim.network.graph import Array, Graph, Layer, Pool, Tensor, Weighted
-from coralsim.network.model_file import Damaged, ModelFile, Operation, StoredTensor, parse
+from coralsim.network.model_file import Damaged, Operation, StoredTensor, Subgraph, parse
 from coralsim.network.reader import elementwise, kinds, movement, tables, windows
 from coralsim.network.reader.node import Node, Unsupported, declared, require
 from coralsim.text import printable
@@ -66,7 +67,7 @@ _MOST_LISTED = 20
 def read(source: str | PathLike[str] | bytes) -> Graph:
     """The graph of a .tflite file, or of its contents. Raises `CoralsimError` with every reason why it cannot run."""
     if isinstance(source, bytes):
-        return lower(parse(source))
+        return lower(parse(flatbuffer_in(source)).subgraphs[0])
     try:
         with Path(source).open("rb") as file:
             content = file.read(LARGEST_FILE + 1)
@@ -79,7 +80,7 @@ def read(source: str | PathLike[str] | bytes) -> Graph:
         raise CoralsimError(f"{source}: {error}") from None
 
 
-def lower(model: ModelFile) -> Graph:
+def lower(model: Subgraph) -> Graph:
     lowering = _Lowering(model)
     problems = kinds.objections(model, OPERATORS)
     # Absurd scales overflow to infinity, which is refused where it matters.
@@ -94,7 +95,7 @@ def lower(model: ModelFile) -> Graph:
 
 
 class _Lowering:
-    def __init__(self, model: ModelFile) -> None:
+    def __init__(self, model: Subgraph) -> None:
         self.model = model
         self.known: dict[StoredTensor, Tensor] = {}
         self.layers: list[Layer] = []

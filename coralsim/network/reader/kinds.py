@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Container, Iterable
 
-from coralsim.network.model_file import ModelFile
+from coralsim.network.model_file import Subgraph
 
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL")
 _ANY_TYPE = ("QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE", "EXPAND_DIMS", "SHAPE")
 _ADVICE = "Convert it with full integer quantization: a representative dataset, and TFLITE_BUILTINS_INT8"
 
 
-def objections(model: ModelFile, supported: Container[str]) -> list[str]:
+def objections(model: Subgraph, supported: Container[str]) -> list[str]:
     """Why the model as a whole cannot run, if it cannot."""
     operators = [operation.operator for operation in model.operations]
     if "CUSTOM ethos-u" in operators:
@@ -27,7 +27,7 @@ def _counted(operators: Iterable[str]) -> str:
     return ", ".join(name if count == 1 else f"{name} ({count} times)" for name, count in Counter(operators).items())
 
 
-def _wrong_types(model: ModelFile) -> list[str]:
+def _wrong_types(model: Subgraph) -> list[str]:
     kinds: dict[str, list[str]] = {}
     for operation in model.operations:
         inputs = [each.type for each in operation.inputs if each]
