@@ -96,11 +96,12 @@ def test_refusals(model, arguments, words):
 def test_models_that_cannot_run(model):
     assert "`coralsim model`" in run_cli("run", model).stderr
     build, y = small()
-    known = build.model(y)
+
     unknown = [Operation(each, (y,), (replace(y, name=each),)) for each in ("CUSTOM Cosine", "CUSTOM Absolute")]
-    whole = model.read_bytes()
+    build.operations += unknown
+    known, whole = build.model(y), model.read_bytes()
     for content, words in (
-        (serialize(replace(known, operations=(*known.operations, *unknown))), "Absolute, Cosine"),
+        (serialize(known), "Absolute, Cosine"),
         (whole[:999], "damaged"),
         (b"\x7fELF" * 9, "ELF"),
     ):
