@@ -56,7 +56,11 @@ class Map(Layer):
 
     @cached_property
     def reads(self) -> list[Tensor]:
-        return tensors_of(self.result) + tensors_of(self.result, "lookup")
+        return tensors_of(self.result) + self.tables
+
+    @property
+    def tables(self) -> list[Tensor]:
+        return tensors_of(self.result, "lookup")
 
     @property
     def writes(self) -> list[Tensor]:
@@ -112,7 +116,11 @@ class Reduce(Map):
 
     @cached_property
     def reads(self) -> list[Tensor]:
-        return [*tensors_of(self.term), *tensors_of(self.term, "lookup"), *super().reads]
+        return [*tensors_of(self.term), *tensors_of(self.result), *self.tables]
+
+    @property
+    def tables(self) -> list[Tensor]:
+        return tensors_of(self.term, "lookup") + super().tables
 
     @property
     def macs(self) -> int:
@@ -208,6 +216,12 @@ class Graph:
     inputs: tuple[End, ...]
     outputs: tuple[End, ...]
     layers: tuple[Layer, ...] = field(repr=False)
+    operators: tuple[Origin, ...] = field(default=(), repr=False)
+    """A front end lists them if some have no layers, as a reshape has none."""
+
+    @property
+    def origins(self) -> list[Origin]:
+        return list(dict.fromkeys([*self.operators, *(layer.origin for layer in flattened(self.layers))]))
 
     @property
     def macs(self) -> int:
