@@ -64,6 +64,13 @@ class Routine:
     fields: tuple[str, ...]
     nbytes: int
 
+    def __eq__(self, other: object) -> bool:
+        """Equal code is emitted once."""
+        return self is other or (isinstance(other, Routine) and self.lines == other.lines)
+
+    def __hash__(self) -> int:
+        return self.nbytes
+
     def job(self, values: Mapping[str, Word] | None = None, /, **more: Word) -> "Job":
         """Values that it has no field for are left out."""
         given = {**(values or {}), **more}

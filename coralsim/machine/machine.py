@@ -117,6 +117,12 @@ class Machine:
         self._execution.host.deliver_again()
         self._begin_again(set() if self._loaded_from_program else None)
 
+    def restart(self) -> None:
+        """Go back to the program's entry with a reset core and counters, on memory as it is."""
+        self._execution.restart_at(self.program.entry)
+        for companion in self._companions:
+            companion.on_call([])
+
     def _begin_again(self, written: set[tuple[int, int]] | None) -> None:
         self._written = written
         for companion in self._companions:

@@ -1,0 +1,1 @@
+"""From the jobs of each step to assembly, and to a program."""

@@ -1,0 +1,84 @@
+"""The ways into generated code: the start of a whole program, or a C function."""
+
+from collections.abc import Callable, Sequence
+
+from coralsim.compiler.builder import Builder, Scalar
+from coralsim.compiler.graph import End
+from coralsim.compiler.sizes import round_up
+from coralsim.compiler.targets import Target
+
+MOST_ARGUMENTS = 8
+HALT = ".word 0x08000073 # mpause"
+_SAVED = ("ra", *(f"s{number}" for number in range(12)))
+# After those, the frame has the rounding mode, whether it is a reset, the arguments, and the engines' registers.
+_ROUNDING, _IS_RESET, _ARGUMENTS = (4 * (len(_SAVED) + index) for index in range(3))
+_STACK = Scalar("sp", 2)
+
+Functions = dict[str, list[str]]
+Ends = Sequence[tuple[str, End]]
+"""Each with its place in the arena."""
+
+
+def frame_bytes(target: Target) -> int:
+    return round_up(_ARGUMENTS + 4 * MOST_ARGUMENTS + 4 * len(target.kept_csrs), 16)
+
+
+def _switch_on(target: Target) -> list[str]:
+    units = 0x20002200 if "Zvt unit" in target.multipliers else 0x2200
+    # The chip cannot load whole registers before it has had a type.
+    return [f"li t0, {units:#x}", "csrs mstatus, t0", "csrwi vxrm, 0", "vsetivli zero, 1, e8, m1, ta, ma"]
+
+
+def program_entry(target: Target) -> Functions:
+    return {"_start": [*_switch_on(target), "la s11, jobs.all", "j steps.all", "call.done:", HALT]}
+
+
+def function_entry(target: Target, name: str, inputs: Ends, outputs: Ends, reset: int | None) -> Functions:
+    """`reset` is the offset in the table of the steps that reset state."""
+
+    def copies(ends: Ends, first: int, source: str, destination: str) -> list[str]:
+        return [
+            line
+            for index, (place, end) in enumerate(ends, first)
+            if end.tensor.size
+            for line in (
+                f"lw {source}, {_ARGUMENTS + 4 * index}(sp)",
+                f"la {destination}, {place}",
+                f"li a2, {end.tensor.nbytes}",
+                "jal call.copy",
+            )
+        ]
+
+    def engines(label: str, action: Callable[[Builder, Scalar], None]) -> list[str]:
+        build = Builder(label, "")
+        action(build, build.add(_STACK, _ARGUMENTS + 4 * MOST_ARGUMENTS))
+        return [line.replace(".L", f".L{label}.") for line in build.finish().routine.lines[:-1]]
+
+    frame, count = frame_bytes(target), len(inputs) + len(outputs)
+    enter = [
+        f"addi sp, sp, -{frame}",
+        *(f"sw {register}, {4 * index}(sp)" for index, register in enumerate(_SAVED)),
+        *(f"sw a{index}, {_ARGUMENTS + 4 * index}(sp)" for index in range(count)),
+        f"sw t1, {_IS_RESET}(sp)",
+        *_switch_on(target),
+        "csrrwi t0, frm, 0",
+        f"sw t0, {_ROUNDING}(sp)",
+        *engines("save", target.save_state),
+        f"lw t1, {_IS_RESET}(sp)",
+        f"la s11, jobs.all+{reset or 0}",
+        "bnez t1, steps.all",
+    ]
+    leave = [
+        *engines("restore", target.restore_state),
+        f"lw t0, {_ROUNDING}(sp)",
+        "csrw frm, t0",
+        *(f"lw {register}, {4 * index}(sp)" for index, register in enumerate(_SAVED)),
+        f"addi sp, sp, {frame}",
+        "ret",
+    ]
+    call = ["li t1, 0", "call.begin:", *enter, *copies(inputs, 0, "a0", "a1"), "la s11, jobs.all", "j steps.all"]
+    call += ["call.done:", f"lw t1, {_IS_RESET}(sp)", "bnez t1, 1f", *copies(outputs, len(inputs), "a1", "a0"), "1:"]
+    copy = ["vsetvli t0, a2, e8, m8, ta, ma", "vle8.v v8, (a0)", "vse8.v v8, (a1)", "sub a2, a2, t0"]
+    copy += ["add a0, a0, t0", "add a1, a1, t0", "bnez a2, call.copy", "ret"]
+    resets = ["ret"] if reset is None else ["li t1, 1", "j call.begin"]
+    return {name: call + leave, f"{name}_reset": resets, "call.copy": copy}

@@ -1,0 +1,123 @@
+"""Chooses the chains that run in stripes: as few rounds as will bring what is in memory at once under a budget."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from coralsim.compiler.graph import Map, Storage
+from coralsim.compiler.memory.layout import padded
+from coralsim.compiler.memory.lifetimes import Lifetimes, overwritten
+from coralsim.compiler.memory.stripes import Sweep, Track, progress, striped
+from coralsim.compiler.sizes import ceil_div
+from coralsim.compiler.steps import Step
+
+_MOST_STEPS = 64
+_ROUNDS = (256, 128, 64, 48, 32, 24, 16, 12, 8, 6, 4, 3, 2)
+
+
+class _Chain(NamedTuple):
+    """Steps from `first` on, in which the last makes `rows` a round; 0 stands for one whole step."""
+
+    first: int
+    rows: int
+    nbytes: int
+    jobs: int
+
+
+class Chains:
+    def __init__(self, steps: Sequence[Step], lives: Lifetimes) -> None:
+        self._steps, self._lives = steps, {storage: spans[0] for storage, spans in lives.items()}
+        written: Counter[Storage] = Counter()
+        for step in steps:
+            written.update({each.storage: each.size for each in step.layer.writes})
+        self._sweeps = [
+            Sweep.of(layer) if isinstance(layer, Map) and self._can_be_cut(layer, written) else None
+            for layer in (step.layer for step in steps)
+        ]
+        self._born: list[list[Storage]] = [[] for _ in range(len(steps) + 2)]
+        changes = [0] * (len(steps) + 2)
+        for storage, life in self._lives.items():
+            self._born[life.start].append(storage)
+            changes[life.start + 1] += padded(storage.nbytes)
+            changes[life.stop] -= padded(storage.nbytes)
+        self._before = list(accumulate(changes))
+        shared = overwritten(steps, lives)
+        self._alone = [
+            self._before[index] + sum(padded(each.nbytes) for each in self._born[index] if each not in shared)
+            for index in range(len(steps))
+        ]
+        self._ending = cache(self._chains_ending)
+
+    def _can_be_cut(self, layer: Map, written: Counter[Storage]) -> bool:
+        """Only if each element is written once can the rows of a chain go in any order that has them ready."""
+        storage = layer.output.storage
+        is_once = storage in self._lives and written[storage] == storage.size
+        return is_once and min(layer.output.strides, default=-1) >= 0 and layer.output.size > 1
+
+    def within(self, budget: int) -> list[Step]:
+        """If the budget is too small, the least that can be had."""
+        peaks = [0]
+        for last in range(len(self._steps)):
+            peaks.append(min(max(peaks[each.first], each.nbytes) for each in self._options(last, budget, 1)))
+        budget = max(budget, peaks[-1])
+        best: list[tuple[float, _Chain | None]] = [(0, None)]
+        for last in range(len(self._steps)):
+            options = [each for each in self._options(last, budget, len(_ROUNDS)) if each.nbytes <= budget]
+            costs = [(best[each.first][0] + each.jobs, each) for each in options]
+            best.append(min(costs, key=lambda cost: cost[0], default=(np.inf, None)))
+        steps: list[Step] = []
+        stop = len(self._steps)
+        while chain := best[stop][1]:
+            some = self._steps[chain.first : stop]
+            inside = [
+                each for born in self._born[chain.first : stop] for each in born if self._lives[each].stop <= stop
+            ]
+            steps[:0] = striped(some, chain.rows, inside) if chain.rows else some
+            stop = chain.first
+        return steps
+
+    def _options(self, last: int, budget: int, kinds: int) -> Iterator[_Chain]:
+        yield _Chain(last, 0, self._alone[last], 0)
+        if (sweep := self._sweeps[last]) and max(self._alone[max(0, last - _MOST_STEPS) : last + 1]) > budget:
+            for rows in dict.fromkeys(ceil_div(sweep.rows, rounds) for rounds in _ROUNDS[:kinds]):
+                yield from self._ending(last, rows)
+
+    def _chains_ending(self, last: int, rows: int) -> list[_Chain]:
+        """The size of each window is that of one round in the middle."""
+        sweeps: list[Sweep] = []
+        unordered: set[Storage] = set()
+        for sweep in self._sweeps[max(0, last + 1 - _MOST_STEPS) : last + 1][::-1]:
+            if not sweep or sweep.output.storage in unordered:
+                break
+            sweeps.append(sweep)
+            unordered.update(each.storage for each in sweep.inputs if each.stride <= 0)
+        total = sweeps[0].rows
+        reaches: dict[Storage, list[tuple[int, int, int]]] = {}
+        windows, steady, jobs, chains = np.zeros(len(sweeps), np.int64), 0, 0, []
+        made = zip(sweeps, progress(sweeps, 0, total), progress(sweeps, rows, total), strict=True)
+        for back, (sweep, before, after) in enumerate(made):
+            for each in [*sweep.inputs, *[sweep.output] * _spans_most(sweep.output, sweep.rows)]:
+                reach = each.start + before * each.stride, each.end(before), each.end(after)
+                reaches.setdefault(each.storage, []).append(reach)
+            for storage in self._born[last - back]:
+                if (stop := self._lives[storage].stop) > last + 1 or storage not in reaches:
+                    steady += padded(storage.nbytes)
+                    continue
+                starts, carried, stops = zip(*reaches[storage], strict=True)
+                kept, size = (min(max(ends) - min(starts), storage.size) for ends in (carried, stops))
+                windows[last + 1 - stop : back + 1] += padded(size * storage.dtype.itemsize)
+                steady += padded(kept * storage.dtype.itemsize) * (kept > 0)
+                jobs += 2 * (kept > 0)
+            jobs += 1
+            nbytes = self._before[last - back] + steady + int(windows.max())
+            chains.append(_Chain(last - back, rows, nbytes, jobs * ceil_div(total, rows)))
+        return chains[1:]
+
+
+def _spans_most(track: Track, rows: int) -> bool:
+    """Unlike a border that is filled in one round."""
+    return 2 * (track.end(rows) - track.start) > track.storage.size

@@ -1,0 +1,185 @@
+"""Where everything lies: each thing in the nearest memory that has room for it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from coralsim.compiler.graph import Graph, Storage
+from coralsim.compiler.graph.expression import UINT8
+from coralsim.compiler.jobs import MOST_RECORD_BYTES, SLACK, Address
+from coralsim.compiler.memory.arena import Arena
+from coralsim.compiler.memory.lifetimes import Lifetimes, lifetimes, overwritten
+from coralsim.compiler.sizes import round_up
+from coralsim.compiler.steps import Step
+from coralsim.config import Config, Region
+from coralsim.errors import CoralsimError
+
+Kind = Literal["arena", "data", "constants"]
+
+ALIGNMENT = 32
+"""As descriptors need."""
+_MOST_SCRATCH, _LEAST_SCRATCH = 64 << 10, 4 << 10
+# An input, an output or state keeps its place for good, so only a small one is worth that of the DTCM.
+_DATA_SHARE = 16
+# Other constants leave this much of a memory for the table of jobs, which is made last.
+_TABLE_SHARE = 16
+
+
+def padded(size: int) -> int:
+    return round_up(size + SLACK, ALIGNMENT)
+
+
+@dataclass(eq=False)
+class Pool:
+    """What lies under one symbol. An arena holds nothing between calls, and "data" is inputs, outputs and state."""
+
+    kind: Kind
+    region: Region
+    size: int = 0
+    offsets: dict[Storage, int] = field(default_factory=dict)
+
+    @property
+    def symbol(self) -> str:
+        return f"{self.kind}.{self.region.name.lower()}"
+
+
+class Limits(NamedTuple):
+    dtcm: int
+    """The bytes of the DTCM that it may take."""
+    dtcm_arena: int
+    """The most of those that the arena may take."""
+    dtcm_rest: int
+    """And the most for all else."""
+    written: int | None = None
+    """A cap on the arenas and the data together."""
+    shares_ends: bool = False
+    """Whether inputs and outputs lie in the arena, where a call overwrites its inputs."""
+
+
+def lifetimes_in(graph: Graph, steps: Sequence[Step], limits: Limits) -> Lifetimes:
+    """Of all that lies in an arena."""
+    inputs, outputs = ([end.tensor.storage for end in ends] for ends in (graph.inputs, graph.outputs))
+    lives = lifetimes(steps, inputs, outputs)
+    return lives if limits.shares_ends else {each: lives[each] for each in lives if each not in {*inputs, *outputs}}
+
+
+class Layout:
+    """With `is_near` false, the DTCM has no activations."""
+
+    def __init__(self, graph: Graph, steps: Sequence[Step], config: Config, limits: Limits, is_near: bool) -> None:
+        self._config, self._limits = config, limits
+        self._free = {config.dtcm: limits.dtcm, config.extmem: config.extmem.size, config.ddr: config.ddr.size}
+        self._free_rest = limits.dtcm_rest
+        self._pools: dict[tuple[Kind, Region], Pool] = {}
+        self._homes: dict[Storage, Pool] = {}
+        self._arenas = {region: Arena(len(steps)) for region in self._free}
+        lives = lifetimes_in(graph, steps, limits)
+        used = [end.tensor.storage for end in (*graph.inputs, *graph.outputs)]
+        used += [each for step in steps for each in step.storages]
+        for storage in sorted(dict.fromkeys(each for each in used if each not in lives), key=lambda each: each.nbytes):
+            is_small = storage.nbytes <= limits.dtcm // _DATA_SHARE and self._free[config.dtcm] > limits.dtcm * 3 // 4
+            self._add(storage, "data", self.region_for(storage.nbytes, is_far=not is_small))
+        room = min(self._free[config.dtcm], limits.dtcm_arena) - padded(MOST_RECORD_BYTES) & -ALIGNMENT
+        self._place_activations(steps, lives, (room - min(room * 3 // 8, _MOST_SCRATCH)) * is_near)
+        self.least_written = sum(pool.size for pool in self._pools.values()) + padded(MOST_RECORD_BYTES)
+        """With no scratch at all."""
+        self._scratch = self._pool("arena", config.dtcm)
+        constants = {each.storage for step in steps for each in step.layer.reads if each.storage.is_constant}
+        spare = room - self._scratch.size
+        # A small DTCM serves better as room for tiles than as a home for some of the weights.
+        beside_all = spare - sum(padded(each.nbytes) for each in constants) * 5 // 4 - limits.dtcm // _TABLE_SHARE
+        spare = min(beside_all if beside_all >= _LEAST_SCRATCH else spare, _MOST_SCRATCH)
+        spare = spare if limits.written is None else max(0, min(spare, limits.written - self.least_written))
+        self._scratch_end = self._scratch.size + spare & -ALIGNMENT
+        self._free[config.dtcm] -= spare + padded(MOST_RECORD_BYTES)
+
+    def _place_activations(self, steps: Sequence[Step], lives: Lifetimes, near_bytes: int) -> None:
+        roots = {storage: storage for storage in lives}
+        for output, source in overwritten(steps, lives).items():
+            roots[output] = roots[source]
+            lives[roots[output]] = [range(lives[roots[output]][0].start, lives[output][0].stop)]
+        limits = self._free | {self._config.dtcm: near_bytes}
+        for storage in sorted(set(roots.values()), key=lambda each: (-each.nbytes, lives[each][0].start, each.name)):
+            for region, arena in self._arenas.items():
+                if (offset := arena.place(padded(storage.nbytes), lives[storage], limits[region])) is not None:
+                    self._homes[storage] = self._pool("arena", region)
+                    self._homes[storage].offsets[storage], self._homes[storage].size = offset, arena.peak
+                    break
+            else:
+                raise self._too_large(storage.nbytes)
+        for storage, root in roots.items():
+            self._homes[storage] = self._homes[root]
+            self._homes[root].offsets[storage] = self._homes[root].offsets[root]
+        for region, arena in self._arenas.items():
+            self._free[region] -= arena.peak
+
+    @property
+    def pools(self) -> list[Pool]:
+        return [pool for pool in self._pools.values() if pool.size]
+
+    def in_use(self, step: int) -> int:
+        """The bytes of activations during that step."""
+        return sum(arena.in_use(step) for arena in self._arenas.values())
+
+    def room(self, step: int) -> int:
+        """The bytes of the DTCM that are free during that step."""
+        return max(0, self._arenas[self._config.dtcm].largest_gap(step, self._scratch_end)[1] - SLACK)
+
+    def scratch(self, step: int, nbytes: int) -> Address:
+        start, _ = self._arenas[self._config.dtcm].largest_gap(step, self._scratch_end)
+        return self._in_scratch(start, nbytes)
+
+    def record_buffer(self) -> Address:
+        """A place in the DTCM for the present job. No scratch may be asked for after it."""
+        return self._in_scratch(self._scratch.size, MOST_RECORD_BYTES)
+
+    def _in_scratch(self, start: int, nbytes: int) -> Address:
+        pool, storage = self._scratch, Storage("scratch", UINT8, nbytes)
+        self._homes[storage], pool.offsets[storage] = pool, start
+        pool.size = max(pool.size, start + padded(nbytes) * (nbytes > 0))
+        return Address(storage)
+
+    def release_scratch(self) -> None:
+        """What no step has used is free for constants."""
+        self._free[self._config.dtcm] += self._scratch_end - self._scratch.size
+        self._scratch_end = self._scratch.size
+
+    def regions_of(self, storages: Sequence[Storage]) -> list[Region]:
+        """Where they are, or where they would go."""
+        regions, taken = {}, Counter[Region]()
+        for storage in dict.fromkeys(storages):
+            home = self._homes.get(storage)
+            regions[storage] = home.region if home else self.region_for(storage.nbytes, taken=taken)
+            taken[regions[storage]] += 0 if home else padded(storage.nbytes)
+        return [regions[each] for each in storages]
+
+    def locate(self, storage: Storage, is_last: bool = False) -> tuple[Pool, int]:
+        """A constant is placed when it is first asked for."""
+        if storage not in self._homes:
+            self._add(storage, "constants", self.region_for(storage.nbytes, is_last=is_last))
+        return self._homes[storage], self._homes[storage].offsets[storage]
+
+    def region_for(
+        self, size: int, *, is_far: bool = False, is_last: bool = False, taken: Counter[Region] | None = None
+    ) -> Region:
+        for region, free in list(self._free.items())[is_far:]:
+            free = min(free, self._free_rest) if region == self._config.dtcm else free
+            free -= taken[region] if taken else 0
+            kept = 0 if is_last or region == self._config.ddr else min(region.size // _TABLE_SHARE, free // 2)
+            if padded(size) <= free - kept:
+                return region
+        raise self._too_large(size)
+
+    def _pool(self, kind: Kind, region: Region) -> Pool:
+        return self._pools.setdefault((kind, region), Pool(kind, region))
+
+    def _add(self, storage: Storage, kind: Kind, region: Region) -> None:
+        pool, size = self._pool(kind, region), padded(storage.nbytes)
+        self._homes[storage], pool.offsets[storage] = pool, pool.size
+        pool.size += size
+        self._free[region] -= size
+        self._free_rest -= size * (region == self._config.dtcm)
+
+    def _too_large(self, size: int) -> CoralsimError:
+        return CoralsimError(f"the model is too large for {self._config.preset}: no memory has {size:,} bytes left")

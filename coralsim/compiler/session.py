@@ -1,0 +1,155 @@
+"""Calls of generated code on one machine, which keeps its state from each to the next."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from coralsim.check import check as attach_checker
+from coralsim.compiler.code import Code
+from coralsim.compiler.comparison import Comparison, difference
+from coralsim.compiler.emission.table import STEP_DONE
+from coralsim.compiler.graph import Array, Origin, Tensor
+from coralsim.compiler.jobs import Address
+from coralsim.machine import Machine, Result
+from coralsim.machine.machine import DEFAULT_MAX_CYCLES
+from coralsim.timing.causes import NAMES
+
+
+@dataclass
+class Spent:
+    """What one origin's layers took. `stalls` has the cycles by cause."""
+
+    origin: Origin
+    cycles: int = 0
+    macs: int = 0
+    stalls: Counter[str] = field(default_factory=Counter)
+    difference: str | None = None
+
+    def add(self, other: "Spent") -> None:
+        self.cycles, self.macs = self.cycles + other.cycles, self.macs + other.macs
+        self.stalls.update(other.stalls)
+        self.difference = self.difference or other.difference
+
+
+@dataclass(frozen=True)
+class Call:
+    """`spent` has each origin of the graph. `difference` tells of the first that differs from the reference."""
+
+    result: Result
+    spent: Sequence[Spent]
+    outputs: Sequence[Array]
+    difference: str | None
+
+    @property
+    def cycles(self) -> int:
+        return self.result.cycles or 0
+
+
+class Session:
+    """`max_cycles` is the limit for each call."""
+
+    def __init__(self, code: Code, check: bool = False, max_cycles: int | None = DEFAULT_MAX_CYCLES) -> None:
+        self.code, self.machine, self._max_cycles = code, Machine(code.config), max_cycles
+        self._addresses = {each.name: each.address for each in self.machine.load(code.program()).symbols}
+        self._state = list(dict.fromkeys(s for each in code.selected for s in each.step.storages if s.is_state))
+        self.result = self.machine.result
+        """How the latest call stands."""
+        if check:
+            attach_checker(self.machine)
+
+    def read(self, tensor: Tensor) -> Array:
+        """An input, an output, state or a constant. Other tensors may be gone, or never have been in memory."""
+        if (data := tensor.data) is not None:
+            return data
+        extent = tensor.extent
+        elements = self.machine.read(self._address(replace(tensor, offset=extent.start)), tensor.dtype, len(extent))
+        return replace(tensor, offset=tensor.offset - extent.start).within(elements)
+
+    def _address(self, tensor: Tensor) -> int:
+        symbol, offset = self.code.locate(Address.of(tensor))
+        return self._addresses[symbol] + offset
+
+    def reset(self) -> None:
+        """Set the state back to what it was at first."""
+        for storage in self._state:
+            self.machine.write(self._address(Tensor(storage, (), ())), storage.data)
+
+    @property
+    def outputs(self) -> list[Array]:
+        ends = self.code.outputs.items()
+        return [self.machine.read(self._addresses[symbol], e.tensor.dtype, e.tensor.shape) for symbol, e in ends]
+
+    def run(self, inputs: Sequence[Array]) -> Call:
+        """A call that stops for nothing: it compares nothing, and tells nothing of layers."""
+        self._begin(inputs, set())
+        self.result = self.machine.run(self._max_cycles)
+        return Call(self.result, (), self.outputs, None)
+
+    def call(
+        self, inputs: Sequence[Array], compare: bool = True, progress: Callable[[int], None] | None = None
+    ) -> Call:
+        """`progress` is told, many times a second, how many origins have begun."""
+        spent, begun, first = {each: Spent(each) for each in self.code.graph.origins}, set[Origin](), None
+        for each in self.steps(inputs, compare, progress and (lambda: progress(len(begun)))):
+            spent[each.origin].add(each)
+            begun.add(each.origin)
+            if each.difference and not first:
+                origin = each.origin
+                first = f"layer {[*spent].index(origin)}, {origin.operator} {origin.name!r}: {each.difference}"
+        return Call(self.result, list(spent.values()), self.outputs, first)
+
+    def steps(
+        self, inputs: Sequence[Array], compare: bool = True, progress: Callable[[], None] | None = None
+    ) -> Iterator[Spent]:
+        """A call that pauses whenever it goes on to another origin. The cycles add up to those of the call."""
+        machine, steps = self.machine, self.code.table.steps
+        self._begin(inputs, {self._addresses[STEP_DONE]})
+        machine.pipeline.count_stalls()
+        comparison = self._comparison(inputs) if compare else None
+        step, cycles, stalls = self.code.table.steps.get(0), 0, machine.pipeline.stall_cycles()
+        spent = None
+        while step:
+            spent = spent or Spent(step.layer.origin)
+            self.result = machine.run(self._max_cycles, progress=progress)
+            if self.result.status == "stopped":
+                problem = comparison.after(step) if comparison else None
+                spent.add(Spent(spent.origin, 0, step.layer.macs, difference=problem))
+                step = steps.get(machine.registers["s11"] - self._addresses["jobs.all"])
+                if not step:
+                    self.result = machine.run(self._max_cycles)
+                    if comparison and self.result.status == "halted":
+                        spent.difference = spent.difference or self._last_difference(comparison)
+            else:
+                step = None
+            if not step or step.layer.origin is not spent.origin:
+                before, stalls = stalls, machine.pipeline.stall_cycles()
+                spent.stalls.update(
+                    {name: n - then for name, n, then in zip(NAMES, stalls, before, strict=True) if n > then}
+                )
+                spent.cycles, cycles = (self.result.cycles or 0) - cycles, self.result.cycles or 0
+                yield spent
+                spent = None
+        if not cycles:
+            self.result = machine.run(self._max_cycles)
+
+    def _begin(self, inputs: Sequence[Array], breakpoints: set[int]) -> None:
+        self.machine.restart()
+        self.machine.breakpoints = breakpoints
+        for symbol, array in zip(self.code.inputs, inputs, strict=True):
+            self.machine.write(self._addresses[symbol], array)
+
+    def _comparison(self, inputs: Sequence[Array]) -> Comparison:
+        comparison = Comparison(self.code.given, self.read)
+        for end, array in zip(self.code.graph.inputs, inputs, strict=True):
+            comparison.values.of(end.tensor)[...] = array
+        for storage in self._state:
+            comparison.values[storage] = self.read(Tensor(storage, (storage.size,), (1,)))
+        return comparison
+
+    def _last_difference(self, comparison: Comparison) -> str | None:
+        """What the call leaves must still be what was compared when it was written."""
+        comparison.run_until(len(self.code.given))
+        state = [Tensor(storage, (storage.size,), (1,)) for storage in self._state]
+        tensors = [*(end.tensor for end in self.code.graph.outputs), *state]
+        pairs = zip([*self.outputs, *map(self.read, state)], map(comparison.values.of, tensors), strict=True)
+        return next(filter(None, (difference(*pair) for pair in pairs)), None)

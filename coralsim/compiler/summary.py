@@ -1,0 +1,69 @@
+"""What the compiler made of a graph, for reports."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from coralsim.compiler.graph import Graph, Origin
+from coralsim.compiler.planning import Plan
+from coralsim.compiler.selection import Selected
+from coralsim.compiler.stages import Bound
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """Bytes, by the name of each region. `arena` is all that a call writes."""
+
+    code: Mapping[str, int]
+    constants: Mapping[str, int]
+    arena: Mapping[str, int]
+    in_use: Mapping[Origin, int]
+    """The most bytes of activations and scratch that are needed while each runs."""
+
+    def totals(self) -> dict[str, int]:
+        return {name: sum(getattr(self, name).values()) for name in ("code", "constants", "arena")}
+
+    def by_region(self) -> dict[str, int]:
+        return dict(Counter(self.code) + Counter(self.constants) + Counter(self.arena))
+
+
+@dataclass(frozen=True)
+class Part:
+    """The code of one origin. It has none if it is only a view, or was fused into another's."""
+
+    origin: Origin
+    symbol: str
+    """Its function; empty if it has none of its own."""
+    kernel: str
+    """The plan that takes most of its time."""
+    bound: Bound | None
+    moved_bytes: int
+    fused_into: Origin | None
+    stripes: int
+
+
+def parts_of(graph: Graph, selected: Sequence[Selected], symbols: Mapping[Origin, str]) -> list[Part]:
+    plans: defaultdict[Origin, list[Plan]] = defaultdict(list)
+    hosts: dict[Origin, Origin] = {}
+    runs: defaultdict[Origin, Counter[int]] = defaultdict(Counter)
+    for step, plan, *_ in selected:
+        hosts.update(dict.fromkeys(step.absorbed, step.layer.origin))
+        if plan:
+            plans[step.layer.origin].append(plan)
+            runs[step.layer.origin][step.position] += bool(step.meaning and step.layer.reads)
+
+    def part(origin: Origin) -> Part:
+        kernels, bounds = Counter[str](), Counter[Bound]()
+        for plan in plans[origin]:
+            kernels[str(plan)] += int(plan.cycles)
+            bounds.update({plan.stage.bound: int(plan.cycles - plan.outer_cycles)})
+            bounds["outer memory"] += int(plan.outer_cycles)
+        host = None if kernels else hosts.get(origin)
+        kernel = max(kernels, key=kernels.__getitem__, default="fused" if host else "view")
+        bound, moved = (
+            max(bounds, key=bounds.__getitem__, default=None),
+            sum(each.moved_bytes for each in plans[origin]),
+        )
+        return Part(origin, symbols.get(origin, ""), kernel, bound, moved, host, max(runs[origin].values(), default=0))
+
+    return [part(origin) for origin in graph.origins]

@@ -1,0 +1,119 @@
+"""Whole graphs: fusion, views, control flow, state, arenas, overlays and functions."""
+
+import os
+import re
+
+import numpy as np
+import pytest
+
+from coralsim import CoralsimError, Machine
+from coralsim.compiler import Options, Session, compile_graph
+from coralsim.compiler.graph import If, Origin, Tensor, While, load, number
+from coralsim.config import load_config
+from tests.compiler.drawn import Maker, agrees, values
+
+SEEDS = range(6 * int(os.environ.get("CORALSIM_FUZZ_SCALE", "1")))
+MACHINES = ("chip", "chip-highmem", "coralnpu", "chip-vme")
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_drawn_networks(seed):
+    agrees(Maker(seed).network(), MACHINES[seed % 4], {"dtcm.size": "8KiB"} if seed % 3 == 0 else None)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_cap_is_met_or_refused_with_the_least_that_would_do(seed):
+    graph, machine = Maker(100 + seed).network(side=24), MACHINES[seed % 4]
+    with pytest.raises(CoralsimError, match="the least that would do") as refusal:
+        compile_graph(graph, load_config(machine), Options(arena=100))
+    least = int(re.findall(r"[\d,]+", str(refusal.value))[-1].replace(",", ""))
+    for arena in "min", least, least * 3 // 2:
+        code, _ = agrees(graph, machine, arena=arena, check=arena == least)
+        assert code.footprint.totals()["arena"] <= (least if arena == "min" else arena)
+    assert code.least_arena == least
+
+
+def test_stripes_need_less_than_one_tensor_of_the_chain():
+    maker = Maker(0)
+    wide = maker.convolution(maker.convolution(maker.input((40, 16, 2)), 32), 0)
+    code, _ = agrees(maker.finish(maker.convolution(wide, 2, 1)), arena=12_000)
+    assert wide.nbytes > 20_000
+    assert all(part.stripes > 1 for part in code.parts)
+
+
+def test_a_wrong_byte_in_memory_is_found_at_its_layer():
+    maker = Maker(3)
+    graph = maker.finish(maker.pool(maker.convolution(maker.pool(maker.input((16, 16, 8))), 8)))
+    session = Session(code := compile_graph(graph, load_config("chip-highmem")))
+    session.machine.write("constants.dtcm", bytes(256))
+    call = session.call([values(maker.rng, (16, 16, 8), "int8")])
+    assert call.difference.startswith("layer 1, CONV")
+    assert [bool(each.difference) for each in call.spent] == [False, True, False]
+    assert code.footprint.constants["DTCM"] > 256
+
+
+def counting_graph():
+    """It adds its input to its state so many times, and negates the sum if that is odd."""
+    maker = Maker(0)
+    draft, x, times = maker.draft, maker.input((40,), "int32"), maker.input((), "uint8")
+    state, flag = Tensor.state(np.arange(40, dtype="int32")), Tensor.empty((), "bool")
+    doubled, left = draft.map(load(x) * 2), draft.map(load(times) & 7)
+    with draft.block() as test:
+        draft.map(load(left) > 0, flag)
+    with draft.block() as body:
+        draft.copy(draft.map(load(state) + draft.map(load(doubled) - x)[::-1]), state)
+        draft.map(load(left) - 1, left)
+    draft.layers.append(While(Origin("WHILE"), flag, (tuple(test), tuple(body))))
+    output, is_odd = Tensor.empty((40,), "int32"), draft.map((load(state[0]) & 1).cast("bool"))
+    with draft.block() as odd:
+        draft.map(-load(state), output)
+    with draft.block() as even:
+        draft.copy(state, output)
+    draft.layers.append(If(Origin("IF"), is_odd, (tuple(odd), tuple(even))))
+    return maker.finish(output)
+
+
+@pytest.mark.parametrize("options", [{}, {"arena": "min"}, {"function": "count"}])
+def test_loops_branches_and_state(options):
+    agrees(counting_graph(), "chip", calls=8, **options)
+
+
+def test_a_loop_that_never_ends_meets_the_limit():
+    maker = Maker(0)
+    flag, x = Tensor.empty((), "bool"), maker.input((4,))
+    with maker.draft.block() as test:
+        maker.draft.map(number(True, "bool"), flag)
+    maker.draft.layers.append(While(Origin("WHILE"), flag, (tuple(test), ())))
+    session = Session(compile_graph(maker.finish(x), load_config("chip")), max_cycles=5_000)
+    assert session.call([np.zeros(4, "int8")]).result.status == "limit"
+
+
+def test_reset_sets_the_state_back_from_python_and_in_the_guest():
+    session = Session(compile_graph(counting_graph(), load_config("chip"), Options(function="count")))
+    inputs = [np.full(40, 2, "int32"), np.array(3, "uint8")]
+    first = session.run(inputs).outputs[0]
+    for reset in session.reset, lambda: session.machine.call("count_reset"):
+        assert (session.run(inputs).outputs[0] != first).all()
+        reset()
+        assert (session.run(inputs).outputs[0] == first).all()
+
+
+@pytest.mark.parametrize("machine", ["chip", "coralnpu"])
+def test_code_that_outgrows_the_itcm_is_brought_in_by_turns(machine):
+    maker = Maker(5)
+    graph = maker.finish(*(maker.map() for _ in range(24)))
+    code, _ = agrees(graph, machine, {"itcm.size": "2KiB"})
+    assert code.footprint.code["EXTMEM"] > 0
+    with pytest.raises(CoralsimError, match=r"needs [\d,]+ bytes of ITCM"):
+        compile_graph(graph, code.config, Options(dma=False))
+
+
+@pytest.mark.parametrize("arena", [None, "min"])
+def test_the_assembly_is_the_program_that_was_timed(arena):
+    maker = Maker(7)
+    code = compile_graph(graph := maker.network(), load_config("chip"), Options(arena=arena))
+    inputs = [values(maker.rng, graph.inputs[0].tensor.shape, "int8")]
+    call, machine = Session(code).call(inputs), Machine("chip")
+    machine.load(code.assembly(inputs))
+    assert machine.run().cycles == call.cycles
+    assert machine.read_bytes("output") == call.outputs[0].tobytes()
