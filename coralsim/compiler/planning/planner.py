@@ -6,7 +6,7 @@ from itertools import permutations, product
 from math import inf, prod
 from typing import NamedTuple
 
-from coralsim.compiler.graph import Shape, Tensor
+from coralsim.compiler.graph import Shape
 from coralsim.compiler.jobs import CYCLES_PER_JOB, Address, Job
 from coralsim.compiler.planning.estimate import Estimate
 from coralsim.compiler.planning.nest import Buffer, Nest, Task, Work
@@ -16,7 +16,6 @@ from coralsim.compiler.planning.search import Rungs, descend, largest_tiles, siz
 from coralsim.compiler.sizes import ceil_div, round_up
 from coralsim.compiler.stages import Stage
 from coralsim.compiler.targets import Move, Target
-from coralsim.compiler.targets.movers import Stride
 from coralsim.config import Region
 
 # An operand has no slot if it is used in place, and two if the DMA moves one tile while the core works on another.
@@ -45,12 +44,6 @@ class Planner:
         There are none if the stage does not fit, or if it plainly takes more cycles than `within`.
         """
         return sorted(_Tiler(self, stage, regions, room).plans(within), key=lambda plan: plan.cycles)
-
-    def copy(self, source: Tensor, into: Tensor) -> list[Job]:
-        """By the core. The two have one shape and type."""
-        axes = sorted(map(Stride, into.shape, source.byte_strides, into.byte_strides), key=lambda axis: -abs(axis[2]))
-        move = Move.of(Address.of(source), Address.of(into), into.dtype.itemsize, axes)
-        return list(self.target.core.jobs(move)) if into.size else []
 
     def overlay(self, code: Address, into: Address, nbytes: int) -> list[Job]:
         """Only the DMA can write the ITCM. All three are multiples of 16, and a `fence.i` must follow."""

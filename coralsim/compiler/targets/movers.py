@@ -7,6 +7,7 @@ from math import gcd, prod
 from typing import NamedTuple
 
 from coralsim.compiler.builder import Builder
+from coralsim.compiler.graph import Tensor
 from coralsim.compiler.jobs import Address, Job, Routine
 from coralsim.config import Config, Region
 
@@ -40,6 +41,12 @@ class Move(NamedTuple):
             else:
                 joined.append(axis)
         return cls(source, destination, joined[0].times, tuple(joined[:0:-1]))
+
+    @classmethod
+    def between(cls, source: Tensor, into: Tensor) -> "Move":
+        """The two have one shape and type."""
+        axes = sorted(map(Stride, into.shape, source.byte_strides, into.byte_strides), key=lambda axis: -abs(axis[2]))
+        return cls.of(Address.of(source), Address.of(into), into.dtype.itemsize, axes)
 
     @property
     def runs(self) -> int:
