@@ -57,10 +57,11 @@ SECTIONS {
     PROVIDE(__heap_start__ = __free_start);
     PROVIDE(__heap_end__ = __stack_start__);
 
+    /* A network's own arena goes if the program supplies one. */
     .extdata : ALIGN(16) { KEEP(*(.extdata .extdata.*)) } > EXTMEM
-    .extbss (NOLOAD) : ALIGN(16) { KEEP(*(.extbss .extbss.*)) } > EXTMEM
+    .extbss (NOLOAD) : ALIGN(16) { *(.extbss.arena) KEEP(*(.extbss .extbss.*)) } > EXTMEM
     .ddr_data : ALIGN(16) { KEEP(*(.ddr_data .ddr_data.*)) } > DDR
-    .ddr_bss (NOLOAD) : ALIGN(16) { KEEP(*(.ddr_bss .ddr_bss.*)) } > DDR
+    .ddr_bss (NOLOAD) : ALIGN(16) { *(.ddr_bss.arena) KEEP(*(.ddr_bss .ddr_bss.*)) } > DDR
 
     /* The names that upstream's start-up code uses. */
     PROVIDE(_global_pointer = 0);

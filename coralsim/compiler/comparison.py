@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from coralsim.compiler.graph import Array, Layer, Reduce, Tensor, reference
+from coralsim.compiler.graph import Array, External, Layer, Reduce, Tensor, reference
 from coralsim.compiler.graph.expression import tensors_of
 from coralsim.compiler.steps import Jump, Step
 
@@ -27,13 +27,16 @@ class Comparison:
         layer = step.layer
         if isinstance(layer, Jump) and not (layer.flag and self._read(layer.flag).item()):
             self._next = self._positions[layer.target]
-        if not step.meaning:
-            return None
-        found, expected = self._read(layer.writes[0]), self.values.of(step.meaning)
-        problem = difference(found, expected, 0)
-        if problem and isinstance(layer, Reduce) and layer.term.dtype.kind == "f":
-            problem = difference(found, expected, self._rounding(layer))
-        expected[...] = found
+        if isinstance(layer, External):
+            meanings, is_known = self._given[step.position].writes, bool(layer.expected)
+        else:
+            meanings, is_known = [step.meaning] if step.meaning else [], True
+        problem = None
+        for written, meaning in zip(layer.writes, meanings, strict=False):
+            found, expected = self._read(written), self.values.of(meaning)
+            if is_known and not problem and difference(found, expected):
+                problem = difference(found, expected, self._rounding(layer))
+            expected[...] = found
         return problem
 
     def run_until(self, position: int) -> None:
@@ -41,8 +44,10 @@ class Comparison:
             reference.run(layer, self.values)
         self._next = max(self._next, position)
 
-    def _rounding(self, layer: Reduce) -> float:
+    def _rounding(self, layer: Layer) -> float:
         """How far the order of a sum of floats can move a result."""
+        if not isinstance(layer, Reduce) or layer.term.dtype.kind != "f":
+            return 0
         if layer.output.dtype.kind != "f":
             return 1
         largest = [float(np.abs(self._read(each.distinct()).astype(float)).max()) for each in tensors_of(layer.term)]

@@ -39,6 +39,15 @@ Word = int | Address
 
 
 @dataclass(frozen=True, eq=False)
+class Symbol(Storage):
+    """What lies at the label of its name."""
+
+
+def address_of(label: str) -> Address:
+    return Address(Symbol(label, np.dtype(np.uint8), 0))
+
+
+@dataclass(frozen=True, eq=False)
 class Table(Storage):
     """Constant words, some of which are addresses. It lies at a multiple of 32, as descriptors must."""
 

@@ -7,7 +7,7 @@ from coralsim.compiler.emission.entries import frame_bytes
 from coralsim.compiler.emission.overlays import Routines
 from coralsim.compiler.emission.table import Call
 from coralsim.compiler.graph import Graph, Layer, Map, Tensor, load, number
-from coralsim.compiler.memory import Layout, Limits, fitted
+from coralsim.compiler.memory import Fit, Layout, Limits, fits
 from coralsim.compiler.options import Options
 from coralsim.compiler.selection import Selected, Selector
 from coralsim.compiler.steps import Step
@@ -47,36 +47,37 @@ def stack_bytes(target: Target, options: Options) -> int:
 def limits_of(target: Target, options: Options) -> Limits:
     size, arena = target.config.dtcm.size, options.arena
     cap = None if arena is None else 0 if arena == "min" else max(0, arena - stack_bytes(target, options))
-    if not options.function:
+    if not options.has_company:
         free = size - _LINKER_STACK & -32
         return Limits(free, free, free, cap, cap is not None)
     # Other firmware needs a stack and data of its own. Functions share their arena, but nothing else.
     shares = (5 / 8, 1 / 16) if size <= _SMALL_DTCM else (3 / 4, 3 / 4)
-    return Limits(size * 3 // 4, int(size * shares[0]), int(size * shares[1]), cap, True)
+    return Limits(
+        size * 3 // 4, int(size * shares[0]), int(size * shares[1]), cap, bool(options.function) or cap is not None
+    )
 
 
 def least_arena(graph: Graph, steps: Sequence[Step], target: Target, options: Options) -> int:
     limits = limits_of(target, options)._replace(written=0, shares_ends=True)
-    steps, is_near = fitted(graph, steps, target.config, limits)
-    return Layout(graph, steps, target.config, limits, is_near).least_written + stack_bytes(target, options)
+    return fits(graph, steps, target.config, limits)[0].nbytes + stack_bytes(target, options)
 
 
 def place(graph: Graph, steps: Sequence[Step], selector: Selector, options: Options, entry_bytes: int) -> Placed:
-    target, config, limits = selector.target, selector.target.config, limits_of(selector.target, options)
-    steps, is_near = fitted(graph, steps, config, limits)
-    steps = [*steps, *(Step(layer, RESET) for layer in _resets(steps) if options.function)]
+    target = selector.target
+    ways = fits(graph, steps, target.config, limits_of(target, options))
+    if isinstance(cap := options.arena, int) and (least := ways[0].nbytes + stack_bytes(target, options)) > cap:
+        raise CoralsimError(f"an arena of {cap:,} bytes is too small: the least that would do is {least:,}")
+    return min((_planned(graph, each, selector, options, entry_bytes) for each in ways), key=lambda each: each.cycles)
+
+
+def _planned(graph: Graph, fit: Fit, selector: Selector, options: Options, entry_bytes: int) -> Placed:
+    config, limits = selector.target.config, limits_of(selector.target, options)
+    steps = [*fit.steps, *(Step(layer, RESET) for layer in _resets(fit.steps) if options.function)]
     needed = 0
-    for share in _ITCM_SHARES if options.function else [1]:
+    for share in _ITCM_SHARES if options.has_company else [1]:
         room, tried = int(config.itcm.size * share) - entry_bytes, []
         for price in _PRICES:
-            layout = Layout(graph, steps, config, limits, is_near)
-            if (
-                isinstance(options.arena, int)
-                and (least := layout.least_written + stack_bytes(target, options)) > options.arena
-            ):
-                raise CoralsimError(
-                    f"an arena of {options.arena:,} bytes is too small: the least that would do is {least:,}"
-                )
+            layout = Layout(graph, steps, config, limits, fit.is_near)
             selected = selector.select(steps, layout, options.choices, price)
             routines = Routines(selected, selector.planner, room)
             if (needed := routines.needed) <= room:

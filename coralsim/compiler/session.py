@@ -66,7 +66,7 @@ class Session:
         return replace(tensor, offset=tensor.offset - extent.start).within(elements)
 
     def _address(self, tensor: Tensor) -> int:
-        symbol, offset = self.code.locate(Address.of(tensor))
+        symbol, offset = self.code.source.locate(Address.of(tensor))
         return self._addresses[symbol] + offset
 
     def reset(self) -> None:
@@ -102,11 +102,11 @@ class Session:
         self, inputs: Sequence[Array], compare: bool = True, progress: Callable[[], None] | None = None
     ) -> Iterator[Spent]:
         """A call that pauses whenever it goes on to another origin. The cycles add up to those of the call."""
-        machine, steps = self.machine, self.code.table.steps
+        machine, steps = self.machine, self.code.source.table.steps
         self._begin(inputs, {self._addresses[STEP_DONE]})
         machine.pipeline.count_stalls()
         comparison = self._comparison(inputs) if compare else None
-        step, cycles, stalls = self.code.table.steps.get(0), 0, machine.pipeline.stall_cycles()
+        step, cycles, stalls = steps.get(0), 0, machine.pipeline.stall_cycles()
         spent = None
         while step:
             spent = spent or Spent(step.layer.origin)

@@ -103,7 +103,7 @@ _TABLE = (
     Setting("dtcm.interleave", 0, "assumption", "bytes after which the next bank follows; 0 gives each bank one range",
             0, 64 * MIB, 16),
     Setting("extmem.size", 4 * MIB, "RTL", "bytes of EXTMEM, at 0x20000000", 64 * KIB, 256 * MIB, 64 * KIB),
-    Setting("ddr.size", 2 * GIB, "RTL", "bytes of DRAM at 0x80000000", 64 * KIB, 2 * GIB, 64 * KIB),
+    Setting("ddr.size", 2 * GIB, "RTL", "bytes of DRAM at 0x80000000, or 0 for none", 0, 2 * GIB, 64 * KIB),
     Setting("dram.latency", 20, "assumption", "cycles from an accepted DRAM request to its response", 1, _LONGEST),
     Setting("dram.jitter", 0, "assumption", "most cycles added at random to each DRAM response", 0, _LONGEST),
     Setting("extmem.latency", 20, "assumption", "the core's latency to EXTMEM, which on the chip is SRAM",

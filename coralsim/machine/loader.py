@@ -174,7 +174,7 @@ def _misfit(program: Program, config: Config) -> str | None:
 def _overflow(what: str, address: int, size: int, config: Config) -> str:
     region = config.region_at(address)
     if region is None:
-        spans = ", ".join(f"{each.name} {each.start:#x}-{each.end - 1:#x}" for each in config.regions)
+        spans = ", ".join(f"{each.name} {each.start:#x}-{each.end - 1:#x}" for each in config.regions if each.size)
         return f"{what} is at {address:#x}, where this machine has no memory ({spans})"
     return f"{what} ends {address + size - region.end:,} bytes past the {region.size:,}-byte {region.name}"
 

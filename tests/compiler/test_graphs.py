@@ -117,3 +117,14 @@ def test_the_assembly_is_the_program_that_was_timed(arena):
     machine.load(code.assembly(inputs))
     assert machine.run().cycles == call.cycles
     assert machine.read_bytes("output") == call.outputs[0].tobytes()
+
+
+def test_what_does_not_fit_says_how_much_would():
+    maker = Maker(0)
+    graph = maker.finish(maker.convolution(maker.convolution(maker.input((2, 2, 256)), 256, 1), 512, 1))
+    settings = {"ddr.size": 0, "extmem.size": "64KiB"}
+    with pytest.raises(CoralsimError, match="would do") as refusal:
+        compile_graph(graph, load_config("chip", settings))
+    size = int(re.search(r"extmem.size=(\d+)KiB", str(refusal.value))[1])
+    assert 192 <= size <= 256
+    agrees(graph, "chip", settings | {"extmem.size": size << 10}, check=False)

@@ -13,7 +13,6 @@ from coralsim.compiler.memory import Pool
 from coralsim.compiler.memory.layout import ALIGNMENT
 from coralsim.program import Program
 
-SHARED_ARENA = "coralsim_arena"
 _WORDS_PER_LINE = 8
 
 Contents = Mapping[Storage, Array | Sequence[Record]]
@@ -29,11 +28,15 @@ def _raw(array: Array) -> Array:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
-def pool_lines(pool: Pool, is_stored: bool, contents: Contents | None, locate: Locate) -> Iterator[str]:
+def pool_lines(pool: Pool, symbol: str, is_stored: bool, contents: Contents | None, locate: Locate) -> Iterator[str]:
     """Without `contents` it is all zeros, for `filled` to fill: megabytes of text are slow to assemble."""
     section = pool.region.sections[0 if is_stored else -1]
+    if "." not in symbol:
+        # A caller may supply this arena, and the linker then drops the section.
+        section += ".arena"
+        yield f"\n    .weak {symbol}"
     yield f'\n    .section {section}, "aw", {"@progbits" if is_stored else "@nobits"}\n    .balign {ALIGNMENT}'
-    yield f"    .type {pool.symbol}, @object\n    .size {pool.symbol}, {pool.size}\n{pool.symbol}:"
+    yield f"    .type {symbol}, @object\n    .size {symbol}, {pool.size}\n{symbol}:"
     end = 0
     for storage, offset in sorted(pool.offsets.items(), key=lambda each: each[1]):
         if contents is not None and (content := _content(storage, contents)) is not None:

@@ -1,14 +1,16 @@
 """The ways into generated code: the start of a whole program, or a C function."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from coralsim.compiler.builder import Builder, Scalar
+from coralsim.compiler.emission.text import function_lines
 from coralsim.compiler.graph import End
 from coralsim.compiler.sizes import round_up
 from coralsim.compiler.targets import Target
 
 MOST_ARGUMENTS = 8
-HALT = ".word 0x08000073 # mpause"
+_CALLER_STACK = 1024
+_HALT = ".word 0x08000073 # mpause"
 _SAVED = ("ra", *(f"s{number}" for number in range(12)))
 # After those, the frame has the rounding mode, whether it is a reset, the arguments, and the engines' registers.
 _ROUNDING, _IS_RESET, _ARGUMENTS = (4 * (len(_SAVED) + index) for index in range(3))
@@ -29,8 +31,13 @@ def _switch_on(target: Target) -> list[str]:
     return [f"li t0, {units:#x}", "csrs mstatus, t0", "csrwi vxrm, 0", "vsetivli zero, 1, e8, m1, ta, ma"]
 
 
-def program_entry(target: Target) -> Functions:
-    return {"_start": [*_switch_on(target), "la s11, jobs.all", "j steps.all", "call.done:", HALT]}
+def _stack_set_up(target: Target) -> list[str]:
+    return [f"li sp, {target.config.dtcm.end:#x}"]
+
+
+def program_entry(target: Target, has_stack: bool) -> Functions:
+    start = [*_stack_set_up(target) * has_stack, *_switch_on(target)]
+    return {"_start": [*start, "la s11, jobs.all", "j steps.all", "call.done:", _HALT]}
 
 
 def function_entry(target: Target, name: str, inputs: Ends, outputs: Ends, reset: int | None) -> Functions:
@@ -82,3 +89,15 @@ def function_entry(target: Target, name: str, inputs: Ends, outputs: Ends, reset
     copy += ["add a0, a0, t0", "add a1, a1, t0", "bnez a2, call.copy", "ret"]
     resets = ["ret"] if reset is None else ["li t1, 1", "j call.begin"]
     return {name: call + leave, f"{name}_reset": resets, "call.copy": copy}
+
+
+def caller(target: Target, name: str, ends: Mapping[str, End]) -> list[str]:
+    """The least program that calls a function. Its buffers are in the nearest memory of which they take a quarter."""
+    call = [f"la a{index}, {symbol}" for index, symbol in enumerate(ends)] + [f"jal {name}"]
+    lines = [*function_lines("_start", [*_stack_set_up(target), *call, _HALT], is_global=True)]
+    size, (_, *regions) = sum(end.tensor.nbytes + 16 for end in ends.values()), target.config.regions
+    region = next((each for each in regions if size <= each.size // 4 - _CALLER_STACK), regions[1])
+    lines.append(f'    .section {region.sections[0]}, "aw", @progbits')
+    for symbol, end in ends.items():
+        lines += ["    .balign 16", f"    .size {symbol}, {end.tensor.nbytes}", f"{symbol}: .zero {end.tensor.nbytes}"]
+    return [*lines, "    .text"]

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 
 from coralsim.compiler.builder import Builder
-from coralsim.compiler.emission.table import Call, address_of
-from coralsim.compiler.jobs import Job, Routine
+from coralsim.compiler.emission.table import Call
+from coralsim.compiler.jobs import Job, Routine, address_of
 from coralsim.compiler.planning import Planner
 from coralsim.compiler.selection import Selected
 from coralsim.compiler.sizes import round_up

@@ -5,26 +5,15 @@ a flag, and where in the table to go on if that is false. A function of 0 ends t
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from coralsim.compiler.graph import Layer, Origin, Storage
-from coralsim.compiler.graph.expression import UINT8
-from coralsim.compiler.jobs import HEADER_BYTES, Address, Job, Word
+from coralsim.compiler.graph import Layer, Origin
+from coralsim.compiler.jobs import HEADER_BYTES, Address, Job, Word, address_of
 from coralsim.compiler.steps import Jump, Step
 
 STEP_DONE = "step.done"
 SHARED_FUNCTION = "step.run"
 _GROUP_BYTES = 128
-
-
-@dataclass(frozen=True, eq=False)
-class Symbol(Storage):
-    """What lies at the label of its name."""
-
-
-def address_of(label: str) -> Address:
-    return Address(Symbol(label, UINT8, 0))
 
 
 class Call(NamedTuple):

@@ -2,7 +2,7 @@
 
 from coralsim.compiler.graph.draft import Draft
 from coralsim.compiler.graph.expression import Expression, load, lookup, number, total, where
-from coralsim.compiler.graph.layers import End, Gather, Graph, If, Layer, Map, Origin, Reduce, While
+from coralsim.compiler.graph.layers import End, External, Gather, Graph, If, Layer, Map, Origin, Reduce, While
 from coralsim.compiler.graph.tensor import Array, Shape, Storage, Tensor
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "Draft",
     "End",
     "Expression",
+    "External",
     "Gather",
     "Graph",
     "If",

@@ -165,6 +165,35 @@ class Gather(Layer):
 
 
 @dataclass(frozen=True, eq=False)
+class External(Layer):
+    """A call of a user's C function, with a pointer to each input and then to each output. All are dense.
+
+    An input of None is a null pointer. `expected` has layers that give the right outputs, if those are known.
+    """
+
+    function: str
+    inputs: tuple[Tensor | None, ...]
+    outputs: tuple[Tensor, ...]
+    expected: tuple[Layer, ...] = ()
+
+    @property
+    def reads(self) -> list[Tensor]:
+        return list(filter(None, self.inputs))
+
+    @property
+    def writes(self) -> list[Tensor]:
+        return list(self.outputs)
+
+    @property
+    def macs(self) -> int:
+        return sum(each.macs for each in self.expected)
+
+    def moved(self, view: Callable[[Tensor], Tensor]) -> Self:
+        inputs = tuple(each and view(each) for each in self.inputs)
+        return replace(self, inputs=inputs, outputs=tuple(map(view, self.outputs)))
+
+
+@dataclass(frozen=True, eq=False)
 class Control(Layer):
     """`flag` is one bool. Values pass in and out through storage that the layers on both sides know."""
 

@@ -8,7 +8,7 @@ from string import ascii_letters
 import numpy as np
 
 from coralsim.compiler.graph.expression import INT32, Expression, load, tensors_of
-from coralsim.compiler.graph.layers import Factor, Gather, Graph, If, Layer, Map, Reduce, While
+from coralsim.compiler.graph.layers import External, Factor, Gather, Graph, If, Layer, Map, Reduce, While
 from coralsim.compiler.graph.tensor import Array, DType, Storage, Tensor
 
 # A layer is computed in parts of at most this many elements.
@@ -53,6 +53,8 @@ def run(layer: Layer, values: Values) -> int:
                 values.of(layer.table)[indices] = values.of(layer.rows)
             else:
                 values.of(layer.rows)[...] = values.of(layer.table)[indices]
+        case External():
+            block(layer.expected)
         case If():
             return block(layer.blocks[not values.of(layer.flag).item()])
         case While():

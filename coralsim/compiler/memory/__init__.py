@@ -1,35 +1,56 @@
 """Fits a list of steps into the memory of a machine, and under a cap if there is one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from coralsim.compiler.graph import Graph
 from coralsim.compiler.memory.chains import Chains
-from coralsim.compiler.memory.layout import Layout, Limits, Pool, lifetimes_in
+from coralsim.compiler.memory.layout import Layout, Limits, OutOfMemory, Pool, lifetimes_in
 from coralsim.compiler.steps import Step
 from coralsim.config import Config
 
-__all__ = ["Layout", "Limits", "Pool", "fitted"]
+__all__ = ["Fit", "Layout", "Limits", "OutOfMemory", "Pool", "fits"]
 
-# Kernels are quicker with some scratch, and an arena has gaps, so a cap is first tried with this much of it unused.
-_SPARE_SHARES = (0.125, 0.06, 0.03, 0.0, 0.2, 0.3)
+# Kernels are quicker with some scratch, and an arena has gaps, so a cap is tried with these shares of it unused.
+_SPARE_SHARES = (0.0, 0.04, 0.125, 0.25)
+# Longer chains can leave more gaps than they save, so the least is looked for a little above it too.
+_ABOVE_LEAST = (1.0, 1.1, 1.25)
 
 
-def fitted(graph: Graph, steps: Sequence[Step], config: Config, limits: Limits) -> tuple[Sequence[Step], bool]:
-    """Return the steps, and whether activations may lie in the DTCM. Under too low a cap, those that need least."""
+class Fit(NamedTuple):
+    nbytes: int
+    """The least that a call writes."""
+    steps: Sequence[Step]
+    is_near: bool
+    """Whether activations may lie in the DTCM."""
+
+
+def fits(graph: Graph, steps: Sequence[Step], config: Config, limits: Limits) -> list[Fit]:
+    """The ways to meet the cap that are worth comparing. If there is none, the one way that needs least."""
     if (cap := limits.written) is None:
-        return steps, True
+        return [Fit(0, steps, True)]
 
-    def attempt(steps: Sequence[Step]) -> tuple[int, Sequence[Step], bool]:
+    def laid_out(ways: Iterable[Sequence[Step]]) -> list[Fit]:
+        found = []
         # What lies in two memories cannot share, so it may fit only if all lies in one.
-        sizes = [(Layout(graph, steps, config, limits, near).least_written, near) for near in (True, False)]
-        size, is_near = min(sizes, key=lambda each: max(each[0], cap))
-        return size, steps, is_near
+        for steps in {len(each): each for each in ways}.values():
+            for is_near in True, False:
+                with suppress(OutOfMemory):
+                    found.append(Fit(Layout(graph, steps, config, limits, is_near).least_written, steps, is_near))
+                    if found[-1].nbytes <= cap:
+                        break
+        return found
 
+    whole = laid_out([steps])
+    if whole and whole[-1].nbytes <= cap:
+        return whole[-1:]
     chains = Chains(steps, lifetimes_in(graph, steps, limits))
-    tried = [attempt(steps)]
-    around = Layout(graph, steps, config, limits, False)
-    for_activations = cap - around.least_written + sum(pool.size for pool in around.pools if pool.kind == "arena")
-    for budget in dict.fromkeys([*(max(0, int(for_activations * (1 - share))) for share in _SPARE_SHARES), 0]):
-        if tried[-1][0] > cap:
-            tried.append(attempt(chains.within(budget)))
-    return min(tried[0], tried[-1], key=lambda each: max(each[0], cap))[1:]
+    room = cap - sum({each: each.nbytes for step in steps for each in step.storages if each.is_state}.values())
+    striped = laid_out(chains.within(int(room * (1 - share))) for share in _SPARE_SHARES if chains.least <= room)
+    if met := [each for each in striped if each.nbytes <= cap]:
+        return met
+    least = whole + laid_out(chains.within(int(chains.least * ratio)) for ratio in _ABOVE_LEAST)
+    if not least:
+        raise OutOfMemory
+    return [min(least, key=lambda each: each.nbytes)]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -58,12 +58,16 @@ class Chains:
         is_once = storage in self._lives and written[storage] == storage.size
         return is_once and min(layer.output.strides, default=-1) >= 0 and layer.output.size > 1
 
-    def within(self, budget: int) -> list[Step]:
-        """If the budget is too small, the least that can be had."""
-        peaks = [0]
+    @cached_property
+    def least(self) -> int:
+        """The least budget that can be met."""
+        peaks, ends = [0], max(self._before[0], self._before[len(self._steps)])
         for last in range(len(self._steps)):
-            peaks.append(min(max(peaks[each.first], each.nbytes) for each in self._options(last, budget, 1)))
-        budget = max(budget, peaks[-1])
+            peaks.append(min(max(peaks[each.first], each.nbytes) for each in self._options(last, ends, 1)))
+        return peaks[-1]
+
+    def within(self, budget: int) -> list[Step]:
+        budget = max(budget, self.least)
         best: list[tuple[float, _Chain | None]] = [(0, None)]
         for last in range(len(self._steps)):
             options = [each for each in self._options(last, budget, len(_ROUNDS)) if each.nbytes <= budget]

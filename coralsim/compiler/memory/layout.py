@@ -13,7 +13,6 @@ from coralsim.compiler.memory.lifetimes import Lifetimes, lifetimes, overwritten
 from coralsim.compiler.sizes import round_up
 from coralsim.compiler.steps import Step
 from coralsim.config import Config, Region
-from coralsim.errors import CoralsimError
 
 Kind = Literal["arena", "data", "constants"]
 
@@ -24,6 +23,10 @@ _MOST_SCRATCH, _LEAST_SCRATCH = 64 << 10, 4 << 10
 _DATA_SHARE = 16
 # Other constants leave this much of a memory for the table of jobs, which is made last.
 _TABLE_SHARE = 16
+
+
+class OutOfMemory(Exception):
+    """No memory of the machine has room for something."""
 
 
 def padded(size: int) -> int:
@@ -38,10 +41,6 @@ class Pool:
     region: Region
     size: int = 0
     offsets: dict[Storage, int] = field(default_factory=dict)
-
-    @property
-    def symbol(self) -> str:
-        return f"{self.kind}.{self.region.name.lower()}"
 
 
 class Limits(NamedTuple):
@@ -73,7 +72,7 @@ class Layout:
         self._free_rest = limits.dtcm_rest
         self._pools: dict[tuple[Kind, Region], Pool] = {}
         self._homes: dict[Storage, Pool] = {}
-        self._arenas = {region: Arena(len(steps)) for region in self._free}
+        self._arenas: dict[Region, Arena] = {}
         lives = lifetimes_in(graph, steps, limits)
         used = [end.tensor.storage for end in (*graph.inputs, *graph.outputs)]
         used += [each for step in steps for each in step.storages]
@@ -99,20 +98,16 @@ class Layout:
         for output, source in overwritten(steps, lives).items():
             roots[output] = roots[source]
             lives[roots[output]] = [range(lives[roots[output]][0].start, lives[output][0].stop)]
-        limits = self._free | {self._config.dtcm: near_bytes}
-        for storage in sorted(set(roots.values()), key=lambda each: (-each.nbytes, lives[each][0].start, each.name)):
-            for region, arena in self._arenas.items():
-                if (offset := arena.place(padded(storage.nbytes), lives[storage], limits[region])) is not None:
-                    self._homes[storage] = self._pool("arena", region)
-                    self._homes[storage].offsets[storage], self._homes[storage].size = offset, arena.peak
-                    break
-            else:
-                raise self._too_large(storage.nbytes)
-        for storage, root in roots.items():
-            self._homes[storage] = self._homes[root]
-            self._homes[root].offsets[storage] = self._homes[root].offsets[root]
-        for region, arena in self._arenas.items():
+        sizes = {each: padded(each.nbytes) for each in roots.values()}
+        for region, limit in (self._free | {self._config.dtcm: near_bytes}).items():
+            arena = self._arenas[region] = Arena.packed(sizes, lives, len(steps), limit)
+            pool, sizes = self._pool("arena", region), arena.left_out
+            pool.offsets = {each: arena.offsets[root] for each, root in roots.items() if root in arena.offsets}
+            pool.size = arena.peak
+            self._homes |= dict.fromkeys(pool.offsets, pool)
             self._free[region] -= arena.peak
+        if sizes:
+            raise OutOfMemory
 
     @property
     def pools(self) -> list[Pool]:
@@ -169,7 +164,7 @@ class Layout:
             kept = 0 if is_last or region == self._config.ddr else min(region.size // _TABLE_SHARE, free // 2)
             if padded(size) <= free - kept:
                 return region
-        raise self._too_large(size)
+        raise OutOfMemory
 
     def _pool(self, kind: Kind, region: Region) -> Pool:
         return self._pools.setdefault((kind, region), Pool(kind, region))
@@ -180,6 +175,3 @@ class Layout:
         pool.size += size
         self._free[region] -= size
         self._free_rest -= size * (region == self._config.dtcm)
-
-    def _too_large(self, size: int) -> CoralsimError:
-        return CoralsimError(f"the model is too large for {self._config.preset}: no memory has {size:,} bytes left")
