@@ -28,6 +28,7 @@ COMMANDS = [
     "debug",
     "disasm",
     "gemm",
+    "generate",
     "header",
     "init",
     "model",

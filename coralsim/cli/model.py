@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ import click
 
 from coralsim.cli import EXIT_GUEST_FAILED
 from coralsim.cli.data_files import read_array
-from coralsim.cli.options import machine_options
+from coralsim.cli.options import clock_option, machine_options
 from coralsim.config import Value
 from coralsim.errors import CoralsimError
 from coralsim.files import STANDARD_OUTPUT, claim_outputs, note_input, write_atomically
@@ -19,20 +18,7 @@ from coralsim.files import STANDARD_OUTPUT, claim_outputs, note_input, write_ato
 if TYPE_CHECKING:
     from coralsim.network import Inference, Network
 
-_CLOCK = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmg])(?:hz)?)?\s*", re.IGNORECASE)
-_MEGAHERTZ = {"k": 1e-3, "m": 1.0, "g": 1e3}
-_FASTEST_MEGAHERTZ = 100_000
 _ASSEMBLY_SUFFIXES = (".s", ".S")
-
-
-def _parse_clock(_context: click.Context, _parameter: click.Parameter, text: str | None) -> float | None:
-    if text is None:
-        return None
-    found = _CLOCK.fullmatch(text)
-    megahertz = float(found[1]) * _MEGAHERTZ[(found[2] or "m").lower()] if found else 0
-    if not 0 < megahertz <= _FASTEST_MEGAHERTZ:
-        raise click.BadParameter(f"{text!r} is not a clock in MHz, such as 800 or 1.2GHz")
-    return megahertz
 
 
 @click.command("model")
@@ -50,7 +36,7 @@ def _parse_clock(_context: click.Context, _parameter: click.Parameter, text: str
 @click.option("--scheduler", metavar="ADDRESS", help="With --tune: run on this Dask cluster.")
 @click.option("-o", "program", metavar="FILE.elf|FILE.s", help="Write the program that was timed.")
 @click.option("--function", metavar="NAME", help="Have -o FILE.s write a C function of that name, and FILE.h.")
-@click.option("--clock", callback=_parse_clock, metavar="MHZ", help="Give the time at this clock too.")
+@clock_option
 @click.option("--html", metavar="FILE", help="Write the report as a page, with a chart.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def command(

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -9,6 +10,23 @@ from coralsim.config import PRESETS, parse_assignments
 from coralsim.config.config import settings_table, with_plugins
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_CLOCK = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmg])(?:hz)?)?\s*", re.IGNORECASE)
+_MEGAHERTZ = {"k": 1e-3, "m": 1.0, "g": 1e3}
+_FASTEST_MEGAHERTZ = 100_000
+
+
+def _parse_clock(_context: click.Context, _parameter: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    found = _CLOCK.fullmatch(text)
+    megahertz = float(found[1]) * _MEGAHERTZ[(found[2] or "m").lower()] if found else 0
+    if not 0 < megahertz <= _FASTEST_MEGAHERTZ:
+        raise click.BadParameter(f"{text!r} is not a clock in MHz, such as 800 or 1.2GHz")
+    return megahertz
+
+
+clock_option = click.option("--clock", callback=_parse_clock, metavar="MHZ", help="Give the time at this clock too.")
 
 
 def _parse_defines(_context: click.Context, _parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:

@@ -24,9 +24,11 @@ class Spent:
     macs: int = 0
     stalls: Counter[str] = field(default_factory=Counter)
     difference: str | None = None
+    ddr_bytes: int = 0
 
     def add(self, other: "Spent") -> None:
         self.cycles, self.macs = self.cycles + other.cycles, self.macs + other.macs
+        self.ddr_bytes += other.ddr_bytes
         self.stalls.update(other.stalls)
         self.difference = self.difference or other.difference
 
@@ -102,7 +104,7 @@ class Session:
         self, inputs: Sequence[Array], compare: bool = True, progress: Callable[[], None] | None = None
     ) -> Iterator[Spent]:
         """A call that pauses whenever it goes on to another origin. The cycles add up to those of the call."""
-        machine, steps = self.machine, self.code.source.table.steps
+        machine, steps, ddr_bytes = self.machine, self.code.source.table.steps, self.code.ddr_bytes
         self._begin(inputs, {self._addresses[STEP_DONE]})
         machine.pipeline.count_stalls()
         comparison = self._comparison(inputs) if compare else None
@@ -113,7 +115,7 @@ class Session:
             self.result = machine.run(self._max_cycles, progress=progress)
             if self.result.status == "stopped":
                 problem = comparison.after(step) if comparison else None
-                spent.add(Spent(spent.origin, 0, step.layer.macs, difference=problem))
+                spent.add(Spent(spent.origin, 0, step.layer.macs, difference=problem, ddr_bytes=ddr_bytes[step]))
                 step = steps.get(machine.registers["s11"] - self._addresses["jobs.all"])
                 if not step:
                     self.result = machine.run(self._max_cycles)

@@ -125,6 +125,11 @@ class Architecture:
                     yield f"{block}.{name}.bias", shape[:1]
 
     @property
+    def block_parameters(self) -> int:
+        """Those of the blocks' matrices, by which each token of a prompt is multiplied."""
+        return len(self.blocks) * sum(map(math.prod, self.projections.values()))
+
+    @property
     def parameters(self) -> int:
         return sum(map(math.prod, self.tensors.values()))
 

@@ -12,6 +12,7 @@ from coralsim.language.architecture import EMBEDDING, LAST_NORM, Architecture, A
 from coralsim.language.operators import CACHE_BLOCK, Cache, Operators, counting
 from coralsim.language.weights import Weights
 
+VOCABULARY = "vocabulary"
 CHOICE = "choice"
 """The operator after which a new token stands in the output."""
 
@@ -71,7 +72,7 @@ class _Decoder(Operators):
 
         with self.block() as choosing:
             normed = self._norm(hidden, LAST_NORM)
-            self.origin = Origin("vocabulary", model.head)
+            self.origin = Origin(VOCABULARY, model.head)
             scores = self.project(normed, self.weights.matrix(model.head))
             self.origin = Origin(CHOICE, "token")
             token = self.first_highest(scores)
@@ -124,8 +125,7 @@ class _Decoder(Operators):
         self.origin = Origin("rotary and cache", name)
         queries = Tensor.empty((groups, rows, q.shape[2], 2, size // 2), np.float32, name)
         self.map(self.rotated(q, turns) * model.score_scale, queries.transposed(1))
-        self.remember(self.rotated(k, turns), positions, cache.keys)
-        self.remember(load(v), positions, cache.values)
+        self.remember(self.rotated(k, turns), load(v), cache, positions)
         self.origin = Origin("attention", name)
         queries = self.reshape(queries, (*queries.shape[:3], size))
         mixed = self.attend(queries, cache, positions, model.blocks[index].window)

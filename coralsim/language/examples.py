@@ -40,10 +40,14 @@ EXAMPLES: dict[str, dict[str, Any]] = {
 _ROWS_A_SEED = 64
 
 
+def title_of(name: str) -> str:
+    return f"The example {name}"
+
+
 def example(name: str) -> Checkpoint:
     if name not in EXAMPLES:
         raise CoralsimError(f"there is no example {name!r}; there are {' and '.join(EXAMPLES)}")
-    return seeded(f"The example {name}", EXAMPLES[name])
+    return seeded(title_of(name), EXAMPLES[name])
 
 
 def seeded(name: str, config: Mapping[str, Any]) -> Checkpoint:

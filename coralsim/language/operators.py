@@ -25,8 +25,9 @@ class Cache:
     """Keys and values in bfloat16. Each lies with the axis last along which its product has its outputs."""
 
     def __init__(self, positions: int, groups: int, head_size: int) -> None:
-        self.keys = Tensor.state(np.zeros((groups, head_size, positions), INT16), "keys").transposed(2)
-        self.values = Tensor.state(np.zeros((positions, groups, head_size), INT16), "values")
+        blocks = positions // CACHE_BLOCK
+        self.keys = Tensor.state(np.zeros((blocks, groups, head_size, CACHE_BLOCK), INT16), "keys")
+        self.values = Tensor.state(np.zeros((blocks, CACHE_BLOCK, groups, head_size), INT16), "values")
 
 
 class Operators(Draft):
@@ -59,31 +60,38 @@ class Operators(Draft):
     def look_up(self, matrix: Matrix, tokens: Tensor, factor: float) -> Tensor:
         """The matrix's row for each token, times `factor`."""
 
-        def lanes(panels: Tensor) -> Tensor:
-            """A table that has an entry at every byte reaches any lane of any panel with one index."""
-            apart = panels.size // panels.shape[0]
-            entries = Tensor(panels.storage, (panels.size - apart + PANEL, apart // PANEL), (1, PANEL))
-            indices = self.map((load(tokens) >> PANEL.bit_length() - 1) * apart + (load(tokens) & PANEL - 1))
-            return self.gather(entries, indices)
-
+        rows = self.gather(*self._lanes(matrix.integers, tokens))
         scales = self.gather(self.reshape(matrix.scales, (matrix.scales.size,)), tokens)
         if matrix.group_scales:
-            group_scales = lanes(matrix.group_scales)
-            pairs = self.reshape(lanes(matrix.integers), (*group_scales.shape, GROUP // 2, 1))
+            group_scales = self.gather(*self._lanes(matrix.group_scales, tokens))
+            pairs = self.reshape(rows, (*group_scales.shape, GROUP // 2, 1))
             integers, scales = unpacked(pairs, group_scales[:, :, None, None]), scales[:, None, None]
         else:
-            integers = centred(lanes(matrix.integers))
+            integers = centred(rows)
         rows = self.map(integers.cast(FLOAT32) * (load(scales[:, None]) * factor))
         return self.reshape(rows, (tokens.size, matrix.depth))
+
+    def _lanes(self, blocks: Tensor, lanes: Tensor) -> tuple[Tensor, Tensor]:
+        """A table and its indices, for these lanes of blocks whose last axis has the lanes.
+
+        The table has an entry at every element, so that one index reaches any lane of any block.
+        """
+        width, apart = blocks.shape[-1], blocks.size // blocks.shape[0]
+        table = Tensor(blocks.storage, (blocks.size - apart + width, apart // width), (1, width))
+        return table, self.map((load(lanes) >> width.bit_length() - 1) * apart + (load(lanes) & width - 1))
 
     def rotated(self, x: Tensor, turns: Tensor) -> Expression:
         """x is by token, group, head and element, and `turns` has each token's cosines and signed sines."""
         halves = self.reshape(x, (*x.shape[:3], 2, x.shape[3] // 2))
         return load(halves) * turns[:, None, None, 0] + load(halves[:, :, :, ::-1]) * turns[:, None, None, 1]
 
-    def remember(self, entries: Expression, positions: Tensor, table: Tensor) -> None:
-        rounded = self.map((entries.bits_as(INT32) + 0x8000 >> 16).cast(INT16))
-        self.scatter(self.reshape(rounded, (positions.size, *table.shape[1:])), positions, table)
+    def remember(self, keys: Expression, values: Expression, cache: Cache, positions: Tensor) -> None:
+        by_position = self.reshape(
+            cache.values, (cache.values.shape[0] * CACHE_BLOCK, math.prod(cache.values.shape[2:]))
+        )
+        for entries, (table, indices) in (keys, self._lanes(cache.keys, positions)), (values, (by_position, positions)):
+            rounded = self.map((entries.bits_as(INT32) + 0x8000 >> 16).cast(INT16))
+            self.scatter(self.reshape(rounded, (positions.size, table.shape[1])), indices, table)
 
     def attend(self, queries: Tensor, cache: Cache, positions: Tensor, window: int | None) -> Tensor:
         """`queries` is by group, token, head and element. Only the blocks of the cache that they can see are read.
@@ -98,8 +106,8 @@ class Operators(Draft):
         mixed = self.variable(number(0, FLOAT32), *queries.shape)
         goes_on = Tensor.empty((1,), bool)
         with self.block() as layers:
-            keys = self._recall(cache.keys.windows(0, CACHE_BLOCK, CACHE_BLOCK), block).transposed(0, 2)
-            values = self._recall(cache.values.windows(0, CACHE_BLOCK, CACHE_BLOCK).transposed(0, 3), block)
+            keys = self._recall(cache.keys, block).transposed(0, 2)
+            values = self._recall(cache.values, block)
             age = load(positions[:, None]) - (load(block) << shift) - counting(CACHE_BLOCK)
             is_seen = (age >= 0) & (age < window) if window else age >= 0
             mask = self.map(where(is_seen, number(0, FLOAT32), _NO_SCORE))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -57,9 +58,12 @@ class Weights:
 
     def __init__(self, checkpoint: Checkpoint, precision: Precision) -> None:
         self.checkpoint, self.precision = checkpoint, precision
-        self._importance = _Calibration(checkpoint).measure() if precision == "int4" else {}
         self._matrices: dict[tuple[str, ...], Matrix] = {}
         self._gains: dict[str, Tensor] = {}
+
+    @cached_property
+    def _importance(self) -> dict[str, Array]:
+        return _Calibration(self.checkpoint).measure() if self.precision == "int4" else {}
 
     @property
     def nbytes(self) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 
 from coralsim.compiler.builder import ZERO, Builder, Kernel, Label, OutOfRegisters, Vector
 from coralsim.compiler.builder.values import REGISTER_BYTES, Value
-from coralsim.compiler.graph import Layer, Map, Reduce, Shape, Tensor
+from coralsim.compiler.graph import Expression, Layer, Map, Reduce, Shape, Tensor
 from coralsim.compiler.graph.tensor import DType, merged_axes
 from coralsim.compiler.jobs import Address, Job, Word
 from coralsim.compiler.kernels.formula import Formula, Split, split
@@ -75,6 +75,12 @@ def offer(layer: Layer, target: Target) -> Iterator[Stage]:
         yield from _Way(views(ordered, depth), result, term, combine, False).stages()
     if combine in _REDUCTIONS and prod(size for size, _ in depth) >= _LONG / 2 and not _is_long(axes[-1]):
         yield from _Way(views(axes, _with_lanes_last(depth)[0]), result, term, combine, True).stages()
+
+
+def mapping(output: Tensor, result: Expression) -> Stage | None:
+    """For another kernel to end with: the stage keeps the output's axes, and the lanes lie along the last."""
+    parts = split(result)
+    return next(_Way([output, *parts.loads], parts, Split((), [], {}, {}), "", False).stages(), None)
 
 
 def _is_long(axis: tuple[int, Shape]) -> bool:
