@@ -54,13 +54,13 @@ class Code:
     @cached_property
     def ddr_bytes(self) -> Counter[Step]:
         """For each step, the least that it reads from DDR: each operand that lies there, once."""
-        found = Counter[Step]()
+        found, locate = Counter[Step](), self._placed.layout.locate
         for step, plan, *_ in self.selected:
             reads = [each.tensor for each in plan.stage.operands if each.use == "read"] if plan else []
             sizes = [(each.storage, min(each.distinct().nbytes, each.storage.nbytes)) for each in reads]
             if isinstance(layer := step.layer, Gather):
                 sizes = [(layer.reads[0].storage, layer.rows.nbytes)]
-            found[step] = sum(size for each, size in sizes if self._layout.locate(each)[0].region == self.config.ddr)
+            found[step] = sum(size for each, size in sizes if locate(each)[0].region == self.config.ddr)
         return found
 
     @cached_property
