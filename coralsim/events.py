@@ -4,11 +4,12 @@ from typing import Final, final
 
 from mypy_extensions import i64, mypyc_attr
 
-# Who accesses memory. DMA and MATRIX also name the engines.
+# Who accesses memory. DMA and MATRIX also name the engines, as do the numbers of the devices that plug-ins add.
 CORE: Final = 0
 DMA: Final = 1
 MATRIX: Final = 2
 HOST: Final = 3  # the HTIF host, serving a call of the guest
+FIRST_DEVICE: Final = 4
 AGENT_NAMES: Final = ("core", "DMA", "matrix engine", "host")
 
 # What became of a start.
@@ -20,6 +21,7 @@ DROPPED: Final = 2
 STATUS_REGISTER: Final = 0
 COMPLETED_REGISTER: Final = 1
 PROGRESS_REGISTER: Final = 2  # CUR_DESC or XFER_REMAIN
+DEVICE_REGISTER: Final = 3  # any of a plug-in's device, or the PLIC's claim of its line
 
 
 @final

@@ -84,7 +84,7 @@ class _Assembler:
         self.config = config or Config()
         self.includes = Includes(include_dirs)
         self.output = Output(Line(name, 1, ""))
-        self.scope = Scope(self.output, self.config.additions.csrs if self.config.additions else {})
+        self.scope = Scope(self.output, self.config.additions.symbols(self.config) if self.config.additions else {})
         own_rows = replacing_rows(self.config.extension_names) | {row.mnemonic: row for row in self.config.added_rows}
         self.instructions = Instructions(self.scope, own_rows)
         self.directives = Directives(self.scope, self.instructions, DataDirectives(self.scope, self.includes))

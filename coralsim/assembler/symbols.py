@@ -36,9 +36,9 @@ Value = int | Location | None
 
 
 class Scope:
-    def __init__(self, output: Output, added_csrs: Mapping[str, int]) -> None:
+    def __init__(self, output: Output, added: Mapping[str, int]) -> None:
         self.output = output
-        self._built_in = BUILT_IN | dict(added_csrs)
+        self._built_in = BUILT_IN | dict(added)
         self.symbols: dict[str, Symbol] = {}
         self.labels: list[Symbol] = []
         self.sizes: dict[str, tuple[Expression, Line, str]] = {}

@@ -15,11 +15,11 @@ from coralsim.core.csr_file import NO_SUCH_CSR, read_csr
 from coralsim.core.hart import MSTATUS_MPIE, RUNNING
 from coralsim.core.instruction import Instruction
 from coralsim.engines.dma import read_chain
-from coralsim.engines.engine import NEVER
+from coralsim.engines.engine import NEVER, Engine
 from coralsim.engines.engines import STATUS_ADDRESS
 from coralsim.isa import csrs, kinds
 from coralsim.machine import Machine
-from coralsim.memory.memory import ITCM, UNMAPPED
+from coralsim.memory.memory import BUS_ERROR, ITCM, UNMAPPED
 
 _MOST_STEPS = 1500
 _MOST_PLACES = 250
@@ -53,6 +53,7 @@ class _Search:
         # What the loop reads, by pc: a CSR's number, or an address.
         self.csrs_read: dict[int, int] = {}
         self.addresses_read: dict[int, int] = {}
+        self.devices_read: dict[int, Engine] = {}
         self.addresses_written: set[int] = set()
         self.reenters_at: int | None = None  # an mret after which the same interrupt is taken again
 
@@ -149,12 +150,25 @@ class _Search:
             self.csrs_read[instruction.pc] = csrs.DMA_STATUS
             return self._machine.engines.read_csr(csrs.DMA_STATUS)
         if memory.region(address, size) == UNMAPPED:
-            raise _MayEnd
+            return self._load_register(instruction, address)
         self.addresses_read[instruction.pc] = address
         parts = [self._byte(state, address + offset) for offset in range(size)]
         known = bytes(part for part in parts if part is not None)
         signed = instruction.row.operation in ("lb", "lh")
         return int.from_bytes(known, "little", signed=signed) & WORD if len(known) == size else None
+
+    def _load_register(self, instruction: Instruction, address: int) -> int:
+        """Of a plug-in's device, which is idle. A load that changes it may give something else the next time."""
+        device = self._machine.engines.devices.added_at(address)
+        if device is None or instruction.access_size != 4:
+            raise _MayEnd
+        before = device.save()
+        value = device.behaviour.load(address, 4, instruction.pc, False)
+        if device.save() != before or value == BUS_ERROR:
+            device.restore(before)
+            raise _MayEnd
+        self.devices_read[instruction.pc] = device
+        return value
 
     def _store(self, instruction: Instruction, address: int, value: int | None, state: _State) -> None:
         size, memory, dma = instruction.access_size, self._machine.memory, self._machine.engines.dma
@@ -190,6 +204,7 @@ def explain_endless_loop(machine: Machine, monitor: Monitor) -> tuple[str, int] 
     search = _Search(machine, monitor)
     if (
         machine.hart.state != RUNNING
+        or machine.engines.added_are_busy()
         or _device_may_interrupt(machine)
         or _dma_may_finish(machine, monitor)
         or not search.never_ends()
@@ -205,6 +220,8 @@ def explain_endless_loop(machine: Machine, monitor: Monitor) -> tuple[str, int] 
         value = machine.engines.read_csr(number) if number == csrs.DMA_STATUS else read_csr(machine.hart, number)
         reading = f"{csrs.CSR_NAMES[number]} stays {value:#x}"
         return f"nothing can end this poll: {reading}, {_why_still(machine, monitor, number)}", pc
+    for pc, device in search.devices_read.items():
+        return f"nothing can end this poll: the register stays as it is, {_why_idle(machine, monitor, device)}", pc
     for pc, address in sorted(search.addresses_read.items()):
         if address not in search.addresses_written:
             why = _why_still(machine, monitor, csrs.MIP)
@@ -241,9 +258,11 @@ def _why_still(machine: Machine, monitor: Monitor, polled: int) -> str:
     if polled == csrs.MIP:
         unheard = machine.hart.mip and not machine.hart.in_handler
         return "as the pending interrupt is masked" if unheard else "as no engine is busy and no interrupt can come"
-    name, engine, last = (
-        ("matrix engine", machine.engines.matrix, monitor.last_matrix) if is_matrix else ("DMA", dma, monitor.last_dma)
-    )
+    return _why_idle(machine, monitor, machine.engines.matrix if is_matrix else dma)
+
+
+def _why_idle(machine: Machine, monitor: Monitor, engine: Engine) -> str:
+    name, last, program = engine.name, monitor.last_jobs.get(engine.agent), machine.program
     if engine.last_problem:
         return f"as the {name} is idle. Earlier, a start came to nothing: {engine.last_problem}"
     if last is None:

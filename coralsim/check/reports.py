@@ -13,7 +13,7 @@ from coralsim.check.silences import Silenced
 from coralsim.check.slower import SlowerEngine
 from coralsim.core.errata import Erratum
 from coralsim.core.instruction import Instruction
-from coralsim.events import AGENT_NAMES, CORE, DMA, MATRIX, Descriptor, Job
+from coralsim.events import CORE, DMA, MATRIX, Descriptor, Job
 from coralsim.machine import Machine
 from coralsim.machine.result import locate
 
@@ -30,6 +30,8 @@ _VERBS = {
     claims.MATRIX_A: "reads",
     claims.MATRIX_B: "reads",
     claims.MATRIX_O: "writes",
+    claims.INPUT: "reads",
+    claims.OUTPUT: "writes",
 }
 _ROLES = {
     claims.SOURCE: "source",
@@ -38,6 +40,8 @@ _ROLES = {
     claims.MATRIX_A: "operand A",
     claims.MATRIX_B: "operand B",
     claims.MATRIX_O: "result O",
+    claims.INPUT: "input",
+    claims.OUTPUT: "output",
 }
 
 
@@ -47,6 +51,7 @@ class Reports(Findings):
     def __init__(self, machine: Machine, stops_on_error: Callable[[], bool]) -> None:
         super().__init__()
         self._machine = machine
+        self._agent = machine.engines.name_of
         self._stops_on_error = stops_on_error
         self._places: set[Hashable] = set()
         self._counts: Counter[int] = Counter()
@@ -61,7 +66,7 @@ class Reports(Findings):
         self._report(
             kind,
             use.job,
-            f"{self._deed(use, self._bytes(start, end))} while the {AGENT_NAMES[owner.job.engine]} may still "
+            f"{self._deed(use, self._bytes(start, end))} while the {self._agent(owner.job.engine)} may still "
             f"{_VERBS[owner.role].removesuffix('s')} there",
             f"owner: {self._start(owner.job)}; the bytes are {role}",
             f"missing: {self._wait_for(owner.job)}",
@@ -73,9 +78,17 @@ class Reports(Findings):
         )
 
     def early_start(self, job: Job, earlier: Job) -> None:
-        room = "the matrix engine has no queue" if job.engine == MATRIX else "upstream's DMA latches only one start"
+        room = (
+            "upstream's DMA latches only one start"
+            if job.engine == DMA
+            else f"the {self._agent(job.engine)} has no queue"
+        )
         fate = "was dropped" if job.number == 0 else "is dropped unless the engine happens to be ready"
         self._engine_error(job, f"this start {fate}: {room}, and may still be busy", earlier)
+
+    def early_write(self, pc: int, earlier: Job) -> None:
+        message = f"the {self._agent(earlier.engine)} ignores a write to this register while it is busy, as it may be"
+        self._engine_error(Job(CORE, 0, self._machine.hart.cycle, pc), message, earlier)
 
     def redirected_start(self, pc: int, latched: Job, earlier: Job) -> None:
         message = (
@@ -89,7 +102,7 @@ class Reports(Findings):
 
     def failure(self, job: Job, problem: str) -> None:
         fate = "was dropped" if job.number == 0 else "fails"
-        self._report(findings.ENGINE_ERROR, job, f"this start of the {AGENT_NAMES[job.engine]} {fate}: {problem}")
+        self._report(findings.ENGINE_ERROR, job, f"this start of the {self._agent(job.engine)} {fate}: {problem}")
 
     def crossing_beat(self, job: Job, descriptor: Descriptor, end: str) -> None:
         address = descriptor.source if end == "source" else descriptor.destination
@@ -142,15 +155,15 @@ class Reports(Findings):
 
     def unfinished(self) -> None:
         hart = self._machine.hart
-        for job in (self.monitor.last_dma, self.monitor.last_matrix):
-            if job is None or job.number <= self.monitor.interrupts.seen_anywhere(job.engine):
+        for job in sorted(self.monitor.last_jobs.values(), key=lambda job: job.engine):
+            if job.number <= self.monitor.interrupts.seen_anywhere(job.engine):
                 continue
             # A called function has returned to an address with no code, so its start is the place to show.
             here = Job(CORE, 0, hart.cycle, hart.pc if self._machine.config.region_at(hart.pc) else job.pc)
             self._report(
                 findings.UNFINISHED,
                 here,
-                f"the program ends while the {AGENT_NAMES[job.engine]} may still be busy",
+                f"the program ends while the {self._agent(job.engine)} may still be busy",
                 f"busy with: {self._start(job)}",
                 f"missing: {self._wait_for(job)}",
                 also=job.pc,
@@ -204,7 +217,7 @@ class Reports(Findings):
     # Phrases.
 
     def _deed(self, use: Claim, what: str) -> str:
-        agent = AGENT_NAMES[use.job.engine]
+        agent = self._agent(use.job.engine)
         if use.role not in _ROLES:
             return f"the {agent} {_VERBS[use.role]} {what}"
         return f"this start lets the {agent} {_VERBS[use.role].removesuffix('s')} {what} as its {_ROLES[use.role]}"
@@ -222,11 +235,13 @@ class Reports(Findings):
     def _start(self, job: Job) -> str:
         line = self._machine.program.line_at(job.pc)
         where = self._machine.program.describe(job.pc) + (f" ({line})" if line else "")
-        return f"{AGENT_NAMES[job.engine]} start {job.number:,}, at {where}{self._when(job, ' in cycle {}')}"
+        return f"{self._agent(job.engine)} start {job.number:,}, at {where}{self._when(job, ' in cycle {}')}"
 
     def _wait_for(self, job: Job) -> str:
         if job.engine == MATRIX:
             return "a wait until MATRIX_STATUS shows done"
+        if job.engine != DMA:
+            return f"a wait until a register of the {self._agent(job.engine)}, or its interrupt, shows the job's end"
         if job.memory_mapped:
             return "a wait until the DMA's STATUS register shows done"
         offset = self._machine.engines.completed_offset
@@ -242,7 +257,7 @@ class Reports(Findings):
 
     def _side(self, job: Job, claim: Claim | None = None) -> dict[str, Any]:
         place = locate(self._machine.program, job.pc, self._machine.instruction_at(job.pc).word, self._machine.config)
-        side = {"agent": AGENT_NAMES[job.engine], "cycle": None if self._machine.cycles is None else job.cycle, **place}
+        side = {"agent": self._agent(job.engine), "cycle": None if self._machine.cycles is None else job.cycle, **place}
         if job.number:
             side["start"] = job.number
         return side if claim is None else {**side, "writes": claim.writes}

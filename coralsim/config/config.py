@@ -65,9 +65,14 @@ class Config(Mapping[str, Any]):
                 f"set dtcm.base={self.itcm.end:#x} or more"
             )
         self.plugins: tuple[Plugin, ...] = self.additions.plugins if self.additions else ()
+        if self["dma_core.enabled"]:
+            from coralsim.hardware.additions import with_dma_core
+
+            self.additions = with_dma_core(self.plugins)
         self.added_rows = self.additions.rows(self) if self.additions else ()
         if self.additions:
             self.additions.check_fit(self.extension_names, self.csrs)
+            self.additions.check_devices(self, self.regions)
 
     def __getitem__(self, key: str) -> Any:
         return self._values[key]

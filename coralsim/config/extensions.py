@@ -49,6 +49,8 @@ CORE = (
 
 # The article's matrix engine and its front end to the DMA, with the queue and the bursts.
 ENGINES = Extension("engines", None, macros={"__CORALNPU_ENGINES__": 1}, csrs=ENGINE_CSRS)
+# Only what upstream builds. Some settings are for such a machine alone.
+CHIP = Extension("chip", None)
 # Upstream's matrix unit. The setting zvt.version adds the second row, which overrides the first.
 ZVT = Extension("Zvt", None, macros={"__riscv_zvt": 4000})
 ZVT_0_3 = Extension("Zvt0p3", None, macros={"__riscv_zvt": 3000})

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from coralsim.config.extensions import CORE, ENGINES, ZVT, Extension
+from coralsim.config.extensions import CHIP, CORE, ENGINES, ZVT, Extension
 from coralsim.config.settings import KIB, MIB, Source, Value
 
 
@@ -34,6 +34,7 @@ _PRODUCTION: dict[str, tuple[Value, Source]] = {
     "dtcm.size": (128 * KIB, "RTL"),
     "core.outer_fetch": (False, "RTL"),
 }
+_HIGH_DMA_CORE: dict[str, tuple[Value, Source]] = {"dma_core.base": (0x202000, "RTL")}
 _SOC: dict[str, tuple[Value, Source]] = {
     "dtcm.banks": (1, "RTL"),
     # TlulToSram answers in the next cycle, and the crossbar has no register. The core's bridge, Axi2TLUL, has one.
@@ -53,10 +54,10 @@ _SOC: dict[str, tuple[Value, Source]] = {
 _TABLE = (
     Preset("coralnpu", (*CORE, ENGINES), {}, "coralnpu-highmem"),
     Preset("coralnpu-highmem", (*CORE, ENGINES), _HIGHMEM, "coralnpu-highmem"),
-    Preset("chip", CORE, _SOC, "chip-highmem"),
-    Preset("chip-highmem", CORE, _SOC | _HIGHMEM, "chip-highmem"),
-    Preset("chip-vme", (*CORE, ZVT), _SOC | _HIGHMEM, "chip-vme"),
-    Preset("chip-vme-prod", (*CORE, ZVT), _SOC | _PRODUCTION, "chip-vme"),
+    Preset("chip", (*CORE, CHIP), _SOC, "chip-highmem"),
+    Preset("chip-highmem", (*CORE, CHIP), _SOC | _HIGHMEM | _HIGH_DMA_CORE, "chip-highmem"),
+    Preset("chip-vme", (*CORE, CHIP, ZVT), _SOC | _HIGHMEM | _HIGH_DMA_CORE, "chip-vme"),
+    Preset("chip-vme-prod", (*CORE, CHIP, ZVT), _SOC | _PRODUCTION | _HIGH_DMA_CORE, "chip-vme"),
 )
 
 DEFAULT_PRESET = "coralnpu"

@@ -148,6 +148,10 @@ _TABLE = (
     Setting("dma.interrupt", False, "assumption", "raise the external interrupt while the DMA shows done",
             needs="engines"),
 
+    Setting("dma_core.enabled", False, "RTL", "add upstream's newer DMA, DmaCore", needs="chip"),
+    Setting("dma_core.base", 0x32000, "RTL", "address of its registers", 0x1000, 0x7FFF_F000, 0x1000, needs="chip"),
+    Setting("dma_core.outstanding", 8, "assumption", "beats that it can have under way", 1, 16, needs="chip"),
+
     Setting("matrix.block_cycles", 16, "assumption", "cycles of a 16x16x16 block without bank conflicts", 16, _LONGEST,
             needs="engines"),
     Setting("matrix.start_cycles", 0, "assumption", "cycles from a start to the first block", 0, _LONGEST,
@@ -158,7 +162,7 @@ _TABLE = (
             needs="engines"),
 
     Setting("whatif.free_transfers", False, "experiment", "DMA transfers take no time"),
-    Setting("whatif.free_matrix", False, "experiment", "matrix jobs take no time"),
+    Setting("whatif.free_matrix", False, "experiment", "jobs of the matrix engine and of accelerators take no time"),
     Setting("whatif.no_bank_conflicts", False, "experiment", "a bank grants every access at once"),
 )
 # fmt: on

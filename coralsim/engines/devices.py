@@ -16,6 +16,7 @@ from coralsim.config.devices import (
     Device,
     device_at,
 )
+from coralsim.engines.accelerator import Accelerator
 from coralsim.engines.clint import Clint
 from coralsim.engines.plic import Plic
 from coralsim.memory.memory import BUS_ERROR
@@ -43,6 +44,7 @@ class Devices:
     def __init__(self) -> None:
         self.clint: Final = Clint()
         self.plic: Final = Plic()
+        self.added: Final[list[Accelerator]] = []  # by plug-ins
         self.uart_controls = [0] * len(UARTS)
         self.on_text: Callable[[bytes], None] = _ignore
 
@@ -53,14 +55,22 @@ class Devices:
             bits |= SOFTWARE_INTERRUPT_BIT
         return bits | TIMER_INTERRUPT_BIT if self.clint.expired else bits
 
+    def added_at(self, address: i64) -> Accelerator | None:
+        for each in self.added:
+            if each.behaviour.start <= address < each.behaviour.end:
+                return each
+        return None
+
     def answers(self, address: i64) -> bool:
-        return self.peek(address, 1, 0) != BUS_ERROR
+        """Whether the DMA reaches a register there. It reaches none of a plug-in's."""
+        return _device_of(address, 1) is not None
 
     def peek(self, address: i64, size: i64, cycle: i64) -> i64:
         """What a load would give, or BUS_ERROR. It changes nothing."""
         device = _device_of(address, size)
         if device is None:
-            return BUS_ERROR
+            added = self.added_at(address)
+            return BUS_ERROR if added is None else added.behaviour.load(address, size, 0, True)
         offset: i64 = address & ~3
         offset -= device.start
         if device is CLINT:
@@ -85,7 +95,8 @@ class Devices:
         """False is a bus error."""
         device = _device_of(address, size)
         if device is None:
-            return False
+            added = self.added_at(address)
+            return added is not None and added.behaviour.store(address, size, value, cycle, 0)
         offset: i64 = address & ~3
         offset -= device.start
         word: i64 = value << 8 * (address & 3)

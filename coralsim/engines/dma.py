@@ -11,7 +11,7 @@ from coralsim.engines.arbiter import LINE_BYTES, Arbiter
 from coralsim.engines.devices import Devices
 from coralsim.engines.engine import Engine, restore_fields, save_fields
 from coralsim.engines.jitter import Jitter
-from coralsim.events import DMA, Descriptor, Job
+from coralsim.events import AGENT_NAMES, DMA, Descriptor, Job
 from coralsim.memory.memory import BUS_ERROR, DDR, DTCM, EXTMEM, REGION_NAMES, UNMAPPED, Memory
 
 DESCRIPTOR_BYTES: Final = 32
@@ -122,7 +122,7 @@ class Dma(Engine):
         self, config: Mapping[str, int], memory: Memory, devices: Devices, arbiter: Arbiter, functional: bool
     ) -> None:
         instant = functional or bool(config["whatif.free_transfers"])
-        super().__init__(DMA, memory, arbiter, instant, bool(config["dma.interrupt"]))
+        super().__init__(DMA, AGENT_NAMES[DMA], memory, arbiter, instant, bool(config["dma.interrupt"]))
         self.devices: Final = devices
         self.queue_depth: Final[i64] = config["dma.queue_depth"]
         self.burst_bytes: Final[i64] = config["dma.burst_bytes"]

@@ -17,8 +17,11 @@ _SAVED: Final = (
 
 
 class Engine:
-    def __init__(self, agent: i64, memory: Memory, arbiter: Arbiter, instant: bool, interrupts: bool) -> None:
+    def __init__(
+        self, agent: i64, name: str, memory: Memory, arbiter: Arbiter, instant: bool, interrupts: bool
+    ) -> None:
         self.agent: Final[i64] = agent
+        self.name: Final = name
         self.memory: Final = memory
         self.arbiter: Final = arbiter
         self.instant: Final = instant

@@ -7,12 +7,23 @@ from mypy_extensions import i64
 
 from coralsim.config import devices as addresses
 from coralsim.config.devices import EXTERNAL_INTERRUPT_BIT, SOFTWARE_INTERRUPT_BIT, TIMER_INTERRUPT_BIT
+from coralsim.engines.accelerator import Accelerator, Behaviour
 from coralsim.engines.arbiter import Arbiter
 from coralsim.engines.devices import Devices
 from coralsim.engines.dma import Dma
 from coralsim.engines.engine import NEVER, Engine, restore_fields, save_fields
 from coralsim.engines.matrix import Matrix
-from coralsim.events import COMPLETED_REGISTER, DMA, PROGRESS_REGISTER, STATUS_REGISTER, Job, Observer
+from coralsim.events import (
+    AGENT_NAMES,
+    COMPLETED_REGISTER,
+    DEVICE_REGISTER,
+    DMA,
+    FIRST_DEVICE,
+    PROGRESS_REGISTER,
+    STATUS_REGISTER,
+    Job,
+    Observer,
+)
 from coralsim.isa.csrs import (
     DMA_COMPLETED,
     DMA_CTRL,
@@ -50,6 +61,13 @@ class Engines:
         self.devices: Final = Devices()
         self.dma: Final = Dma(config, memory, self.devices, self.arbiter, functional)
         self.matrix: Final = Matrix(config, memory, self.arbiter, functional)
+        self.added: Final = self.devices.added
+        self.all: Final[list[Engine]] = [self.dma, self.matrix]
+        self._added_cycle: i64 = NEVER  # when the first of the added ones has something to do
+        # What the last read that was reported of one of those would have given, had its latest job not ended.
+        self.reading_before_end: i64 = 0
+        self._config: Final = config
+        self._functional: Final = functional
         self.observer: Observer | None = None
         self.busy = False  # an engine has work
         self.active = False  # that, or the timer is set
@@ -63,8 +81,23 @@ class Engines:
         self.completed_offset: i64 = 0
         self.matrix_mode: i64 = 0
 
+    def add(self, behaviour: Behaviour) -> Accelerator:
+        agent: i64 = FIRST_DEVICE + len(self.added)
+        engine = Accelerator(agent, behaviour, self._config, self.dma.memory, self.arbiter, self._functional)
+        self.added.append(engine)
+        self.all.append(engine)
+        return engine
+
+    def of(self, agent: i64) -> Engine:
+        return self.added[agent - FIRST_DEVICE] if agent >= FIRST_DEVICE else self.all[agent - DMA]
+
+    def name_of(self, agent: i64) -> str:
+        return self.of(agent).name if agent >= FIRST_DEVICE else AGENT_NAMES[agent]
+
     def observe(self, observer: Observer | None) -> None:
-        self.observer = self.dma.observer = self.matrix.observer = observer
+        self.observer = observer
+        for engine in self.all:
+            engine.observer = observer
 
     def lsu_access(self, cycle: i64, bank: i64) -> None:
         """The LSU will use a DTCM bank in `cycle`. Give these in order; none matters unless `busy`."""
@@ -74,17 +107,41 @@ class Engines:
     def advance(self, cycle: i64) -> None:
         """Do the engines' work of every cycle before `cycle`."""
         dma, matrix = self.dma, self.matrix
-        now: i64 = dma.next_cycle if dma.next_cycle < matrix.next_cycle else matrix.next_cycle
+        now = self._next_work()
         while now < cycle:
             self.arbiter.begin_cycle(now)
             if matrix.next_cycle <= now:
                 matrix.step(now)
             if dma.next_cycle <= now:
                 dma.step(now)
-            now = dma.next_cycle if dma.next_cycle < matrix.next_cycle else matrix.next_cycle
+            if self._added_cycle <= now:
+                self._step_added(now)
+            now = self._next_work()
         if self.devices.clint.next_cycle < cycle:
             self.devices.clint.review(cycle)
         self.settle()
+
+    def _next_work(self) -> i64:
+        return min(min(self.dma.next_cycle, self.matrix.next_cycle), self._added_cycle)
+
+    def _step_added(self, cycle: i64) -> None:
+        self._added_cycle = NEVER
+        for engine in self.added:
+            if engine.next_cycle <= cycle:
+                engine.step(cycle)
+            self._added_cycle = min(self._added_cycle, engine.next_cycle)
+
+    def _settle_added(self) -> None:
+        self._added_cycle = NEVER
+        plic = self.devices.plic
+        for engine in self.added:
+            self._added_cycle = min(self._added_cycle, engine.next_cycle)
+            line, raised = engine.behaviour.line, engine.behaviour.interrupting
+            if line != 0 and raised != (plic.lines >> line & 1 != 0):
+                plic.set_line(line, raised)
+
+    def added_are_busy(self) -> bool:
+        return self._added_cycle != NEVER
 
     def advance_until_a_job_ends(self, limit: i64) -> i64:
         """Return the first cycle in which the core can see a job's end or a change of mip, or in which no job can end.
@@ -106,7 +163,7 @@ class Engines:
 
     def can_progress(self) -> bool:
         """Whether a job can still end without the core's help."""
-        return bool(self.matrix.jobs) or (bool(self.dma.jobs) and not self.dma.is_stuck())
+        return self.added_are_busy() or bool(self.matrix.jobs) or (bool(self.dma.jobs) and not self.dma.is_stuck())
 
     def can_interrupt(self, enabled: i64) -> bool:
         """Whether one of these bits of mip can still rise without the core's help."""
@@ -116,8 +173,14 @@ class Engines:
         if self.host_is_awake and self.listens_to_host(enabled):
             return True
         expected = (dma.interrupts and bool(dma.jobs)) or (matrix.interrupts and bool(matrix.jobs))
+        for engine in self.added:
+            expected = expected or (bool(engine.jobs) and self.is_heard(engine))
         may_write_clint = bool(dma.jobs) and enabled & (SOFTWARE_INTERRUPT_BIT | TIMER_INTERRUPT_BIT) != 0
         return (may_write_clint or (expected and enabled & EXTERNAL_INTERRUPT_BIT != 0)) and self.can_progress()
+
+    def is_heard(self, engine: Accelerator) -> bool:
+        """Whether the PLIC has its line enabled."""
+        return self.devices.plic.enabled >> engine.behaviour.line & 1 != 0
 
     def listens_to_host(self, enabled: i64) -> bool:
         """Whether one of these bits of mip can be raised from outside the SoC."""
@@ -127,7 +190,9 @@ class Engines:
     def settle(self) -> None:
         """Bring the summary up to date after a change to an engine or a device."""
         dma, matrix = self.dma, self.matrix
-        work: i64 = dma.next_cycle if dma.next_cycle < matrix.next_cycle else matrix.next_cycle
+        if len(self.added) > 0:
+            self._settle_added()
+        work = self._next_work()
         timer: i64 = self.devices.clint.next_cycle
         self.next_cycle = work if work < timer else timer
         self.busy = work != NEVER
@@ -167,6 +232,21 @@ class Engines:
     def _report_read(self, engine: Engine, register: i64, value: i64, cycle: i64, pc: i64) -> None:
         if self.observer is not None:
             self.observer.on_status_read(cycle, engine.agent, pc, register, value, engine.finished)
+
+    def load_from_added(self, engine: Accelerator, address: i64, size: i64, cycle: i64, pc: i64) -> i64:
+        value: i64 = engine.behaviour.load(address, size, pc, False)
+        if self.observer is not None and value != BUS_ERROR:
+            has_ended = engine.finished > 0 and not engine.jobs
+            self.reading_before_end = engine.behaviour.load_before_end(address, size) if has_ended else value
+            self._report_read(engine, DEVICE_REGISTER, value, cycle, pc)
+        return value
+
+    def report_claim(self, line: i64, cycle: i64, pc: i64) -> None:
+        """The program has read from the PLIC that this line is raised."""
+        for engine in self.added:
+            if line != 0 and engine.behaviour.line == line and not engine.jobs:
+                self.reading_before_end = 0
+                self._report_read(engine, DEVICE_REGISTER, line, cycle, pc)
 
     def write_csr(self, number: i64, value: i64, cycle: i64, pc: i64) -> None:
         self.used_csrs = True
@@ -246,11 +326,13 @@ class Engines:
             "dma": self.dma.describe(cycle),
             "matrix": self.matrix.describe(cycle),
             **self.devices.describe(cycle),
+            "devices": {engine.name: engine.describe(cycle) for engine in self.added},
             "conflicts_by_bank": list(self.arbiter.conflicts),
         }
 
     def save(self) -> dict[str, Any]:
         parts = {"arbiter": self.arbiter.save(), "dma": self.dma.save(), "matrix": self.matrix.save()}
+        parts["added"] = {engine.name: engine.save() for engine in self.added}
         return {**save_fields(self, _SAVED), **parts, "devices": self.devices.save()}
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -259,4 +341,7 @@ class Engines:
         self.arbiter.restore(state["arbiter"])
         self.dma.restore(state["dma"])
         self.matrix.restore(state["matrix"])
+        for engine in self.added:
+            if engine.name in state.get("added", ()):
+                engine.restore(state["added"][engine.name])
         self.settle()

@@ -8,7 +8,7 @@ from mypy_extensions import i64, u32
 
 from coralsim.engines.arbiter import Arbiter
 from coralsim.engines.engine import Engine, restore_fields, save_fields
-from coralsim.events import MATRIX, Job, Operands
+from coralsim.events import AGENT_NAMES, MATRIX, Job, Operands
 from coralsim.memory.memory import Memory
 
 BLOCK: Final = 16
@@ -90,7 +90,7 @@ def _unpack_saved_b(words: list[int]) -> list[int]:
 class Matrix(Engine):
     def __init__(self, config: Mapping[str, int], memory: Memory, arbiter: Arbiter, functional: bool) -> None:
         instant = functional or bool(config["whatif.free_matrix"])
-        super().__init__(MATRIX, memory, arbiter, instant, bool(config["matrix.interrupt"]))
+        super().__init__(MATRIX, AGENT_NAMES[MATRIX], memory, arbiter, instant, bool(config["matrix.interrupt"]))
         self.block_cycles: Final[i64] = config["matrix.block_cycles"]
         self.start_cycles: Final[i64] = config["matrix.start_cycles"]
         self.accumulate_reads: Final = bool(config["matrix.accumulate_reads"])

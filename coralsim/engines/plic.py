@@ -12,7 +12,7 @@ _PENDING: Final = 0x1000
 _EDGE_TRIGGERED: Final = 0x1080
 _ENABLE: Final = 0x2000
 _THRESHOLD: Final = 0x20_0000
-_CLAIM: Final = 0x20_0004
+CLAIM: Final = 0x20_0004
 _DECODED_BITS: Final = 0xFF_FFFF
 _PRIORITY_BITS: Final = 7
 
@@ -52,11 +52,11 @@ class Plic:
             return self.enabled
         if offset == _THRESHOLD:
             return self.threshold
-        return self._most_urgent() if offset == _CLAIM else i64(0)
+        return self._most_urgent() if offset == CLAIM else i64(0)
 
     def read(self, offset: i64) -> i64:
         value: i64 = self.peek(offset)
-        if offset & _DECODED_BITS == _CLAIM and value != 0:
+        if offset & _DECODED_BITS == CLAIM and value != 0:
             self.pending &= ~(i64(1) << value)
             self.claimed |= i64(1) << value & ~self.edge_triggered
             self._review()
@@ -72,7 +72,7 @@ class Plic:
             self.enabled = word & ~1
         elif offset == _THRESHOLD:
             self.threshold = word & _PRIORITY_BITS
-        elif offset == _CLAIM:
+        elif offset == CLAIM:
             self.claimed &= ~(i64(1) << (word & LAST_LINE)) | self.edge_triggered
         self._review()
 

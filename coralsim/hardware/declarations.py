@@ -11,6 +11,8 @@ from coralsim.errors import CoralsimError
 
 # The global in which a module collects what it declares.
 DECLARED = "__coralsim_declared__"
+# The attribute in which a function or a class keeps what it is the meaning of.
+MEANS = "__coralsim_means__"
 _KEY = re.compile(r"[a-z][a-z0-9_]*\.[a-z][a-z0-9_]*")
 _LARGEST_SETTING = 2**32 - 1
 
@@ -29,10 +31,17 @@ def declare(declaration: object, namespace: dict[str, Any] | None = None) -> Non
     (sys._getframe(2).f_globals if namespace is None else namespace).setdefault(DECLARED, []).append(declaration)
 
 
+def declare_for(meaning: Any, declaration: object, namespace: dict[str, Any]) -> None:
+    """Add it to a module, and to the function or class, which is then a plug-in by itself too."""
+    declare(declaration, namespace)
+    setattr(meaning, MEANS, [*vars(meaning).get(MEANS, ()), declaration])
+    setattr(meaning, DECLARED, namespace[DECLARED])
+
+
 def setting(
     key: str, default: int | bool, meaning: str = "", *, minimum: int = 0, maximum: int | None = None
 ) -> Setting:
-    """Add a setting, which `--set` and sweeps can change. It can stand for a latency or an interval."""
+    """Add a setting, which `--set` and sweeps can change. It can stand for a number in a declaration."""
     if not _KEY.fullmatch(key):
         raise CoralsimError(f"{key!r} cannot be a setting's key: write it as part.name, such as dot.latency")
     if not isinstance(default, int):

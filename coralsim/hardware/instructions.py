@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from coralsim.config.settings import Setting, Value
 from coralsim.errors import CoralsimError, suggest
-from coralsim.hardware.declarations import declare, value_of
+from coralsim.hardware.declarations import declare_for, value_of
 from coralsim.hardware.encoding import parse_form
 from coralsim.isa import kinds
 from coralsim.isa.operands import Operand, Syntax, Width
@@ -18,8 +18,6 @@ from coralsim.isa.traits import ORDINARY, Unit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# The attribute in which a function keeps the instructions that it is the meaning of.
-INSTRUCTIONS = "__coralsim_instructions__"
 # What a function may ask for beside its operands.
 SERVICES = ("state", "memory", "settings")
 LONGEST_CYCLES = 10_000
@@ -118,8 +116,7 @@ def instruction(
             1 if interval is None else interval,
             "" if like is not None else unit or mnemonic,
         )
-        declare(declared, namespace)
-        vars(function).setdefault(INSTRUCTIONS, []).append(declared)
+        declare_for(function, declared, namespace)
         return function
 
     return add

@@ -7,14 +7,13 @@ import traceback
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
 from coralsim.config.settings import MIB, Setting
 from coralsim.errors import CoralsimError
 from coralsim.files import note_input
-from coralsim.hardware.declarations import DECLARED, Variable
-from coralsim.hardware.instructions import INSTRUCTIONS, Declared
+from coralsim.hardware.declarations import DECLARED, MEANS, Variable
 
 Kind = TypeVar("Kind")
 
@@ -72,26 +71,29 @@ def load_plugin(source: Source) -> Plugin:
         return _of_file(Path(source))
     if isinstance(source, ModuleType):
         return Plugin(source.__name__, _declared_in(vars(source)))
-    if not hasattr(source, INSTRUCTIONS):
-        raise CoralsimError(f"{source!r} is no plug-in: name a Python file, a module, or a function under @instruction")
-    return Plugin(source.__name__, [*_shared_by(source), *getattr(source, INSTRUCTIONS)])
+    if not _meant_by(source):
+        raise CoralsimError(f"{source!r} is no plug-in: name a Python file, a module, an @instruction or a Device")
+    return Plugin(source.__name__, [*_shared_by(source), *_meant_by(source)])
 
 
-def _shared_by(function: Any) -> Iterable[object]:
+def _meant_by(meaning: object) -> list[object]:
+    return list(vars(meaning).get(MEANS, ())) if isinstance(meaning, FunctionType | type) else []
+
+
+def _shared_by(meaning: Any) -> Iterable[object]:
     """The settings and the state of its module. A notebook's cell may have run twice, and then the later counts."""
     latest: dict[str, object] = {}
-    for each in getattr(function, "__globals__", {}).get(DECLARED, ()):
+    for each in getattr(meaning, DECLARED):
         if isinstance(each, Setting | Variable):
             latest[each.key if isinstance(each, Setting) else each.name] = each
     return latest.values()
 
 
 def _declared_in(namespace: dict[str, Any]) -> list[object]:
-    """Its own declarations, and those of the functions that it imports."""
+    """Its own declarations, and those of the functions and classes that it imports."""
     found: list[object] = list(namespace.get(DECLARED, ()))
     for each in list(namespace.values()):
-        instructions: list[Declared] = getattr(each, "__dict__", {}).get(INSTRUCTIONS, [])
-        found += [*_shared_by(each), *instructions] if instructions else []
+        found += [*_shared_by(each), *meant] if (meant := _meant_by(each)) else []
     return list({id(each): each for each in found}.values())
 
 

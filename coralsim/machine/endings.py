@@ -78,6 +78,11 @@ def _why_no_source(runner: Runner, has_engines: bool) -> str:
         return "the external interrupt is not enabled; set bit 11 of mie"
     if plic.enabled and (plic.lines | plic.pending) & plic.enabled:
         return "the PLIC holds back its line, which needs a priority above the threshold, and its last claim completed"
+    for engine in runner.engines.added:
+        if engine.interrupts and engine.started and not runner.engines.is_heard(engine):
+            return f"the PLIC does not have the line of the {engine.name} enabled, which is {engine.behaviour.line}"
+        if engine.interrupts and runner.engines.is_heard(engine):
+            return f"the {engine.name} is idle, and its line is not raised"
     if plic.enabled:
         return "no line of the PLIC is raised; from Python, call Machine.set_interrupt_line and run on"
     engines = "set dma.interrupt=true or matrix.interrupt=true" if has_engines else "poll the DMA, which raises none"
@@ -110,7 +115,7 @@ def _trap_in_the_way(runner: Runner, program: Program, is_endless: bool) -> str:
 
 def _engine_problems(runner: Runner) -> str:
     return "".join(
-        f". Earlier, a start of the {name} came to nothing: {engine.last_problem}"
-        for name, engine in (("DMA", runner.engines.dma), ("matrix engine", runner.engines.matrix))
+        f". Earlier, a start of the {engine.name} came to nothing: {engine.last_problem}"
+        for engine in runner.engines.all
         if engine.last_problem
     )

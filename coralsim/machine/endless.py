@@ -34,7 +34,9 @@ class _Witness(Observer):
         self.looks_outside |= instruction.csr in _CLOCKS or instruction.layout.is_plugged
 
     def on_access(self, cycle: int, agent: int, pc: int, address: int, size: int, is_write: bool) -> None:
-        is_device = self._runner.memory.region(address, size) == UNMAPPED
+        # All that a plug-in's device depends on is in the state that is compared.
+        is_added = self._runner.engines.devices.added_at(address) is not None
+        is_device = self._runner.memory.region(address, size) == UNMAPPED and not is_added
         is_watched = is_write and self._runner.memory.is_watched(address, size)
         self.looks_outside |= agent == HOST or is_watched or (is_device and (is_write or CLINT.holds(address)))
 

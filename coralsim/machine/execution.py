@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 import coralsim
 from coralsim.config import Config
 from coralsim.core.hart import HALTED, INTERRUPT, MEMORY_FAULT, RUNNING, VECTOR_TRAP, VSTART
+from coralsim.engines.accelerator import Accelerator
+from coralsim.engines.dma import Dma
 from coralsim.events import HOST
 from coralsim.machine import runner as outcomes
 from coralsim.machine.calls import RETURN_ADDRESS
@@ -196,8 +198,9 @@ class Execution:
     def _assumptions(self) -> tuple[str, ...]:
         """The parts whose assumed timing the cycles so far rest on."""
         pipeline, dma, tiles = self.runner.pipeline, self.runner.engines.dma, self.runner.hart.tiles
+        movers: list[Dma | Accelerator] = [dma, *self.runner.engines.added]
         extmem, ddr = (
-            pipeline.has_used(target) or bool(dma.bytes_read[region] or dma.bytes_written[region])
+            pipeline.has_used(target) or any(each.bytes_read[region] or each.bytes_written[region] for each in movers)
             for target, region in ((buses.EXTMEM, EXTMEM), (buses.DDR, DDR))
         )
         assumed = {
@@ -210,8 +213,10 @@ class Execution:
             "Zvt unit": tiles is not None and tiles.used,
             **{part: self.runner.hart.untimed & bit for part, bit in _UNTIMED.items()},
         }
-        plugged = sorted(self.plugins.used) if self.plugins else []
-        return (*(part for part, used in assumed.items() if used), *(f"plug-in {name}" for name in plugged))
+        return (
+            *(part for part, used in assumed.items() if used),
+            *(self.plugins.assumptions() if self.plugins else ()),
+        )
 
     def diagnose(
         self, kind: str, message: str, pc: int, severity: Severity, cycle: int, details: dict[str, Any]

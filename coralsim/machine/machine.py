@@ -15,7 +15,7 @@ from coralsim.core.hart import HALTED, Hart
 from coralsim.core.instruction import Instruction
 from coralsim.engines.engines import Engines
 from coralsim.engines.plic import LAST_LINE
-from coralsim.errors import CoralsimError, CoralsimWarning
+from coralsim.errors import CoralsimError, CoralsimWarning, suggest
 from coralsim.events import Observer
 from coralsim.machine.arrays import bytes_of, read_array
 from coralsim.machine.calls import CallResult, as_buffer, set_up_call
@@ -193,6 +193,13 @@ class Machine:
         if self._execution.plugins is None:
             raise CoralsimError("the machine has no plug-in")
         return self._execution.plugins.state
+
+    def device(self, name: str) -> Any:
+        """The instance of the device that a plug-in's class of this name declares."""
+        devices = self._execution.plugins.devices if self._execution.plugins else {}
+        if name not in devices:
+            raise CoralsimError(f"the machine has no device {name!r}{suggest(name, devices)}")
+        return devices[name].device
 
     # Running.
 
@@ -425,7 +432,7 @@ class Machine:
         return self._execution.standing()
 
     def describe_engines(self) -> dict[str, Any]:
-        """The state and the counters of the DMA, the matrix engine and the banks, as plain data."""
+        """The state and the counters of the DMA, the matrix engine, plug-ins' devices and the banks, as plain data."""
         return self.engines.describe(self._execution.runner.cycles)
 
     # The parts, for coralsim's own tools. They are not a stable interface, and `load` may replace them.
@@ -477,6 +484,8 @@ class Machine:
             self._companions.remove(companion)
 
     def is_in_device(self, address: int, size: int) -> bool:
+        if size > 0 and (added := self.engines.devices.added_at(address)):
+            return address + size <= added.behaviour.end
         device = device_at(address)
         if device is None or size <= 0 or not device.holds(address + size - 1):
             return False

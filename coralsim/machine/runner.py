@@ -5,7 +5,7 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from coralsim.config import Config
-from coralsim.config.devices import DMA
+from coralsim.config.devices import DMA, PLIC
 from coralsim.core.code import Code
 from coralsim.core.decoder import DecodeCache
 from coralsim.core.hart import (
@@ -18,9 +18,11 @@ from coralsim.core.hart import (
     Hart,
 )
 from coralsim.core.instruction import Instruction
+from coralsim.engines.accelerator import Accelerator, Behaviour
 from coralsim.engines.devices import ON_THE_BUS
 from coralsim.engines.engine import NEVER
 from coralsim.engines.engines import Engines
+from coralsim.engines.plic import CLAIM
 from coralsim.events import CORE, Broadcast, Observer
 from coralsim.isa.csrs import DMA_CTRL
 from coralsim.isa.kinds import CSR, WFI
@@ -39,6 +41,7 @@ DEADLOCKED: Final = 4
 ENDED: Final = 5
 
 _CSR_CLEAR: Final = 3
+_PLIC_CLAIM: Final[i64] = PLIC.start + CLAIM
 
 
 @final
@@ -87,11 +90,34 @@ class DevicePort:
 
     def load(self, offset: int, size: int) -> int:
         value: i64 = self._devices.load(self._start + offset, size, self._port.hart.cycle)
+        if self._start + offset == _PLIC_CLAIM:
+            self._port.engines.report_claim(value, self._port.hart.cycle, self._port.hart.pc - 4)
         self._port.review_devices()
         return value
 
     def store(self, offset: int, size: int, value: int) -> bool:
         accepted = self._devices.store(self._start + offset, size, value, self._port.hart.cycle)
+        self._port.review_devices()
+        return accepted
+
+
+@final
+class AcceleratorPort:
+    """The core's way to the registers of a plug-in's device."""
+
+    def __init__(self, port: EnginePort, engine: Accelerator) -> None:
+        self._port: Final = port
+        self._engine: Final = engine
+
+    def load(self, offset: int, size: int) -> int:
+        hart, address = self._port.hart, self._engine.behaviour.start + offset
+        value: i64 = self._port.engines.load_from_added(self._engine, address, size, hart.cycle, hart.pc - 4)
+        self._port.review_devices()
+        return value
+
+    def store(self, offset: int, size: int, value: int) -> bool:
+        hart, behaviour = self._port.hart, self._engine.behaviour
+        accepted = behaviour.store(behaviour.start + offset, size, value, hart.cycle, hart.pc - 4)
         self._port.review_devices()
         return accepted
 
@@ -142,6 +168,12 @@ class Runner:
         self.observer: Observer | None = None
         self.breakpoints: set[int] = set()
         self.breakpoint_filter: i64 = 0  # a bit for each word address modulo 32, to spare most lookups
+
+    def add_device(self, behaviour: Behaviour) -> Accelerator:
+        engine = self.engines.add(behaviour)
+        wires = AcceleratorPort(self.port, engine)
+        self.memory.attach_device(behaviour.start, behaviour.end - behaviour.start, wires.load, wires.store)
+        return engine
 
     def observe(self, observers: list[Observer], core_accesses: bool, stalls: bool) -> None:
         self.observers = observers

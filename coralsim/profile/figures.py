@@ -67,7 +67,8 @@ class Figures:
         self.traced = False
         self.code = Code(recorder.sites.by_pc.values(), machine.program, machine.config, functions)
         calls_adjoin = window.latest - window.earliest == self.cycles
-        self.timeline = Timeline(recorder.ledger, self.cycles, window.earliest if calls_adjoin else 0)
+        devices = [each.name for each in machine.engines.added]
+        self.timeline = Timeline(recorder.ledger, self.cycles, window.earliest if calls_adjoin else 0, devices)
 
         sites, meter = list(self.code.sites.values()), recorder.meter
         self.instructions = sum(site.executed for site in sites)
@@ -79,7 +80,7 @@ class Figures:
         if self.config.has("Zvt"):
             self.busy_cycles["zvt"] = min(sum(int(site.array_cycles) for site in sites), self.cycles)
         self.macs = resources.mac_use(sites, meter, self.config, self.cycles)
-        self.bytes_by_region = resources.traffic_of(sites, meter)
+        self.bytes_by_region = resources.traffic_of(sites, meter, self.config)
         self.dram = resources.dram_use(self.bytes_by_region, self.config, self.cycles)
         self.conflicts_by_bank = list(meter.conflicts)
         self.roofline = resources.roofline_of(sites, self.macs, self.dram, self.time)

@@ -69,7 +69,7 @@ class Roofline:
 Traffic = dict[str, dict[str, dict[str, int]]]
 
 
-def traffic_of(sites: Iterable[Site], meter: Meter) -> Traffic:
+def traffic_of(sites: Iterable[Site], meter: Meter, config: Config) -> Traffic:
     """Bytes as `[region][agent]["read" or "written"]`."""
     traffic = {
         region: {
@@ -80,6 +80,8 @@ def traffic_of(sites: Iterable[Site], meter: Meter) -> Traffic:
         for index, region in enumerate(REGION_NAMES)
     }
     traffic["DTCM"]["matrix"] = {"read": meter.matrix_read, "written": meter.matrix_written}
+    for index, region in enumerate(REGION_NAMES if config.additions and config.additions.devices else ()):
+        traffic[region]["devices"] = {"read": meter.devices_read[index], "written": meter.devices_written[index]}
     for site in sites:
         for region, count in zip(REGION_NAMES, site.bytes, strict=True):
             traffic[region]["core"]["written" if site.instruction.kind in STORES else "read"] += count
@@ -97,16 +99,20 @@ def dma_bytes(traffic: Traffic) -> int:
 
 def dram_use(traffic: Traffic, config: Config, cycles: int) -> DramUse:
     """The peak is that of the DMA's bursts. A burst from DRAM to DRAM counts once, as it pays one latency."""
-    by_core, by_dma = (
-        sum(sum(traffic[region][agent].values()) for region in DRAM_REGIONS) for agent in ("core", "dma")
+    by_core, by_dma, by_devices = (
+        sum(sum(traffic[region].get(agent, {}).values()) for region in DRAM_REGIONS)
+        for agent in ("core", "dma", "devices")
     )
-    moved, burst = by_core + min(by_dma, dma_bytes(traffic)), config["dma.burst_bytes"]
+    moved, burst = by_core + by_devices + min(by_dma, dma_bytes(traffic)), config["dma.burst_bytes"]
     peak = burst / (config["dram.latency"] + config["dram.jitter"] / 2 + burst / config["dma.bytes_per_cycle"])
     if not config.has_engines:
         # The chip's DMA has no bursts, so the core is the faster.
         in_sram, in_ddr = (sum(sum(each.values()) for each in traffic[region].values()) for region in DRAM_REGIONS)
         cycles_a_read = config["extmem.latency" if in_sram >= in_ddr else "dram.latency"] + _BUS_CYCLES
         peak = LINE_BYTES * min(1, config["lsu.outstanding_reads"] / cycles_a_read)
+    if by_devices:
+        # A device can have several beats under way, so only the width of the bus is sure to bound it.
+        peak = LINE_BYTES
     return DramUse(moved, moved / cycles, peak, moved / cycles / peak)
 
 

@@ -4,7 +4,10 @@ import re
 from collections.abc import Sequence
 
 from coralsim.config import Config
+from coralsim.hardware.declarations import value_of
+from coralsim.hardware.devices import DeviceType
 from coralsim.hardware.instructions import Declared
+from coralsim.isa.csrs import BUSY_BIT, START_BIT
 from coralsim.isa.operands import WORDS, Operand, Syntax
 from coralsim.isa.row import Row
 
@@ -40,12 +43,12 @@ def statements_for(row: Row, texts: Sequence[str]) -> list[str]:
 
 
 def assembler_prelude(config: Config) -> list[str]:
-    """Lines that define the registers' numbers, the CSRs, and a macro for each instruction with no address operand."""
+    """Lines that define the registers' numbers, the plug-ins' symbols, and a macro for most instructions."""
     assert config.additions is not None
     lines = [".ifndef .Lplugin_m_", ".set .Lplugin_m_, 1"]
     for syntax, letter in _REGISTERS.items():
         lines += [f".set .Lplugin_{letter}_{name}, {number}" for name, number in WORDS[syntax].items()]
-    lines += [f".set {name}, {number:#x}" for name, number in config.additions.csrs.items()]
+    lines += [f".set {name}, {number:#x}" for name, number in config.additions.symbols(config).items()]
     for declared in config.additions.instructions.values():
         if not any(operand.is_base for operand in declared.row.operands):
             lines.append(f".macro {declared.row.mnemonic} {', '.join(declared.names)}".rstrip())
@@ -56,10 +59,14 @@ def assembler_prelude(config: Config) -> list[str]:
 def c_header(config: Config) -> str:
     additions = config.additions
     assert additions is not None
-    names = ", ".join(re.sub(r"[^\w.-]", "_", plugin.name) for plugin in additions.plugins)
+    names = ", ".join(re.sub(r"[^\w.-]", "_", plugin.name) for plugin in (*additions.built_in, *additions.plugins))
     lines = [f"// Written by coralsim for: {names}", "#pragma once", "#include <stdint.h>", ""]
+    lines += ["// The compiler moves no access to memory across it, as it may across one to a register."]
+    lines += ['#define DEVICE_BARRIER() __asm__ volatile("" ::: "memory")', ""]
     lines += [f"#define CSR_{name.upper()} {number:#x}" for name, number in additions.csrs.items()]
     lines += [f"#define {_identifier(key).upper()} {int(config[key])}" for key in additions.settings]
+    for device in additions.devices.values():
+        lines += ["", *_device_lines(device, value_of(device.base, config))]
     lines += ["", "__asm__(", *(f"    {_string(line)}" for line in assembler_prelude(config)), ");"]
     for declared in additions.instructions.values():
         lines += ["", f"// {declared.row.mnemonic} {', '.join(declared.names)}".rstrip()]
@@ -68,6 +75,27 @@ def c_header(config: Config) -> str:
         else:
             lines.append(_scalar_function(declared))
     return "\n".join(lines) + "\n"
+
+
+def _device_lines(device: DeviceType, base: int) -> list[str]:
+    name = device.symbol
+    lines = [f"#define {name('base')} {base:#x}u", f"#define {name('line')} {device.line}"]
+    for each, register in device.registers.items():
+        lines.append(f"#define {name(each)} (*(volatile uint32_t *){base + register.offset:#x}u)")
+    if device.has_usual_protocol:
+        lines += [
+            f"static inline void {name('start').lower()}(void) {{",
+            "  DEVICE_BARRIER();",
+            f"  {name('control')} = {START_BIT};",
+            "}",
+            f"static inline uint32_t {name('wait').lower()}(void) {{",
+            "  uint32_t status_;",
+            f"  while ((status_ = {name('status')}) & {BUSY_BIT}) continue;",
+            "  DEVICE_BARRIER();",
+            "  return status_;",
+            "}",
+        ]
+    return lines
 
 
 def _identifier(name: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from coralsim.errors import CoralsimError
-from coralsim.events import AGENT_NAMES, HOST, Observer
+from coralsim.events import HOST, Observer
 from coralsim.machine import Machine
 from coralsim.machine.calls import MARGIN_BYTES, declared_stack_top
 from coralsim.testing.arguments import Placed
@@ -41,7 +41,8 @@ class Fence(Observer):
             if agent == HOST or 0 < self._machine.hart.read_x(_SP) <= address and end <= self._stack_top:
                 return
         if not self.stop_requested:
-            access = f"the {AGENT_NAMES[agent]} {'wrote' if is_write else 'read'} {size} byte{'s' * (size != 1)}"
+            name = self._machine.engines.name_of(agent)
+            access = f"the {name} {'wrote' if is_write else 'read'} {size} byte{'s' * (size != 1)}"
             message = f"{access} at {address:#x}, {self._locate(address, end)}"
             self._machine.report("outside-buffers", message, pc, cycle=cycle)
             self.stop()

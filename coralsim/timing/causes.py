@@ -24,7 +24,8 @@ POLL_MATRIX: Final = 14
 BANK_CONFLICT: Final = 15
 # The model reports this one again.
 OWN_UNIT: Final = 16
-COUNT: Final = 17
+POLL_DEVICE: Final = 17
+COUNT: Final = 18
 
 
 def is_wait(cause: i64) -> bool:
@@ -77,6 +78,7 @@ CAUSES: Final = {
     OWN_UNIT: Cause("plugin_unit", "plug-in's unit", "p", "it needs a plug-in's unit, or its result", is_assumed=True),
     POLL_DMA: _wait("poll_dma", "polling the DMA", "", "it is in a loop that waits for the DMA"),
     POLL_MATRIX: _wait("poll_matrix", "polling the matrix engine", "", "it is in a loop that waits for the engine"),
+    POLL_DEVICE: _wait("poll_device", "polling a device", "", "it is in a loop that waits for a device's job"),
     BANK_CONFLICT: _wait("bank_conflict", "bank conflict", "", "the engine that it waits for was refused a bank"),
 }
 NAMES: Final = tuple(CAUSES[number].name for number in range(COUNT))

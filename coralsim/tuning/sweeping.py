@@ -35,7 +35,7 @@ MOST_POINTS = 100_000
 UNSET = "unset"
 
 # The settings that a build can depend on. Points that differ only in others share one.
-_MEMORY_MAP = ("itcm.", "dtcm.", "extmem.", "ddr.")
+_MEMORY_MAP = ("itcm.", "dtcm.", "extmem.", "ddr.", "dma_core.")
 
 Axes = dict[str, list[int | bool | float | str]]
 

@@ -6,16 +6,18 @@ from mypy_extensions import i64, mypyc_attr
 
 from coralsim.events import Descriptor, Job
 
-# What the bytes are to whoever uses them. The first three are written.
+# What the bytes are to whoever uses them. The first four are written.
 STORED: Final = 0
 DESTINATION: Final = 1
 MATRIX_O: Final = 2
-LOADED: Final = 3
-EXECUTED: Final = 4
-SOURCE: Final = 5
-DESCRIPTOR: Final = 6
-MATRIX_A: Final = 7
-MATRIX_B: Final = 8
+OUTPUT: Final = 3  # of a plug-in's device, as is INPUT
+LOADED: Final = 4
+EXECUTED: Final = 5
+SOURCE: Final = 6
+DESCRIPTOR: Final = 7
+MATRIX_A: Final = 8
+MATRIX_B: Final = 9
+INPUT: Final = 10
 
 _FEWEST_WORTH_PRUNING: Final = 32
 
@@ -35,7 +37,7 @@ class Claim:
 
     @property
     def writes(self) -> bool:
-        return self.role <= MATRIX_O
+        return self.role <= OUTPUT
 
     def part(self, start: i64, end: i64) -> "Claim":
         return Claim(start, end, self.role, self.job, self.descriptor, self.turn)

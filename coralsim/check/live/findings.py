@@ -18,8 +18,10 @@ UNINITIALIZED: Final = 5
 UNFINISHED: Final = 6
 SLOW_DMA: Final = 7
 ERRATUM: Final = 8
+DEVICE_RACE: Final = 9
 KIND_NAMES: Final = (
-    "dma-race matrix-race descriptor-reuse engine-error stack-overflow uninitialized unfinished slow-dma erratum"
+    "dma-race matrix-race descriptor-reuse engine-error stack-overflow uninitialized unfinished slow-dma erratum "
+    "device-race"
 ).split()
 
 
@@ -40,6 +42,9 @@ class Findings:
 
     def early_start(self, job: Job, earlier: Job) -> None:
         """The engine has no room for `job` unless `earlier` has finished, and the program has not seen that."""
+
+    def early_write(self, pc: int, earlier: Job) -> None:
+        """A device ignores this write to a register unless `earlier` has finished."""
 
     def redirected_start(self, pc: int, latched: Job, earlier: Job) -> None:
         """DESC_ADDR was changed while `latched` may still wait behind `earlier`."""

@@ -9,16 +9,17 @@ from typing import Any, Final, final
 
 from mypy_extensions import i64
 
-from coralsim.check.live.knowledge import MOST_FOLLOWED, Knowledge, Stored, other_engine
-from coralsim.check.live.values import ZERO, Changed, Value, once_finished
+from coralsim.check.live.knowledge import MOST_FOLLOWED, Knowledge, Stored
+from coralsim.check.live.values import NO_JOBS, ZERO, Changed, Counts, Value, count_of, most_of, once_finished
+from coralsim.config.devices import EXTERNAL_INTERRUPT_BIT
 from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction
 from coralsim.engines.engine import Engine, restore_fields, save_fields
 from coralsim.engines.engines import Engines
-from coralsim.events import DMA, MATRIX
+from coralsim.events import FIRST_DEVICE
 from coralsim.isa import csrs, kinds
 
-_SAVED: Final = "handled_dma handled_matrix just_woken source_unknown registers_before"
+_SAVED: Final = "handled just_woken source_unknown registers_before"
 
 
 @final
@@ -28,16 +29,15 @@ class Interrupts:
         self._engines: Final = engines
         self._knowledge: Final = knowledge
         # The jobs that handlers have seen finish.
-        self.handled_dma: i64 = 0
-        self.handled_matrix: i64 = 0
+        self.handled: Counts = NO_JOBS
         self.just_woken = False
-        self.source_unknown = False  # either engine may have raised the last interrupt
+        self.source_unknown = False  # more than one engine may have raised the last interrupt
         # How things stood before the present handler: the registers, and the memory that it has stored to.
         self.registers_before: list[Value] = []
         self._memory_before: dict[int, Stored] = {}
 
     def seen_anywhere(self, engine: i64) -> i64:
-        return max(self._knowledge.seen(engine), self.handled_dma if engine == DMA else self.handled_matrix)
+        return max(self._knowledge.seen(engine), count_of(self.handled, engine))
 
     def on_wake(self) -> None:
         self._learn_from_line()
@@ -56,12 +56,12 @@ class Interrupts:
         knowledge.look_ahead()
 
     def on_status_read(self, engine: i64, value: i64) -> None:
-        """If it was not this engine that interrupted, it was the other."""
+        """If it was not this engine that interrupted, and only one other may have, it was that."""
         if self.source_unknown:
             self.source_unknown = False
-            other = self._engine(other_engine(engine))
-            if value & csrs.DONE_BIT == 0 and other.done:
-                self._knowledge.learn(other.agent, other.finished)
+            others = [each for each in self._suspects() if each.agent != engine]
+            if value & csrs.DONE_BIT == 0 and len(others) == 1 and others[0].done:
+                self._knowledge.learn(others[0].agent, others[0].finished)
 
     def on_store_by_handler(self, address: i64, size: i64) -> None:
         first = self._memory_before.get(address)
@@ -89,21 +89,31 @@ class Interrupts:
             if not csrs.DMA_CTRL <= instruction.csr < csrs.MCYCLE:
                 knowledge.confirm()
 
-    def _engine(self, agent: i64) -> Engine:
-        return self._engines.dma if agent == DMA else self._engines.matrix
-
-    def _may_interrupt(self, engine: Engine) -> bool:
-        return engine.interrupts and (engine.done or engine.started > self.seen_anywhere(engine.agent))
+    def _suspects(self) -> list[Engine]:
+        """The engines that may hold the line up, for all that the program knows."""
+        engines = self._engines
+        return [
+            each
+            for each in engines.all
+            if each.interrupts
+            and (each.done or each.started > self.seen_anywhere(each.agent))
+            and (each.agent < FIRST_DEVICE or engines.is_heard(engines.added[each.agent - FIRST_DEVICE]))
+        ]
 
     def _only_engines_interrupt(self) -> bool:
-        return self._engines.interrupting and self._engines.devices.pending() & self._hart.mie == 0
+        devices = self._engines.devices
+        others: i64 = devices.pending() & self._hart.mie
+        lines: i64 = devices.plic.pending & devices.plic.enabled
+        for each in devices.added:
+            lines &= ~(i64(1) << each.behaviour.line)
+        if others == EXTERNAL_INTERRUPT_BIT:
+            return lines == 0
+        return self._engines.interrupting and others == 0
 
     def _source(self) -> Engine | None:
-        """The engine that holds the line up, if the program can know that it is not the other."""
-        dma, matrix = self._engines.dma, self._engines.matrix
-        if not self._only_engines_interrupt() or self._may_interrupt(dma) == self._may_interrupt(matrix):
-            return None
-        return dma if self._may_interrupt(dma) else matrix
+        """The engine that holds the line up, if the program can know that it is no other."""
+        suspects = self._suspects() if self._only_engines_interrupt() else []
+        return suspects[0] if len(suspects) == 1 else None
 
     def _learn_from_line(self) -> None:
         source = self._source()
@@ -113,14 +123,14 @@ class Interrupts:
 
     def _return(self) -> None:
         knowledge = self._knowledge
-        dma, matrix = knowledge.dma, knowledge.matrix
-        self.handled_dma, self.handled_matrix = self.seen_anywhere(DMA), self.seen_anywhere(MATRIX)
+        seen = knowledge.all_seen()
+        self.handled = most_of(self.handled, seen)
         knowledge.take_back()
         for number in range(i64(1), 32):
-            value = _change(self.registers_before[number], knowledge.register(number), dma, matrix)
+            value = _change(self.registers_before[number], knowledge.register(number), seen)
             knowledge.set_register(number, value)
         for before in self._memory_before.values():
-            value = _change(before.value, knowledge.in_memory(before.address, before.size), dma, matrix)
+            value = _change(before.value, knowledge.in_memory(before.address, before.size), seen)
             knowledge.set_memory(Stored(before.address, before.size, value))
 
     def save(self) -> tuple[Any, ...]:
@@ -131,5 +141,5 @@ class Interrupts:
         self._memory_before = state[1].copy()
 
 
-def _change(before: Value, after: Value, dma: i64, matrix: i64) -> Value:
-    return before if before.actual == after.actual else Changed(before, after, dma, matrix)
+def _change(before: Value, after: Value, seen: Counts) -> Value:
+    return before if before.actual == after.actual else Changed(before, after, seen)

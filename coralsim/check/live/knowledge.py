@@ -8,15 +8,17 @@ bytes without a wait, as a branch inside printf does.
 
 from typing import Any, Final, final
 
+from librt.vecs import vec
 from mypy_extensions import i64
 
 from coralsim.check.live.findings import Findings
-from coralsim.check.live.values import ZERO, Computed, Count, Narrowed, Value, once_finished
+from coralsim.check.live.values import ZERO, Computed, Count, Counts, Narrowed, Value, once_finished, only
 from coralsim.core.decoder import DecodeCache
 from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction
 from coralsim.engines.engine import restore_fields, save_fields
-from coralsim.events import COMPLETED_REGISTER, CORE, DMA, MATRIX, STATUS_REGISTER
+from coralsim.engines.engines import Engines
+from coralsim.events import COMPLETED_REGISTER, CORE, DEVICE_REGISTER, FIRST_DEVICE, STATUS_REGISTER
 from coralsim.isa import csrs, kinds
 
 # Past these limits a value is no longer followed, and is taken to have decided something.
@@ -25,11 +27,7 @@ _LARGEST_EXPRESSION: Final = 48
 _NOWHERE: Final = -1
 
 _BUSY: Final = Value(csrs.BUSY_BIT)
-_SAVED: Final = "dma matrix provisional dma_before matrix_before marked overwritten word_filter reading_pc"
-
-
-def other_engine(engine: i64) -> i64:
-    return DMA + MATRIX - engine
+_SAVED: Final = "provisional marked overwritten word_filter reading_pc"
 
 
 @final
@@ -44,19 +42,21 @@ class Stored:
 
 @final
 class Knowledge:
-    def __init__(self, hart: Hart, decoder: DecodeCache, scratch: Hart, found: Findings, dma: i64, matrix: i64) -> None:
+    def __init__(self, hart: Hart, decoder: DecodeCache, scratch: Hart, found: Findings, engines: Engines) -> None:
         self._found: Final = found
         self._hart: Final = hart
         self._decoder: Final = decoder
         self._scratch: Final = scratch
-        self.dma = dma
-        self.matrix = matrix
+        self._engines: Final = engines
+        self._agents: Final = vec[i64]([engine.agent for engine in engines.all])
+        self._seen = vec[i64]([0] * (FIRST_DEVICE + len(engines.added)))
+        for engine in engines.all:
+            self._seen[engine.agent] = engine.finished
         # In an interrupt handler, the counts may yet go back to what they were.
         self.provisional = False
-        self.dma_before: i64 = 0
-        self.matrix_before: i64 = 0
-        # An engine, the number of a job, and how many of the other engine's a handler is sure to have seen by its end.
-        self._implied: list[tuple[int, int, int]] = []
+        self._seen_before = self._seen[:]
+        # An engine and the number of a job, then another and how many of its jobs a handler has seen by that one's end.
+        self._implied: list[tuple[int, int, int, int]] = []
 
         self.incoming: Value | None = None  # what the present instruction has read
         self.overwritten: i64 = 0  # what the next instruction's rd holds, as it is only shown to us once it has run
@@ -73,53 +73,51 @@ class Knowledge:
     # The counts.
 
     def seen(self, engine: i64) -> i64:
-        return self.dma if engine == DMA else self.matrix
+        return self._seen[engine]
+
+    def all_seen(self) -> Counts:
+        return [int(count) for count in self._seen]
 
     def settled(self, engine: i64) -> i64:
         """As `seen`, without what is provisional."""
-        if not self.provisional:
-            return self.seen(engine)
-        return self.dma_before if engine == DMA else self.matrix_before
+        return self._seen_before[engine] if self.provisional else self._seen[engine]
 
     def learn(self, engine: i64, finished: i64) -> None:
         if finished <= self.seen(engine):
             return
-        if engine == DMA:
-            self.dma = finished
-        else:
-            self.matrix = finished
-        for whose, job, others in self._implied:
+        self._seen[engine] = finished
+        for whose, job, other, count in self._implied:
             if whose == engine and job <= finished:
-                self.learn(other_engine(engine), others)
+                self.learn(other, count)
         if not self.provisional:
             self._forget_certainties()
 
     def begin_provisional(self) -> None:
-        self.provisional, self.dma_before, self.matrix_before = True, self.dma, self.matrix
+        self.provisional, self._seen_before = True, self._seen[:]
 
     def confirm(self) -> None:
         self.provisional = False
 
     def take_back(self) -> None:
-        for engine in range(i64(DMA), MATRIX + 1):
+        for engine in self._agents:
             if self.seen(engine) > self.settled(engine):
                 self.imply(engine, self.seen(engine) + 1)
-        self.dma, self.matrix = self.settled(DMA), self.settled(MATRIX)
+        if self.provisional:
+            self._seen = self._seen_before[:]
         self.provisional = False
 
     def imply(self, engine: i64, job: i64) -> None:
         """Whoever sees that job finish knows what is now provisional."""
-        other = other_engine(engine)
-        if self.seen(other) <= self.settled(other):
-            return
-        self._implied.append((engine, job, self.seen(other)))
+        for other in self._agents:
+            if other != engine and self.seen(other) > self.settled(other):
+                self._implied.append((engine, job, other, self.seen(other)))
         if len(self._implied) > MOST_FOLLOWED:
             self.confirm()
             self._forget_certainties()
 
     def _rely_on(self, value: Value, pc: i64 = _NOWHERE) -> None:
         """`pc` is of the instruction that needs the value, if that could be run again with another."""
-        for engine in range(i64(DMA), MATRIX + 1):
+        for engine in self._agents:
             finished = self.seen(engine)
             while value.given(engine, finished, self._scratch) != value.actual:
                 finished += 1
@@ -183,7 +181,10 @@ class Knowledge:
         if value.size > _LARGEST_EXPRESSION:
             self._rely_on(value)
             return False
-        return value.dma > self.settled(DMA) or value.matrix > self.settled(MATRIX)
+        for engine in range(i64(len(value.needed))):
+            if value.needs(engine) > self.settled(engine):
+                return True
+        return False
 
     def _forget_certainties(self) -> None:
         number: i64 = 1
@@ -192,7 +193,7 @@ class Knowledge:
                 self.set_register(number, self._registers[number])
             number += 1
         if self._implied:
-            self._implied = [each for each in self._implied if each[2] > self.seen(other_engine(each[0]))]
+            self._implied = [each for each in self._implied if each[3] > self.seen(each[2])]
         if self.word_filter != 0:
             self.word_filter = 0
             for stored in list(self._memory.values()):
@@ -205,9 +206,11 @@ class Knowledge:
             return
         self.reading_pc = self._hart.pc - 4
         if register == COMPLETED_REGISTER:
-            self.incoming = Count(value, finished)
+            self.incoming = Count(value, only(engine, finished))
         elif register == STATUS_REGISTER and value & csrs.BUSY_BIT == 0:
             self.incoming = once_finished(_BUSY, value, engine, finished)
+        elif register == DEVICE_REGISTER and value != self._engines.reading_before_end:
+            self.incoming = once_finished(Value(self._engines.reading_before_end), value, engine, finished)
 
     def on_access(self, address: i64, size: i64, is_write: bool) -> None:
         """Called before the core's access."""
@@ -292,8 +295,10 @@ class Knowledge:
             self._rely_on(self._registers[instruction.rs2], instruction.pc)
 
     def save(self) -> tuple[Any, ...]:
-        return save_fields(self, _SAVED), self._registers.copy(), self._memory.copy(), self._implied.copy()
+        counts = list(self._seen), list(self._seen_before)
+        return save_fields(self, _SAVED), self._registers.copy(), self._memory.copy(), self._implied.copy(), counts
 
     def restore(self, state: tuple[Any, ...]) -> None:
         restore_fields(self, _SAVED, state[0])
         self._registers, self._memory, self._implied = state[1].copy(), state[2].copy(), state[3].copy()
+        self._seen, self._seen_before = vec[i64](state[4][0]), vec[i64](state[4][1])

@@ -20,7 +20,7 @@ from coralsim.core.hart import Hart
 from coralsim.engines.dma import ABORTED_PROBLEM
 from coralsim.engines.engine import restore_fields, save_fields
 from coralsim.engines.engines import DESC_ADDR_ADDRESS, Engines
-from coralsim.events import CORE, DMA, DROPPED, MATRIX, STATUS_REGISTER, Job, Observer
+from coralsim.events import CORE, DMA, DROPPED, FIRST_DEVICE, HOST, STATUS_REGISTER, Job, Observer
 from coralsim.memory.memory import UNMAPPED
 
 _LOAD_SLOTS: Final = 64
@@ -61,16 +61,13 @@ class Monitor(Observer):
         self._initialized: Final = initialized
         self._found: Final = found
         self.scratch: Final = Hart(hart.memory)
-        self.knowledge: Final = Knowledge(
-            hart, decoder, self.scratch, found, engines.dma.finished, engines.matrix.finished
-        )
+        self.knowledge: Final = Knowledge(hart, decoder, self.scratch, found, engines)
         self.interrupts: Final = Interrupts(hart, engines, self.knowledge)
         self.ownership: Final = Ownership(engines, self.knowledge, initialized, found)
         self.stack: Final = Stack()
         self._errata: Final = Errata(hart, found)
-        self.last_dma: Job | None = None
+        self.last_jobs: dict[int, Job] = {}  # by engine
         self.previous_dma: Job | None = None
-        self.last_matrix: Job | None = None
         self._status_reads: Final = _Streak()
         self._repeated_loads: Final = _Streak()  # each from the address that it had the time before
         self._last_loads = vec[i64]([0] * _LOAD_SLOTS)
@@ -78,12 +75,12 @@ class Monitor(Observer):
 
     def adopt_jobs(self) -> None:
         dma = self._engines.dma
-        for job in self._engines.matrix.jobs + dma.jobs:
+        for job in [job for engine in self._engines.all[::-1] for job in engine.jobs]:
             is_running = job.engine == DMA and job is dma.jobs[0]
             self._accept(job, dma.descriptor_address if is_running else job.first_descriptor)
 
     def on_instruction(self, cycle: i64, pc: i64, word: i64, kind: i64) -> None:
-        writes, seen = self.ownership.dma_writes, self.knowledge.dma
+        writes, seen = self.ownership.dma_writes, self.knowledge.seen(DMA)
         # `find` makes the same test, but its None costs a reference count at every instruction.
         if writes.may_have(pc + 4, seen) and writes.find(pc, pc + 4, seen) is not None:
             self.ownership.check(Claim(pc, pc + 4, claims.EXECUTED, Job(CORE, 0, cycle, pc), None, 0))
@@ -105,13 +102,15 @@ class Monitor(Observer):
             self._found.stack_overflow(pc, pointer, verdict == STRAYS)
 
     def on_access(self, cycle: i64, agent: i64, pc: i64, address: i64, size: i64, is_write: bool) -> None:
-        if agent == DMA or agent == MATRIX:
+        if agent != CORE and agent != HOST:
             if is_write and address + size <= self._hart.read_x(SP):
                 self.stack.occupy(address, address + size)
             return
         if self._hart.memory.region(address, 1) == UNMAPPED:
             if address == DESC_ADDR_ADDRESS and is_write:
                 self._check_latched_start(pc)
+            elif is_write:
+                self._check_locked_register(pc, address)
             return
         end: i64 = address + size
         if agent == CORE and is_write and self.knowledge.provisional:
@@ -144,7 +143,9 @@ class Monitor(Observer):
     def on_start(self, job: Job, outcome: i64) -> None:
         self._status_reads.length = self._repeated_loads.length = 0
         self.interrupts.source_unknown = False
-        earlier = self.last_matrix if job.engine == MATRIX else self.previous_dma if job.memory_mapped else None
+        earlier = (
+            self.last_jobs.get(job.engine) if job.engine != DMA else self.previous_dma if job.memory_mapped else None
+        )
         if earlier is not None and earlier.number > self.knowledge.seen(job.engine):
             # Even where it was in time it claims nothing, so that the findings are those of a slower engine.
             if self._found.is_new(findings.ENGINE_ERROR, job.pc):
@@ -156,17 +157,33 @@ class Monitor(Observer):
 
     def _accept(self, job: Job, first_descriptor: i64) -> None:
         self.knowledge.imply(job.engine, job.number)
-        if job.operands is None:
-            self.previous_dma, self.last_dma = self.last_dma, job
+        if job.engine == DMA:
+            self.previous_dma = self.last_jobs.get(DMA)
             self.ownership.claim_chain(job, first_descriptor)
-        else:
-            self.last_matrix = job
+        elif job.operands is not None:
             self.ownership.claim_operands(job, job.operands)
+        else:
+            self.ownership.claim_for_device(job, self._engines.added[job.engine - FIRST_DEVICE])
+        self.last_jobs[job.engine] = job
+
+    def _check_locked_register(self, pc: i64, address: i64) -> None:
+        device = self._engines.devices.added_at(address)
+        if device is None or address & ~3 not in device.behaviour.locked:
+            return
+        earlier = self.last_jobs.get(device.agent)
+        if earlier is not None and earlier.number > self.knowledge.seen(device.agent):
+            if self._found.is_new(findings.ENGINE_ERROR, pc):
+                self._found.early_write(pc, earlier)
 
     def _check_latched_start(self, pc: i64) -> None:
         """Upstream's DMA reads DESC_ADDR only when a latched start's turn comes."""
-        latched, earlier = self.last_dma, self.previous_dma
-        if latched is None or earlier is None or not latched.memory_mapped or earlier.number <= self.knowledge.dma:
+        latched, earlier = self.last_jobs.get(DMA), self.previous_dma
+        if (
+            latched is None
+            or earlier is None
+            or not latched.memory_mapped
+            or earlier.number <= self.knowledge.seen(DMA)
+        ):
             return
         changes = self._hart.read_x(self._decoder.at(pc).rs2) != self._engines.first_descriptor
         if changes and self._found.is_new(findings.ENGINE_ERROR, pc):
@@ -207,7 +224,7 @@ class Monitor(Observer):
         if not engines.busy:
             return False
         is_in_ring = engines.dma.finished + 1 == self.ownership.endless_job
-        return bool(engines.matrix.jobs) if is_in_ring else engines.can_progress()
+        return bool(engines.matrix.jobs) or engines.added_are_busy() if is_in_ring else engines.can_progress()
 
     def _search_for_deadlock(self) -> None:
         so_far = self._hart.instructions
@@ -217,19 +234,21 @@ class Monitor(Observer):
 
     def save(self) -> tuple[Any, ...]:
         fields = [save_fields(part, names) for part, names in self._plain_parts()]
-        return fields, list(self._last_loads), self.knowledge.save(), self.interrupts.save(), self.ownership.save()
+        parts = self.knowledge.save(), self.interrupts.save(), self.ownership.save()
+        return fields, list(self._last_loads), parts, self.last_jobs.copy()
 
     def restore(self, state: tuple[Any, ...]) -> None:
         for (part, names), fields in zip(self._plain_parts(), state[0], strict=True):
             restore_fields(part, names, fields)
         self._last_loads = vec[i64](state[1])
-        self.knowledge.restore(state[2])
-        self.interrupts.restore(state[3])
-        self.ownership.restore(state[4])
+        self.knowledge.restore(state[2][0])
+        self.interrupts.restore(state[2][1])
+        self.ownership.restore(state[2][2])
+        self.last_jobs = state[3].copy()
 
     def _plain_parts(self) -> list[tuple[object, str]]:
         return [
-            (self, "last_dma previous_dma last_matrix next_search"),
+            (self, "previous_dma next_search"),
             (self.stack, "floor bottom top derived half_set has_strayed"),
             (self._errata, "vstart flags vector_flags"),
             (self._status_reads, "length patience"),

@@ -12,10 +12,11 @@ from coralsim.check.live.claims import Claim, Claims
 from coralsim.check.live.findings import Findings
 from coralsim.check.live.initialized import Initialized
 from coralsim.check.live.knowledge import Knowledge
+from coralsim.engines.accelerator import Accelerator
 from coralsim.engines.arbiter import LINE_BYTES
 from coralsim.engines.dma import absence, crossing_end, fetch_problem, moves_in_bursts, read_descriptor, shape_problem
 from coralsim.engines.engines import Engines
-from coralsim.events import DMA, MATRIX, Descriptor, Job, Operands
+from coralsim.events import CORE, DMA, FIRST_DEVICE, MATRIX, Descriptor, Job, Operands
 from coralsim.memory.memory import DTCM, UNMAPPED, Memory
 
 _DESCRIPTOR_USED_BYTES: Final = 28
@@ -37,27 +38,41 @@ class Ownership:
         self.descriptors = Claims()
         self.matrix_writes = Claims()
         self.matrix_reads = Claims()
+        self._device_writes = [Claims() for _ in engines.added]
+        self._device_reads = [Claims() for _ in engines.added]
         self._turn: i64 = 0
         self.endless_job: i64 = 0  # the first DMA job that is still there and whose chain is a ring
 
     def dma_claim(self, start: i64, end: i64, is_write: bool) -> Claim | None:
         """A claim of the DMA that forbids this access."""
-        seen = self._knowledge.dma
+        seen = self._knowledge.seen(DMA)
         owner = self.dma_writes.find(start, end, seen)
         return self.dma_reads.find(start, end, seen) if owner is None and is_write else owner
 
     def matrix_claim(self, start: i64, end: i64, is_write: bool) -> Claim | None:
-        seen = self._knowledge.matrix
+        seen = self._knowledge.seen(MATRIX)
         owner = self.matrix_writes.find(start, end, seen)
         return self.matrix_reads.find(start, end, seen) if owner is None and is_write else owner
 
+    def _device_claim(self, start: i64, end: i64, is_write: bool, user: i64) -> Claim | None:
+        for index in range(i64(len(self._device_writes))):
+            if FIRST_DEVICE + index != user:
+                seen = self._knowledge.seen(FIRST_DEVICE + index)
+                owner = self._device_writes[index].find(start, end, seen)
+                owner = self._device_reads[index].find(start, end, seen) if owner is None and is_write else owner
+                if owner is not None:
+                    return owner
+        return None
+
     def forbids(self, start: i64, end: i64, is_write: bool) -> bool:
         knowledge = self._knowledge
-        if self._matrix.started > knowledge.matrix and self.matrix_claim(start, end, is_write) is not None:
+        if len(self._device_writes) > 0 and self._device_claim(start, end, is_write, CORE) is not None:
             return True
-        return self._dma.started > knowledge.dma and (
+        if self._matrix.started > knowledge.seen(MATRIX) and self.matrix_claim(start, end, is_write) is not None:
+            return True
+        return self._dma.started > knowledge.seen(DMA) and (
             self.dma_claim(start, end, is_write) is not None
-            or (is_write and self.descriptors.find(start, end, knowledge.dma) is not None)
+            or (is_write and self.descriptors.find(start, end, knowledge.seen(DMA)) is not None)
         )
 
     def check(self, use: Claim) -> None:
@@ -65,10 +80,11 @@ class Ownership:
         if use.job.engine != DMA:
             self._report(findings.DMA_RACE, use, self.dma_claim(use.start, use.end, use.writes))
             if use.writes:
-                owner = self.descriptors.find(use.start, use.end, self._knowledge.dma)
+                owner = self.descriptors.find(use.start, use.end, self._knowledge.seen(DMA))
                 self._report(findings.DESCRIPTOR_REUSE, use, owner)
         if use.job.engine != MATRIX:
             self._report(findings.MATRIX_RACE, use, self.matrix_claim(use.start, use.end, use.writes))
+        self._report(findings.DEVICE_RACE, use, self._device_claim(use.start, use.end, use.writes, use.job.engine))
         if use.writes:
             self._initialized.mark(use.start, use.end)
         elif use.role != claims.EXECUTED:
@@ -90,6 +106,13 @@ class Ownership:
     def _take(self, held: Claims, claim: Claim) -> None:
         self.check(claim)
         held.add(claim, self._knowledge.settled(claim.job.engine))
+
+    def claim_for_device(self, job: Job, device: Accelerator) -> None:
+        index: i64 = job.engine - FIRST_DEVICE
+        for start, end in device.ranges(False):
+            self._take(self._device_reads[index], Claim(start, end, claims.INPUT, job, None, 0))
+        for start, end in device.ranges(True):
+            self._take(self._device_writes[index], Claim(start, end, claims.OUTPUT, job, None, 0))
 
     # The matrix engine.
 
@@ -216,9 +239,11 @@ class Ownership:
 
     def save(self) -> tuple[Any, ...]:
         held = [self.dma_writes, self.dma_reads, self.descriptors, self.matrix_writes, self.matrix_reads]
-        return [each.copy() for each in held], self._turn, self.endless_job
+        return [each.copy() for each in held + self._device_writes + self._device_reads], self._turn, self.endless_job
 
     def restore(self, state: tuple[Any, ...]) -> None:
         held = [each.copy() for each in state[0]]
-        self.dma_writes, self.dma_reads, self.descriptors, self.matrix_writes, self.matrix_reads = held
+        self.dma_writes, self.dma_reads, self.descriptors, self.matrix_writes, self.matrix_reads = held[:5]
+        devices = len(self._device_writes)
+        self._device_writes, self._device_reads = held[5 : 5 + devices], held[5 + devices :]
         self._turn, self.endless_job = state[1], state[2]

@@ -14,9 +14,11 @@ from coralsim.debug.prompt.reports import title
 from coralsim.debug.prompt.session import Session
 from coralsim.debug.values import INT, Value, array_of, integer
 from coralsim.errors import CoralsimError, suggest
-from coralsim.events import DMA, MATRIX
+from coralsim.events import DMA, FIRST_DEVICE, MATRIX
+from coralsim.hardware.additions import MOST_DEVICES
 
-_ENGINES = {"dma": (DMA,), "matrix": (MATRIX,), "engine": (DMA, MATRIX)}
+_DEVICES = tuple(range(FIRST_DEVICE, FIRST_DEVICE + MOST_DEVICES))
+_ENGINES = {"dma": (DMA,), "matrix": (MATRIX,), "device": _DEVICES, "engine": (DMA, MATRIX, *_DEVICES)}
 _MOMENTS = {"": (START, FINISH), " start": (START,), " finish": (FINISH,), " done": (FINISH,)}
 CATCHABLE = {
     **{

@@ -17,7 +17,7 @@ _LONGEST_CHAIN = 64
 
 
 def _table(session: Session, rows: dict[str, object]) -> None:
-    session.say("\n".join(f"{name:20}{text}" for name, text in rows.items()))
+    session.say("\n".join(f"{name:19} {text}" for name, text in rows.items()))
 
 
 def _stall_line(number: int, length: str = "") -> str:
@@ -204,6 +204,25 @@ def info_matrix(session: Session, arguments: str) -> None:
             rows[stage] = "the block at " + ", ".join(f"{name} {number}" for name, number in engine[stage].items())
     session.say(f"Matrix engine {_ASSUMED}")
     _table(session, rows)
+
+
+@INFO.add("plugins", "devices")
+def info_plugins(session: Session, arguments: str) -> None:
+    """info plugins
+
+    The variables of the plug-ins, and the jobs and registers of their devices."""
+    takes_nothing(arguments)
+    plugins = session.machine.execution.plugins
+    if plugins is None:
+        session.say("The machine has no plug-in.")
+        return
+    for name, value in plugins.variables().items():
+        session.say(f"{name:19} {value}")
+    for name, device in session.machine.describe_engines()["devices"].items():
+        session.say(f"{name} {_ASSUMED}")
+        running = {"running": _start(session, device["jobs"][0])} if device["jobs"] else {}
+        registers = {f"register {name}": hex(value) for name, value in plugins.devices[name].registers().items()}
+        _table(session, _engine_rows(device) | running | registers)
 
 
 @INFO.add("engines")

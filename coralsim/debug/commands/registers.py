@@ -52,8 +52,11 @@ def info_registers(session: Session, arguments: str) -> None:
     """info registers [NAME...]
 
     The x registers and the pc, or those named, or a group: float, vector, csr or engine."""
+    additions = session.machine.config.additions
     for name in arguments.replace("$", "").replace(",", " ").split() or ["general"]:
-        if name == "vector":
+        if name == "csr":
+            _list(session, (*_GROUPS[name], *(additions.csrs if additions else ())))
+        elif name == "vector":
             info_vector(session, "")
         elif name == "all":
             info_all_registers(session, "")

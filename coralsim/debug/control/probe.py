@@ -6,9 +6,8 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from coralsim.core.hart import Hart
-from coralsim.engines.engine import Engine
 from coralsim.engines.engines import Engines
-from coralsim.events import DMA, MATRIX, Job, Observer
+from coralsim.events import CORE, DMA, HOST, Job, Observer
 
 READ: Final = 1
 WRITE: Final = 2
@@ -61,8 +60,8 @@ class Probe(Observer):
 
     def on_job_end(self, cycle: i64, job: Job) -> None:
         if (FINISH, int(job.engine)) in self.wanted:
-            # The matrix engine reports the cycle after its last, and the DMA the one in which it closes the job.
-            is_late = job.engine == MATRIX and not self.engines.matrix.instant
+            # The DMA reports the cycle in which it closes the job, and the others the one after their last.
+            is_late = job.engine != DMA and not self.engines.of(job.engine).instant
             self.note(FINISH, job.engine, job.pc, cycle - 1 if is_late else cycle).job = job
 
     def on_trap(self, cycle: i64, pc: i64, cause: i64) -> None:
@@ -85,7 +84,6 @@ class MemoryProbe(Probe):
             if address < ranges[at + 1] and ranges[at] < address + size and ranges[at + 2] & kind:
                 event = self.note(kind, agent, pc, cycle)
                 event.address, event.size = address, size
-                if agent == DMA or agent == MATRIX:
-                    engine: Engine = self.engines.dma if agent == DMA else self.engines.matrix
-                    event.job = engine.jobs[0]
+                if agent != CORE and agent != HOST:
+                    event.job = self.engines.of(agent).jobs[0]
                 return

@@ -7,7 +7,7 @@ from coralsim.debug.control.probe import FINISH, READ, TRAP, WRITE, Event
 from coralsim.debug.prompt.session import Session, short
 from coralsim.debug.values import Constant, Value, array_of, integer
 from coralsim.errors import CoralsimError
-from coralsim.events import AGENT_NAMES, Job
+from coralsim.events import Job
 from coralsim.memory.memory import BUS_ERROR
 from coralsim.program import disassemble
 
@@ -111,7 +111,7 @@ def access_text(session: Session, event: Event) -> str:
         f"for {_start(session, event.job)}" if event.job else f"by the instruction at {session.code_place(event.pc)}"
     )
     place = f"at {session.address(event.address)} in cycle {event.cycle:,}"
-    return f"The {AGENT_NAMES[event.agent]} {access} {place},\n  {cause}"
+    return f"The {session.machine.engines.name_of(event.agent)} {access} {place},\n  {cause}"
 
 
 def _start(session: Session, job: Job) -> str:
@@ -131,4 +131,4 @@ def engine_event_text(session: Session, event: Event) -> str:
     else:
         verb = "took" if job.number else "dropped"
     problem = f": {job.problem}" if job.problem else ""
-    return f"the {AGENT_NAMES[event.agent]} {verb} {_start(session, job)}{problem}"
+    return f"the {session.machine.engines.name_of(event.agent)} {verb} {_start(session, job)}{problem}"

@@ -8,7 +8,7 @@ from typing import Any
 
 from coralsim.debug.replay.checkpoints import Moment
 from coralsim.debug.replay.timeline import Timeline
-from coralsim.events import AGENT_NAMES, Observer
+from coralsim.events import Observer
 from coralsim.isa import kinds
 from coralsim.machine import Machine
 from coralsim.timing import causes
@@ -27,6 +27,7 @@ class Outlook:
 class _Listener(Observer):
     def __init__(self, machine: Machine, outlook: Outlook) -> None:
         super().__init__()
+        self._engines = machine.engines
         self._arbiter = machine.engines.arbiter
         self._outlook = outlook
 
@@ -35,7 +36,7 @@ class _Listener(Observer):
 
     def on_access(self, cycle: int, agent: int, pc: int, address: int, size: int, is_write: bool) -> None:
         if self._arbiter.holds(address, 1):
-            use = f"{AGENT_NAMES[agent]} {'writes' if is_write else 'reads'} {address:#x}"
+            use = f"{self._engines.name_of(agent)} {'writes' if is_write else 'reads'} {address:#x}"
             self._outlook.bank_users.setdefault(self._arbiter.bank_of(address), []).append(use)
 
 

@@ -1,4 +1,4 @@
-"""Memory as an instruction of a plug-in reaches it: the core's way, so observers see it and the LSU times it."""
+"""Memory as a plug-in reaches it. An instruction goes the core's way, so observers see it and the LSU times it."""
 
 import operator
 from collections.abc import Sequence
@@ -24,7 +24,35 @@ class AccessFault(BaseException):
         self.address, self.size, self.is_store = address, size, is_store
 
 
-class CoreMemory:
+class Accesses:
+    def load(self, address: int, size: int = 4) -> int:
+        """An unsigned integer of 1, 2 or 4 bytes."""
+        return int.from_bytes(self.read_bytes(address, _scalar_size(size)), "little")
+
+    def store(self, address: int, value: int, size: int = 4) -> None:
+        """The low 1, 2 or 4 bytes of an integer."""
+        self.write(address, (operator.index(value) & _WORD).to_bytes(4, "little")[: _scalar_size(size)])
+
+    def read(self, address: int, dtype: "DTypeLike", shape: int | Sequence[int]) -> "NDArray[Any]":
+        return read_array(lambda size: self.read_bytes(address, size), dtype, shape, 0)
+
+    def read_bytes(self, address: int, size: int) -> bytes:
+        if size < 0:
+            raise ValueError(f"it cannot read {size} bytes")
+        return self._read(operator.index(address) & _WORD, operator.index(size))
+
+    def write(self, address: int, data: Any) -> None:
+        """An array or bytes."""
+        self._write(operator.index(address) & _WORD, data if type(data) is bytes else bytes_of(data))
+
+    def _read(self, address: int, size: int) -> bytes:
+        raise NotImplementedError
+
+    def _write(self, address: int, data: bytes) -> None:
+        raise NotImplementedError
+
+
+class CoreMemory(Accesses):
     def __init__(self, hart: Hart, port: PluginPort) -> None:
         self._hart = hart
         self._port = port
@@ -35,22 +63,10 @@ class CoreMemory:
     def begin(self) -> None:
         self._port.rows, self._port.wrote, self.accesses = [], False, []
 
-    def load(self, address: int, size: int = 4) -> int:
-        """An unsigned integer of 1, 2 or 4 bytes."""
-        return int.from_bytes(self._read(address, _scalar_size(size)), "little")
-
-    def store(self, address: int, value: int, size: int = 4) -> None:
-        """The low 1, 2 or 4 bytes of an integer."""
-        self.write(address, (operator.index(value) & _WORD).to_bytes(4, "little")[: _scalar_size(size)])
-
-    def read(self, address: int, dtype: "DTypeLike", shape: int | Sequence[int]) -> "NDArray[Any]":
-        return read_array(lambda size: self._read(address, size), dtype, shape, 0)
-
-    def write(self, address: int, data: Any) -> None:
-        """An array or bytes."""
-        content, done = bytes_of(data), 0
-        for start, size in self._pieces(address, len(content), True):
-            if not self._hart.memory.store(start, size, int.from_bytes(content[done : done + size], "little")):
+    def _write(self, address: int, data: bytes) -> None:
+        done = 0
+        for start, size in self._pieces(address, len(data), True):
+            if not self._hart.memory.store(start, size, int.from_bytes(data[done : done + size], "little")):
                 raise AccessFault(start, size, True)
             done += size
 
@@ -65,7 +81,7 @@ class CoreMemory:
 
     def _pieces(self, address: int, size: int, is_store: bool) -> list[tuple[int, int]]:
         """Note an access for its timing, and cut it into pieces that the memory takes."""
-        address, rows = operator.index(address) & _WORD, self._port.rows
+        rows = self._port.rows
         if size == 0:
             return []
         touched = range(address & -ROW_BYTES, address + size, ROW_BYTES)

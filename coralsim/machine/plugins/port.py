@@ -1,4 +1,4 @@
-"""Runs the instructions of a machine's plug-ins, and keeps their state."""
+"""Joins plug-ins to a machine: it runs their instructions, keeps their state, and connects their devices."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +13,7 @@ from coralsim.isa.operands import Syntax
 from coralsim.isa.traits import Unit
 from coralsim.isa.vtype import VILL
 from coralsim.machine.plugins import scalars
+from coralsim.machine.plugins.devices import Wiring
 from coralsim.machine.plugins.memory import AccessFault, CoreMemory
 from coralsim.machine.plugins.state import State, from_plain, to_plain
 from coralsim.machine.runner import Runner
@@ -32,11 +33,18 @@ class Plugins(PluginPort):
         self._memory = CoreMemory(runner.hart, self)
         self.state = State(self._additions.variables, self.csrs)
         self._services = {"state": self.state, "memory": self._memory, "settings": config}
-        self._initial = self.save_variables()
+        self._initial = self._save_variables()
         # The plug-ins that the run has used. A word notes its own as it is bound, so a restore unbinds all.
-        self.used: set[str] = set()
+        self._used: set[str] = set()
         self._steps: dict[int, Step] = {}
         self._bound: dict[int, tuple[Step, str]] = {}
+        self.devices = {name: Wiring(each, config, describe) for name, each in self._additions.devices.items()}
+        for wiring in self.devices.values():
+            wiring.connect(runner.add_device(wiring))
+
+    def assumptions(self) -> list[str]:
+        started = (each.declared for each in self.devices.values() if each.engine.started)
+        return sorted({*self._used, *map(self._additions.credit, started)})
 
     def execute(self, pc: int, word: int) -> None:
         try:
@@ -63,9 +71,9 @@ class Plugins(PluginPort):
             declared = self._declared(pc)
             is_vector = declared.row.timing_class.is_vector
             step = self._vector_step(declared, word) if is_vector else self._step(declared, word, {})
-            self._bound[word] = step, self._additions.owner(declared).name
+            self._bound[word] = step, self._additions.credit(declared)
         self._steps[word], name = self._bound[word]
-        self.used.add(name)
+        self._used.add(name)
         return self._steps[word]
 
     def _vector_step(self, declared: Declared, word: int) -> Step:
@@ -130,18 +138,21 @@ class Plugins(PluginPort):
             )
         self._hart.access_address = self._memory.accesses[0][0]
 
-    def save_variables(self) -> dict[str, Any]:
-        return {name: to_plain(getattr(self.state, name), name) for name in self._additions.variables}
+    def variables(self) -> dict[str, Any]:
+        return {name: getattr(self.state, name) for name in self._additions.variables}
+
+    def _save_variables(self) -> dict[str, Any]:
+        return {name: to_plain(value, name) for name, value in self.variables().items()}
 
     def save(self) -> dict[str, Any]:
-        return {"variables": self.save_variables(), "used": sorted(self.used)}
+        return {"variables": self._save_variables(), "used": sorted(self._used)}
 
     def restore(self, saved: dict[str, Any] | None) -> None:
         """A variable that the snapshot lacks has its value from reset."""
         values = self._initial | (saved["variables"] if saved else {})
         for name in self._initial:
             setattr(self.state, name, from_plain(values[name]))
-        self.used = set(saved["used"] if saved else ())
+        self._used = set(saved["used"] if saved else ())
         self._steps.clear()
 
 

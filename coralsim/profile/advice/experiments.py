@@ -13,19 +13,21 @@ def run_experiments(
 ) -> Iterator[WhatIf]:
     """`rerun` gives the result and the picked cycles. A cost that the run never met needs no rerun."""
     used, before = report.result.assumptions, report.result
+    has_devices = any(report.busy_cycles[each] for each in report.timeline.devices)
+    accelerator = "each accelerator" if has_devices else "the matrix engine"
     experiments: list[tuple[str, str, dict[str, Value], bool]] = [
-        ("transfers free", "the DMA takes no time", {"whatif.free_transfers": True}, "DMA" in used),
+        ("transfers free", "the DMA takes no time", {"whatif.free_transfers": True}, "DMA" in used or has_devices),
         (
             "compute free",
-            "the matrix engine takes no time; core and vector unit still do",
+            f"{accelerator} takes no time; core and vector unit still do",
             {"whatif.free_matrix": True},
-            "matrix engine" in used,
+            "matrix engine" in used or has_devices,
         ),
         (
             NO_CONFLICTS,
             "a bank grants every access at once",
             {"whatif.no_bank_conflicts": True},
-            "DMA" in used or "matrix engine" in used,
+            "DMA" in used or "matrix engine" in used or has_devices,
         ),
     ]
     if report.cycles_by_cause["dram"]:

@@ -41,6 +41,8 @@ _STALLS = {
     ),
     "dma_queue": ("The DMA's queue is full, so a start holds up the core.", "Chain descriptors under one start."),
     "poll_matrix": ("The core only polls while the matrix engine works.", "Give it work between start and wait."),
+    "poll_device": ("The core only polls while a device works.", "Give it work between start and wait."),
+    "plugin_unit": ("The core waits for a plug-in's unit.", "Interleave independent work, or shorten its latency."),
     "sleep": ("The core sleeps until an engine interrupts.", "Give it work between start and wfi."),
 }
 
@@ -218,7 +220,7 @@ def _stalls(report: Figures, mistakes: list[Finding]) -> Iterator[Finding]:
         if (cycles := report.cycles_by_cause[cause]) and cause not in explained:
             worst = report.code.worst_for(cause)
             evidence = f"The stall is longest at {worst.place}, with {worst.cycles_by_cause[cause]:,} cycles."
-            if cause == "poll_matrix":
+            if cause in ("poll_matrix", "poll_device"):
                 evidence = f"It ran {worst.place} {worst.executed:,} times."
             yield Finding(cause, message, evidence, advice, cycles, worst.pc, cause in ASSUMED)
     time = report.time

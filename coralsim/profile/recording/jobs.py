@@ -5,8 +5,8 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from coralsim.engines.engines import Engines
-from coralsim.events import ACCEPTED, DMA, Job
-from coralsim.profile.recording.ledger import DMA_BUSY, MATRIX_BUSY, MATRIX_LATE, Ledger
+from coralsim.events import ACCEPTED, DMA, MATRIX, Job
+from coralsim.profile.recording.ledger import MATRIX_LATE, Ledger
 from coralsim.profile.recording.sites import Site
 from coralsim.profile.recording.tracks import Track
 
@@ -16,8 +16,7 @@ class Jobs:
     def __init__(self, engines: Engines, ledger: Ledger, nowhere: Site) -> None:
         self._engines: Final = engines
         self._ledger: Final = ledger
-        self.dma_track: Final = Track()
-        self.matrix_track: Final = Track()
+        self.tracks: Final[dict[int, Track]] = {engine.agent: Track() for engine in engines.all}
         # The DMA's latest start, and when it last ended a job.
         self._dma_site = nowhere
         self._dma_started: i64 = 0
@@ -30,9 +29,10 @@ class Jobs:
 
     def start(self, job: Job, outcome: i64, site: Site) -> None:
         """The ledger must be settled up to the start."""
-        if job.engine != DMA:
+        if job.engine == MATRIX:
             self.review_matrix_job()
             self._matrix_job = job
+        if job.engine != DMA:
             return
         if outcome == ACCEPTED:
             self.review_dma_start()
@@ -56,18 +56,20 @@ class Jobs:
             self._lost_before += lost
 
     def begin(self, cycle: i64, job: Job) -> None:
-        self._ledger.change_state(cycle, DMA_BUSY if job.engine == DMA else MATRIX_BUSY)
+        self._ledger.change_state(cycle, job.engine, True)
         if job.operands is not None:
-            self._ledger.change_state(cycle + self._engines.matrix.unhindered_cycles(job.operands), MATRIX_LATE)
+            self._ledger.change_state(cycle + self._engines.matrix.unhindered_cycles(job.operands), MATRIX_LATE, True)
 
     def end(self, cycle: i64, job: Job, wanted: bool) -> None:
         if job.engine == DMA:
             # An abort ends the waiting jobs too, which never began, and can come before the first has.
             began: i64 = max(self._engines.dma.began_at, self._dma_ended)
             self._dma_ended = cycle
-            self._ledger.change_state(max(cycle, began), -DMA_BUSY)
+            self._ledger.change_state(max(cycle, began), DMA, False)
         else:
-            began = self._engines.matrix.began_at
-            self._ledger.change_state(cycle, -(MATRIX_BUSY | MATRIX_LATE))
+            began = self._engines.of(job.engine).began_at
+            self._ledger.change_state(max(cycle, began), job.engine, False)
+            if job.engine == MATRIX:
+                self._ledger.change_state(cycle, MATRIX_LATE, False)
         if wanted:
-            (self.dma_track if job.engine == DMA else self.matrix_track).add(began, cycle, job)
+            self.tracks[job.engine].add(began, cycle, job)

@@ -23,6 +23,8 @@ class Meter:
         self.descriptors: i64 = 0
         self.dma_read: Final = vec[i64]([0] * len(REGION_NAMES))
         self.dma_written: Final = vec[i64]([0] * len(REGION_NAMES))
+        self.devices_read: Final = vec[i64]([0] * len(REGION_NAMES))
+        self.devices_written: Final = vec[i64]([0] * len(REGION_NAMES))
         self.macs: i64 = 0
         self.matrix_read: i64 = 0
         self.matrix_written: i64 = 0
@@ -67,5 +69,8 @@ class Meter:
         for region in range(len(self.dma_read)):
             self.dma_read[region] += sign * dma.bytes_read[region]
             self.dma_written[region] += sign * dma.bytes_written[region]
+            for device in self._engines.added:
+                self.devices_read[region] += sign * device.bytes_read[region]
+                self.devices_written[region] += sign * device.bytes_written[region]
         for bank in range(len(self.conflicts)):
             self.conflicts[bank] += sign * self._engines.arbiter.conflicts[bank]

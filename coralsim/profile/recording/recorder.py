@@ -13,7 +13,7 @@ from mypy_extensions import i64
 from coralsim.config import Config
 from coralsim.core.calls import CallStack
 from coralsim.core.causes import INTERRUPT_BIT
-from coralsim.events import DMA, DROPPED, Descriptor, Job, Observer
+from coralsim.events import DMA, DROPPED, MATRIX, Descriptor, Job, Observer
 from coralsim.isa import kinds
 from coralsim.machine.runner import Runner
 from coralsim.profile.recording.excerpt import Excerpt
@@ -26,7 +26,7 @@ from coralsim.profile.recording.tracks import Track
 from coralsim.profile.recording.trips import Trips
 from coralsim.profile.recording.visits import MOST_FRAMES, Visits
 from coralsim.profile.recording.window import Window
-from coralsim.timing.causes import BRANCH, DISPATCH, DRAM, POLL_DMA, POLL_MATRIX, SLEEP, is_wait
+from coralsim.timing.causes import BRANCH, DISPATCH, DRAM, POLL_DEVICE, POLL_DMA, POLL_MATRIX, SLEEP, is_wait
 from coralsim.timing.rehearsal import Rehearsal
 
 _CAUSE_MASK: Final = 255
@@ -52,6 +52,7 @@ class Recorder(Observer):
         super().__init__()
         self._runner: Final = runner
         self._hart: Final = runner.hart
+        self.engines: Final = runner.engines
         self._picked: Final = picked
         self.sites: Final = Sites(runner.decoder, function_at)
         self.meter: Final = Meter(runner, begin)
@@ -244,11 +245,12 @@ class Recorder(Observer):
 
     def on_status_read(self, cycle: i64, engine: i64, pc: i64, register: i64, value: i64, finished: i64) -> None:
         engines, polls = self._runner.engines, self._polls
-        busy = finished < (engines.dma.started if engine == DMA else engines.matrix.started)
+        busy = finished < engines.of(engine).started
         if polls.cause and polls.found_busy and polls.site.pc == pc:
             polls.found_busy = busy
         elif busy or polls.trial or polls.cause:
-            polls.read(cycle, self._reach(cycle, pc), POLL_DMA if engine == DMA else POLL_MATRIX, busy)
+            cause: i64 = POLL_DMA if engine == DMA else POLL_MATRIX if engine == MATRIX else POLL_DEVICE
+            polls.read(cycle, self._reach(cycle, pc), cause, busy)
 
     def on_start(self, job: Job, outcome: i64) -> None:
         if outcome != DROPPED:
@@ -278,7 +280,7 @@ class Recorder(Observer):
         self.window.cut(cycle)
         if engines.dma.descriptor is not None:
             self.on_descriptor_end(cycle, engines.dma.jobs[0], engines.dma.descriptor)
-        for job in engines.dma.jobs[:1] + engines.matrix.jobs:
+        for job in [job for engine in engines.all for job in engine.jobs[:1]]:
             self.on_job_end(cycle, job)
         self._polls.trial = 0
         if self._held:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from coralsim.errors import CoralsimError, CoralsimWarning
-from coralsim.events import Descriptor, Job
+from coralsim.events import DMA, MATRIX, Descriptor, Job
 from coralsim.profile.causes import WORDS
 from coralsim.profile.figures import Figures
 from coralsim.profile.recording.recorder import Recorder
@@ -23,8 +23,9 @@ def _tracks(recorder: Recorder) -> dict[str, list[Track]]:
         "core": [recorder.visits.track],
         "core waits": [recorder.ledger.waits],
         "vector unit": [recorder.meter.vector_track],
-        "DMA": [recorder.jobs.dma_track, recorder.descriptor_track],
-        "matrix engine": [recorder.jobs.matrix_track],
+        "DMA": [recorder.jobs.tracks[DMA], recorder.descriptor_track],
+        "matrix engine": [recorder.jobs.tracks[MATRIX]],
+        **{f"device {each.name}": [recorder.jobs.tracks[each.agent]] for each in recorder.engines.added},
     }
 
 
@@ -103,6 +104,8 @@ def _describe(report: Figures, subject: object) -> dict[str, Any]:
         arguments = {"number": subject.number, "started in cycle": subject.cycle, "by": _address(report, subject.pc)}
         if subject.problem:
             arguments["problem"] = subject.problem
+        if subject.engine not in (DMA, MATRIX):
+            return {"name": "job", "args": arguments}
         job = subject.operands
         if job is None:
             return {"name": "chain", "args": {**arguments, "first descriptor": hex(subject.first_descriptor)}}

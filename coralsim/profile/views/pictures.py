@@ -8,7 +8,6 @@ from coralsim import charts
 from coralsim.charts import Axis, Chart
 from coralsim.profile.causes import ASSUMED, WORDS, WORK
 from coralsim.profile.figures import Figures
-from coralsim.profile.timeline import UNITS
 from coralsim.profile.views import tables
 from coralsim.program.names import short_name
 from coralsim.text import shortened
@@ -17,6 +16,7 @@ _CORE_LAYERS = (
     ("core works", WORK, charts.BLUE),
     ("waits for the DMA", ("poll_dma", "dma_queue"), "#f3c9a5"),
     ("waits for the matrix engine", ("poll_matrix",), "#b4dcc6"),
+    ("waits for a device", ("poll_device",), "#d9c9ec"),
     ("sleeps", ("sleep",), "#d5d9de"),
     ("waits for DRAM", ("dram",), charts.YELLOW),
     ("bank conflict", ("bank_conflict",), charts.RED),
@@ -47,7 +47,7 @@ def timeline_chart(report: Figures, title: str = "", scale: int | None = None, w
         title=title,
         legend=[(name, color) for name, _, color in layers],
         width=width,
-        height=200 if title else 176,
+        height=(200 if title else 176) + 24 * len(timeline.devices),
     )
     columns = max(min(report.cycles, width // 2 * report.cycles // scale), 1)
 
@@ -67,9 +67,10 @@ def timeline_chart(report: Figures, title: str = "", scale: int | None = None, w
         name, own, color = layers[count - 1]
         stack = [sum(cells) for cells in zip(*(series for _, series, _ in layers[:count]), strict=True)]
         fill(0, stack, color, f"{name}: {sum(own):,} cycles")
-    for row, (unit, color) in enumerate(_UNIT_COLORS.items(), 1):
-        if report.busy_cycles[unit]:
-            fill(row, timeline.busy[unit], color, f"{UNITS[unit]}: busy for {report.busy_cycles[unit]:,} cycles")
+    for row, (unit, name) in enumerate(tables.timeline_rows(report).items()):
+        if row and report.busy_cycles[unit]:
+            color = _UNIT_COLORS.get(unit, charts.GREEN)
+            fill(row, timeline.busy[unit], color, f"{name}: busy for {report.busy_cycles[unit]:,} cycles")
     return chart
 
 

@@ -129,7 +129,11 @@ def unit_table(report: Figures) -> Table:
         del names["matrix"]
     if "zvt" in notes:
         names["zvt"] = "Zvt unit"
-    rows = [(name, *_cycles(report, report.busy_cycles[unit], bool(star)), notes[unit]) for unit, name in names.items()]
+    names |= report.timeline.devices
+    rows = [
+        (name, *_cycles(report, report.busy_cycles[unit], bool(star)), notes.get(unit, ""))
+        for unit, name in names.items()
+    ]
     used = f"{figure(dram.bytes_per_cycle)}* bytes a cycle, {percent(dram.utilisation)}* of the peak of "
     rows.append(("DRAM", "", "", f"{used}{figure(dram.peak_bytes_per_cycle)}*" if dram.bytes else "no traffic"))
     conflicts = ", ".join(f"{count:,}* in bank {bank}" for bank, count in enumerate(report.conflicts_by_bank) if count)
@@ -138,20 +142,26 @@ def unit_table(report: Figures) -> Table:
 
 
 def bytes_table(report: Figures) -> Table:
+    shown = {"core": "core", "dma": "DMA"}
+    shown |= {"matrix": "matrix engine"} if report.config.has_engines else {}
+    shown |= {"devices": "devices"} if report.timeline.devices else {}
     rows = [
         (
             f"{region} ({memory_name(region, report.config)})" if region in DRAM_REGIONS else region,
-            *(f"{each['read']:,} / {each['written']:,}" if any(each.values()) else "-" for each in agents.values()),
+            *(
+                f"{each['read']:,} / {each['written']:,}" if any(each.values()) else "-"
+                for each in map(agents.__getitem__, shown)
+            ),
         )
         for region, agents in report.bytes_by_region.items()
         if any(any(each.values()) for each in agents.values())
     ]
-    headings = ("Bytes read / written", "core", "DMA", "matrix engine")[: 4 if report.config.has_engines else 3]
-    return Table(headings, "<>>>"[: len(headings)], [row[: len(headings)] for row in rows])
+    return Table(("Bytes read / written", *shown.values()), "<" + ">" * len(shown), rows)
 
 
 def timeline_rows(report: Figures) -> dict[str, str]:
-    return {unit: name for unit, name in UNITS.items() if unit != "matrix" or report.config.has_engines}
+    own = {unit: name for unit, name in UNITS.items() if unit != "matrix" or report.config.has_engines}
+    return own | report.timeline.devices
 
 
 def roofline_sentence(report: Figures) -> str:

@@ -65,7 +65,7 @@ def timeline_lines(report: Figures, width: int, title: str = "Timeline", scale: 
     for unit, name in tables.timeline_rows(report).items():
         shares = timeline.shares(timeline.busy[unit], columns)
         bars = "".join(_HEIGHTS[max(round(8 * share), 1)] if share else " " for share in shares)
-        lines.append(f"  {name:7}|{bars}|")
+        lines.append(f"  {name:7.7}|{bars}|")
     first, last = f"{timeline.first_cycle:,}", f"{timeline.first_cycle + report.cycles:,}"
     return [*lines, f"{'':9}{first} {last:>{max(columns + 1 - len(first), 0)}}"]
 
