@@ -117,7 +117,7 @@ def command(
             defines=_parse_axes("-D", defines),
             include_dirs=include_dirs,
             machine=machine,
-            plugins=named_plugins().get(PLUGINS, ()),
+            plugins=loaded.plugins if (loaded := named_plugins().get(PLUGINS)) else (),
             loads={load.where: read_data_file(load.file) for load in loads},
             stdin=b"" if stdin is None else read_program_file(stdin),
             files=files,

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import sys
 import traceback
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -10,14 +9,13 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
-from coralsim.config.settings import MIB, Setting
+from coralsim.config.settings import Setting
 from coralsim.errors import CoralsimError
-from coralsim.files import note_input
 from coralsim.hardware.declarations import DECLARED, MEANS, Variable
+from coralsim.hardware.files import Sources, read_source, run_file
 
 Kind = TypeVar("Kind")
 
-_LARGEST_FILE = 16 * MIB
 _PACKAGE = str(Path(__file__).parent.parent) + os.sep
 
 
@@ -28,12 +26,12 @@ class PluginError(CoralsimError):
 class Plugin:
     """Two are equal if they are of the same file with the same content, or have the same declarations."""
 
-    def __init__(self, name: str, declarations: Iterable[object], path: str = "", source: bytes = b"") -> None:
+    def __init__(self, name: str, declarations: Iterable[object], sources: Sources | None = None) -> None:
         self.name = name
         self.declarations = tuple(declarations)
         # Only of a file.
-        self.path = path
-        self._source = source
+        self.sources = sources or {}
+        self.path = next(iter(self.sources), "")
         if not self.declarations:
             raise CoralsimError(f"the plug-in {name} declares nothing; `from coralsim.hardware import instruction`")
 
@@ -42,7 +40,7 @@ class Plugin:
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(self._source or _pickled(self.declarations)).hexdigest()[:16]
+        return hashlib.sha256(b"\0".join(self.sources.values()) or _pickled(self.declarations)).hexdigest()[:16]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Plugin) and (self.name, self.declarations) == (other.name, other.declarations)
@@ -56,7 +54,7 @@ class Plugin:
     def __reduce__(self) -> tuple[Any, ...]:
         """Its code travels with it, since a worker of a cluster does not have the user's files."""
         if self.path:
-            return _of_source, (self.path, self._source)
+            return _of_sources, (self.sources,)
         return _unpickled, (self.name, _pickled(self.declarations))
 
 
@@ -97,51 +95,37 @@ def _declared_in(namespace: dict[str, Any]) -> list[object]:
     return list({id(each): each for each in found}.values())
 
 
+# A file runs once in a process for as long as it and its neighbours stay, so machines that name it have equal settings.
+_loaded: dict[str, Plugin] = {}
+
+
 def _of_file(path: Path) -> Plugin:
-    note_input(path)
-    try:
-        with path.open("rb") as file:
-            source = file.read(_LARGEST_FILE + 1)
-    except OSError as error:
-        raise CoralsimError(f"cannot read the plug-in {path}: {error.strerror}") from None
-    if len(source) > _LARGEST_FILE or b"\0" in source:
-        raise CoralsimError(f"{path} is no plug-in, which is a Python file in UTF-8 of at most 16 MiB")
-    return _of_source(str(path.resolve()), source)
+    source, name = read_source(path), str(path.resolve())
+    known = _loaded.get(name)
+    files = [each for each in known.sources if each != name and Path(each).is_file()] if known else []
+    return _of_sources({name: source} | {each: read_source(Path(each)) for each in files})
 
 
-# A file runs once in a process for as long as its content stays, so machines that name it have equal settings.
-_loaded: dict[tuple[str, bytes], Plugin] = {}
-
-
-def _of_source(path: str, source: bytes) -> Plugin:
-    if (path, source) not in _loaded:
-        _loaded[path, source] = Plugin(Path(path).name, _declared_in(vars(_run(path, source))), path, source)
-    return _loaded[path, source]
-
-
-def _run(path: str, source: bytes) -> ModuleType:
-    module = ModuleType(f"coralsim_plugin_{len(_loaded)}")
-    module.__file__ = path
-    # Dataclasses look their module up there.
-    sys.modules[module.__name__] = module
-    # Last, so that a random.py beside it does not stand in for Python's own.
-    sys.path.append(folder := str(Path(path).parent))
-    try:
-        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-    except CoralsimError as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
-        raise CoralsimError(f"{path}:{lines[-1]}: error: {error}") from None
-    except (Exception, SystemExit) as error:
-        raise failure(f"the plug-in {Path(path).name} failed as it was loaded", error) from error
-    finally:
-        sys.path.remove(folder)
-    return module
+def _of_sources(sources: Sources) -> Plugin:
+    path = next(iter(sources))
+    if path not in _loaded or _loaded[path].sources != sources:
+        try:
+            module = run_file(sources)
+        except CoralsimError as error:
+            frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in sources]
+            raise CoralsimError(f"{frames[-1].filename}:{frames[-1].lineno}: error: {error}") from None
+        except (Exception, SystemExit) as error:
+            raise failure(f"the plug-in {Path(path).name} failed as it was loaded", error) from error
+        _loaded[path] = Plugin(Path(path).name, _declared_in(vars(module)), sources)
+    return _loaded[path]
 
 
 def failure(what: str, error: BaseException) -> PluginError:
     """With the traceback of the plug-in's code, and none of coralsim's."""
     report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith((_PACKAGE, "coralsim/"))]
+    report.stack[:] = [
+        frame for frame in report.stack if not frame.filename.startswith((_PACKAGE, "coralsim/", "<frozen"))
+    ]
     return PluginError(f"{what}:\n{''.join(report.format()).rstrip()}")
 
 

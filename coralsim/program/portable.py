@@ -40,6 +40,9 @@ def spell_for_clang(assembly: str, config: Config) -> str:
         is_last_on_line = assembly[found.end() : found.end() + 1] not in (";", "/")
         return found["lead"] + (f"{raw}  # {mnemonic} {operands}" if is_last_on_line else raw).rstrip(" ")
 
+    # Before version 20, clang takes no symbol for a CSR.
+    for name, number in config.additions.csrs.items() if config.additions else ():
+        assembly = re.sub(rf"(\bcsr\w+[ \t]+(?:[\w\\]+[ \t]*,[ \t]*)?){name}\b", rf"\g<1>{number:#x}", assembly)
     return _statements(rows).sub(respell, assembly)
 
 

@@ -118,7 +118,7 @@ def _program(source):
 
 def loaded(source, settings=None, **options):
     machine = Machine(settings=settings, **options)
-    machine.load(_program(source))
+    machine.load(source if "plugins" in options else _program(source))
     return machine
 
 

@@ -199,7 +199,7 @@ def _catch(session: Session, arguments: str, temporary: bool) -> None:
 
 @COMMANDS.add("catch")
 def catch(session: Session, arguments: str) -> None:
-    """catch dma|matrix|engine [start|finish] [if CONDITION]
+    """catch dma|matrix|device|engine [start|finish] [if CONDITION]
 
     Stop when an engine is started or finishes. catch trap stops at the handler of each trap and interrupt."""
     _catch(session, arguments, temporary=False)
