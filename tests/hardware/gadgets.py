@@ -37,7 +37,7 @@ class Stack(Device, base=0x4009_0000, line=4):
         return self.items.pop() if self.items else 0
 
     def job(self, bus):
-        bus.spend(30)
+        bus.spend(90)
         bus.write(0x10100, np.array(self.items, np.uint32))
 
 

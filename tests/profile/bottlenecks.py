@@ -5,6 +5,7 @@ from functools import cache
 from coralsim import Config, Machine
 from coralsim.assembler import assemble
 from coralsim.profile import profile
+from tests.hardware import gadgets, samples
 
 BANKS = [0x10000 + 0x2000 * bank for bank in range(4)]
 DATA = """
@@ -56,6 +57,8 @@ BY_CAUSE = {
     "dma_queue": loop("csrwi DMA_CTRL, START", 24, "la t0, beats; csrw DMA_DESC_ADDR, t0"),
     "sleep": ENABLE_WAKING + START_DMA + "wfi",
     "zvt_unit": loop("vtmms.tvv mt0, v0, v8; vtzero mt4", 30, ZVT_SET_UP),
+    "plugin_unit": loop("slow a0, a0\n" * 16),
+    "poll_device": "li a0, 0x40090000; li t0, START; sw t0, 0(a0); 1: lw t0, 4(a0); andi t0, t0, BUSY_BIT; bnez t0, 1b",
     "poll_dma": loop(START_DMA + WAIT_DMA, 3),
     "poll_matrix": multiply(),
     "bank_conflict": multiply(b=BANKS[0] + 0x1000),
@@ -84,8 +87,8 @@ def profile_of(body, settings=None, **options):
 
 @cache
 def known(cause):
-    if cause == "zvt_unit":
-        machine = Machine("chip-vme")
+    if cause in ("zvt_unit", "plugin_unit", "poll_device"):
+        machine = Machine("chip-vme", plugins=[samples.slow, gadgets.Stack])
         machine.load(whole(BY_CAUSE[cause]))
         return profile(machine)
     return profile_of(BY_CAUSE[cause], SETTINGS.get(cause))
