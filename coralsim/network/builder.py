@@ -10,7 +10,7 @@ from tflite import ActivationFunctionType, Padding
 from coralsim.compiler.graph import Array, Shape, reference
 from coralsim.network.model_file import ModelFile, Operation, StoredTensor, Subgraph
 from coralsim.network.operators import OPERATORS
-from coralsim.network.operators.values import Format, random_elements
+from coralsim.network.operators.values import random_elements
 from coralsim.network.reading import lower
 
 Quantization = tuple[float, int]
@@ -63,7 +63,7 @@ class Builder:
 
     def input(self, shape: Shape, quantization: Quantization = (1 / 128, 0), type: str = "int8") -> StoredTensor:
         stored = _stored(f"input_{len(self.inputs)}" if self.inputs else "input", shape, type, quantization)
-        self.samples[stored] = random_elements(Format.of(stored), shape, self.random, (-1, 1)).view(type)
+        self.samples[stored] = random_elements(np.dtype(type), shape, self.random, (-1, 1))
         self.inputs.append(stored)
         return stored
 

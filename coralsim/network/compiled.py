@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal
 
-import numpy as np
-
+from coralsim.compiler import Code, Options, Session, compile_graph, graph
+from coralsim.compiler.rewriting.wide import without_int64
 from coralsim.config import Config, load_config
-from coralsim.network.codegen import Code, generate
-from coralsim.network.graph import Array, Graph, Tensor
+from coralsim.config.settings import parse_integer
+from coralsim.errors import CoralsimError
+from coralsim.network.ends import End, Inputs, as_held, checked_calls, random_inputs
 from coralsim.network.header import c_header, require_function_name
 from coralsim.network.inference import Inference, Progress, infer
-from coralsim.network.inputs import checked_inputs, random_inputs
-from coralsim.network.reader import read
+from coralsim.network.reading import Model, read
 from coralsim.program.elf_writer import write_elf
 
 if TYPE_CHECKING:
@@ -20,66 +21,78 @@ if TYPE_CHECKING:
 
 DEFAULT_MACHINE = "chip-highmem"
 
-Inputs = Array | Sequence[Array] | None
-
-
-class End(NamedTuple):
-    """An input or an output, at `symbol`. A byte stands for the real number `scale * (byte - zero_point)`."""
-
-    symbol: str
-    name: str
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    scale: float
-    zero_point: int
-
 
 class Network:
     """Made by `compile_model`. Wherever `inputs` is None, they are seeded and random."""
 
-    def __init__(self, graph: Graph, config: Config, dma: bool, choices: Mapping[int, str] | None = None) -> None:
-        self.config = config
-        self._graph, self._dma, self._choices = graph, dma, choices
-        self._code = self._generate(random_inputs(graph))
+    def __init__(self, model: Model, config: Config, options: Options) -> None:
+        self.config, self.signature, self.signatures = config, model.signature, model.signatures
+        self._model, self._code = model, compile_graph(without_int64(model.graph), config, options)
+        self._session: Session | None = None
+        self._is_checked = False
+        self.inputs = _ends(self._code.inputs, model.graph.inputs)
+        self.outputs = _ends(self._code.outputs, model.graph.outputs[: model.outputs])
 
     @property
-    def inputs(self) -> list[End]:
-        return _ends(self._code.inputs)
+    def footprint(self) -> dict[str, int]:
+        """The bytes of `code`, of `constants`, and of the `arena`, which is all that a call writes."""
+        return self._code.footprint.totals()
 
-    @property
-    def outputs(self) -> list[End]:
-        return _ends(self._code.outputs)
+    def run(
+        self,
+        inputs: Inputs = None,
+        *,
+        check: bool = False,
+        max_cycles: int | None = None,
+        progress: Progress | None = None,
+    ) -> Inference:
+        """One call, on an array of exactly the input's type and shape, or on a list or a dict with one for each input.
 
-    def run(self, inputs: Inputs = None, *, check: bool = False, progress: Progress | None = None) -> Inference:
-        """One inference, on an array of exactly the input's type and shape, or on a list with one for each input."""
-        return infer(self._graph, self._code, self._arrays(inputs), check, progress)
+        With one more leading axis they are a stream of calls. State is kept from each call to the next, until `reset`.
+        """
+        calls, is_stream = self._calls(inputs)
+        if self._session is None or check != self._is_checked:
+            state = self._session and self._session.state
+            self._session, self._is_checked = Session(self._code, check), check
+            self._session.reset(state)
+        inference = infer(self._model, self._session, calls, is_stream, max_cycles, progress)
+        if inference.result.status != "halted":
+            self._session = None
+        return inference
+
+    def reset(self) -> None:
+        """Forget all earlier calls."""
+        self._session = None
 
     def tuned(self, runner: "Runner | None" = None) -> "Network":
         """The network with each layer's kernel and tiles chosen by measuring. It is never slower."""
-        from coralsim.network.search import fastest_choices
+        from coralsim.network.search import fastest_options
 
-        return Network(self._graph, self.config, self._dma, fastest_choices(self._graph, self._code, self._dma, runner))
+        return Network(self._model, self.config, fastest_options(self._code, self._calls(None)[0][0], runner))
 
     def assembly(self, inputs: Inputs = None) -> str:
-        """The program that `run` times, with the inputs in it. Stock clang assembles it too."""
-        return self._generate(self._arrays(inputs)).assembly()
+        """The program that `run` times, with the inputs of the first call in it. Stock clang assembles it too."""
+        return self._whole().assembly(self._calls(inputs)[0][0])
 
     def elf(self, inputs: Inputs = None) -> bytes:
-        return write_elf(self._generate(self._arrays(inputs)).program, {})
+        return write_elf(self._whole().program(self._calls(inputs)[0][0]), {})
 
     def function(self, name: str) -> tuple[str, str]:
         """The assembly and the C header of a function for other firmware, with a pointer for each input and output."""
         require_function_name(name)
-        code = self._generate((), name)
-        return code.assembly(), c_header(code)
+        code = self._whole()
+        if code.options.function != name:
+            code = compile_graph(code.graph, self.config, replace(code.options, function=name))
+        return code.assembly(), c_header(code, [*self.inputs, *self.outputs])
 
-    def _arrays(self, inputs: Inputs) -> list[Array]:
-        return random_inputs(self._graph) if inputs is None else checked_inputs(self._graph, inputs)
+    def _whole(self) -> Code:
+        if self._model.left_out:
+            raise CoralsimError("a partial network computes nothing of use, so it cannot be written out")
+        return self._code
 
-    def _generate(self, inputs: Sequence[Array], function: str | None = None) -> Code:
-        return generate(
-            self._graph, self.config, dma=self._dma, inputs=inputs, function=function, choices=self._choices
-        )
+    def _calls(self, inputs: Inputs) -> tuple[list[list[graph.Array]], bool]:
+        calls, is_stream = checked_calls(self.inputs, random_inputs(self._model) if inputs is None else inputs)
+        return list(map(as_held, calls)), is_stream
 
 
 def compile_model(
@@ -88,11 +101,33 @@ def compile_model(
     settings: Mapping[str, object] | None = None,
     *,
     dma: bool = True,
+    arena: int | str | None = None,
+    function: str | None = None,
+    signature: str | None = None,
+    partial: bool = False,
 ) -> Network:
-    """From a .tflite file or its contents, by default for chip-highmem. Without `dma` the core moves all data."""
+    """From a .tflite file, a C array of one, or the contents of either, by default for chip-highmem.
+
+    Without `dma` the core moves all data. The other options are those of `coralsim model`.
+    """
     config = load_config(DEFAULT_MACHINE if machine is None else machine, settings)
-    return Network(read(model), config, dma)
+    if function is not None:
+        require_function_name(function)
+    options = Options(dma=dma, arena=_cap(arena), function=function)
+    return Network(read(model, signature, partial), config, options)
 
 
-def _ends(tensors: Mapping[str, Tensor]) -> list[End]:
-    return [End(symbol, t.name, t.shape, t.dtype, t.scale, t.zero_point) for symbol, t in tensors.items()]
+def _cap(arena: int | str | None) -> int | Literal["min"] | None:
+    if arena is None or str(arena).strip().lower() == "min":
+        return None if arena is None else "min"
+    size = parse_integer(str(arena))
+    if size is None or size <= 0:
+        raise CoralsimError(f"the arena must be `min` or a size, such as 48KiB or 50000, and not {arena!r}")
+    return size
+
+
+def _ends(symbols: Mapping[str, object], ends: Sequence[graph.End]) -> list[End]:
+    return [
+        End(symbol, end.name, end.tensor.shape, end.tensor.dtype, end.scale, end.zero_point)
+        for symbol, end in zip(symbols, ends, strict=False)
+    ]

@@ -1,26 +1,32 @@
-"""One run of a network's code: layer by layer, timed, and compared with the reference."""
+"""Calls of a network's code: layer by layer, timed, and compared with the reference."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from coralsim.check import check
-from coralsim.machine import Machine, Result
-from coralsim.network import reference
-from coralsim.network.codegen import LAYER_END, Code, LayerCode
-from coralsim.network.graph import Array, Graph, Tensor
+from coralsim.compiler import Call, Session
+from coralsim.compiler.graph import Array, While
+from coralsim.compiler.graph.layers import flattened
+from coralsim.machine import DEFAULT_MAX_CYCLES, Result
+from coralsim.network.reading import Model
 from coralsim.profile.causes import main_stall
-from coralsim.timing.causes import NAMES
 
-Progress = Callable[[int, int], None]
-"""It is told how many layers are done, and how many there are."""
+Progress = Callable[[str, int, int], None]
+"""It is told what is counted, which is layers or calls, how many are done, and how many there are."""
+
+LOOP_CYCLES = 1_000_000_000
+"""The default limit on a call that has a WHILE, beyond 100 cycles for each MAC."""
 
 
 @dataclass(frozen=True)
 class LayerResult:
-    """`name` is from the file, and `symbol` is the layer's function. `main_stall` is a cause as `profile` names it."""
+    """`name` is from the file, and `symbol` is the layer's function. `main_stall` is a cause as `profile` names it.
+
+    A layer with no code of its own has the `kernel` "view", or "fused" and the number of the layer that it is in.
+    """
 
     operator: str
     name: str
@@ -32,11 +38,15 @@ class LayerResult:
     main_stall: str
     kernel: str
     ok: bool
+    fused_into: int | None
 
 
 @dataclass(frozen=True)
 class Inference:
-    """`layers` ends early if the run did. `difference` tells of the first layer that differs from the reference."""
+    """Of a stream, `result` and `layers` are those of the first call, or of the one that failed and so ended it.
+
+    `difference` tells of the first layer that differs from the reference.
+    """
 
     machine: str
     result: Result
@@ -45,6 +55,12 @@ class Inference:
     memory: Mapping[str, int]
     """The bytes in use, by region."""
     difference: str | None
+    footprint: Mapping[str, int]
+    calls: tuple[int, ...] = field(repr=False)
+    """The cycles of each."""
+    signature: str | None
+    left_out: tuple[str, ...]
+    """What could not run, if the network is partial. The cycles then leave it out, and the outputs mean nothing."""
 
     @property
     def ok(self) -> bool:
@@ -59,6 +75,14 @@ class Inference:
     def macs(self) -> int:
         return sum(layer.macs for layer in self.layers)
 
+    @property
+    def partial(self) -> bool:
+        return bool(self.left_out)
+
+    @property
+    def call_cycles(self) -> dict[str, float]:
+        return {"count": len(self.calls), "first": self.calls[0], "mean": fmean(self.calls), "worst": max(self.calls)}
+
     def to_json(self) -> dict[str, Any]:
         """The object that `coralsim model --json` prints."""
         return {
@@ -68,61 +92,78 @@ class Inference:
             "difference": self.difference,
             "macs": self.macs,
             "memory": dict(self.memory),
+            "footprint": dict(self.footprint),
+            "calls": self.call_cycles,
+            "signature": self.signature,
+            "partial": self.partial,
+            "left_out": list(self.left_out),
             "layers": [asdict(layer) for layer in self.layers],
         }
 
 
 def infer(
-    graph: Graph, code: Code, inputs: Sequence[Array], checked: bool = False, progress: Progress | None = None
+    model: Model,
+    session: Session,
+    inputs: Sequence[Sequence[Array]],
+    is_stream: bool,
+    max_cycles: int | None = None,
+    progress: Progress | None = None,
 ) -> Inference:
-    machine = Machine(code.config)
-    machine.load(code.program)
-    for symbol, array in zip(code.inputs, inputs, strict=True):
-        machine.write(symbol, array)
-    if checked:
-        check(machine)
-    machine.pipeline.count_stalls()
-    values = dict(zip(graph.inputs, inputs, strict=True))
-    last_use = {tensor: index for index, layer in enumerate(graph.layers) for tensor in layer.inputs}
-    layers: list[LayerResult] = []
-    difference, cycles, stalls = None, 0, [0] * len(NAMES)
-    for index, each in enumerate(code.layers):
-        machine.breakpoints = {machine.address_of(each.symbol) + LAYER_END}
-        # The last layer takes the few cycles to the halt as well, so that the layers add up to the whole.
-        if index + 1 == len(code.layers):
-            machine.breakpoints = set()
-        result = machine.run(None, progress=progress and (lambda: progress(len(layers), len(code.layers))))
-        if result.status not in ("stopped", "halted"):
+    code, calls = session.code, list[Call]()
+    layers = list(flattened(code.graph.layers))
+    may_never_end = any(isinstance(each, While) and each.origin.operator == "WHILE" for each in layers)
+    default = LOOP_CYCLES + 100 * sum(each.macs for each in layers) if may_never_end else DEFAULT_MAX_CYCLES
+    session.max_cycles = max_cycles or default
+
+    def tell(begun: int) -> None:
+        if progress:
+            progress(*(("call", len(calls), len(inputs)) if is_stream else ("layer", begun, len(model.rows))))
+
+    for arrays in inputs:
+        calls.append((may_never_end and _unended(session, arrays)) or session.call(arrays, progress=tell))
+        if calls[-1].difference or not calls[-1].result.ok:
             break
-        layer = each.layer
-        found = values[layer.output] = _read(machine, each)
-        # From the operands as they are, so that one wrong layer does not mark all that follow.
-        expected = reference.apply(layer, [values[one] if one.data is None else one.data for one in layer.inputs])
-        problem = _compare(found, expected)
-        difference = difference or problem and f"layer {index}, {layer.operator} {layer.name!r}: {problem}"
-        values = {tensor: value for tensor, value in values.items() if last_use.get(tensor, 0) > index}
-        before, stalls = stalls, machine.pipeline.stall_cycles()
-        cause = main_stall({name: now - then for name, now, then in zip(NAMES, stalls, before, strict=True)})
-        spent, cycles = (result.cycles or 0) - cycles, result.cycles or 0
-        figures = layer.output.shape, spent, layer.macs, each.moved_bytes, cause, each.choice, not problem
-        layers.append(LayerResult(layer.operator, layer.name, each.symbol, *figures))
-    outputs = tuple(_array(machine, machine.address_of(symbol), tensor) for symbol, tensor in code.outputs.items())
-    text = sum(section.size for section in code.program.sections if section.address < code.config.itcm.end)
-    return Inference(code.config.preset, result, tuple(layers), outputs, {"ITCM": text, **code.data_bytes}, difference)
+    shown = calls[-1] if calls[-1].difference or not calls[-1].result.ok else calls[0]
+    outputs = []
+    for index, end in enumerate(model.graph.outputs[: model.outputs]):
+        stacked = np.stack([call.outputs[index] for call in calls]).view(end.tensor.dtype)
+        outputs.append(stacked.reshape((len(calls),) * is_stream + end.tensor.shape))
+    return Inference(
+        code.config.preset,
+        shown.result,
+        _layers(model, session, shown),
+        tuple(outputs),
+        code.footprint.by_region(),
+        shown.difference and f"call {len(calls) - 1}, " * is_stream + shown.difference,
+        code.footprint.totals(),
+        tuple(call.cycles for call in calls),
+        model.signature,
+        model.left_out,
+    )
 
 
-def _array(machine: Machine, address: int, tensor: Tensor) -> Array:
-    return machine.read(address, tensor.dtype, tensor.size).reshape(tensor.shape)
+def _unended(session: Session, arrays: Sequence[Array]) -> Call | None:
+    """A call that pauses after each layer would take hours to reach the limit, so one that does not goes first."""
+    state, call = session.state, session.run(arrays)
+    session.reset(state)
+    return call if call.result.status != "halted" else None
 
 
-def _read(machine: Machine, code: LayerCode) -> Array:
-    return _array(machine, machine.address_of(code.output.symbol) + code.output.offset, code.layer.output)
-
-
-def _compare(found: Array, expected: Array) -> str | None:
-    wrong = found != expected
-    if not wrong.any():
-        return None
-    first = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
-    count = f"{wrong.sum():,} of {wrong.size:,} elements differ from the reference"
-    return f"{count}; at {first} it has {found[first]} for {expected[first]}"
+def _layers(model: Model, session: Session, call: Call) -> tuple[LayerResult, ...]:
+    numbers = {origin: index for index, origin in enumerate(session.code.graph.origins)}
+    return tuple(
+        LayerResult(
+            part.origin.operator,
+            part.origin.name,
+            part.symbol,
+            model.rows.get(part.origin, part.origin.shape),
+            spent.cycles,
+            spent.macs,
+            part.moved_bytes,
+            main_stall(spent.stalls),
+            part.kernel,
+            not spent.difference,
+            part.fused_into and numbers[part.fused_into],
+        )
+        for part, spent in zip(session.code.parts, call.spent, strict=False)
+    )

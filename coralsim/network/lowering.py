@@ -183,7 +183,7 @@ class Lowering:
             except Unsupported:
                 continue
             self._bounded.spend(prod(shape) * held.dtype.itemsize)
-            values = random_elements(held, shape, np.random.default_rng(0), (0, 1))
+            values = random_elements(held.dtype, shape, np.random.default_rng(0), (-1, 1))
             known[stored] = held.holding(Tensor.state(values, stored.name))
 
     def as_stored(self, stored: StoredTensor, tensor: Tensor) -> Tensor:

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from coralsim.compiler.graph import End, Graph, Origin, Shape, Tensor
 from coralsim.errors import CoralsimError, suggest
 from coralsim.network.formats import flatbuffer_in
 from coralsim.network.lowering import Lowering, Problem
-from coralsim.network.model_file import ModelFile, Signature, StoredTensor, parse
+from coralsim.network.model_file import ModelFile, Signature, StoredTensor, Subgraph, parse
 from coralsim.network.operators.values import TYPES, Format, Unsupported, check_size, require
 from coralsim.text import printable
 
@@ -40,6 +41,8 @@ class Model:
     graph: Graph
     outputs: int
     """How many of the graph's are the model's. Others keep alive what an operator that was left out would read."""
+    spans: tuple[tuple[float, float], ...]
+    """For each input of floats, the range that the model expects, as far as it shows one."""
     rows: Mapping[Origin, Shape]
     """Each operation that was not folded, with the shape of its output."""
     signature: str | None
@@ -96,8 +99,9 @@ def lower(model: ModelFile, signature: str | None = None, partial: bool = False)
     outputs = [_end(stored, lowering.as_stored(stored, each), chosen.outputs) for stored, each in pairs]
     outputs += [End("left out", each) for each in dict.fromkeys(lowering.orphans) if each.storage.data is None]
     names = tuple(each.name for each in model.signatures)
-    finished = lowering.draft.finish(inputs, outputs)
-    return Model(finished, len(results), lowering.rows, chosen.name or None, names, tuple(causes))
+    finished = replace(lowering.draft.finish(inputs, outputs), operators=tuple(lowering.rows))
+    spans = tuple(_span(graph, stored) for stored in graph.inputs)
+    return Model(finished, len(results), spans, lowering.rows, chosen.name or None, names, tuple(causes))
 
 
 def _chosen(model: ModelFile, name: str | None) -> Signature:
@@ -119,6 +123,17 @@ def _blank(stored: StoredTensor) -> Tensor:
     check_size(stored.name, stored.shape)
     Format.of(stored)
     return Tensor.empty(stored.shape, stored.type, stored.name)
+
+
+def _span(graph: Subgraph, stored: StoredTensor) -> tuple[float, float]:
+    for operation in graph.operations:
+        if operation.operator == "QUANTIZE" and operation.inputs == (stored,) and stored.type == "float32":
+            with suppress(Unsupported):
+                held = Format.of(operation.outputs[0])
+                if held.is_quantized and held.scale < 1e30:
+                    limits = np.iinfo(held.dtype)
+                    return (limits.min - held.zero_point) * held.scale, (limits.max - held.zero_point) * held.scale
+    return -1, 1
 
 
 def _end(stored: StoredTensor, tensor: Tensor, names: Mapping[StoredTensor, str]) -> End:

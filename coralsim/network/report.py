@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from coralsim.charts import PALETTE, Axis, Chart
-from coralsim.network.compiled import End
-from coralsim.network.graph import Array
+from coralsim.compiler.graph import Array
+from coralsim.network.ends import End
 from coralsim.network.inference import Inference, LayerResult
 from coralsim.profile.causes import WORDS
 from coralsim.profile.views import page, terminal
 from coralsim.profile.views.tables import Table, figure, percent
+from coralsim.text import printable, shortened
 
 _TOP_OUTPUTS = 5
 _PIXELS_PER_BAR = 14
@@ -56,11 +57,11 @@ class Report:
         for index, layers in enumerate(self._rows()):
             row = [f"{index} {layers[0].operator}", "x".join(map(str, layers[0].shape))]
             for layer, run in zip(layers, runs, strict=True):
-                rate = f"{layer.macs / layer.cycles:.1f}" if layer.macs else ""
-                stall = _STALLS[layer.main_stall] if layer.ok else "DIFFERS"
-                own = percent(layer.cycles / run.cycles), rate, f"{layer.bytes_moved:,}", stall
+                rate = f"{layer.macs / layer.cycles:.1f}" if layer.macs and layer.cycles else ""
+                stall = _remark(layer)
+                own = percent(layer.cycles / (run.cycles or 1)), rate, f"{layer.bytes_moved:,}", stall
                 row += [f"{layer.cycles:,}", *(own if len(runs) == 1 else (rate, stall))]
-            rows.append(row + [f"{layers[1].cycles / layers[0].cycles:.2f}" for _ in layers[1:]])
+            rows.append(row + [f"{layers[1].cycles / layers[0].cycles:.2f}" if layers[0].cycles else "" for _ in layers[1:]])
         if len(runs) == 1:
             headings = "layer", "output", "cycles", "share", "MACs a cycle", "bytes moved", "main stall"
             return Table(headings, "<<>>>><", rows)
@@ -73,24 +74,29 @@ class Report:
             time = f", {run.cycles / self.megahertz / 1000:,.3f} ms at {self.megahertz:g} MHz" if self.megahertz else ""
             whole = run.result.status == "halted"
             verdict = "every layer equals the reference" if whole else f"the run failed: {run.result.reason}"
+            rate = f"{run.macs:,} MACs, {figure(run.macs / (run.cycles or 1))} a cycle"
+            totals += [("machine", name), ("cycles", f"{'PARTIAL: ' * run.partial}{run.cycles:,}{time}; {rate}")]
+            if len(run.calls) > 1:
+                text = "{count:,}; cycles of the first {first:,}, mean {mean:,.0f}, worst {worst:,}"
+                totals.append(("calls", "PARTIAL: " * run.partial + text.format(**run.call_cycles)))
             totals += [
-                ("machine", name),
-                ("cycles", f"{run.cycles:,}{time}; {run.macs:,} MACs, {figure(run.macs / (run.cycles or 1))} a cycle"),
                 ("memory", ", ".join(f"{region} {size:,} bytes" for region, size in run.memory.items() if size)),
+                ("footprint", ", ".join(f"{part} {size:,} bytes" for part, size in run.footprint.items())),
                 ("result", run.difference or verdict),
             ]
             if run.result.assumptions:
                 totals.append(("assumed", f"the timing of: {', '.join(run.result.assumptions)}"))
             totals += [("note", note) for note in run.result.notes]
         first = next(iter(self.runs.values()))
-        if first.result.status == "halted":
+        totals += [("left out", cause) for cause in first.left_out]
+        if first.result.status == "halted" and not first.partial:
             totals += [(end.symbol, _top(end, values)) for end, values in zip(self.outputs, first.outputs, strict=True)]
         return [*totals, *self.remarks.items()]
 
     def _chart(self) -> Chart:
         rows = self._rows()
         chart = Chart(
-            Axis.fitting("cycles", [layer.cycles for layers in rows for layer in layers]),
+            Axis.fitting("cycles", [0, *(layer.cycles for layers in rows for layer in layers)]),
             Axis.categories([f"{index} {layers[0].operator}" for index, layers in enumerate(rows)], downwards=True),
             legend=list(zip(self.runs, PALETTE, strict=False)),
             width=940,
@@ -106,10 +112,19 @@ class Report:
         return chart
 
 
+def _remark(layer: LayerResult) -> str:
+    if not layer.ok:
+        return "DIFFERS"
+    if layer.fused_into is not None:
+        return f"(fused into {layer.fused_into})"
+    return _STALLS[layer.main_stall] if layer.cycles else "(a view)" if layer.kernel == "view" else "(not reached)"
+
+
 def _top(end: End, values: Array) -> str:
-    """By their index in the flattened output, with the real number that each stands for."""
-    real = values.ravel().astype(np.float64)
-    if end.dtype.kind != "f":
+    """Of the last call, by their index in the flattened output, with the real number that each stands for."""
+    real = (values[-1] if values.ndim > len(end.shape) else values).ravel().astype(np.float64)
+    if end.scale:
         real = (real - end.zero_point) * end.scale
     order = np.argsort(-real, kind="stable")[:_TOP_OUTPUTS]
-    return "largest: " + ", ".join(f"[{index}] {real[index]:.3g}" for index in order)
+    largest = ", ".join(f"[{index}] {real[index]:.{3 if end.scale or end.dtype.kind == 'f' else 19}g}" for index in order)
+    return f"{shortened(printable(end.name), 40)}, largest{' in the last call' * (values.ndim > len(end.shape))}: {largest}"

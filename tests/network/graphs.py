@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from coralsim.errors import CoralsimError
 from coralsim.network.builder import Builder, quantization_of
 from coralsim.network.model_file import Operation
-from coralsim.network.reader import read
+from coralsim.network.reading import read
 from coralsim.network.writer import serialize
 
 
@@ -28,7 +28,7 @@ class Case:
 
     @cached_property
     def graph(self):
-        return read(self.content)
+        return read(self.content).graph
 
     def __repr__(self):
         def show(tensors):

@@ -8,11 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coralsim import Config, Machine
-from coralsim.network import compile_model, example, reference
-from coralsim.network.codegen import generate
-from coralsim.network.inference import infer
-from coralsim.network.inputs import random_inputs
-from coralsim.network.reader import read
+from coralsim.compiler.graph import reference
+from coralsim.network import compile_model, example
+from coralsim.network.ends import random_inputs
+from coralsim.network.reading import read
 from tests.network import graphs
 from tests.network.peers import public_model, tflite_micro
 from tests.support import outside_program
@@ -28,31 +27,27 @@ MACHINES = [
 ]
 
 
-def assert_exact(case, config, pick):
-    """With a drawn choice of kernel and tiles for each layer, as --tune would try."""
-    layers = generate(case.graph, config).layers
-    choices = {index: each.choices[pick % len(each.choices)] for index, each in enumerate(layers) if each.choices}
-    run = infer(case.graph, generate(case.graph, config, inputs=case.inputs, choices=choices), case.inputs, True)
+def assert_exact(case, config):
+    run = compile_model(case.content, config).run(case.inputs, check=True)
     assert (run.difference, run.result.diagnostics, run.result.status) == (None, (), "halted")
-    expected = reference.evaluate(case.graph, case.inputs)
-    for tensor, found in zip(case.graph.outputs, run.outputs, strict=True):
-        np.testing.assert_array_equal(found, expected[tensor], strict=True)
+    for found, expected in zip(run.outputs, reference.call(case.graph, case.inputs), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)
 
 
 @pytest.mark.parametrize("operator", graphs.STEPS)
 def test_each_operator(operator):
     @settings(max_examples=30 if "CONV" in operator else 5)
-    @given(graphs.single(operator, side=14), st.sampled_from(MACHINES), st.integers(0, 5))
-    def check(case, config, pick):
-        assert_exact(case, config, pick)
+    @given(graphs.single(operator, side=14), st.sampled_from(MACHINES))
+    def check(case, config):
+        assert_exact(case, config)
 
     check()
 
 
 @settings(max_examples=20)
-@given(graphs.networks(), st.sampled_from(MACHINES), st.integers(0, 5))
-def test_drawn_networks(case, config, pick):
-    assert_exact(case, config, pick)
+@given(graphs.networks(), st.sampled_from(MACHINES))
+def test_drawn_networks(case, config):
+    assert_exact(case, config)
 
 
 @pytest.mark.parametrize(
@@ -87,10 +82,16 @@ def test_each_machine_uses_its_own_units():
 
 
 def test_a_wrong_layer_is_named(monkeypatch):
-    network, apply = compile_model(example("tiny")), reference.apply
-    monkeypatch.setattr(reference, "apply", lambda layer, values: apply(layer, values) ^ (layer.operator == "SOFTMAX"))
+    network, compute = compile_model(example("tiny")), reference._compute
+
+    def wrongly(layer, values):
+        compute(layer, values)
+        if layer.origin.operator == "FULLY_CONNECTED":
+            values.of(layer.output)[...] ^= 1
+
+    monkeypatch.setattr(reference, "_compute", wrongly)
     run = network.run()
-    assert not run.ok and "SOFTMAX" in run.difference and [layer.ok for layer in run.layers].count(False) == 1
+    assert not run.ok and "FULLY_CONNECTED" in run.difference and [layer.ok for layer in run.layers].count(False) == 1
 
 
 @pytest.mark.parametrize("machine", ["chip", "coralnpu", "chip-vme"])

@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from coralsim.network import reference
+from coralsim.compiler.graph import reference
 from coralsim.network.examples import example
-from coralsim.network.inputs import random_inputs
-from coralsim.network.reader import read
+from coralsim.network.ends import random_inputs
+from coralsim.network.reading import read
 from tests.network import graphs
 from tests.network.peers import PUBLIC_MODELS, public_model, tflite_micro
 
 
 def assert_equals_tflite_micro(content, graph, inputs):
-    values = reference.evaluate(graph, inputs)
-    for tensor, expected in zip(graph.outputs, tflite_micro(content, inputs, len(graph.outputs)), strict=True):
-        np.testing.assert_array_equal(values[tensor], expected, strict=True)
-    return [values[tensor] for tensor in graph.outputs]
+    outputs = reference.call(graph, inputs)
+    for found, expected in zip(outputs, tflite_micro(content, inputs, len(outputs)), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)
+    return outputs
 
 
 @pytest.mark.parametrize("operator", graphs.STEPS)
@@ -37,12 +37,12 @@ def test_drawn_networks(case):
 
 @pytest.mark.parametrize("name", PUBLIC_MODELS)
 def test_public_models(name):
-    graph = read(path := public_model(name))
-    assert_equals_tflite_micro(path.read_bytes(), graph, random_inputs(graph))
+    model = read(path := public_model(name))
+    assert_equals_tflite_micro(path.read_bytes(), model.graph, random_inputs(model))
 
 
 @pytest.mark.parametrize("name", ["tiny", "mobilenet-v1", "mobilenet-v2", "resnet", "yolo"])
 def test_examples_respond_to_their_input(name):
-    graph = read(content := example(name))
-    first, second = (assert_equals_tflite_micro(content, graph, random_inputs(graph, seed)) for seed in (1, 2))
+    model = read(content := example(name))
+    first, second = (assert_equals_tflite_micro(content, model.graph, random_inputs(model, seed)) for seed in (1, 2))
     assert not np.array_equal(first[0], second[0])

@@ -145,10 +145,10 @@ def constant_of(stored: StoredTensor) -> Value:
     return held.holding(Tensor.constant(values.reshape(stored.shape), stored.name))
 
 
-def random_elements(held: Format, shape: Shape, random: np.random.Generator, span: tuple[float, float]) -> Array:
-    """Any value of a quantized type, and otherwise one within `span`."""
-    if held.is_quantized:
-        return random.integers(0, 256**held.dtype.itemsize, shape, f"u{held.dtype.itemsize}").view(held.dtype)
-    if held.is_float:
-        return np.asarray(random.uniform(*span, shape), np.float32)
-    return np.asarray(random.integers(0, 2 if held.dtype.kind == "b" else int(span[1]), shape), held.dtype)
+def random_elements(dtype: DType, shape: Shape, random: np.random.Generator, span: tuple[float, float]) -> Array:
+    """Any value of a type that may be quantized. A float is within `span`, and a wide integer is a small index."""
+    if dtype.kind == "f":
+        return np.asarray(random.uniform(*span, shape), dtype)
+    if dtype.kind == "b" or dtype.itemsize > 2:
+        return np.asarray(random.integers(0, 2 if dtype.kind == "b" else 10, shape), dtype)
+    return np.asarray(random.integers(0, 256**dtype.itemsize, shape, f"u{dtype.itemsize}")).view(dtype)
