@@ -124,7 +124,9 @@ def _expand_home(file: str) -> str:
     return os.path.expanduser(file)  # noqa: PTH111 (Path would drop the ./ of ./-)
 
 
-def _parse_cycles(_context: click.Context, _parameter: click.Parameter, text: str) -> int:
+def parse_cycles(_context: click.Context, _parameter: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
     count = parse_integer(text.replace(",", "_"))
     if count is None or not text.strip().lower().startswith("0x") and text.strip()[-1].isalpha():
         # A count of cycles is decimal, so 2M would be a surprise as a power of 1024.
@@ -141,7 +143,7 @@ max_cycles_option = click.option(
     default=f"{DEFAULT_MAX_CYCLES:,}",
     show_default=True,
     metavar="N",
-    callback=_parse_cycles,
+    callback=parse_cycles,
     help="Give up after this many cycles.",
 )
 

@@ -1,14 +1,14 @@
 """Calls of generated code on one machine, which keeps its state from each to the next."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from coralsim.check import check as attach_checker
 from coralsim.compiler.code import Code
 from coralsim.compiler.comparison import Comparison, difference
 from coralsim.compiler.emission.table import STEP_DONE
-from coralsim.compiler.graph import Array, Origin, Tensor
+from coralsim.compiler.graph import Array, Origin, Storage, Tensor
 from coralsim.compiler.jobs import Address
 from coralsim.machine import Machine, Result
 from coralsim.machine.machine import DEFAULT_MAX_CYCLES
@@ -51,7 +51,7 @@ class Session:
     """`max_cycles` is the limit for each call."""
 
     def __init__(self, code: Code, check: bool = False, max_cycles: int | None = DEFAULT_MAX_CYCLES) -> None:
-        self.code, self.machine, self._max_cycles = code, Machine(code.config), max_cycles
+        self.code, self.machine, self.max_cycles = code, Machine(code.config), max_cycles
         self._addresses = {each.name: each.address for each in self.machine.load(code.program()).symbols}
         self._state = list(dict.fromkeys(s for each in code.selected for s in each.step.storages if s.is_state))
         self.result = self.machine.result
@@ -71,10 +71,14 @@ class Session:
         symbol, offset = self.code.source.locate(Address.of(tensor))
         return self._addresses[symbol] + offset
 
-    def reset(self) -> None:
-        """Set the state back to what it was at first."""
+    @property
+    def state(self) -> dict[Storage, Array]:
+        return {storage: self.read(Tensor(storage, (storage.size,), (1,))) for storage in self._state}
+
+    def reset(self, state: Mapping[Storage, Array] | None = None) -> None:
+        """Set the state back to what it was at first, or to what `state` gave."""
         for storage in self._state:
-            self.machine.write(self._address(Tensor(storage, (), ())), storage.data)
+            self.machine.write(self._address(Tensor(storage, (), ())), state[storage] if state else storage.data)
 
     @property
     def outputs(self) -> list[Array]:
@@ -84,7 +88,7 @@ class Session:
     def run(self, inputs: Sequence[Array]) -> Call:
         """A call that stops for nothing: it compares nothing, and tells nothing of layers."""
         self._begin(inputs, set())
-        self.result = self.machine.run(self._max_cycles)
+        self.result = self.machine.run(self.max_cycles)
         return Call(self.result, (), self.outputs, None)
 
     def call(
@@ -112,13 +116,13 @@ class Session:
         spent = None
         while step:
             spent = spent or Spent(step.layer.origin)
-            self.result = machine.run(self._max_cycles, progress=progress)
+            self.result = machine.run(self.max_cycles, progress=progress)
             if self.result.status == "stopped":
                 problem = comparison.after(step) if comparison else None
                 spent.add(Spent(spent.origin, 0, step.layer.macs, difference=problem, ddr_bytes=ddr_bytes[step]))
                 step = steps.get(machine.registers["s11"] - self._addresses["jobs.all"])
                 if not step:
-                    self.result = machine.run(self._max_cycles)
+                    self.result = machine.run(self.max_cycles)
                     if comparison and self.result.status == "halted":
                         spent.difference = spent.difference or self._last_difference(comparison)
             else:
@@ -132,7 +136,7 @@ class Session:
                 yield spent
                 spent = None
         if not cycles:
-            self.result = machine.run(self._max_cycles)
+            self.result = machine.run(self.max_cycles)
 
     def _begin(self, inputs: Sequence[Array], breakpoints: set[int]) -> None:
         self.machine.restart()
@@ -144,8 +148,7 @@ class Session:
         comparison = Comparison(self.code.given, self.read)
         for end, array in zip(self.code.graph.inputs, inputs, strict=True):
             comparison.values.of(end.tensor)[...] = array
-        for storage in self._state:
-            comparison.values[storage] = self.read(Tensor(storage, (storage.size,), (1,)))
+        comparison.values.update(self.state)
         return comparison
 
     def _last_difference(self, comparison: Comparison) -> str | None:

@@ -27,6 +27,7 @@ class Network:
 
     def __init__(self, model: Model, config: Config, options: Options) -> None:
         self.config, self.signature, self.signatures = config, model.signature, model.signatures
+        self.left_out = model.left_out
         self._model, self._code = model, compile_graph(without_int64(model.graph), config, options)
         self._session: Session | None = None
         self._is_checked = False
@@ -52,7 +53,7 @@ class Network:
         """
         calls, is_stream = self._calls(inputs)
         if self._session is None or check != self._is_checked:
-            state = self._session and self._session.state
+            state = self._session.state if self._session else None
             self._session, self._is_checked = Session(self._code, check), check
             self._session.reset(state)
         inference = infer(self._model, self._session, calls, is_stream, max_cycles, progress)
@@ -86,7 +87,7 @@ class Network:
         return code.assembly(), c_header(code, [*self.inputs, *self.outputs])
 
     def _whole(self) -> Code:
-        if self._model.left_out:
+        if self.left_out:
             raise CoralsimError("a partial network computes nothing of use, so it cannot be written out")
         return self._code
 

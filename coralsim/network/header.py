@@ -30,7 +30,9 @@ def require_ours_or_absent(path: Path) -> None:
     if path.is_file():
         with path.open("rb") as file:
             if not _FIRST_LINE.fullmatch(file.readline(1000)):
-                raise CoralsimError(f"the header would replace {path}, which coralsim did not write; give -o another name")
+                raise CoralsimError(
+                    f"the header would replace {path}, which coralsim did not write; give -o another name"
+                )
 
 
 def c_header(code: Code, ends: Sequence[End]) -> str:

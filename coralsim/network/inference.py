@@ -163,7 +163,7 @@ def _layers(model: Model, session: Session, call: Call) -> tuple[LayerResult, ..
             main_stall(spent.stalls),
             part.kernel,
             not spent.difference,
-            part.fused_into and numbers[part.fused_into],
+            numbers[part.fused_into] if part.fused_into else None,
         )
         for part, spent in zip(session.code.parts, call.spent, strict=False)
     )

@@ -61,7 +61,9 @@ class Report:
                 stall = _remark(layer)
                 own = percent(layer.cycles / (run.cycles or 1)), rate, f"{layer.bytes_moved:,}", stall
                 row += [f"{layer.cycles:,}", *(own if len(runs) == 1 else (rate, stall))]
-            rows.append(row + [f"{layers[1].cycles / layers[0].cycles:.2f}" if layers[0].cycles else "" for _ in layers[1:]])
+            rows.append(
+                row + [f"{layers[1].cycles / layers[0].cycles:.2f}" if layers[0].cycles else "" for _ in layers[1:]]
+            )
         if len(runs) == 1:
             headings = "layer", "output", "cycles", "share", "MACs a cycle", "bytes moved", "main stall"
             return Table(headings, "<<>>>><", rows)
@@ -122,9 +124,10 @@ def _remark(layer: LayerResult) -> str:
 
 def _top(end: End, values: Array) -> str:
     """Of the last call, by their index in the flattened output, with the real number that each stands for."""
-    real = (values[-1] if values.ndim > len(end.shape) else values).ravel().astype(np.float64)
+    is_stream, digits = values.ndim > len(end.shape), 3 if end.scale or end.dtype.kind == "f" else 19
+    real = (values[-1] if is_stream else values).ravel().astype(np.float64)
     if end.scale:
         real = (real - end.zero_point) * end.scale
     order = np.argsort(-real, kind="stable")[:_TOP_OUTPUTS]
-    largest = ", ".join(f"[{index}] {real[index]:.{3 if end.scale or end.dtype.kind == 'f' else 19}g}" for index in order)
-    return f"{shortened(printable(end.name), 40)}, largest{' in the last call' * (values.ndim > len(end.shape))}: {largest}"
+    largest = ", ".join(f"[{index}] {real[index]:.{digits}g}" for index in order)
+    return f"{shortened(printable(end.name), 40)}, largest{' in the last call' * is_stream}: {largest}"

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 
 from coralsim.compiler.graph import reference
-from coralsim.network.examples import example
 from coralsim.network.ends import random_inputs
+from coralsim.network.examples import example
 from coralsim.network.reading import read
 from tests.network import graphs
 from tests.network.peers import PUBLIC_MODELS, public_model, tflite_micro
