@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from coralsim import CoralsimError, Machine
 from coralsim.check import check
+from tests.compiler.drawn import Maker, agrees
 
 SRAM, DDR, DTCM = 0x2000_0000, 0x8000_0000, 0x10000
 BUSY, DONE, ERROR, ALIGN_ERROR, CONFIG_ERROR, TRANSFER_ERROR = 1, 2, 4, 8, 16, 32
@@ -113,3 +114,16 @@ def test_where_it_is():
     assert off.run().status == "fault"
     with pytest.raises(CoralsimError, match="it is a setting of chip"):
         loaded("", "coralnpu")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_generated_code_that_uses_it_is_right_and_has_no_race(seed):
+    maker = Maker(seed)
+    shape = maker.pick((40_000,), (30, 1100), (9, 12, 320))
+    one, other = (maker.input((*shape[:-1], shape[-1] + maker.pick(0, 16, 20))) for _ in range(2))
+    graph = maker.finish(maker.add(one.sliced(-1, 0, shape[-1]), other.sliced(-1, 0, shape[-1])))
+    settings = {"extmem.latency": 20, "extmem.jitter": 9}
+    function = maker.pick(None, "model")
+    _, with_it = agrees(graph, "chip", settings | {"dma_core.enabled": True}, function=function)
+    _, without = agrees(graph, "chip", settings, check=False, function=function)
+    assert "DmaCore" in with_it.result.assumptions and with_it.cycles < without.cycles

@@ -52,10 +52,15 @@ class Plan:
         if self.order:
             order = "" if list(self.order) == sorted(self.order) else f" in the order {''.join(map(str, self.order))}"
             words.append(f"tiles of {'x'.join(map(str, self.tile))}{order}")
+        words += [f"by {self.target.dma.name}"] * bool(self.uses_dma and self.target.dma.name)
         moved = [route for route in self.routes if route and route.task]
         return ", ".join(
             words + [f"{each.buffer.name} {'overlapped' if each.slots > 1 else 'copied'}" for each in moved]
         )
+
+    @property
+    def uses_dma(self) -> bool:
+        return any(route and route.by_dma for route in self.routes)
 
     @property
     def scratch_bytes(self) -> int:

@@ -1,6 +1,7 @@
 """The ways to run a stage: where each operand is used, and in what tiles."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from itertools import permutations, product
 from math import inf, prod
@@ -37,13 +38,17 @@ class Planner:
 
     def __init__(self, target: Target, dma: bool = True) -> None:
         self.target, self.dma = target, dma
+        self._others = [Planner(replace(target, dma=each, other_dmas=())) for each in target.other_dmas if dma]
 
     def plans(self, stage: Stage, regions: Sequence[Region], room: int, within: float = inf) -> list[Plan]:
         """The cheapest first, given where each operand lies and the bytes of the DTCM on offer.
 
         There are none if the stage does not fit, or if it plainly takes more cycles than `within`.
         """
-        return sorted(_Tiler(self, stage, regions, room).plans(within), key=lambda plan: plan.cycles)
+        plans = list(_Tiler(self, stage, regions, room).plans(within))
+        for other in self._others:
+            plans += [plan for plan in _Tiler(other, stage, regions, room).plans(within) if plan.uses_dma]
+        return sorted(plans, key=lambda plan: plan.cycles)
 
     def overlay(self, code: Address, into: Address, nbytes: int) -> list[Job]:
         """Only the DMA can write the ITCM. All three are multiples of 16, and a `fence.i` must follow."""
@@ -56,6 +61,7 @@ class _Trip(NamedTuple):
 
     core: float
     dma: float
+    runs: int
 
 
 class _Tiler:
@@ -171,7 +177,8 @@ class _Tiler:
         parts, ends = self._parts[index], (self._regions[index], self._target.config.dtcm)
         by_core, by_dma = parts.typical_loads(tile, self._stage.extents)
         core, dma = self._target.core, self._target.dma
-        return _Trip(core.cycles(by_core, *ends), dma.cycles(by_dma, *ends) if self._dma and dma.takes(by_dma) else inf)
+        dma_cycles = dma.cycles(by_dma, *ends) if self._dma and dma.takes(by_dma) else inf
+        return _Trip(core.cycles(by_core, *ends), dma_cycles, by_dma.runs)
 
     def _plan(self, tile: Shape, counts: SlotCounts) -> Plan:
         stage = self._stage
@@ -184,16 +191,18 @@ class _Tiler:
 
         def traffic(order: Shape) -> float:
             return sum(
-                [min(trips[index]) * prod([tiles[a] for a in order[: depth_of(index, order)]]) for index in moved]
+                [min(trips[index][:2]) * prod([tiles[a] for a in order[: depth_of(index, order)]]) for index in moved]
             )
 
         order = min(self._orders(tiles), key=traffic)
         routes: list[Route | None] = [None] * len(counts)
+        overlapped = [each for index, each in trips.items() if counts[index] > 1 and each.dma < inf]
+        longest = max(overlapped, key=lambda each: each.dma, default=None)
         for index, count in enumerate(counts):
             if count:
                 parts, depth = self._parts[index], depth_of(index, order)
                 buffer = Buffer(parts.operand.name, parts.layout(tile).nbytes, depth)
-                routes[index] = self._route(parts, buffer, trips.get(index), count if depth else 1)
+                routes[index] = self._route(parts, buffer, trips.get(index), count if depth else 1, longest)
         slotted = [route for route in routes if route]
         loads = [route.task for route in slotted if route.task and route.task.is_load]
         stores = [route.task for route in slotted if route.task and not route.task.is_load]
@@ -221,13 +230,14 @@ class _Tiler:
         for ordered in permutations(groups):
             yield (*(axis for group in ordered for axis in group), *last)
 
-    def _route(self, parts: Parts, buffer: Buffer, trip: _Trip | None, slots: int) -> Route:
+    def _route(self, parts: Parts, buffer: Buffer, trip: _Trip | None, slots: int, longest: _Trip | None) -> Route:
         if trip is None:
             return Route(buffer, 1, None)
         core, is_load = trip.core + self._record_cycles / 2, parts.operand.use == "read"
         slots = slots if trip.dma < inf else 1
         by_dma = slots > 1 or trip.dma + self._issuing < core
-        work = Work(trip.dma, self._issuing, alone=min(core, trip.dma + self._issuing)) if by_dma else Work(core)
+        held = 0 if self._target.dma.has_queue or slots == 1 else trip.dma * (1 - (trip is longest) / trip.runs)
+        work = Work(trip.dma, self._issuing + held, alone=min(core, trip.dma + self._issuing)) if by_dma else Work(core)
         reads, writes = ((), (buffer,)) if is_load else ((buffer,), ())
         task = Task(buffer.name, "dma" if by_dma else "core", buffer.depth, reads, writes, work, True, not is_load)
         return Route(buffer, slots, task, core < trip.dma + self._issuing)

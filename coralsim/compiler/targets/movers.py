@@ -77,6 +77,11 @@ class Move(NamedTuple):
 class Mover(ABC):
     """The core, or a DMA. To add one, write a subclass and give it to its machines in `target_of`."""
 
+    name = ""
+    """For the names of plans, where a machine has several DMAs."""
+    has_queue = True
+    """Otherwise the core waits out each run of a batch but the last."""
+
     def __init__(self, config: Config) -> None:
         self.config = config
 
@@ -90,7 +95,7 @@ class Mover(ABC):
 
     @abstractmethod
     def starts(self, batches: Sequence[Sequence[Move]]) -> list[list[Job]]:
-        """For each batch, jobs that let earlier batches end and then start its moves, which are made in order."""
+        """For each batch, jobs that let earlier batches end and then start its moves, in any order."""
 
     @property
     @abstractmethod
@@ -100,6 +105,10 @@ class Mover(ABC):
     @abstractmethod
     def emit_wait(self, build: Builder) -> None:
         """The same, as a part of another routine."""
+
+    def emit_take_over(self, build: Builder) -> None:
+        """Before generated code runs inside other firmware, which may have left it running."""
+        self.emit_wait(build)
 
     @abstractmethod
     def routines(self, move: Move) -> tuple[Routine, ...]:

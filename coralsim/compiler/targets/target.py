@@ -7,6 +7,7 @@ from typing import Literal
 from coralsim.compiler.builder import ZERO, Builder, Scalar
 from coralsim.compiler.targets.copying import CoreMover
 from coralsim.compiler.targets.dma import BeatDma, BurstDma, wait_while_busy
+from coralsim.compiler.targets.dma_core import PassDma
 from coralsim.compiler.targets.movers import Mover
 from coralsim.config import Config
 from coralsim.engines.matrix import peak_macs
@@ -31,10 +32,13 @@ class Target:
     """Beside its DMA's, the status of each unit that other firmware may have left running."""
     kept_csrs: tuple[int, ...] = ()
     """Those that generated code changes, and that other firmware relies on."""
+    other_dmas: tuple[Mover, ...] = ()
+    """A plan may use one of these in place of `dma`."""
 
     def save_state(self, build: Builder, place: Scalar) -> None:
         """Before generated code runs inside other firmware. `place` has a word for each of `kept_csrs`."""
-        self.dma.emit_wait(build)
+        for mover in self.dma, *self.other_dmas:
+            mover.emit_take_over(build)
         for status in self.busy_csrs:
             wait_while_busy(build, status)
         for index, csr in enumerate(self.kept_csrs):
@@ -52,6 +56,7 @@ def target_of(config: Config) -> Target:
         kept = csrs.DMA_DESC_ADDR, csrs.DMA_COMPLETED, csrs.KISA, *range(csrs.KSCM_ADDR_A, csrs.KSCM_STRIDE_O + 1)
         units: tuple[Multiplier, ...] = "matrix engine", "vector unit"
         return Target(config, units, peak_macs(config), core, BurstDma(config), (csrs.MATRIX_STATUS,), kept)
+    others = (PassDma(config),) if config["dma_core.enabled"] else ()
     if config.has("Zvt"):
-        return Target(config, ("Zvt unit", "vector unit"), _ZVT_MACS, core, BeatDma(config))
-    return Target(config, ("vector unit",), _VECTOR_MACS, core, BeatDma(config))
+        return Target(config, ("Zvt unit", "vector unit"), _ZVT_MACS, core, BeatDma(config), other_dmas=others)
+    return Target(config, ("vector unit",), _VECTOR_MACS, core, BeatDma(config), other_dmas=others)

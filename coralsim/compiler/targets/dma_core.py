@@ -1,0 +1,101 @@
+"""DmaCore as a mover. It is quick, but it has no queue, so only the last run of a batch moves beside a kernel."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from coralsim.compiler.builder import ZERO, Builder, Scalar
+from coralsim.compiler.jobs import Job, Routine
+from coralsim.compiler.sizes import ceil_div
+from coralsim.compiler.targets.movers import Move, Mover, Stride
+from coralsim.config import Region
+from coralsim.hardware import dma_core
+from coralsim.hardware.dma_core import BEAT, LONGEST, PASS_BYTES, DmaCore
+
+# For each run: a poll, and the stores of two addresses and a start.
+_REGISTER_ACCESSES = 4
+
+
+class PassDma(Mover):
+    name = "DmaCore"
+    has_queue = False
+
+    def takes(self, move: Move) -> bool:
+        return move.alignment == BEAT and move.length <= LONGEST
+
+    def cycles(self, move: Move, source: Region, destination: Region) -> float:
+        config = self.config
+        latency = self.latency(destination if source == config.dtcm else source)
+        # The beats of a pass go in rounds of as many as may be outstanding.
+        waits = ceil_div(BEAT, config["dma_core.outstanding"]) - 1
+        pauses = latency + 2 + waits * max(latency + 1 - config["dma_core.outstanding"], 0)
+        moving = 2 * ceil_div(move.length, BEAT) + ceil_div(move.length, PASS_BYTES) * pauses
+        starting: int = _REGISTER_ACCESSES * (config["device.latency"] + 2)
+        return float(move.runs * (starting + moving * (not config["whatif.free_transfers"])))
+
+    def starts(self, batches: Sequence[Sequence[Move]]) -> list[list[Job]]:
+        ordered = (sorted(batch, key=lambda move: move.length) for batch in batches)
+        return [[job for move in batch for job in self._jobs(move)] for batch in ordered]
+
+    def _jobs(self, move: Move) -> Iterator[Job]:
+        *outer, runs = sorted(move.axes, key=lambda axis: axis.times) or [Stride(1, 0, 0)]
+        fields = {"length": move.length, "runs": runs.times, "source.runs": runs[1], "destination.runs": runs[2]}
+        for source, destination in move.starts(outer):
+            yield self.routines(move)[0].job(fields, source=source, destination=destination)
+
+    @property
+    def wait(self) -> list[Job]:
+        return [self._wait.job()]
+
+    def routines(self, move: Move) -> tuple[Routine, ...]:
+        return self._start_runs if move.axes else self._start_one, self._wait
+
+    def emit_wait(self, build: Builder) -> None:
+        self._poll(build, self._registers(build))
+
+    def emit_take_over(self, build: Builder) -> None:
+        """Other firmware may have left it de-interleaving."""
+        self._poll(build, registers := self._registers(build))
+        build.store_scalar("sw", build.constant(1), registers, DmaCore.xfer_cfg.offset)
+
+    def _registers(self, build: Builder) -> Scalar:
+        return build.constant(self.config["dma_core.base"])
+
+    @staticmethod
+    def _poll(build: Builder, registers: Scalar) -> None:
+        with build.loop(1) as again:
+            status = build.load_scalar("lw", registers, DmaCore.status.offset)
+            build.branch("bne", build.scalar("andi", status, dma_core.BUSY), ZERO, again)
+
+    def _starter(self, name: str, has_runs: bool) -> Routine:
+        build = Builder(name, "Start DmaCore on each run, once the one before has ended.")
+        registers, start = (
+            self._registers(build),
+            build.constant(dma_core.ENABLE | dma_core.START | dma_core.CLEAR_ERROR),
+        )
+        ends, length = {end: build.field(end) for end in ("source", "destination")}, build.field("length")
+        steps = {end: build.field(f"{end}.runs") for end in ends if has_runs}
+        self._poll(build, registers)
+        build.store_scalar("sw", length, registers, DmaCore.len_flags.offset)
+        with build.repeat("runs" if has_runs else 1):
+            if has_runs:
+                self._poll(build, registers)
+            build.store_scalar("sw", ends["source"], registers, DmaCore.src_addr.offset)
+            build.store_scalar("sw", ends["destination"], registers, DmaCore.dst_addr.offset)
+            build.store_scalar("sw", start, registers, DmaCore.ctrl.offset)
+            for end, step in steps.items():
+                build.advance(ends[end], step)
+        return build.finish().routine
+
+    @cached_property
+    def _start_one(self) -> Routine:
+        return self._starter("dma_core.start", False)
+
+    @cached_property
+    def _start_runs(self) -> Routine:
+        return self._starter("dma_core.runs", True)
+
+    @cached_property
+    def _wait(self) -> Routine:
+        build = Builder("dma_core.wait", "Wait until DmaCore is idle.")
+        self.emit_wait(build)
+        return build.finish().routine
