@@ -63,6 +63,11 @@ class Selector:
                 continue
             plans = sorted(self._candidates(step.layer, layout, layout.room(index), cycles_per_byte), key=cost)
             plan = next((each for each in plans if str(each) == wanted.get(step.position)), plans[0])
+            plan = (
+                plan.in_banks(layout.free_span(index, plan.scratch_bytes), layout.offset_of)
+                if layout.is_banked
+                else plan
+            )
             jobs = plan.jobs(layout.scratch(index, plan.scratch_bytes))
             # In the order in which the planner was told where they would go.
             for operand in plan.stage.operands:

@@ -28,6 +28,18 @@ class Operand(NamedTuple):
     """Whether it has one index for each grain of an axis, as constants that are packed by chunk have."""
 
 
+class EngineUse(NamedTuple):
+    """The operands that the matrix engine works on, by name, which are best kept in different banks."""
+
+    a: str
+    b: str
+    sums: str
+    reading: float
+    """The part of the stage's cycles in which it reads both factors."""
+    writing: float
+    """And that in which the sums are accessed."""
+
+
 @dataclass(frozen=True)
 class Stage:
     """One way to compute a layer. Its tiles may run in any order."""
@@ -53,3 +65,4 @@ class Stage:
 
     The flags say whether a tile is the first and the last of its sum. Scratch keeps the sums from one to the next.
     """
+    engine: EngineUse | None = None

@@ -28,7 +28,9 @@ def _raw(array: Array) -> Array:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
-def pool_lines(pool: Pool, symbol: str, is_stored: bool, contents: Contents | None, locate: Locate) -> Iterator[str]:
+def pool_lines(
+    pool: Pool, symbol: str, is_stored: bool, contents: Contents | None, locate: Locate, gap: int
+) -> Iterator[str]:
     """Without `contents` it is all zeros, for `filled` to fill: megabytes of text are slow to assemble."""
     section = pool.region.sections[0 if is_stored else -1]
     if "." not in symbol:
@@ -36,6 +38,7 @@ def pool_lines(pool: Pool, symbol: str, is_stored: bool, contents: Contents | No
         section += ".arena"
         yield f"\n    .weak {symbol}"
     yield f'\n    .section {section}, "aw", {"@progbits" if is_stored else "@nobits"}\n    .balign {ALIGNMENT}'
+    yield from [f"    .zero {gap}"] * bool(gap)
     yield f"    .type {symbol}, @object\n    .size {symbol}, {pool.size}\n{symbol}:"
     end = 0
     for storage, offset in sorted(pool.offsets.items(), key=lambda each: each[1]):

@@ -157,12 +157,13 @@ class Source:
 
     def _data(self, contents: Contents | None) -> Iterator[str]:
         is_program = not self._options.function
-        for pool in self._placed.layout.pools:
+        for pool in (layout := self._placed.layout).pools:
             if (symbol := self.symbol_of(pool)) == SHARED_ARENA:
                 yield f"\n    .comm {symbol}, {pool.size}, {ALIGNMENT}"
                 continue
             has_input = is_program and any(end.tensor.storage in pool.offsets for end in self._graph.inputs)
-            yield from pool_lines(pool, symbol, pool.kind != "arena" or has_input, contents, self.locate)
+            is_stored = pool.kind != "arena" or has_input or layout.is_first(pool)
+            yield from pool_lines(pool, symbol, is_stored, contents, self.locate, layout.gap_before(pool))
         yield f"    .set jobs.all, {self._spelled(Address(self._jobs))}"
         for symbol, end in self._ends.items() if is_program else ():
             yield f"    .globl {symbol}\n    .set {symbol}, {self._spelled(Address.of(end.tensor))}"

@@ -13,6 +13,7 @@ from coralsim.compiler.memory.lifetimes import Lifetimes, lifetimes, overwritten
 from coralsim.compiler.sizes import round_up
 from coralsim.compiler.steps import Step
 from coralsim.config import Config, Region
+from coralsim.engines.arbiter import stripe_of
 
 Kind = Literal["arena", "data", "constants"]
 
@@ -54,6 +55,8 @@ class Limits(NamedTuple):
     """A cap on the arenas and the data together."""
     shares_ends: bool = False
     """Whether inputs and outputs lie in the arena, where a call overwrites its inputs."""
+    owns_dtcm: bool = False
+    """Whether nothing else lies in the DTCM, so that it knows the banks."""
 
 
 def lifetimes_in(graph: Graph, steps: Sequence[Step], limits: Limits) -> Lifetimes:
@@ -69,6 +72,8 @@ class Layout:
     def __init__(self, graph: Graph, steps: Sequence[Step], config: Config, limits: Limits, is_near: bool) -> None:
         self._config, self._limits = config, limits
         self._free = {config.dtcm: limits.dtcm, config.extmem: config.extmem.size, config.ddr: config.ddr.size}
+        self.is_banked: bool = limits.owns_dtcm and config["dtcm.banks"] > 1
+        """If so the arena comes first in the DTCM."""
         self._free_rest = limits.dtcm_rest
         self._pools: dict[tuple[Kind, Region], Pool] = {}
         self._homes: dict[Storage, Pool] = {}
@@ -111,7 +116,30 @@ class Layout:
 
     @property
     def pools(self) -> list[Pool]:
-        return [pool for pool in self._pools.values() if pool.size]
+        pools = [pool for pool in self._pools.values() if pool.size]
+        return sorted(pools, key=lambda pool: not self.is_first(pool))
+
+    def is_first(self, pool: Pool) -> bool:
+        return self.is_banked and pool is self._scratch
+
+    def gap_before(self, pool: Pool) -> int:
+        """Where there is room, weights start a bank of their own: the matrix engine reads them beside activations."""
+        dtcm = self._config.dtcm
+        gap = -sum(each.size for each in self.pools if each.region == dtcm and each is not pool) % stripe_of(
+            self._config
+        )
+        return (
+            gap if self.is_banked and (pool.kind, pool.region) == ("constants", dtcm) and gap <= self._free[dtcm] else 0
+        )
+
+    def offset_of(self, storage: Storage) -> int | None:
+        """In the DTCM's arena."""
+        return self._scratch.offsets.get(storage)
+
+    def free_span(self, step: int, nbytes: int) -> range:
+        """Over which so much scratch may be spread. It leaves room for the table of jobs, if it can."""
+        start, _ = self._arenas[self._config.dtcm].largest_gap(step, self._scratch_end)
+        return range(start, max(start + nbytes, min(start + self.room(step), self._limits.dtcm * 3 // 4)))
 
     def in_use(self, step: int) -> int:
         """The bytes of activations during that step."""
@@ -122,8 +150,7 @@ class Layout:
         return max(0, self._arenas[self._config.dtcm].largest_gap(step, self._scratch_end)[1] - SLACK)
 
     def scratch(self, step: int, nbytes: int) -> Address:
-        start, _ = self._arenas[self._config.dtcm].largest_gap(step, self._scratch_end)
-        return self._in_scratch(start, nbytes)
+        return self._in_scratch(self.free_span(step, nbytes).start, nbytes)
 
     def record_buffer(self) -> Address:
         """A place in the DTCM for the present job. No scratch may be asked for after it."""

@@ -1,20 +1,27 @@
 """One way to run a stage, and its jobs."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import product
+from itertools import accumulate, product
 from math import prod
 from typing import NamedTuple
 
 from coralsim.compiler.graph import Shape, Storage, Tensor
 from coralsim.compiler.jobs import Address, Job, Routine
 from coralsim.compiler.planning.actions import Issue
-from coralsim.compiler.planning.nest import Buffer, Nest, Task
+from coralsim.compiler.planning.banks import Arranger, Banks
+from coralsim.compiler.planning.estimate import Estimate
+from coralsim.compiler.planning.nest import Buffer, Nest, Task, Work
 from coralsim.compiler.planning.parts import Parts
+from coralsim.compiler.planning.rivalries import Item
 from coralsim.compiler.planning.schedule import Schedule
 from coralsim.compiler.stages import Stage
 from coralsim.compiler.targets import Move, Target
+from coralsim.compiler.targets.movers import ROW_BYTES
+
+# For each layer of a model, which keeps the search for banks to a few milliseconds.
+_COMPARISONS = 2500
 
 
 class Route(NamedTuple):
@@ -45,6 +52,8 @@ class Plan:
     parts: Sequence[Parts] = field(repr=False)
     routes: Sequence[Route | None] = field(repr=False)
     """None for an operand that is used where it lies."""
+    arranged: Mapping[Item, int] | None = field(default=None, repr=False)
+    """The offset of each slot in the scratch, unless they follow each other."""
 
     def __str__(self) -> str:
         """It names the choice in reports and tuning results."""
@@ -64,7 +73,45 @@ class Plan:
 
     @property
     def scratch_bytes(self) -> int:
-        return sum(route.slots * route.buffer.nbytes for route in self.routes if route)
+        return max((offset + item[0].nbytes for item, offset in self.offsets.items() if item), default=0)
+
+    @property
+    def offsets(self) -> Mapping[Item, int]:
+        return self.arranged or dict(zip(self._sizes, accumulate(self._sizes.values(), initial=0), strict=False))
+
+    @property
+    def _sizes(self) -> dict[Item, int]:
+        return {(each.buffer, slot): each.buffer.nbytes for each in self.routes if each for slot in range(each.slots)}
+
+    def in_banks(self, scratch: range, offset_of: Callable[[Storage], int | None]) -> "Plan":
+        """The same with its slots placed for the matrix engine, given the free and the known offsets in the DTCM."""
+        if not (use := self.stage.engine):
+            return self
+        slots = {route.buffer: route.slots for route in self.routes if route}
+        buffers, fixed = {each.name: each for each in slots}, dict[Item, range]()
+        for name, tensor, *_ in self.stage.operands:
+            if name in (use.a, use.b) and name not in buffers:
+                slots[buffers.setdefault(name, Buffer(name, tensor.nbytes, 0))] = 1
+                if (offset := offset_of(tensor.storage)) is not None:
+                    fixed[buffers[name], 0] = range(offset + tensor.extent.start, offset + tensor.extent.stop)
+
+        def on_engine(task: Task) -> Task:
+            cycles = task.work.cycles
+            work = Work(cycles, reading=use.reading * cycles, accesses=use.writing * cycles)
+            return Task(
+                task.name,
+                "engine",
+                task.depth,
+                (buffers[use.a], buffers[use.b]),
+                (buffers[use.sums], *task.writes),
+                work,
+            )
+
+        nest = Nest(self.nest.tiles, [each if each.is_copy else on_engine(each) for each in self.nest.tasks])
+        within = range(scratch.start, scratch.stop, ROW_BYTES)
+        arranger = Arranger(self._sizes, within, Banks(self.target.config), Estimate(nest, slots), fixed)
+        offsets = arranger.banked(_COMPARISONS)[0]
+        return replace(self, arranged={item: offset - scratch.start for item, offset in offsets.items()})
 
     @property
     def moved_bytes(self) -> int:
@@ -111,10 +158,7 @@ class _Unroller:
     def __init__(self, plan: Plan, scratch: Address) -> None:
         self._plan, self._nest, self._target = plan, plan.nest, plan.target
         self._routes = [(parts, route) for parts, route in zip(plan.parts, plan.routes, strict=True) if route]
-        self._slots: dict[Buffer, list[Address]] = {}
-        for _, route in self._routes:
-            self._slots[route.buffer] = [scratch.plus(slot * route.buffer.nbytes) for slot in range(route.slots)]
-            scratch = scratch.plus(route.slots * route.buffer.nbytes)
+        self._slots = {item: scratch.plus(offset) for item, offset in plan.offsets.items()}
         self._turns = dict.fromkeys(self._nest.tasks, 0)
         # A number stands for the start of that batch.
         self._items: list[Job | int] = []
@@ -147,13 +191,10 @@ class _Unroller:
             start[axis] = index * plan.tile[axis]
         return tuple(start), tuple(map(min, plan.tile, map(int.__sub__, plan.stage.extents, start)))
 
-    def _slot(self, buffer: Buffer, step: int) -> Address:
-        slots = self._slots[buffer]
-        return slots[step // self._nest.period(buffer) % len(slots)]
-
     def _load(self, parts: Parts, route: Route, step: int) -> tuple[Tensor, Move]:
         part = parts.at_home(*self._tile_at(step))
-        load = parts.layout(self._plan.tile).load(part, self._slot(route.buffer, step))
+        slot = self._slots[route.buffer, step // self._nest.period(route.buffer) % route.slots]
+        load = parts.layout(self._plan.tile).load(part, slot)
         return part, parts.for_dma(load) if route.by_dma else load
 
     def _copy(self, parts: Parts, route: Route, step: int) -> None:

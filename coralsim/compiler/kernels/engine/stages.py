@@ -14,7 +14,7 @@ from coralsim.compiler.kernels.engine.routine import AHEAD, LINE, PIXEL_BYTES, k
 from coralsim.compiler.kernels.products.product import Product
 from coralsim.compiler.kernels.walk import Access, step_fields
 from coralsim.compiler.sizes import ceil_div, round_up
-from coralsim.compiler.stages import Stage
+from coralsim.compiler.stages import EngineUse, Stage
 from coralsim.compiler.targets import Move, Target
 from coralsim.compiler.targets.engine import ACCUMULATE, UNSIGNED_A, UNSIGNED_B, product_cost
 from coralsim.engines.matrix import BLOCK
@@ -78,6 +78,8 @@ class _Tiles:
         way = self._way
         moves = self._copies({name: operand.tensor for name, operand in way.operands.items()})
         multiplying, finishing = self._times(way.extents)
+        busy, pixels = max(multiplying, finishing), prod(way.extents[:-2]) * ceil_div(way.extents[-2], BLOCK)
+        reading, writing = pixels * prod(way.depth) / BLOCK, pixels * prod(way.depth[:-1]) * 2 * PIXEL_BYTES / BLOCK
         return Stage(
             "matrix engine" + ", windows gathered" * way.gathers + ", sums in parts" * way.cuts,
             way.extents,
@@ -88,6 +90,7 @@ class _Tiles:
             (self._kernel.routine, *(routine for move in moves for routine in self._target.core.routines(move))),
             "multipliers" if multiplying > finishing else "requantising",
             self._jobs if way.cuts else None,
+            EngineUse(*way.passes[0], "sums", min(reading / busy, 1), min(writing / busy, 1)),
         )
 
     @staticmethod
