@@ -44,12 +44,13 @@ def pool_lines(
     for storage, offset in sorted(pool.offsets.items(), key=lambda each: each[1]):
         if contents is not None and (content := _content(storage, contents)) is not None:
             yield f"    .zero {offset - end}"
-            yield from _byte_lines(_raw(content)) if isinstance(content, np.ndarray) else _word_lines(content, locate)
+            yield from byte_lines(content) if isinstance(content, np.ndarray) else _word_lines(content, locate)
             end = offset + storage.nbytes
     yield f"    .zero {pool.size - end}"
 
 
-def _byte_lines(data: Array) -> Iterator[str]:
+def byte_lines(array: Array) -> Iterator[str]:
+    data = _raw(array)
     if not data.any():
         yield f"    .zero {data.size}"
         return

@@ -25,18 +25,12 @@ def frame_bytes(target: Target) -> int:
     return round_up(_ARGUMENTS + 4 * MOST_ARGUMENTS + 4 * len(target.kept_csrs), 16)
 
 
-def _switch_on(target: Target) -> list[str]:
-    units = 0x20002200 if "Zvt unit" in target.multipliers else 0x2200
-    # The chip cannot load whole registers before it has had a type.
-    return [f"li t0, {units:#x}", "csrs mstatus, t0", "csrwi vxrm, 0", "vsetivli zero, 1, e8, m1, ta, ma"]
-
-
 def _stack_set_up(target: Target) -> list[str]:
     return [f"li sp, {target.config.dtcm.end:#x}"]
 
 
 def program_entry(target: Target, has_stack: bool) -> Functions:
-    start = [*_stack_set_up(target) * has_stack, *_switch_on(target)]
+    start = [*_stack_set_up(target) * has_stack, *target.switch_on]
     return {"_start": [*start, "la s11, jobs.all", "j steps.all", "call.done:", _HALT]}
 
 
@@ -67,7 +61,7 @@ def function_entry(target: Target, name: str, inputs: Ends, outputs: Ends, reset
         *(f"sw {register}, {4 * index}(sp)" for index, register in enumerate(_SAVED)),
         *(f"sw a{index}, {_ARGUMENTS + 4 * index}(sp)" for index in range(count)),
         f"sw t1, {_IS_RESET}(sp)",
-        *_switch_on(target),
+        *target.switch_on,
         "csrrwi t0, frm, 0",
         f"sw t0, {_ROUNDING}(sp)",
         *engines("save", target.save_state),

@@ -29,7 +29,7 @@ class Work(NamedTuple):
     alone: float | None = None
     """Its cycles when nothing can run beside it, if another unit then does it sooner."""
     reading: float = 0
-    """For how many cycles the matrix engine reads the first two of `reads`."""
+    """For how many cycles the matrix engine reads the first and the last of `reads`."""
     accesses: float = 0
     """To the banks: a product's for its sums, and a kernel's for all its buffers."""
 

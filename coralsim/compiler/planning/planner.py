@@ -13,7 +13,7 @@ from coralsim.compiler.planning.estimate import Estimate
 from coralsim.compiler.planning.nest import Buffer, Nest, Task, Work
 from coralsim.compiler.planning.parts import Parts
 from coralsim.compiler.planning.plan import Plan, Route
-from coralsim.compiler.planning.search import Rungs, descend, largest_tiles, sizes_along
+from coralsim.compiler.planning.search import Rungs, improved, largest_tiles, sizes_along
 from coralsim.compiler.sizes import ceil_div, round_up
 from coralsim.compiler.stages import Stage
 from coralsim.compiler.targets import Move, Target
@@ -171,7 +171,7 @@ class _Tiler:
             return plan(rungs).cycles if fits(self._tile(rungs)) else inf
 
         best = min(largest_tiles(lengths, lambda rungs: fits(self._tile(rungs))), key=cost, default=None)
-        return None if best is None else plan(descend(lengths, cost, best, 2) if 2 in counts else best)
+        return None if best is None else plan(improved(lengths, cost, best, 2) if 2 in counts else best)
 
     def _find_trip(self, index: int, tile: Shape) -> _Trip:
         parts, ends = self._parts[index], (self._regions[index], self._target.config.dtcm)

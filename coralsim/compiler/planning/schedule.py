@@ -53,8 +53,11 @@ class Schedule:
     def _with_conditions(self, action: Action) -> str:
         conditions = [f"t % {action.period} == {action.phase}"] if action.period > 1 else []
         conditions += [f"t < {self.steps - lead_of(action)}"] if lead_of(action) else []
-        step = f", for step t{-action.lag:+}" if isinstance(action, Issue) and action.lag else ""
-        return f"{action}{step}" + (f", if {' and '.join(conditions)}" if conditions else "")
+        return with_step(action) + (f", if {' and '.join(conditions)}" if conditions else "")
+
+
+def with_step(action: Action) -> str:
+    return f"{action}, for step t{-action.lag:+}" if isinstance(action, Issue) and action.lag else str(action)
 
 
 def lead_of(action: Action) -> int:

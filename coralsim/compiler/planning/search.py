@@ -33,13 +33,13 @@ def largest_tiles(lengths: Sequence[int], fits: Callable[[Rungs], bool], above: 
     return list(found.values())
 
 
-def descend(lengths: Sequence[int], cost: Callable[[Rungs], float], tile: Rungs, reach: int) -> Rungs:
-    """Go down one ladder at a time, by up to `reach` rungs, while that helps: small tiles overlap more."""
+def improved(lengths: Sequence[int], cost: Callable[[Rungs], float], tile: Rungs, reach: int) -> Rungs:
+    """Move along one ladder at a time, by up to `reach` rungs, while that helps. Small tiles overlap more."""
     while True:
         others = [
             (*tile[:ladder], rung, *tile[ladder + 1 :])
             for ladder, length in enumerate(lengths)
-            for rung in range(tile[ladder] + 1, min(tile[ladder] + 1 + reach, length))
+            for rung in range(max(tile[ladder] - reach, 0), min(tile[ladder] + 1 + reach, length))
         ]
         if (best := min([tile, *others], key=cost)) == tile:
             return tile

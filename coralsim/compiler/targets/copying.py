@@ -22,10 +22,15 @@ class CoreMover(Mover):
         """For which an access to 16 bytes holds the LSU."""
         return 1 if region == self.config.dtcm else self.latency(region) + 2
 
+    def read_cycles(self, region: Region) -> float:
+        """The same for a long load, several of whose reads may be under way at once."""
+        return max(1, self.row_cycles(region) / min(self.config["lsu.outstanding_reads"], _STRIP_BYTES // ROW_BYTES))
+
     def cycles(self, move: Move, source: Region, destination: Region) -> float:
-        per_row = self.row_cycles(source) + self.row_cycles(destination)
         if _goes_by_element(move):
-            return CYCLES_PER_JOB + _CYCLES_FOR_FIELDS + move.runs * (per_row + 1)
+            per_run = self.row_cycles(source) + self.row_cycles(destination) + 1.0
+            return CYCLES_PER_JOB + _CYCLES_FOR_FIELDS + move.runs * per_run
+        per_row = self.read_cycles(source) + self.row_cycles(destination)
         strips = ceil_div(move.length, _STRIP_BYTES)
         rows = ceil_div(move.length, ROW_BYTES) + strips * (ROW_BYTES - move.alignment) / ROW_BYTES
         per_run = rows * per_row + strips * _CYCLES_PER_STRIP + _CYCLES_PER_RUN
@@ -42,12 +47,12 @@ class CoreMover(Mover):
         """There is nothing to wait for."""
 
     def routines(self, move: Move) -> tuple[Routine, ...]:
-        return (_copy(move.length * _goes_by_element(move)),)
+        return (copy_routine(move.length * _goes_by_element(move)),)
 
     def jobs(self, move: Move) -> Iterator[Job]:
         """The routines have loops for the longest axes, and the others take a job for each index."""
         axes = sorted(move.axes, key=lambda axis: axis.times)
-        routine, lanes = (_copy(move.length), axes.pop()) if _goes_by_element(move) else (_copy(0), None)
+        routine, lanes = (copy_routine(move.length), axes.pop()) if _goes_by_element(move) else (copy_routine(0), None)
         *outer, planes, rows = [_ONE] * (2 - len(axes)) + axes
         fields: dict[str, Word] = {}
         for name, axis in ("planes", planes), ("rows", rows), ("lanes", lanes or Stride(move.length, 1, 1)):
@@ -61,7 +66,7 @@ def _goes_by_element(move: Move) -> bool:
 
 
 @cache
-def _copy(item_bytes: int) -> Routine:
+def copy_routine(item_bytes: int) -> Routine:
     """With no `item_bytes`, a row is a run of bytes. Otherwise it is elements that lie apart."""
     name, rows = (f"copy.apart{8 * item_bytes}", "elements that lie apart") if item_bytes else ("copy", "bytes")
     build = Builder(name, f"Copy planes of rows of {rows}.")

@@ -10,7 +10,7 @@ from coralsim.compiler.jobs import Address, Job, Routine, Table
 from coralsim.compiler.sizes import ceil_div
 from coralsim.compiler.targets.movers import Move, Mover
 from coralsim.config import Region, devices
-from coralsim.engines.dma import DESCRIPTOR_BYTES
+from coralsim.engines.dma import DESCRIPTOR_BYTES, extmem_latency
 from coralsim.isa import csrs
 
 LONGEST_RUN = (1 << 24) - 1
@@ -39,12 +39,15 @@ class ChainDma(Mover):
     @abstractmethod
     def emit_start(self, build: Builder, first: Scalar) -> None: ...
 
+    def latency(self, region: Region) -> int:
+        return extmem_latency(self.config) if region == self.config.extmem else super().latency(region)
+
     def takes(self, move: Move) -> bool:
         return _LEAST_RUN <= move.length <= LONGEST_RUN and move.alignment >= _LEAST_ALIGNMENT
 
     def cycles(self, move: Move, source: Region, destination: Region) -> float:
         moving = self.run_cycles(move, source, destination)
-        fetching: int = self.config["dma.descriptor_cycles"] + 2 * self.config["extmem.latency"]
+        fetching: int = self.config["dma.descriptor_cycles"] + 2 * self.latency(self.config.extmem)
         return 0 if self.config["whatif.free_transfers"] else move.runs * (fetching + moving)
 
     def starts(self, batches: Sequence[Sequence[Move]]) -> list[list[Job]]:
@@ -83,6 +86,8 @@ class ChainDma(Mover):
 
 
 class BurstDma(ChainDma):
+    counts_starts = True
+
     def run_cycles(self, move: Move, source: Region, destination: Region) -> float:
         config = self.config
         jitter = config["dma.jitter"] + ceil_div(move.length, config["dma.burst_bytes"]) * config["dram.jitter"]

@@ -1,5 +1,6 @@
 """The article's matrix engine: how it is told what to multiply, and how long it takes."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from coralsim.compiler.sizes import ceil_div
@@ -21,10 +22,11 @@ class ProductCost(NamedTuple):
     """To the bank of the sums."""
 
 
-def product_cost(config: Config, m: int, n: int, k: int, accumulating: float) -> ProductCost:
-    """`accumulating` is the part of such products that add to their sums."""
+def product_cost(config: Config, shape: Sequence[int], accumulating: float) -> ProductCost:
+    """Of M x N x K. `accumulating` is the part of such products that add to their sums."""
     if config["whatif.free_matrix"]:
         return ProductCost(0, 0, 0)
+    m, n, k = shape
     tiles, start = ceil_div(m, BLOCK) * ceil_div(n, BLOCK), config["matrix.start_cycles"]
     computing = tiles * ceil_div(k, BLOCK) * config["matrix.block_cycles"]
     rows = m * ceil_div(n, _SUMS_PER_ROW)

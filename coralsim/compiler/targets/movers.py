@@ -81,6 +81,8 @@ class Mover(ABC):
     """For the names of plans, where a machine has several DMAs."""
     has_queue = True
     """Otherwise the core waits out each run of a batch but the last."""
+    counts_starts = False
+    """Whether it takes more starts while it works and counts those that end, so that a loop can run far ahead."""
 
     def __init__(self, config: Config) -> None:
         self.config = config

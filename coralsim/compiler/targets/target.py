@@ -35,6 +35,18 @@ class Target:
     other_dmas: tuple[Mover, ...] = ()
     """A plan may use one of these in place of `dma`."""
 
+    @property
+    def most_macs(self) -> float:
+        """No kernel makes more in a cycle. Products that stay 16 bits wide have twice the lanes."""
+        return max(self.peak_macs, 2 * _VECTOR_MACS)
+
+    @property
+    def switch_on(self) -> list[str]:
+        """Assembly that readies the units for routines. It changes t0."""
+        units = 0x20002200 if "Zvt unit" in self.multipliers else 0x2200
+        # The chip cannot load whole registers before it has had a type.
+        return [f"li t0, {units:#x}", "csrs mstatus, t0", "csrwi vxrm, 0", "vsetivli zero, 1, e8, m1, ta, ma"]
+
     def save_state(self, build: Builder, place: Scalar) -> None:
         """Before generated code runs inside other firmware. `place` has a word for each of `kept_csrs`."""
         for mover in self.dma, *self.other_dmas:

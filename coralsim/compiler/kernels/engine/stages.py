@@ -125,7 +125,7 @@ class _Tiles:
         for piece in pieces:
             starts = piece.lines * runs * ceil_div(shape[-2], BLOCK)
             sizes = ceil_div(piece.pixels, piece.lines), min(shape[-2], BLOCK), shape[-1]
-            engine += starts * (product_cost(self._target.config, *sizes, 1 - share / runs).cycles + _HANDOVER)
+            engine += starts * (product_cost(self._target.config, sizes, 1 - share / runs).cycles + _HANDOVER)
             whole = self._kernel.cycles(self._counts(shape, piece, True))
             bare = self._kernel.cycles(self._counts(shape, piece, False)) if way.keeps_sums else 0
             core += starts * _CYCLES_PER_START + share * (whole - bare) + bare * len(way.passes)
