@@ -2,6 +2,6 @@
 
 from coralsim.compiler.builder.builder import Builder, Kernel
 from coralsim.compiler.builder.registers import OutOfRegisters
-from coralsim.compiler.builder.values import ZERO, Label, Length, Scalar, Vector
+from coralsim.compiler.builder.values import ZERO, Float, Label, Length, Scalar, Vector
 
-__all__ = ["ZERO", "Builder", "Kernel", "Label", "Length", "OutOfRegisters", "Scalar", "Vector"]
+__all__ = ["ZERO", "Builder", "Float", "Kernel", "Label", "Length", "OutOfRegisters", "Scalar", "Vector"]

@@ -1,13 +1,14 @@
 """What kernels are written against.
 
-It steps round the chip's errata: it uses no float register, lengthens short gathers, and refuses the instructions that
-have no way round. The one rule left to a kernel is that a vector length is never 0.
+It steps round the chip's errata: it keeps the scalar float unit idle, lengthens short gathers, and refuses the
+instructions that have no way round. The one rule left to a kernel is that a vector length is never 0.
 """
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, suppress
+from copy import copy
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from coralsim.compiler.builder.cost import Cost
+from coralsim.compiler.builder.order import Orders, reordered, stored_orders
 from coralsim.compiler.builder.registers import OutOfRegisters, Owner, allocate
 from coralsim.compiler.builder.settings import insert_settings
 from coralsim.compiler.builder.values import (
@@ -22,6 +24,7 @@ from coralsim.compiler.builder.values import (
     REGISTER_BYTES,
     ZERO,
     Argument,
+    Float,
     Group,
     Instruction,
     Label,
@@ -37,7 +40,7 @@ from coralsim.compiler.builder.values import (
 from coralsim.compiler.jobs import CYCLES_PER_JOB, HEADER_BYTES, MOST_RECORD_BYTES, Routine
 from coralsim.isa import kinds
 from coralsim.isa.operands import VM, Operand, Syntax, Width
-from coralsim.isa.registers import X_NAMES
+from coralsim.isa.registers import F_NAMES, X_NAMES
 from coralsim.isa.row import Row
 from coralsim.isa.table import BY_MNEMONIC, ROWS
 
@@ -46,12 +49,14 @@ _SHORTEST_GATHER = 3
 # An operand's elements, in eighths of SEW.
 _EIGHTHS = {Width.SINGLE: 8, Width.ELEMENT: 8, Width.WIDE: 16, Width.WIDE_ELEMENT: 16, Width.HALF: 4, Width.QUARTER: 2}
 _UNSAFE = ("vfwcvt", "vfncvt.x", "vfncvt.rtz", "vsux", "vsox")
+_SAFE_FLOAT_WRITES = ("flw", "fmv.w.x")
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
     routine: Routine
     cost: Cost
+    builder: "Builder"
 
     def cycles(self, fields: Mapping[str, Any]) -> float:
         """An estimate for a job with these fields, and with all its operands in the DTCM."""
@@ -116,7 +121,7 @@ class Builder:
         return into
 
     def load_scalar(self, mnemonic: str, base: Scalar, offset: int = 0, into: Scalar | None = None) -> Scalar:
-        into = self.scalar(mnemonic, offset, base, into=into)
+        into = self.scalar(mnemonic, offset, base, into=into or (Float() if mnemonic == "flw" else None))
         self.last.transactions = 1
         return into
 
@@ -275,13 +280,25 @@ class Builder:
         self._regions[-1].items.append(instruction)
         return instruction
 
+    @contextmanager
+    def kept(self) -> Iterator[list[Instruction]]:
+        """The instructions inside go in the list that it gives, for `insert` to put in any number of places."""
+        self._regions.append(Region(lambda _: 1))
+        yield (code := [])
+        code += self._regions.pop().instructions()
+
+    def insert(self, code: Sequence[Instruction]) -> None:
+        for each in code:
+            self.emit(copy(each)).section = each.section
+
     def do(self, name: str | Row, *arguments: Argument) -> Instruction:
         """One instruction with all its operands. A number where a register belongs is put in one."""
         row = _rows(name)[0] if isinstance(name, str) else name
         operands = row.operands[: len(arguments)]
         is_narrow_move = row.mnemonic == "vmv.x.s" and _sew(operands, arguments) < 32
-        if row.mnemonic.startswith(_UNSAFE) or is_narrow_move or any(each.syntax is Syntax.F for each in operands):
-            raise ValueError(f"{row.mnemonic} meets an erratum of the chip, or names a float register")
+        is_float = operands[0].syntax is Syntax.F and row.mnemonic not in _SAFE_FLOAT_WRITES if operands else False
+        if row.mnemonic.startswith(_UNSAFE) or is_narrow_move or is_float:
+            raise ValueError(f"{row.mnemonic} can meet an erratum of the chip")
         pairs = [
             (
                 operand,
@@ -334,25 +351,39 @@ class Builder:
                     return row
         raise TypeError(f"no form of {name} takes {', '.join(map(_describe, sources))}")
 
-    def finish(self) -> Kernel:
-        """Raises `OutOfRegisters` if the core has too few."""
+    @property
+    def code(self) -> Region:
+        return self._regions[0]
+
+    def finish(self, orders: Orders | None = None) -> Kernel:
+        """Each block takes its stored order, if it has one. Raises `OutOfRegisters` if the core has too few."""
         if HEADER_BYTES + 4 * len(self._fields) > MOST_RECORD_BYTES:
             raise OutOfRegisters(False)
-        self.emit(Instruction("ret", falls_through=False))
-        (root,) = self._regions
-        whole = replace(root, items=[root, *self._late])
+        root, is_changed = reordered(self.code, stored_orders() if orders is None else orders)
+        if is_changed and orders is None:
+            # It was found in another routine, which may have had more registers to spare.
+            with suppress(OutOfRegisters):
+                return self._finish(root)
+            return self.finish({})
+        return self._finish(root)
+
+    def _finish(self, root: Region) -> Kernel:
+        root.items.append(Instruction("ret", falls_through=False))
+        whole = Region(root.trips, [root, *self._late])
         insert_settings(whole)
         code = whole.instructions()
         registers, labels = allocate(code), {each.label: index for index, each in enumerate(code) if each.label}
         lines = tuple(_spell(each, registers, labels) for each in code)
         routine = Routine(self.name, self.purpose, lines, tuple(self._fields), sum(each.nbytes for each in code))
-        return Kernel(routine, Cost(root))
+        return Kernel(routine, Cost(root), self)
 
 
 def _fits(operand: Operand, source: Argument) -> bool:
     if isinstance(source, int):
         return operand.syntax is Syntax.X or (operand.syntax is Syntax.IMMEDIATE and source in operand.values)
-    return operand.syntax is Syntax.X if isinstance(source, Scalar) else operand.syntax in (Syntax.V, Syntax.V0)
+    if isinstance(source, Scalar):
+        return operand.syntax is (Syntax.F if isinstance(source, Float) else Syntax.X)
+    return operand.syntax in (Syntax.V, Syntax.V0)
 
 
 def _sew(operands: Sequence[Operand], arguments: Sequence[Argument]) -> int:
@@ -372,7 +403,7 @@ def _spell(instruction: Instruction, registers: Mapping[Owner, int], labels: Map
         if isinstance(each, Vector):
             return f"v{registers[each.group] + each.first}"
         if isinstance(each, Scalar):
-            return X_NAMES[registers[each]]
+            return (F_NAMES if isinstance(each, Float) else X_NAMES)[registers[each]]
         return f".L{each.name}{labels[each]}" if isinstance(each, Label) else each
 
     text = "    " * (not instruction.label) + instruction.text.format(*map(word, instruction.arguments))

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from coralsim.compiler.builder.values import Group, Instruction, Scalar, Value, Vector
+from coralsim.compiler.builder.values import Float, Group, Instruction, Scalar, Value, Vector
 
 _VECTOR_REGISTERS = 32
 # All but zero, ra, sp, gp, tp, and s10 and s11, which hold the job and the table of jobs.
 _SCALAR_REGISTERS = (*range(5, 26), *range(28, 32))
+# Those that a function need not keep.
+_FLOAT_REGISTERS = (*range(8), *range(10, 18), *range(28, 32))
 _LOOP_WEIGHT = 8
 _MOST_TRIES = 2000
 
@@ -35,12 +37,13 @@ def allocate(code: Sequence[Instruction]) -> dict[Owner, int]:
             shadowed[placed[first.group] + first.first] += _LOOP_WEIGHT**each.depth
         heat.update({value: _LOOP_WEIGHT**each.depth for value in each.writes if isinstance(value, Scalar)})
     scalars = {owner: each[0] for owner, each in times.items() if isinstance(owner, Scalar)}
-    registers = sorted(_SCALAR_REGISTERS, key=lambda register: shadowed[register])
     orders: list[Callable[[Scalar], int]] = [lambda each: -heat[each], lambda each: scalars[each] & -scalars[each]]
-    for order in orders:
-        if found := _place_scalars({each: scalars[each] for each in sorted(scalars, key=order)}, registers):
-            return {**placed, **found}
-    raise OutOfRegisters(False)
+    for kind, registers in (Float, _FLOAT_REGISTERS), (Scalar, sorted(_SCALAR_REGISTERS, key=shadowed.__getitem__)):
+        tries = ({each: scalars[each] for each in sorted(scalars, key=order) if type(each) is kind} for order in orders)
+        if not (found := next(filter(None, (_place_scalars(each, registers) for each in tries)), None)):
+            raise OutOfRegisters(False)
+        placed |= found
+    return placed
 
 
 def _times(code: Sequence[Instruction]) -> Times:

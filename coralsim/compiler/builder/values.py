@@ -15,11 +15,15 @@ REGISTER_BYTES = 16
 
 @dataclass(frozen=True, eq=False)
 class Scalar:
-    """32 bits. A float is held as its bits, since an instruction that names a float register drains the core."""
+    """32 bits in an x register."""
 
     name: str = ""
     fixed: int | None = None
     """The register that it must be in."""
+
+
+class Float(Scalar):
+    """In a float register, for a `.vf` instruction. Whatever names one dispatches alone in its cycle."""
 
 
 @dataclass(frozen=True, eq=False)
