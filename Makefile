@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: example build wheel test test-uncompiled lint fuzz bench accuracy claims lock clean
+.PHONY: example build wheel test test-uncompiled lint fuzz bench accuracy orders claims lock clean
 
 # Installs the locked dependencies.
 .venv/ready: requirements.lock
@@ -47,6 +47,9 @@ bench: build
 
 accuracy: build
 	$(BIN)/python benchmarks/accuracy.py docs/accuracy.svg
+
+orders: build
+	$(BIN)/python benchmarks/orders.py
 
 claims: build
 	$(BIN)/python benchmarks/claims

@@ -6,7 +6,7 @@ never writes it. It may change every register but s10, s11, sp, gp and tp, and l
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,6 +79,9 @@ class Routine:
 
     def __hash__(self) -> int:
         return self.nbytes
+
+    builder: Any = field(default=None, repr=False)
+    """What wrote it, for the search that reorders its instructions."""
 
     def job(self, values: Mapping[str, Word] | None = None, /, **more: Word) -> "Job":
         """Values that it has no field for are left out."""

@@ -56,7 +56,6 @@ _SAFE_FLOAT_WRITES = ("flw", "fmv.w.x")
 class Kernel:
     routine: Routine
     cost: Cost
-    builder: "Builder"
 
     def cycles(self, fields: Mapping[str, Any]) -> float:
         """An estimate for a job with these fields, and with all its operands in the DTCM."""
@@ -235,6 +234,7 @@ class Builder:
         """The body ends with its own branch back to the label."""
         self.place(label := Label("loop"))
         with self.region(trips):
+            self._regions[-1].is_loop = True
             yield label
 
     @contextmanager
@@ -374,8 +374,10 @@ class Builder:
         code = whole.instructions()
         registers, labels = allocate(code), {each.label: index for index, each in enumerate(code) if each.label}
         lines = tuple(_spell(each, registers, labels) for each in code)
-        routine = Routine(self.name, self.purpose, lines, tuple(self._fields), sum(each.nbytes for each in code))
-        return Kernel(routine, Cost(root), self)
+        routine = Routine(
+            self.name, self.purpose, lines, tuple(self._fields), sum(each.nbytes for each in code), builder=self
+        )
+        return Kernel(routine, Cost(root))
 
 
 def _fits(operand: Operand, source: Argument) -> bool:

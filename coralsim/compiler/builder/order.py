@@ -6,6 +6,7 @@ a block does, so a block that has changed since then just keeps the order in whi
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from hashlib import blake2s
 from itertools import groupby
@@ -40,18 +41,10 @@ def name_of(block: Block) -> str:
     return blake2s(repr(facts).encode(), digest_size=8).hexdigest()
 
 
-def blocks(region: Region) -> Iterator[Block]:
-    for part in _parts(region):
-        if isinstance(part, Region):
-            yield from blocks(part)
-        elif isinstance(part, list):
-            yield part
-
-
 def reordered(region: Region, orders: Orders) -> tuple[Region, bool]:
     """A copy, and whether it differs."""
-    copy, differs = Region(region.trips), False
-    for part in _parts(region):
+    copy, differs = replace(region, items=[]), False
+    for part in parts(region):
         if isinstance(part, Region):
             part, changed = reordered(part, orders)
             differs |= changed
@@ -81,7 +74,7 @@ def _overlap(written: Value, used: object) -> bool:
     return written is used
 
 
-def _parts(region: Region) -> Iterator[Block | Instruction | Region]:
+def parts(region: Region) -> Iterator[Block | Instruction | Region]:
     def is_plain(item: Instruction | Region) -> bool:
         return isinstance(item, Instruction) and bool(item.writes or item.transactions) and not item.unsettles
 

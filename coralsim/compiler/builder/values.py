@@ -110,12 +110,13 @@ class Instruction:
     comment: str = ""
 
 
-@dataclass
+@dataclass(eq=False)
 class Region:
     """Instructions that run together, `trips` times for each time that those around them do."""
 
     trips: Trips
     items: list["Instruction | Region"] = field(default_factory=list)
+    is_loop: bool = False
 
     def instructions(self) -> list[Instruction]:
         return [each for item in self.items for each in (item.instructions() if isinstance(item, Region) else [item])]

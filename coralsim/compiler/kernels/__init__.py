@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable
 
 from coralsim.compiler.graph import Layer
 from coralsim.compiler.kernels import engine, external, gather, general, panels
+from coralsim.compiler.kernels.products import vector
 from coralsim.compiler.stages import Stage
 from coralsim.compiler.targets import Target
 
 Offer = Callable[[Layer, Target], Iterable[Stage]]
 
-KERNELS: tuple[Offer, ...] = (panels.offer, engine.offer, general.offer, gather.offer, external.offer)
+KERNELS: tuple[Offer, ...] = (panels.offer, engine.offer, general.offer, gather.offer, external.offer, vector.offer)
 
 
 def stages_of(layer: Layer, target: Target) -> list[Stage]:

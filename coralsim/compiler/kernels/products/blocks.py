@@ -1,0 +1,134 @@
+"""The stage for a design: its operands, and the jobs that cover a tile with blocks."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from math import prod
+from typing import NamedTuple
+
+from coralsim.compiler.builder import Kernel
+from coralsim.compiler.graph import Shape, Tensor
+from coralsim.compiler.jobs import Address, Job, Word
+from coralsim.compiler.kernels.formula import Split
+from coralsim.compiler.kernels.products.design import Design
+from coralsim.compiler.kernels.products.panel import panel_for
+from coralsim.compiler.kernels.products.routine import kernel_for
+from coralsim.compiler.kernels.products.way import LINES, ROWS, WIDTH, Way
+from coralsim.compiler.kernels.walk import step_fields
+from coralsim.compiler.sizes import ceil_div
+from coralsim.compiler.stages import Operand, Stage
+
+# The share of a whole strip's time that is saved where half its lanes are unused.
+_SAVED_BY_HALF = 0.2
+
+
+class _Piece(NamedTuple):
+    """Of a tile, for one job. Its corner and its steps are in lines and rows of the tile."""
+
+    design: Design
+    lines: int
+    blocks: int
+    corner: tuple[int, int] = (0, 0)
+    line_step: tuple[int, int] = (1, 0)
+    row_step: tuple[int, int] = (0, 1)
+
+
+def _pieces(design: Design, lines: int, rows: int) -> list[_Piece]:
+    """Rows that are left over make blocks across the lines. For the last few, all rows of a block are the same one."""
+    blocks, rest = divmod(rows, design.rows)
+    pieces, done = [_Piece(design, lines, blocks)], rows - rest
+    if design.turn.taps > 1 or "lines" not in design.levels:
+        pieces.append(_Piece(design._replace(rows=rest), lines, rest and 1, (0, done)))
+    else:
+        across, last = divmod(lines, design.rows)
+        pieces.append(_Piece(design, rest, across, (0, done), (0, 1), (1, 0)))
+        pieces += [_Piece(design, rest, 1, (lines - 1 - line, done), (0, 1), (0, 0)) for line in range(last)]
+    return [each for each in pieces if each.lines and each.blocks]
+
+
+def stage_for(way: Way, design: Design, finish: Split) -> Stage | None:
+    designs = {each.design for each in _pieces(design, *way.shape[LINES:WIDTH])}
+    kernels = {each: kernel for each in designs if (kernel := kernel_for(each))}
+    return _Blocks(way, design, finish, kernels).stage() if len(kernels) == len(designs) else None
+
+
+class _Blocks:
+    def __init__(self, way: Way, design: Design, finish: Split, kernels: dict[Design, Kernel]) -> None:
+        self._way, self._design, self._finish, self._kernels = way, design, finish, kernels
+        self._rank, self._operands = len(way.shape), list(self._find_operands())
+        *outer, run = way.depth
+        turns = [*enumerate(outer), (len(outer), ceil_div(run, design.turn.elements))]
+        # For each loop over the depth, its axis and its turns.
+        self._depth = {f"depth{index}": each for index, each in enumerate(each for each in turns if each[1] > 1)}
+
+    def stage(self) -> Stage:
+        design, shape = self._design, self._way.shape
+        kind = (
+            "depthwise" if design.own.access.spacing else "product" if design.output.spacing == 1 else "product across"
+        )
+        name = f"{kind} {design.rows}x{design.strip}" + f", {design.turn.taps} taps" * (design.turn.taps > 1)
+        name += f", {design.group} at once" * (design.group > 2)
+        grains = (*[1] * (self._rank + ROWS), design.rows, design.strip)
+        first = _pieces(design, *shape[LINES:WIDTH])[0]
+        bound = self._kernels[first.design].bound(self._counts(shape, first))
+        routines = tuple(each.routine for each in self._kernels.values())
+        return Stage(name, shape, grains, tuple(self._operands), cache(self._cycles), self._jobs, routines, bound)
+
+    def _find_operands(self) -> Iterator[Operand]:
+        way, design, turn = self._way, self._design, self._design.turn
+        used = min(design.strip, way.shape[WIDTH])
+        vectors = prod(way.shape[:WIDTH]) * ceil_div(way.shape[WIDTH], used)
+        steps = vectors / design.rows * prod(way.depth) * way.taps
+        places = ((design.rows - 1) * turn.stride + turn.taps) / turn.taps
+        yield Operand("output", way.output, vectors * design.output.rows(used), "written")
+        for side, factor, loads in (design.own, way.own, steps * places), (design.shared, way.shared, steps):
+            if side is design.own or not design.weight_bits:
+                at_once = min(turn.elements, 4 // side.access.dtype.itemsize) if side.has_runs else 1
+                yield Operand(side.access.name, factor.tensor, loads * side.access.rows(used) / at_once)
+        for load, tensor in zip((design.start, *design.loads), way.loads, strict=True):
+            if not load.is_packed:
+                yield Operand(load.access.name, tensor, vectors * load.access.rows(used))
+        if panel := panel_for(way, design):
+            yield Operand("panel", panel, vectors / design.rows * panel.shape[-1] / 16, by_grain=True)
+        for name, table in self._finish.tables.items():
+            yield Operand(name, table.broadcast_to((*way.shape, table.size)), prod(way.shape) / 2)
+
+    def _counts(self, shape: Shape, piece: _Piece) -> dict[str, int]:
+        counts = dict(zip(self._design.levels, shape[:LINES], strict=False))
+        counts |= {"width": shape[WIDTH], "lines": piece.lines, "rows": piece.blocks}
+        return counts | {level: turns for level, (_, turns) in self._depth.items()}
+
+    def _cycles(self, shape: Shape) -> float:
+        design, pieces = self._design, _pieces(self._design, *shape[LINES:WIDTH])
+        strips, is_half = ceil_div(shape[WIDTH], design.strip), 0 < shape[WIDTH] % design.strip <= design.lanes / 2
+        cycles = sum(self._kernels[each.design].cycles(self._counts(shape, each)) for each in pieces)
+        return cycles * (1 - _SAVED_BY_HALF * (is_half and design.stack == 1) / strips)
+
+    def _jobs(self, shape: Shape, parts: Sequence[Tensor]) -> Iterator[Job]:
+        for piece in _pieces(self._design, *shape[LINES:WIDTH]):
+            counts = self._counts(shape, piece)
+            fields: dict[str, Word] = {**counts, **self._finish.numbers}
+            fields |= {"own.centre": self._way.own.centre, "shared.centre": self._way.shared.centre}
+            for operand, part in zip(self._operands, parts, strict=True):
+                fields |= self._walk(operand.name, part, piece, counts)
+            yield self._kernels[piece.design].routine.job(fields)
+
+    def _walk(self, name: str, part: Tensor, piece: _Piece, counts: dict[str, int]) -> dict[str, Word]:
+        """The fields that lead through an operand."""
+        design, (*outer, line, row, lane), depth = (
+            piece.design,
+            part.byte_strides[: self._rank],
+            part.byte_strides[self._rank :],
+        )
+        corner, line, row = (a * line + b * row for a, b in (piece.corner, piece.line_step, piece.row_step))
+        levels = {level: (counts[level], stride) for level, stride in zip(design.levels, outer, strict=False)}
+        levels["width"] = ceil_div(counts["width"], design.strip), lane * (design.strip if name != "panel" else 1)
+        levels |= {"lines": (piece.lines, line)} if "lines" in design.levels else {}
+        fields: dict[str, Word] = {name: Address.of(part).plus(corner), f"{name}.lanes": lane}
+        if name not in ("own", "shared"):
+            return fields | step_fields(name, levels | {"rows": (piece.blocks * design.rows, row)})
+        levels |= {"rows": (piece.blocks, row * design.rows)} if "rows" in design.levels else {}
+        for level, (axis, turns) in self._depth.items():
+            levels[level] = turns, depth[axis] * (design.turn.elements if axis == len(depth) - 2 else 1)
+            fields |= {"span": turns * levels[level][1]} if name == "own" else {}
+        fields |= {f"{name}.element": depth[-2], f"{name}.place": depth[-1] if design.turn.taps > 1 else row}
+        return fields | step_fields(name, levels)

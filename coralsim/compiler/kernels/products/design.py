@@ -1,0 +1,108 @@
+"""The one template for products on the vector unit, as the choices that make a routine of it.
+
+A block is a few rows of sums, each a vector. In a step, one vector of the *shared* factor is multiplied into every row,
+by that row's *own* factor. In a convolution the rows are pixels, each with a scalar of its own, and the shared vector
+is a weight for each channel. With few channels it is the other way round. In a depthwise layer both are vectors.
+"""
+
+from typing import NamedTuple
+
+from coralsim.compiler.graph.tensor import DType
+from coralsim.compiler.kernels.formula import Formula
+from coralsim.compiler.kernels.walk import Access
+
+
+class Side(NamedTuple):
+    """A factor."""
+
+    access: Access
+    is_centred: bool
+    """Whether a zero point must be taken off it."""
+    has_runs: bool
+    """Whether the elements of a turn are neighbours, so that one load brings several."""
+
+
+class Turn(NamedTuple):
+    """The steps of the innermost loop: for each of some elements, each of some taps.
+
+    A row's taps are those of the row before, moved on by `stride`. So neighbouring rows load what they share only once.
+    """
+
+    elements: int
+    taps: int = 1
+    stride: int = 1
+
+    @property
+    def tap_order(self) -> list[int]:
+        """Taps that share a load follow each other."""
+        return sorted(range(self.taps), key=lambda tap: tap % self.stride)
+
+    @property
+    def steps(self) -> list[tuple[int, int]]:
+        return [(element, tap) for element in range(self.elements) for tap in self.tap_order]
+
+
+class Load(NamedTuple):
+    """An operand of the epilogue, or the start of the sums."""
+
+    access: Access
+    is_packed: bool
+    """Whether it lies in the panel, which has the constants for one strip of lanes."""
+    is_steady: bool
+    """Whether it is the same in every row."""
+
+
+class Design(NamedTuple):
+    """All that a routine depends on."""
+
+    lanes: int
+    strip: int
+    """How many of the lanes are used."""
+    rows: int
+    levels: tuple[str, ...]
+    """The loops around a block, outermost first. "width" goes over strips, and "rows" over blocks."""
+    depth: int
+    """How many loops lead through the turns."""
+    turn: Turn
+    own: Side
+    shared: Side
+    weight_bits: int
+    """Of the shared factor, if that is in the panel."""
+    group: int
+    """How many products of bytes are added in 16 bits before they are widened. With 0, each goes straight to a sum."""
+    start: Load
+    loads: tuple[Load, ...]
+    finish: Formula
+    output: Access
+
+    @property
+    def dtype(self) -> DType:
+        return self.start.access.dtype
+
+    @property
+    def stack(self) -> int:
+        """How many rows lie end to end in one vector. The core takes a long instruction as quickly as a short one."""
+        return self.copies if self.rows % 2 == 0 else 1
+
+    @property
+    def copies(self) -> int:
+        """Of each load in the panel, so that rows can be stacked."""
+        is_alike = all(each.is_packed or each.access.spacing for each in (self.start, *self.loads))
+        is_short = self.group and self.weight_bits and self.lanes == 16 and self.own.access.spacing <= 1
+        return 2 if is_short and is_alike else 1
+
+    @property
+    def spare_registers(self) -> int:
+        """Beside the sums, their groups, and what the own factor may take."""
+        own = 3 * self.own.access.dtype.itemsize * bool(self.own.access.spacing)
+        return 32 - (4 * self.rows + 2 * max(2, self.rows) * bool(self.group) + own) * self.lanes // 16
+
+    @property
+    def offsets(self) -> dict[str, int]:
+        """Where each load lies in the panel, and after them the weights."""
+        offsets, end = {}, 0
+        for each in self.start, *self.loads:
+            if each.is_packed:
+                offsets[each.access.name] = end
+                end += self.lanes * self.copies * each.access.dtype.itemsize
+        return offsets | {"weights": end}
