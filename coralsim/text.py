@@ -1,6 +1,7 @@
 """Users' text: read from bytes, and made fit for a terminal."""
 
 import io
+from collections.abc import Iterable
 
 from coralsim.errors import CoralsimError
 
@@ -25,3 +26,9 @@ def printable(text: str, keep: str = "") -> str:
 
 def shortened(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def listed(words: Iterable[str]) -> str:
+    """As in "a, b and c"."""
+    *others, last = list(words) or [""]
+    return " and ".join(filter(None, (", ".join(others), last)))

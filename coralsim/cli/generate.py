@@ -42,6 +42,7 @@ _HARMLESS = "\n\t\u200c\u200d"
 @click.option("--logits", metavar="FILE.npy", help="Save the scores of the whole vocabulary for each new token.")
 @click.option("-o", "program", metavar="FILE.elf", help="Write the program that was timed.")
 @clock_option
+@click.option("--html", metavar="FILE", help="Write the report as one page.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def command(
     source: str | None,
@@ -57,6 +58,7 @@ def command(
     logits: str | None,
     program: str | None,
     clock: float | None,
+    html: str | None,
     as_json: bool,
 ) -> None:
     """Generate text with a language model on the simulated chip, and count its cycles.
@@ -67,16 +69,16 @@ def command(
         raise click.UsageError("name a model, such as HuggingFaceTB/SmolLM2-135M-Instruct, or try --example tiny")
     if prompt is None and example is None:
         raise click.UsageError("say what to ask with --prompt TEXT")
-    if logits in STANDARD_OUTPUT or program in STANDARD_OUTPUT:
+    if any(path in STANDARD_OUTPUT for path in (logits, program, html)):
         raise CoralsimError("the text needs standard output to itself; send the rest to files")
     if program and not program.lower().endswith(".elf"):
         raise CoralsimError(f"-o writes an ELF file: end the name {program} in .elf")
-    claim_outputs(program, logits)
+    claim_outputs(program, logits, html)
 
     import numpy
 
     from coralsim import language
-    from coralsim.language.report import report_text
+    from coralsim.language.report import report_html, report_text
 
     checkpoint = language.example(example or "") if source is None else source
     model = language.load_model(checkpoint, machine, settings, weights=weights, dma=not no_dma)
@@ -90,6 +92,8 @@ def command(
         for diagnostic in run.result.diagnostics:
             click.echo(diagnostic, err=True)
         click.echo(report_text(model, run, clock))
+    if html:
+        write_atomically(html, report_html(model, run, clock))
     if logits and run.tokens:
         with atomic_writer(logits) as stream:
             numpy.save(stream, run.logits)

@@ -6,15 +6,13 @@ import shutil
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 import click
 
 from coralsim.cli.console import INTERRUPTED, Console, exit_status
-from coralsim.cli.session import RunOptions, run_options
+from coralsim.cli.session import RunOptions, Variant, run_options, varied
 from coralsim.cli.watchers import watch_options, watching
-from coralsim.config import PRESETS, parse_assignments
-from coralsim.errors import CoralsimError, suggest
+from coralsim.errors import CoralsimError
 from coralsim.files import STANDARD_OUTPUT, atomic_writer, claim_outputs
 from coralsim.machine import Machine, Result
 from coralsim.profile import Comparison, Report
@@ -41,22 +39,8 @@ def _parse_range(
 
 
 def _options_of_b(options: RunOptions, changes: tuple[str, ...]) -> RunOptions:
-    for change in changes:
-        if change.lower() in PRESETS or change.lower().endswith(".toml"):
-            options = replace(options, machine=change)
-        elif change.startswith("-D"):
-            name, equals, value = change[2:].strip().partition("=")
-            if not name.isidentifier():
-                raise CoralsimError(f"--against {change} is not -DNAME or -DNAME=VALUE")
-            options = replace(options, defines={**options.defines, name: value if equals else "1"})
-        elif Path(change).exists():
-            options = replace(options, file=change)
-        elif "=" in change:
-            options = replace(options, settings={**options.settings, **parse_assignments([change])})
-        else:
-            hint = suggest(change, PRESETS)
-            raise CoralsimError(f"--against {change} is no file, no preset, no KEY=VALUE and no -DNAME{hint}")
-    return options
+    first = Variant(options.file, options.machine, options.settings, options.defines)
+    return replace(options, **varied(first, changes)._asdict())
 
 
 @click.command("profile")

@@ -11,9 +11,9 @@ def command(options: RunOptions) -> None:
 import functools
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,10 +21,11 @@ import click
 
 from coralsim.cli.data_files import doubts_about, read_data_file
 from coralsim.cli.defines import warn_of_idle_defines
-from coralsim.cli.options import Function, machine_options, source_options, stacked
-from coralsim.config import Value, parse_integer
-from coralsim.errors import CoralsimError, CoralsimWarning
-from coralsim.files import atomic_writer, claim_outputs
+from coralsim.cli.options import Function, machine_options, named_plugins, source_options, stacked
+from coralsim.config import PRESETS, Value, parse_assignments, parse_integer
+from coralsim.config.config import settings_table
+from coralsim.errors import CoralsimError, CoralsimWarning, suggest
+from coralsim.files import atomic_writer, claim_outputs, note_input
 from coralsim.machine import DEFAULT_MAX_CYCLES, Machine
 from coralsim.program import read_program_file
 
@@ -38,6 +39,40 @@ class Dump(NamedTuple):
     where: str
     size: int | None
     file: str
+
+
+def is_model(file: str) -> bool:
+    return file.lower().endswith(".tflite")
+
+
+class Variant(NamedTuple):
+    """What --against can change."""
+
+    file: str
+    machine: str | None
+    settings: dict[str, Value]
+    defines: dict[str, str]
+
+
+def varied(variant: Variant, changes: Iterable[str]) -> Variant:
+    for change in changes:
+        if change.lower() in PRESETS or change.lower().endswith(".toml"):
+            variant = variant._replace(machine=change)
+        elif change.startswith("-D"):
+            name, equals, value = change[2:].strip().partition("=")
+            if not name.isidentifier():
+                raise CoralsimError(f"--against {change} is not -DNAME or -DNAME=VALUE")
+            variant = variant._replace(defines={**variant.defines, name: value if equals else "1"})
+        elif Path(change).exists():
+            variant = variant._replace(file=change)
+        elif "=" in change:
+            variant = variant._replace(
+                settings={**variant.settings, **parse_assignments([change], settings_table(named_plugins()))}
+            )
+        else:
+            hint = suggest(change, PRESETS)
+            raise CoralsimError(f"--against {change} is no file, no preset, no KEY=VALUE and no -DNAME{hint}")
+    return variant
 
 
 @dataclass(frozen=True)
@@ -57,10 +92,20 @@ class RunOptions:
     def prepare(self, **keywords: Any) -> Machine:
         """A machine with the program and every --load in it. `keywords` go to `Machine`."""
         stdin = b"" if self.stdin is None else read_program_file(self.stdin)
-        machine = Machine(self.machine, self.settings, files=self.files, stdin=stdin, **keywords)
-        source = [self.file, *self.linked] if self.linked else Path(self.file)
-        machine.load(source, defines=self.defines, include_dirs=self.include_dirs)
-        warn_of_idle_defines([self.file, *self.linked], machine.config, self.defines, self.include_dirs)
+        if is_model(self.file):
+            from coralsim.network import compile_model
+
+            if self.linked or self.defines:
+                raise CoralsimError(f"{self.file} is a network, so it takes no -D and no files to link")
+            note_input(self.file)
+            network = compile_model(self.file, self.machine, self.settings)
+            machine = Machine(network.config, files=self.files, stdin=stdin, **keywords)
+            machine.load(replace(network.program(), name=self.file))
+        else:
+            machine = Machine(self.machine, self.settings, files=self.files, stdin=stdin, **keywords)
+            source = [self.file, *self.linked] if self.linked else Path(self.file)
+            machine.load(source, defines=self.defines, include_dirs=self.include_dirs)
+            warn_of_idle_defines([self.file, *self.linked], machine.config, self.defines, self.include_dirs)
         for load in self.loads:
             with _blaming(option := f"--load {load.where}={load.file}"):
                 data = read_data_file(load.file)
@@ -124,7 +169,7 @@ def _expand_home(file: str) -> str:
     return os.path.expanduser(file)  # noqa: PTH111 (Path would drop the ./ of ./-)
 
 
-def parse_cycles(_context: click.Context, _parameter: click.Parameter, text: str | None) -> int | None:
+def parse_cycles(_context: click.Context | None, _parameter: click.Parameter | None, text: str | None) -> int | None:
     if text is None:
         return None
     count = parse_integer(text.replace(",", "_"))

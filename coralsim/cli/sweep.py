@@ -4,14 +4,15 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import click
 
 from coralsim.cli import EXIT_GUEST_FAILED
-from coralsim.cli.data_files import read_data_file
+from coralsim.cli.data_files import read_array, read_data_file
 from coralsim.cli.grid import GridOptions, grid_options, labelled, outcome, table
 from coralsim.cli.options import include_option, machine_option, named_plugins, plugin_option
-from coralsim.cli.session import Load, input_options
+from coralsim.cli.session import Load, input_options, is_model
 from coralsim.config import parse_integer
 from coralsim.config.config import PLUGINS, settings_table
 from coralsim.config.settings import find_setting
@@ -85,6 +86,7 @@ def _parse_axes(option: str, texts: tuple[str, ...]) -> dict[str, list[str]]:
 @include_option
 @machine_option
 @click.option("--set", "settings", multiple=True, metavar="KEY=VALUES", help="Give a setting each value in turn.")
+@click.option("--arena", metavar="SIZES", help="For a network: give the cap on its arena each value in turn.")
 @plugin_option
 @input_options
 @click.option("--check", is_flag=True, help="Run the checker at every point.")
@@ -95,6 +97,7 @@ def command(
     include_dirs: tuple[str, ...],
     machine: str | None,
     settings: tuple[str, ...],
+    arena: str | None,
     loads: tuple[Load, ...],
     max_cycles: int,
     files: str | None,
@@ -102,7 +105,7 @@ def command(
     check: bool,
     grid: GridOptions,
 ) -> None:
-    """Run FILE over a grid of settings and -D values.
+    """Run FILE over a grid of settings and -D values. A .tflite file is compiled anew at each point.
 
     VALUES is a list, such as 20,40,80, or a range: 1..8, 10..100:10, or 16..256:x2 for doubling. -D NAME=unset,1 tries
     a macro both ways. A point that fails is recorded, the others go on, and the exit status is 1.
@@ -110,21 +113,31 @@ def command(
     \b
         coralsim sweep kernel.s -D TILE=16,32 --set dram.latency=10..100:10 -o kernel.csv --plot kernel.svg
     """
+    axes, plugins = _parse_axes("--set", settings), named_plugins().get(PLUGINS, ())
+    shared: dict[str, Any] = {"settings": axes, "machine": machine, "plugins": plugins, "max_cycles": max_cycles}
+    if is_model(file) and (defines or files or stdin):
+        raise CoralsimError(f"{file} is a network, so it takes no -D, --files or --stdin")
+    if arena is not None and not is_model(file):
+        raise CoralsimError(f"--arena is for a .tflite file, and {file} is none")
     with grid.running([file, machine, stdin, *(load.file for load in loads)]) as runner:
-        results = sweep(
-            file,
-            settings=_parse_axes("--set", settings),
-            defines=_parse_axes("-D", defines),
-            include_dirs=include_dirs,
-            machine=machine,
-            plugins=loaded.plugins if (loaded := named_plugins().get(PLUGINS)) else (),
-            loads={load.where: read_data_file(load.file) for load in loads},
-            stdin=b"" if stdin is None else read_program_file(stdin),
-            files=files,
-            max_cycles=max_cycles,
-            check=check,
-            runner=runner,
-        )
+        if is_model(file):
+            from coralsim.network import sweep_model
+
+            arenas = None if arena is None else _parse_axes("--arena", (f"arena={arena}",))["arena"]
+            inputs = {load.where: read_array(load.file) for load in loads}
+            results = sweep_model(file, arena=arenas, inputs=inputs, check=check, runner=runner, **shared)
+        else:
+            results = sweep(
+                file,
+                defines=_parse_axes("-D", defines),
+                include_dirs=include_dirs,
+                loads={load.where: read_data_file(load.file) for load in loads},
+                stdin=b"" if stdin is None else read_program_file(stdin),
+                files=files,
+                check=check,
+                runner=runner,
+                **shared,
+            )
     grid.report(results, lambda: _summary(results, grid), lambda: plot_sweep(results, Path(file).name))
     sys.exit(EXIT_GUEST_FAILED if any(point.failed for point in results.points) else 0)
 

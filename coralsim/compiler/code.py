@@ -49,7 +49,7 @@ class Code:
     @cached_property
     def parts(self) -> list[Part]:
         """One for each origin."""
-        return parts_of(self.graph, self.selected, self.source.functions)
+        return parts_of(self.graph, self.selected, self.source.functions, self.target)
 
     @cached_property
     def ddr_bytes(self) -> Counter[Step]:
@@ -82,7 +82,8 @@ class Code:
         for pool in layout.pools:
             (constants if pool.kind == "constants" else arena)[pool.region.name] += pool.size
         in_use = Counter[Origin]()
-        for index, (step, plan, *_) in enumerate(self.selected):
-            held = layout.in_use(index) + (plan.scratch_bytes if plan else 0)
+        lasting = sum(pool.size for pool in layout.pools if pool.kind == "data")
+        for index, (step, *_) in enumerate(self.selected):
+            held = lasting + layout.in_use(index)
             in_use[step.layer.origin] = max(in_use[step.layer.origin], held)
         return Footprint(dict(+code), dict(+constants), dict(+arena), dict(in_use))

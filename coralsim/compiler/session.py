@@ -25,10 +25,12 @@ class Spent:
     stalls: Counter[str] = field(default_factory=Counter)
     difference: str | None = None
     ddr_bytes: int = 0
+    runs: int = 0
+    """Of its steps."""
 
     def add(self, other: "Spent") -> None:
         self.cycles, self.macs = self.cycles + other.cycles, self.macs + other.macs
-        self.ddr_bytes += other.ddr_bytes
+        self.ddr_bytes, self.runs = self.ddr_bytes + other.ddr_bytes, self.runs + other.runs
         self.stalls.update(other.stalls)
         self.difference = self.difference or other.difference
 
@@ -119,7 +121,9 @@ class Session:
             self.result = machine.run(self.max_cycles, progress=progress)
             if self.result.status == "stopped":
                 problem = comparison.after(step) if comparison else None
-                spent.add(Spent(spent.origin, 0, step.layer.macs, difference=problem, ddr_bytes=ddr_bytes[step]))
+                spent.add(
+                    Spent(spent.origin, 0, step.layer.macs, runs=1, difference=problem, ddr_bytes=ddr_bytes[step])
+                )
                 step = steps.get(machine.registers["s11"] - self._addresses["jobs.all"])
                 if not step:
                     self.result = machine.run(self.max_cycles)

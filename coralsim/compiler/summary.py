@@ -4,10 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from coralsim.compiler.graph import Graph, Origin
+from coralsim.compiler.graph import Graph, Origin, Reduce
+from coralsim.compiler.graph.expression import tensors_of
 from coralsim.compiler.planning import Plan
 from coralsim.compiler.selection import Selected
 from coralsim.compiler.stages import Bound
+from coralsim.compiler.targets import Target
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class Footprint:
     constants: Mapping[str, int]
     arena: Mapping[str, int]
     in_use: Mapping[Origin, int]
-    """The most bytes of activations and scratch that are needed while each runs."""
+    """The most bytes of activations, inputs, outputs and state that are needed while each runs."""
 
     def totals(self) -> dict[str, int]:
         return {name: sum(getattr(self, name).values()) for name in ("code", "constants", "arena")}
@@ -40,16 +42,26 @@ class Part:
     moved_bytes: int
     fused_into: Origin | None
     stripes: int
+    steps: int
+    touched_bytes: int
+    """Each element that its steps read or write, once for each step."""
+    peak: float | None
+    """The most MACs in a cycle, of its type."""
 
 
-def parts_of(graph: Graph, selected: Sequence[Selected], symbols: Mapping[Origin, str]) -> list[Part]:
+def parts_of(graph: Graph, selected: Sequence[Selected], symbols: Mapping[Origin, str], target: Target) -> list[Part]:
     plans: defaultdict[Origin, list[Plan]] = defaultdict(list)
     hosts: dict[Origin, Origin] = {}
     runs: defaultdict[Origin, Counter[int]] = defaultdict(Counter)
+    touched, peaks = Counter[Origin](), dict[Origin, float]()
     for step, plan, *_ in selected:
         hosts.update(dict.fromkeys(step.absorbed, step.layer.origin))
         if plan:
             plans[step.layer.origin].append(plan)
+            tensors = [each.distinct() for each in (*step.layer.reads, *step.layer.writes)]
+            touched[step.layer.origin] += sum(min(e.size, len(e.extent)) * e.dtype.itemsize for e in tensors)
+            if isinstance(layer := step.layer, Reduce) and layer.macs:
+                peaks[layer.origin] = target.peak([each.dtype for each in tensors_of(layer.term)][:2])
             runs[step.layer.origin][step.position] += bool(step.meaning and step.layer.reads)
 
     def part(origin: Origin) -> Part:
@@ -64,6 +76,17 @@ def parts_of(graph: Graph, selected: Sequence[Selected], symbols: Mapping[Origin
             max(bounds, key=bounds.__getitem__, default=None),
             sum(each.moved_bytes for each in plans[origin]),
         )
-        return Part(origin, symbols.get(origin, ""), kernel, bound, moved, host, max(runs[origin].values(), default=0))
+        return Part(
+            origin,
+            symbols.get(origin, ""),
+            kernel,
+            bound,
+            moved,
+            host,
+            max(runs[origin].values(), default=0),
+            len(plans[origin]),
+            touched[origin],
+            peaks.get(origin),
+        )
 
     return [part(origin) for origin in graph.origins]

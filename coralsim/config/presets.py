@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from coralsim.config.extensions import CHIP, CORE, ENGINES, ZVT, Extension
 from coralsim.config.settings import KIB, MIB, Source, Value
+from coralsim.text import listed
 
 
 class Preset(NamedTuple):
@@ -78,5 +79,4 @@ def presets_with_csr(number: int) -> str:
 
 
 def _names(chosen: Callable[[Preset], bool]) -> str:
-    names = [preset.name for preset in _TABLE if chosen(preset)]
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+    return listed(preset.name for preset in _TABLE if chosen(preset))

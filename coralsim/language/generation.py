@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from coralsim.compiler import Code
+from coralsim.compiler import Code, Spent
 from coralsim.compiler.graph import Array
 from coralsim.machine import Result
 from coralsim.program.elf_writer import write_elf
@@ -52,6 +52,8 @@ class Generation:
     cache_bytes: int
     result: Result = field(repr=False)
     code: Code = field(repr=False)
+    spent: Sequence[Spent] = field(repr=False)
+    """For each origin of the graph, over all tokens."""
 
     @property
     def ok(self) -> bool:

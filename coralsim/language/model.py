@@ -114,6 +114,7 @@ class LanguageModel:
             cache_bytes=lengths.cache_bytes(checkpoint.architecture),
             result=result,
             code=run.session.code,
+            spent=list(run.spent.values()),
         )
 
 
@@ -123,7 +124,7 @@ class _Run:
     def __init__(self, code: Code, check: bool, vocabulary: int) -> None:
         self.session, self._vocabulary = Session(code, check, max_cycles=None), vocabulary
         self.difference: str | None = None
-        self.macs = 0
+        self.macs, self.spent = 0, {each: Spent(each) for each in code.graph.origins}
         self._chosen: list[tuple[int, Array, dict[str, Cost]]] = []
         self._costs: dict[str, Cost] = {}
 
@@ -144,6 +145,7 @@ class _Run:
         kind, name = spent.origin.operator, spent.origin.name
         _charge(self._costs, kind, Cost(spent.cycles, spent.macs, spent.ddr_bytes))
         self.macs += spent.macs
+        self.spent[spent.origin].add(spent)
         if spent.difference and not self.difference:
             self.difference = f"for token {len(self._chosen)}, {kind} {name}: {spent.difference}"
         if kind != CHOICE or self.session.result.status == "fault":

@@ -1,4 +1,4 @@
-"""A generation's figures, as text."""
+"""A generation's figures, as text and as a page."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,8 @@ from coralsim.language.generation import Cost, Generation, by_kind
 from coralsim.language.model import LanguageModel
 from coralsim.profile.views import terminal
 from coralsim.profile.views.tables import Table, figure, percent
+from coralsim.reporting.layers import layer_results
+from coralsim.reporting.page import Page
 from coralsim.text import printable
 
 # Upstream's run of Gemma 3 270M in int8, at a latency of 1.
@@ -21,10 +23,27 @@ _ENDINGS = {
 
 
 def report_text(model: LanguageModel, run: Generation, megahertz: float | None = None) -> str:
-    title = f"{printable(model.checkpoint.name)}, in {model.weights} on {model.config.preset}"
     totals = [f"{name:12}{text}" for name, text in totals_of(model, run, megahertz)]
     table = [terminal.table_lines(layers_of(run))] if run.turns else []
-    return terminal.joined([[title], *table, totals])
+    return terminal.joined([[_title(model)], *table, totals])
+
+
+def report_html(model: LanguageModel, run: Generation, megahertz: float | None = None) -> str:
+    facts = dict(totals_of(model, run, megahertz))
+    verdict = (
+        f"A token takes {facts['a token']}."
+        if "a token" in facts
+        else f"The prompt: {facts.get('prompt', 'cut short')}."
+    )
+    verdict += " The timing is partly assumed." * bool(run.result.assumptions)
+    if run.difference or run.ending == "failed":
+        verdict = f"It does not run right: {run.difference or run.result.reason}."
+    layers = layer_results(run.code, run.spent, {})
+    return Page(_title(model), verdict, run.ok, [("text", run.text), *facts.items()], run.code, layers).html()
+
+
+def _title(model: LanguageModel) -> str:
+    return f"{printable(model.checkpoint.name)}, in {model.weights} on {model.config.preset}"
 
 
 def layers_of(run: Generation) -> Table:

@@ -5,15 +5,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
+import numpy as np
+
 from coralsim.compiler import Code, Options, Session, compile_graph, graph
 from coralsim.compiler.rewriting.wide import without_int64
 from coralsim.config import Config, load_config
 from coralsim.config.settings import parse_integer
 from coralsim.errors import CoralsimError
+from coralsim.network.advice import Advice, advise
+from coralsim.network.classes import accuracy_of, checked_labels, packed_class_names
 from coralsim.network.ends import End, Inputs, as_held, checked_calls, random_inputs
 from coralsim.network.header import c_header, require_function_name
 from coralsim.network.inference import Inference, Progress, infer
 from coralsim.network.reading import Model, read
+from coralsim.network.replacing import replacements_of
+from coralsim.program import Program
 from coralsim.program.elf_writer import write_elf
 
 if TYPE_CHECKING:
@@ -28,55 +34,79 @@ class Network:
     def __init__(self, model: Model, config: Config, options: Options) -> None:
         self.config, self.signature, self.signatures = config, model.signature, model.signatures
         self.left_out = model.left_out
-        self._model, self._code = model, compile_graph(without_int64(model.graph), config, options)
+        self._model, self.code = model, compile_graph(without_int64(model.graph), config, options)
         self._session: Session | None = None
         self._is_checked = False
-        self.inputs = _ends(self._code.inputs, model.graph.inputs)
-        self.outputs = _ends(self._code.outputs, model.graph.outputs[: model.outputs])
+        self.inputs = _ends(self.code.inputs, model.graph.inputs)
+        self.outputs = _ends(self.code.outputs, model.graph.outputs[: model.outputs])
 
     @property
     def footprint(self) -> dict[str, int]:
         """The bytes of `code`, of `constants`, and of the `arena`, which is all that a call writes."""
-        return self._code.footprint.totals()
+        return self.code.footprint.totals()
+
+    @property
+    def least_arena(self) -> int:
+        """The least `arena` that it could be compiled for."""
+        return self.code.least_arena
+
+    @property
+    def classes(self) -> list[str]:
+        """Their names, if the file's metadata has them."""
+        return packed_class_names(self._model.content, self.outputs[0])
 
     def run(
         self,
         inputs: Inputs = None,
         *,
+        labels: graph.Array | None = None,
         check: bool = False,
         max_cycles: int | None = None,
+        runner: "Runner | None" = None,
         progress: Progress | None = None,
     ) -> Inference:
         """One call, on an array of exactly the input's type and shape, or on a list or a dict with one for each input.
 
         With one more leading axis they are a stream of calls. State is kept from each call to the next, until `reset`.
+        If there is none, a `runner` spreads the calls. `labels` has the right class for each, and gives an accuracy.
         """
         calls, is_stream = self._calls(inputs)
+        labels = None if labels is None else checked_labels(np.asarray(labels), len(calls), self.outputs[0])
         if self._session is None or check != self._is_checked:
             state = self._session.state if self._session else None
-            self._session, self._is_checked = Session(self._code, check), check
+            self._session, self._is_checked = Session(self.code, check), check
             self._session.reset(state)
-        inference = infer(self._model, self._session, calls, is_stream, max_cycles, progress)
+        inference = infer(self._model, self._session, calls, is_stream, check, max_cycles, runner, progress)
         if inference.result.status != "halted":
             self._session = None
-        return inference
+        if labels is None or not inference.ok or inference.partial:
+            return inference
+        return replace(inference, accuracy=accuracy_of(inference.outputs[0], labels, self.outputs[0]))
+
+    def advice(self, inference: Inference, inputs: Inputs = None) -> list[Advice]:
+        """The changes that would gain most over that run, each measured on the first call of those inputs."""
+        return advise(self.code, self._calls(inputs)[0][0], inference)
 
     def reset(self) -> None:
         """Forget all earlier calls."""
         self._session = None
 
     def tuned(self, runner: "Runner | None" = None) -> "Network":
-        """The network with each layer's kernel and tiles chosen by measuring. It is never slower."""
+        """The network with its fusion, layout, kernels and tiles chosen by measuring. It is never slower."""
         from coralsim.network.search import fastest_options
 
-        return Network(self._model, self.config, fastest_options(self._code, self._calls(None)[0][0], runner))
+        return Network(self._model, self.config, fastest_options(self.code, self._calls(None)[0][0], runner))
 
     def assembly(self, inputs: Inputs = None) -> str:
         """The program that `run` times, with the inputs of the first call in it. Stock clang assembles it too."""
         return self._whole().assembly(self._calls(inputs)[0][0])
 
+    def program(self, inputs: Inputs = None) -> Program:
+        """The same, for `Machine.load`."""
+        return self._whole().program(self._calls(inputs)[0][0])
+
     def elf(self, inputs: Inputs = None) -> bytes:
-        return write_elf(self._whole().program(self._calls(inputs)[0][0]), {})
+        return write_elf(self.program(inputs), {})
 
     def function(self, name: str) -> tuple[str, str]:
         """The assembly and the C header of a function for other firmware, with a pointer for each input and output."""
@@ -89,7 +119,7 @@ class Network:
     def _whole(self) -> Code:
         if self.left_out:
             raise CoralsimError("a partial network computes nothing of use, so it cannot be written out")
-        return self._code
+        return self.code
 
     def _calls(self, inputs: Inputs) -> tuple[list[list[graph.Array]], bool]:
         calls, is_stream = checked_calls(self.inputs, random_inputs(self._model) if inputs is None else inputs)
@@ -106,6 +136,7 @@ def compile_model(
     function: str | None = None,
     signature: str | None = None,
     partial: bool = False,
+    replace: Mapping[int | str, str | os.PathLike[str]] | None = None,
 ) -> Network:
     """From a .tflite file, a C array of one, or the contents of either, by default for chip-highmem.
 
@@ -114,11 +145,13 @@ def compile_model(
     config = load_config(DEFAULT_MACHINE if machine is None else machine, settings)
     if function is not None:
         require_function_name(function)
-    options = Options(dma=dma, arena=_cap(arena), function=function)
-    return Network(read(model, signature, partial), config, options)
+    own = replacements_of(replace or {})
+    sources = tuple(dict.fromkeys(each.source.resolve() for each in own.values()))
+    options = Options(dma=dma, arena=arena_cap(arena), function=function, sources=sources)
+    return Network(read(model, signature, partial, {key: each.function for key, each in own.items()}), config, options)
 
 
-def _cap(arena: int | str | None) -> int | Literal["min"] | None:
+def arena_cap(arena: int | str | None) -> int | Literal["min"] | None:
     if arena is None or str(arena).strip().lower() == "min":
         return None if arena is None else "min"
     size = parse_integer(str(arena))

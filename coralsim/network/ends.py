@@ -7,7 +7,7 @@ import numpy as np
 
 from coralsim.compiler.graph import Array
 from coralsim.errors import CoralsimError, suggest
-from coralsim.network.operators.values import random_elements
+from coralsim.network.operators.values import nearest, random_elements
 from coralsim.network.reading import Model
 from coralsim.text import printable
 
@@ -26,6 +26,26 @@ class End(NamedTuple):
     dtype: np.dtype[Any]
     scale: float
     zero_point: int
+
+    def real(self, values: Array) -> Array:
+        real = values.astype(np.float64)
+        return (real - self.zero_point) * self.scale if self.scale else real
+
+    def quantized(self, real: Array) -> Array:
+        """The nearest values of its type."""
+        if self.dtype.kind == "f":
+            return real.astype(self.dtype)
+        if not self.scale or np.isnan(real).any():
+            raise CoralsimError(
+                f"the input {self.name!r} {'holds a NaN' if self.scale else 'has no scale to quantize by'}"
+            )
+        return self._steps(real).clip(np.iinfo(self.dtype).min, np.iinfo(self.dtype).max).astype(self.dtype)
+
+    def count_clipped(self, real: Array) -> int:
+        return int((self.quantized(real) != self._steps(real)).sum()) if self.scale else 0
+
+    def _steps(self, real: Array) -> Array:
+        return nearest(np.clip(real.astype(np.float64) / self.scale, -(2.0**40), 2.0**40)) + self.zero_point
 
 
 def place_of(name: str, ends: Sequence[End], kind: str) -> int:
@@ -68,7 +88,9 @@ def _checked(end: End, array: Array) -> Array:
     if not same_type or end.shape not in (array.shape, array.shape[1:]):
         message = f"the input {end.name!r} is {end.dtype} of {end.shape}, and got {array.dtype} of {array.shape}"
         if not same_type and end.scale:
-            message += f". To quantize a real x: round(x / {end.scale:.9g}) + {end.zero_point}, clipped"
+            message += (
+                f". To quantize a real x: round(x / {end.scale:.9g}) + {end.zero_point}, clipped, as --quantize does"
+            )
         elif (1, *array.shape) == end.shape:
             message += ". Add the batch axis, as in x[None]"
         elif (1, *array.shape[1:]) == end.shape:

@@ -1,44 +1,31 @@
 """Calls of a network's code: layer by layer, timed, and compared with the reference."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from coralsim.compiler import Call, Session
-from coralsim.compiler.graph import Array, While
+from coralsim.compiler.graph import Array, External, While
 from coralsim.compiler.graph.layers import flattened
 from coralsim.machine import DEFAULT_MAX_CYCLES, Result
+from coralsim.network.batches import outcomes_of
 from coralsim.network.reading import Model
-from coralsim.profile.causes import main_stall
+from coralsim.reporting.layers import LayerResult, layer_results
+
+if TYPE_CHECKING:
+    from coralsim.tuning import Runner
 
 Progress = Callable[[str, int, int], None]
 """It is told what is counted, which is layers or calls, how many are done, and how many there are."""
 
+COMPARED_CALLS = 16
+"""Of calls that do not depend on each other, only so many are compared with the reference, unless they are checked."""
 LOOP_CYCLES = 1_000_000_000
 """The default limit on a call that has a WHILE, beyond 100 cycles for each MAC."""
-
-
-@dataclass(frozen=True)
-class LayerResult:
-    """`name` is from the file, and `symbol` is the layer's function. `main_stall` is a cause as `profile` names it.
-
-    A layer with no code of its own has the `kernel` "view", or "fused" and the number of the layer that it is in.
-    """
-
-    operator: str
-    name: str
-    symbol: str
-    shape: tuple[int, ...]
-    cycles: int
-    macs: int
-    bytes_moved: int
-    main_stall: str
-    kernel: str
-    ok: bool
-    fused_into: int | None
 
 
 @dataclass(frozen=True)
@@ -61,6 +48,10 @@ class Inference:
     signature: str | None
     left_out: tuple[str, ...]
     """What could not run, if the network is partial. The cycles then leave it out, and the outputs mean nothing."""
+    compared_calls: int
+    unchecked: tuple[int, ...]
+    """The layers that are a user's own operators, and so have no reference."""
+    accuracy: float | None = None
 
     @property
     def ok(self) -> bool:
@@ -94,6 +85,8 @@ class Inference:
             "memory": dict(self.memory),
             "footprint": dict(self.footprint),
             "calls": self.call_cycles,
+            "compared_calls": self.compared_calls,
+            **({} if self.accuracy is None else {"accuracy": self.accuracy}),
             "signature": self.signature,
             "partial": self.partial,
             "left_out": list(self.left_out),
@@ -106,8 +99,10 @@ def infer(
     session: Session,
     inputs: Sequence[Sequence[Array]],
     is_stream: bool,
-    max_cycles: int | None = None,
-    progress: Progress | None = None,
+    compares_all: bool,
+    max_cycles: int | None,
+    runner: "Runner | None",
+    progress: Progress | None,
 ) -> Inference:
     code, calls = session.code, list[Call]()
     layers = list(flattened(code.graph.layers))
@@ -115,14 +110,24 @@ def infer(
     default = LOOP_CYCLES + 100 * sum(each.macs for each in layers) if may_never_end else DEFAULT_MAX_CYCLES
     session.max_cycles = max_cycles or default
 
-    def tell(begun: int) -> None:
+    def tell(begun: int, more_calls: int = 0) -> None:
         if progress:
-            progress(*(("call", len(calls), len(inputs)) if is_stream else ("layer", begun, len(model.rows))))
+            progress(
+                *(("call", len(calls) + more_calls, len(inputs)) if is_stream else ("layer", begun, len(model.rows)))
+            )
 
-    for arrays in inputs:
+    compared = 0
+    while len(calls) < len(inputs) and not (calls and (calls[-1].difference or not calls[-1].result.ok)):
+        arrays, compared = inputs[len(calls)], compared + 1
         calls.append((may_never_end and _unended(session, arrays)) or session.call(arrays, progress=tell))
-        if calls[-1].difference or not calls[-1].result.ok:
-            break
+        if (
+            compared == COMPARED_CALLS
+            and not (compares_all or session.state or calls[-1].difference)
+            and calls[-1].result.ok
+        ):
+            # The first call that fails there is made again here, where it is explained.
+            rest = outcomes_of(code, inputs[compared:], calls[0].cycles, session.max_cycles, runner, partial(tell, 0))
+            calls += [Call(replace(calls[-1].result, cycles=cycles), (), outputs, None) for cycles, outputs in rest]
     shown = calls[-1] if calls[-1].difference or not calls[-1].result.ok else calls[0]
     outputs = []
     for index, end in enumerate(model.graph.outputs[: model.outputs]):
@@ -131,7 +136,7 @@ def infer(
     return Inference(
         code.config.preset,
         shown.result,
-        _layers(model, session, shown),
+        layer_results(code, shown.spent, model.rows),
         tuple(outputs),
         code.footprint.by_region(),
         shown.difference and f"call {len(calls) - 1}, " * is_stream + shown.difference,
@@ -139,6 +144,10 @@ def infer(
         tuple(call.cycles for call in calls),
         model.signature,
         model.left_out,
+        compared,
+        tuple(
+            code.graph.origins.index(each.origin) for each in layers if isinstance(each, External) and not each.expected
+        ),
     )
 
 
@@ -147,23 +156,3 @@ def _unended(session: Session, arrays: Sequence[Array]) -> Call | None:
     state, call = session.state, session.run(arrays)
     session.reset(state)
     return call if call.result.status != "halted" else None
-
-
-def _layers(model: Model, session: Session, call: Call) -> tuple[LayerResult, ...]:
-    numbers = {origin: index for index, origin in enumerate(session.code.graph.origins)}
-    return tuple(
-        LayerResult(
-            part.origin.operator,
-            part.origin.name,
-            part.symbol,
-            model.rows.get(part.origin, part.origin.shape),
-            spent.cycles,
-            spent.macs,
-            part.moved_bytes,
-            main_stall(spent.stalls),
-            part.kernel,
-            not spent.difference,
-            numbers[part.fused_into] if part.fused_into else None,
-        )
-        for part, spent in zip(session.code.parts, call.spent, strict=False)
-    )

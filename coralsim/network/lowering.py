@@ -1,13 +1,14 @@
 """From the operations of a file to the compiler's layers, with what is constant folded and all that is wrong listed."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from coralsim.compiler.graph import Draft, Expression, Layer, Origin, Reduce, Shape, Tensor, load
+from coralsim.compiler.graph import Draft, Expression, External, Layer, Origin, Reduce, Shape, Tensor, load
+from coralsim.compiler.kernels.external import MOST_POINTERS
 from coralsim.errors import CoralsimError
 from coralsim.network.dilations import with_dilations
 from coralsim.network.model_file import MOST_OPERATORS, Damaged, ModelFile, Operation, StoredTensor
@@ -71,8 +72,9 @@ class _BoundedDraft(Draft):
 class Lowering:
     """An operation that cannot run is passed over, so that those after it are judged, or timed, by themselves."""
 
-    def __init__(self, model: ModelFile) -> None:
-        self.model = model
+    def __init__(self, model: ModelFile, functions: Mapping[str, str]) -> None:
+        self.model, self._functions = model, functions
+        self.replaced: set[str] = set()
         self._bounded = _BoundedDraft()
         self.draft: Draft = self._bounded
         self.handles: dict[Hashable, int] = {}
@@ -136,8 +138,11 @@ class Lowering:
         if all(self._callers):
             self.draft.origin, self.rows[origin] = origin, shape
         try:
-            require(operation.operator in OPERATORS, "")
-            results = self._results(operation, known)
+            keys = [str(len(self.rows) - 1)] * (origin in self.rows)
+            keys += [operation.operator, operation.operator.removeprefix("CUSTOM ")]
+            key = next((each for each in keys if each in self._functions), None)
+            require(key or operation.operator in OPERATORS, "")
+            results = self._called(operation, known, key) if key else self._results(operation, known)
         except Unsupported as error:
             self.problems.append(Problem(operation.operator, place, str(error)))
             self.orphans += [known[each].tensor for each in operation.inputs if each in known]
@@ -174,6 +179,27 @@ class Lowering:
                 require(is_open, f"its output has the shape {stored.shape}, but its inputs make {tensor.shape}")
             results.append(_holding(stored, tensor))
         return results
+
+    def _called(self, operation: Operation, known: dict[StoredTensor, Value], key: str) -> list[Value]:
+        """The user's function takes the operator's place, and the operator becomes its reference."""
+        is_known = operation.operator in OPERATORS
+        values = [self._find(known, each) if each else None for each in operation.inputs]
+        with self.draft.block() as expected:
+            results = self._results(operation, known) if is_known else []
+            if results and not expected and all(each.tensor.storage.is_constant for each in results):
+                return results
+            outputs = [self.draft.copy(each.tensor, Tensor.empty(each.shape, each.dtype)) for each in results]
+        for stored in () if is_known else operation.outputs:
+            check_size(stored.name, stored.shape)
+            outputs.append(Tensor.empty(stored.shape, Format.of(stored).dtype, stored.name))
+            self._bounded.spend(outputs[-1].nbytes)
+        keeps_state = any(each.storage.is_state for layer in expected for each in (*layer.reads, *layer.writes))
+        require(outputs and not keeps_state, "a function cannot replace it, since it keeps state")
+        require(len(values) + len(outputs) <= MOST_POINTERS, f"a function can take at most {MOST_POINTERS} tensors")
+        inputs = tuple(self.draft.dense(each.tensor) if each else None for each in values)
+        self.draft.layers.append(External(self.draft.origin, self._functions[key], inputs, (*outputs,), (*expected,)))
+        self.replaced.add(key)
+        return [_holding(stored, each) for stored, each in zip(operation.outputs, outputs, strict=True)]
 
     def _stand_in(self, operation: Operation, known: dict[StoredTensor, Value]) -> None:
         for stored in operation.outputs:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 
@@ -31,6 +31,7 @@ _ADVICE = {
     "CUSTOM TFLite_Detection_PostProcess": "Export the detector without its post-processing",
     "CUSTOM Signal": "Export the network without its audio front end, so that it takes the features",
     "CUSTOM TFLM_DECODE": "Give the model from before it was compressed",
+    "CUSTOM": "--replace NAME=FILE.c runs a function of your own in its place",
     "DENSIFY": "Convert the model without EXPERIMENTAL_SPARSITY",
     "NON_MAX_SUPPRESSION": "Export the detector without its post-processing",
 }
@@ -49,12 +50,22 @@ class Model:
     signatures: tuple[str, ...]
     left_out: tuple[str, ...]
     """What cannot run, and why."""
+    content: bytes = field(default=b"", repr=False)
 
 
-def read(source: str | PathLike[str] | bytes, signature: str | None = None, partial: bool = False) -> Model:
-    """From a file or its contents. Unless it may be `partial`, anything that cannot run raises `CoralsimError`."""
+def read(
+    source: str | PathLike[str] | bytes,
+    signature: str | None = None,
+    partial: bool = False,
+    functions: Mapping[str, str] | None = None,
+) -> Model:
+    """From a file or its contents. Unless it may be `partial`, anything that cannot run raises `CoralsimError`.
+
+    `functions` has the user's own, by the number of a layer or the name of an operator.
+    """
     if isinstance(source, bytes):
-        return lower(parse(flatbuffer_in(source)), signature, partial)
+        content = flatbuffer_in(source)
+        return replace(lower(parse(content), signature, partial, functions), content=content)
     try:
         if (Path(source) / "saved_model.pb").is_file():
             source = Path(source) / "saved_model.pb"
@@ -62,15 +73,17 @@ def read(source: str | PathLike[str] | bytes, signature: str | None = None, part
             content = file.read(LARGEST_FILE + 1)
         if len(content) > LARGEST_FILE:
             raise CoralsimError(f"the file is too large: the limit is {LARGEST_FILE >> 20} MiB")
-        return read(content, signature, partial)
+        return read(content, signature, partial, functions)
     except OSError as error:
         raise CoralsimError(f"cannot read {source}: {error.strerror}") from None
     except CoralsimError as error:
         raise CoralsimError(f"{source}: {error}") from None
 
 
-def lower(model: ModelFile, signature: str | None = None, partial: bool = False) -> Model:
-    chosen, lowering = _chosen(model, signature), Lowering(model)
+def lower(
+    model: ModelFile, signature: str | None = None, partial: bool = False, functions: Mapping[str, str] | None = None
+) -> Model:
+    chosen, lowering = _chosen(model, signature), Lowering(model, functions or {})
     graph = model.subgraphs[chosen.subgraph]
     for operation in graph.operations:
         if operation.operator in _OTHER_CHIPS:
@@ -92,6 +105,8 @@ def lower(model: ModelFile, signature: str | None = None, partial: bool = False)
             causes[_MOST_LISTED:] = [f"and {len(causes) - _MOST_LISTED} more"]
         offer = ["--partial times the layers that can run."] * (bool(lowering.rows) and not failure)
         raise CoralsimError("\n  ".join(["the model cannot run:", *causes, *offer]))
+    if unused := [key for key in functions or {} if key not in lowering.replaced]:
+        raise CoralsimError(f"there is no layer and no operator {unused[0]!r} to replace")
     if not lowering.rows:
         lowering.draft.origin = Origin("COPY", graph.outputs[0].name, results[0].shape)
         lowering.rows[lowering.draft.origin] = results[0].shape

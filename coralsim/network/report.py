@@ -1,133 +1,168 @@
-"""Inferences as text and as a page: one, or two on different machines side by side."""
+"""Inferences as text and as a page: one, or two side by side."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from coralsim.charts import PALETTE, Axis, Chart
 from coralsim.compiler.graph import Array
+from coralsim.network.advice import Advice
+from coralsim.network.compiled import Network
 from coralsim.network.ends import End
-from coralsim.network.inference import Inference, LayerResult
-from coralsim.profile.causes import WORDS
-from coralsim.profile.views import page, terminal
+from coralsim.network.inference import Inference
+from coralsim.profile.views import terminal
 from coralsim.profile.views.tables import Table, figure, percent
-from coralsim.text import printable, shortened
+from coralsim.reporting.layers import LayerResult, by_operator, fullest, layer_table, memory_table, operator_table
+from coralsim.reporting.page import Page
+from coralsim.text import listed, printable, shortened
 
 _TOP_OUTPUTS = 5
-_PIXELS_PER_BAR = 14
-# In a network's code, only a wait for an engine reads a CSR, and DRAM stands for all that lies beyond the TCMs.
-_STALLS = WORDS | {"csr": "waiting for an engine", "dram": "outer memory", "dispatch": "none"}
 
 
 @dataclass(frozen=True)
 class Report:
-    """`runs` are by the name of their machine, and `remarks` go below the totals."""
+    """`runs` are by name, and the first is of `network`. `budget` is in cycles, and `remarks` go below the totals."""
 
     title: str
+    network: Network
     runs: Mapping[str, Inference]
-    outputs: Sequence[End]
-    megahertz: float | None
-    remarks: Mapping[str, str]
+    megahertz: float | None = None
+    budget: int | None = None
+    classes: Sequence[str] = ()
+    advice: Sequence[Advice] | None = None
+    remarks: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def _first(self) -> Inference:
+        return next(iter(self.runs.values()))
+
+    @property
+    def is_within_budget(self) -> bool:
+        return self.budget is None or (max(self._first.calls) <= self.budget and not self._first.partial)
 
     def text(self) -> str:
-        totals = [f"{name:12}{text}" for name, text in self._totals()]
-        return terminal.joined([[self.title], terminal.table_lines(self._layers()), totals])
+        layers = self._first.layers
+        tables = [self._comparison() or layer_table(layers)]
+        tables += [operator_table(layers)] * (
+            len(self.runs) == 1 and len(by_operator(layers)) < sum(map(_runs, layers))
+        )
+        tables += [memory_table(self.network.code.footprint)]
+        totals = [*self._facts(), *[("verdict", self._verdict())] * (self.budget is not None)]
+        advice = [line for pair in self._advice() for line in (f"  {pair[0]}", f"    {pair[1]}")]
+        lines = [f"{name:12}{text}" for name, text in totals]
+        return terminal.joined(
+            [[self.title], *map(terminal.table_lines, tables), lines, advice and ["advice", *advice]]
+        )
 
     def html(self) -> str:
-        first = next(iter(self.runs.values()))
-        names = [(str(index), layer.name, layer.symbol, layer.kernel) for index, layer in enumerate(first.layers)]
-        totals = "".join(f"<div>{page.element('dt', a)}{page.element('dd', b)}</div>" for a, b in self._totals())
-        parts = [
-            page.element("h1", self.title),
-            f'<dl class="verdicts">{totals}</dl><h2>Cycles by layer</h2>',
-            self._chart().svg(),
-            page.table_html(self._layers(), "narrow"),
-            "<h2>Names and kernels</h2>",
-            page.table_html(Table(("layer", "name", "symbol", "kernel"), "<<<<", names), "wrapped"),
-        ]
-        return page.document(self.title, parts)
+        first, advice = self._first, None if self.advice is None else self._advice()
+        is_good = first.ok and self.is_within_budget and not first.partial
+        facts, code = list(self._facts()), self.network.code
+        return Page(self.title, self._verdict(), is_good, facts, code, first.layers, advice, self._comparison()).html()
 
-    def _rows(self) -> list[tuple[LayerResult, ...]]:
-        return list(zip(*(run.layers for run in self.runs.values()), strict=False))
+    def _time(self, cycles: float) -> str:
+        return f", {cycles / self.megahertz / 1000:,.3f} ms at {self.megahertz:g} MHz" if self.megahertz else ""
 
-    def _layers(self) -> Table:
-        runs = list(self.runs.values())
-        rows = []
-        for index, layers in enumerate(self._rows()):
-            row = [f"{index} {layers[0].operator}", "x".join(map(str, layers[0].shape))]
-            for layer, run in zip(layers, runs, strict=True):
-                rate = f"{layer.macs / layer.cycles:.1f}" if layer.macs and layer.cycles else ""
-                stall = _remark(layer)
-                own = percent(layer.cycles / (run.cycles or 1)), rate, f"{layer.bytes_moved:,}", stall
-                row += [f"{layer.cycles:,}", *(own if len(runs) == 1 else (rate, stall))]
-            rows.append(
-                row + [f"{layers[1].cycles / layers[0].cycles:.2f}" if layers[0].cycles else "" for _ in layers[1:]]
+    def _verdict(self) -> str:
+        run = self._first
+        if not run.ok:
+            return f"It does not run right: {run.difference or _failure(run)}."
+        worst, call = max(run.calls), "the worst call" if len(run.calls) > 1 else "a call"
+        takes = f"{call} takes {worst:,} cycles{self._time(worst)}"
+        assumed = " The timing is partly assumed." * bool(run.result.assumptions)
+        if run.partial:
+            return f"PARTIAL: some layers cannot run. Without them, {takes}.{assumed}"
+        memory = f"It needs {sum(run.footprint.values()):,} bytes, of which it writes {run.footprint['arena']:,}."
+        if self.budget is None:
+            return f"It runs on {run.machine}, where {takes}. {memory}{assumed}"
+        outcome = "meets" if self.is_within_budget else "MISSES"
+        return f"It {outcome} its budget: {takes}, which is {percent(worst / self.budget)} of it. {memory}{assumed}"
+
+    def _advice(self) -> list[tuple[str, str]]:
+        whole, partial = self._first.cycles, "PARTIAL: " * self._first.partial
+        return [
+            (
+                f"{each.change}: it saves {percent(each.gain / whole)}.",
+                f"{partial}{each.cycles:,} cycles in all{self._time(each.cycles)}"
+                + f", with {each.options}" * bool(each.options)
+                + f". {each.evidence}".rstrip(),
             )
-        if len(runs) == 1:
-            headings = "layer", "output", "cycles", "share", "MACs a cycle", "bytes moved", "main stall"
-            return Table(headings, "<<>>>><", rows)
-        columns = [text for name in self.runs for text in (name, "MACs a cycle", "main stall")]
-        return Table(("layer", "output", *columns, "ratio"), "<<>><>><>", rows)
+            for each in self.advice or ()
+        ]
 
-    def _totals(self) -> list[tuple[str, str]]:
-        totals = []
+    def _comparison(self) -> Table | None:
+        """By layer if the two have the same layers, and otherwise by operator."""
+        if len(self.runs) == 1:
+            return None
+        first, second = (run.layers for run in self.runs.values())
+        if [each.operator for each in first] == [each.operator for each in second]:
+            pairs = {f"{at} {a.operator}": ([a], [b]) for at, (a, b) in enumerate(zip(first, second, strict=True))}
+        else:
+            groups = by_operator(first), by_operator(second)
+            pairs = {name: (groups[0].get(name, []), groups[1].get(name, [])) for name in groups[0] | groups[1]}
+        rows = []
+        for name, sides in (*pairs.items(), ("in all", (list(first), list(second)))):
+            cycles = [sum(each.cycles for each in side) for side in sides]
+            cells = [text for side, total in zip(sides, cycles, strict=True) for text in _side(side, total)]
+            rows.append([name, *cells, f"{cycles[1] / cycles[0]:.2f}" if all(cycles) else ""])
+        columns = [text for name in self.runs for text in (name, "MACs a cycle", "bound by")]
+        return Table(("layer", *columns, "ratio"), "<>><>><>", rows)
+
+    def _facts(self) -> Iterator[tuple[str, str]]:
         for name, run in self.runs.items():
-            time = f", {run.cycles / self.megahertz / 1000:,.3f} ms at {self.megahertz:g} MHz" if self.megahertz else ""
-            whole = run.result.status == "halted"
-            verdict = "every layer equals the reference" if whole else f"the run failed: {run.result.reason}"
-            rate = f"{run.macs:,} MACs, {figure(run.macs / (run.cycles or 1))} a cycle"
-            totals += [("machine", name), ("cycles", f"{'PARTIAL: ' * run.partial}{run.cycles:,}{time}; {rate}")]
+            partial, rate = "PARTIAL: " * run.partial, figure(run.macs / (run.cycles or 1))
+            yield "machine" if run is self._first else "against", name
+            yield "cycles", f"{partial}{run.cycles:,}{self._time(run.cycles)}; {run.macs:,} MACs, {rate} a cycle"
             if len(run.calls) > 1:
                 text = "{count:,}; cycles of the first {first:,}, mean {mean:,.0f}, worst {worst:,}"
-                totals.append(("calls", "PARTIAL: " * run.partial + text.format(**run.call_cycles)))
-            totals += [
-                ("memory", ", ".join(f"{region} {size:,} bytes" for region, size in run.memory.items() if size)),
-                ("footprint", ", ".join(f"{part} {size:,} bytes" for part, size in run.footprint.items())),
-                ("result", run.difference or verdict),
-            ]
+                yield "calls", partial + text.format(**run.call_cycles)
+            if run.accuracy is not None:
+                yield "accuracy", f"{run.accuracy:.1%}: {round(run.accuracy * len(run.calls)):,} of {len(run.calls):,}"
+            if run is self._first:
+                yield "arena", f"{fullest(run.layers)}; --arena can go down to {self.network.least_arena:,}"
+            else:
+                yield "memory", ", ".join(f"{part} {size:,} bytes" for part, size in run.footprint.items())
+            yield "result", run.difference or _outcome(run)
             if run.result.assumptions:
-                totals.append(("assumed", f"the timing of: {', '.join(run.result.assumptions)}"))
-            totals += [("note", note) for note in run.result.notes]
-        first = next(iter(self.runs.values()))
-        totals += [("left out", cause) for cause in first.left_out]
-        if first.result.status == "halted" and not first.partial:
-            totals += [(end.symbol, _top(end, values)) for end, values in zip(self.outputs, first.outputs, strict=True)]
-        return [*totals, *self.remarks.items()]
-
-    def _chart(self) -> Chart:
-        rows = self._rows()
-        chart = Chart(
-            Axis.fitting("cycles", [0, *(layer.cycles for layers in rows for layer in layers)]),
-            Axis.categories([f"{index} {layers[0].operator}" for index, layers in enumerate(rows)], downwards=True),
-            legend=list(zip(self.runs, PALETTE, strict=False)),
-            width=940,
-            height=60 + len(rows) * (_PIXELS_PER_BAR + 4 * len(self.runs)),
-        )
-        height = 0.8 / len(self.runs)
-        for index, layers in enumerate(rows):
-            for position, layer in enumerate(layers):
-                top = index - 0.4 + position * height
-                chart.bar(
-                    (0, layer.cycles), (top, top + height), PALETTE[position], f"{layer.cycles:,}: {layer.kernel}"
-                )
-        return chart
+                yield "assumed", f"the timing of: {', '.join(run.result.assumptions)}"
+            yield from (("note", note) for note in run.result.notes)
+        first = self._first
+        yield from (("left out", cause) for cause in first.left_out)
+        if first.result.status == "halted" and not first.partial and first.accuracy is None:
+            for index, (end, values) in enumerate(zip(self.network.outputs, first.outputs, strict=True)):
+                yield end.symbol, _top(end, values, () if index else self.classes)
+        yield from self.remarks.items()
 
 
-def _remark(layer: LayerResult) -> str:
-    if not layer.ok:
-        return "DIFFERS"
-    if layer.fused_into is not None:
-        return f"(fused into {layer.fused_into})"
-    return _STALLS[layer.main_stall] if layer.cycles else "(a view)" if layer.kernel == "view" else "(not reached)"
+def _runs(layer: LayerResult) -> bool:
+    return layer.cycles > 0
 
 
-def _top(end: End, values: Array) -> str:
+def _side(layers: Sequence[LayerResult], cycles: int) -> tuple[str, str, str]:
+    macs = sum(each.macs for each in layers)
+    return f"{cycles:,}", figure(macs / cycles) if macs and cycles else "", layers[0].remark if len(layers) == 1 else ""
+
+
+def _failure(run: Inference) -> str:
+    errors = (each.message for each in run.result.diagnostics if each.severity == "error")
+    return run.result.reason if run.result.status != "halted" else next(errors, "")
+
+
+def _outcome(run: Inference) -> str:
+    if run.result.status != "halted":
+        return f"the run failed: {run.result.reason}"
+    calls = f", in the first {run.compared_calls:,} calls" * (run.compared_calls < len(run.calls))
+    unknown = f", but for {listed(map(str, run.unchecked))}, which it does not know" * bool(run.unchecked)
+    return f"every layer equals the reference{calls}{unknown}"
+
+
+def _top(end: End, values: Array, classes: Sequence[str]) -> str:
     """Of the last call, by their index in the flattened output, with the real number that each stands for."""
     is_stream, digits = values.ndim > len(end.shape), 3 if end.scale or end.dtype.kind == "f" else 19
-    real = (values[-1] if is_stream else values).ravel().astype(np.float64)
-    if end.scale:
-        real = (real - end.zero_point) * end.scale
+    real = end.real(values[-1] if is_stream else values).ravel()
+    names = [f" {shortened(each, 30)}" for each in classes] if len(classes) == real.size else [""] * real.size
     order = np.argsort(-real, kind="stable")[:_TOP_OUTPUTS]
-    largest = ", ".join(f"[{index}] {real[index]:.{digits}g}" for index in order)
-    return f"{shortened(printable(end.name), 40)}, largest{' in the last call' * is_stream}: {largest}"
+    largest = ", ".join(f"[{index}]{names[index]} {real[index]:.{digits}g}" for index in order)
+    return printable(
+        f"{shortened(end.name, 40)}, largest{' in the last call' * (len(values) > 1) * is_stream}: {largest}"
+    )

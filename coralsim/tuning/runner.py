@@ -91,6 +91,12 @@ class Grid:
             outcomes[job] = outcome
         return outcomes
 
+    def spread(
+        self, task: Callable[[Job], Outcome], jobs: Sequence[Job], tick: Callable[[], None]
+    ) -> Iterator[tuple[Job, Outcome | Crash]]:
+        """Do work whose outcomes are no points, and are not kept."""
+        return distribute(self._workers, task, jobs, tick)
+
     def begin(
         self, setup: Mapping[str, Any], total: int, programs: Iterable[tuple[Parameters, str]] | None = None
     ) -> None:

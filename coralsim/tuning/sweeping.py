@@ -139,7 +139,7 @@ def sweep(
     source = Path(program)
     loaded = with_plugins({}, plugins)
     base = _Base(None if machine is None else load_config(machine, loaded), loaded)
-    axes = _axes(settings or {}, defines or {}, base.resolve({}).table)
+    axes = axes_of(settings or {}, defines or {}, base.resolve({}).table)
     if read_program_file(source).startswith(ELF_MAGIC) and defines:
         raise CoralsimError(f"-D cannot change {source}, which is built already; sweep its source")
     data = {where: bytes_of(content) for where, content in (loads or {}).items()}
@@ -154,7 +154,7 @@ def sweep(
         "max_cycles": max_cycles,
         "check": check,
     }
-    places = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    places = places_of(axes)
     plans = [_plan(parameters, base) for parameters in places]
 
     with open_grid(runner) as grid:
@@ -180,22 +180,25 @@ def sweep(
         return grid.finish(grid.point_at(place) for place in places)
 
 
-def _axes(settings: Mapping[str, object], defines: Mapping[str, object], table: Mapping[str, Setting]) -> Axes:
+def axes_of(settings: Mapping[str, object], defines: Mapping[str, object], table: Mapping[str, Setting]) -> Axes:
     axes: Axes = {}
     for name, given in defines.items():
         if not name.isidentifier():
             raise CoralsimError(f"{name!r} cannot be the name of a macro")
-        axes[name] = [str(int(value) if isinstance(value, bool) else value) for value in _listed(name, given)]
+        axes[name] = [str(int(value) if isinstance(value, bool) else value) for value in listed_values(name, given)]
     for key, given in settings.items():
         setting = find_setting(key, table)
-        axes[setting.key] = [_normal_value(setting, value) for value in _listed(key, given)]
-    axes = {name: list(dict.fromkeys(values)) for name, values in axes.items()}
+        axes[setting.key] = [_normal_value(setting, value) for value in listed_values(key, given)]
+    return {name: list(dict.fromkeys(values)) for name, values in axes.items()}
+
+
+def places_of(axes: Axes) -> list[Parameters]:
     if (count := math.prod(map(len, axes.values()))) > MOST_POINTS:
         raise CoralsimError(f"the grid has {count:,} points, and the limit is {MOST_POINTS:,}; sweep fewer values")
-    return axes
+    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
 
 
-def _listed(name: str, given: object) -> list[object]:
+def listed_values(name: str, given: object) -> list[object]:
     several = isinstance(given, Iterable) and not isinstance(given, str)
     values = list(itertools.islice(given, MOST_POINTS + 1)) if several else [given]  # type: ignore[call-overload]
     if not values:

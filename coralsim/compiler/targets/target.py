@@ -1,10 +1,12 @@
 """A machine, as the planner and the kernels see it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
 from coralsim.compiler.builder import ZERO, Builder, Scalar
+from coralsim.compiler.graph.tensor import DType
 from coralsim.compiler.targets.copying import CoreMover
 from coralsim.compiler.targets.dma import BeatDma, BurstDma, wait_while_busy
 from coralsim.compiler.targets.dma_core import PassDma
@@ -39,6 +41,12 @@ class Target:
     def most_macs(self) -> float:
         """No kernel makes more in a cycle. Products that stay 16 bits wide have twice the lanes."""
         return max(self.peak_macs, 2 * _VECTOR_MACS)
+
+    def peak(self, types: Sequence[DType]) -> float:
+        """The most MACs in a cycle, of factors of these types."""
+        if (size := max(each.itemsize for each in types)) == 1:
+            return self.most_macs
+        return _ZVT_MACS / size if "Zvt unit" in self.multipliers else _VECTOR_MACS
 
     @property
     def switch_on(self) -> list[str]:

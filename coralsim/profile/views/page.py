@@ -25,6 +25,10 @@ svg { max-width: 100%; height: auto }
 .row > * { flex: 1 1 400px; min-width: 0 }
 .verdicts { display: flex; flex-wrap: wrap; gap: 12px; margin: 0 }
 .verdicts div { flex: 1 1 200px; background: #f3f6fa; border-radius: 6px; padding: 10px 14px }
+.verdict { font-size: 17px; border-left: 5px solid #3f9d6b; background: #eef7f2; padding: 12px 16px }
+.verdict.bad { border-color: #d2504b; background: #fbefee }
+.facts { display: grid; grid-template-columns: max-content 1fr; gap: 3px 18px }
+.facts dd { font-size: 14px }
 dt, th, .note { color: #5d6773 }
 dd { margin: 0; font-size: 15px }
 li { margin-bottom: 8px }

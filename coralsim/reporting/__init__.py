@@ -1,0 +1,1 @@
+"""What reports of compiled code share, for networks and language models alike."""
