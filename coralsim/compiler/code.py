@@ -6,12 +6,12 @@ from functools import cached_property
 
 from coralsim.compiler.emission.entries import MOST_ARGUMENTS
 from coralsim.compiler.emission.source import Source, fixed_bytes, named
-from coralsim.compiler.graph import Array, Gather, Graph, Origin
+from coralsim.compiler.graph import Array, Graph, Origin
 from coralsim.compiler.options import Options
 from coralsim.compiler.placing import RESET, least_arena, place, stack_bytes
 from coralsim.compiler.rewriting import improved
 from coralsim.compiler.selection import Selector
-from coralsim.compiler.steps import Step, in_line
+from coralsim.compiler.steps import in_line
 from coralsim.compiler.summary import Footprint, Part, parts_of
 from coralsim.compiler.targets import target_of
 from coralsim.config import Config
@@ -50,18 +50,6 @@ class Code:
     def parts(self) -> list[Part]:
         """One for each origin."""
         return parts_of(self.graph, self.selected, self.source.functions, self.target)
-
-    @cached_property
-    def ddr_bytes(self) -> Counter[Step]:
-        """For each step, the least that it reads from DDR: each operand that lies there, once."""
-        found, locate = Counter[Step](), self._placed.layout.locate
-        for step, plan, *_ in self.selected:
-            reads = [each.tensor for each in plan.stage.operands if each.use == "read"] if plan else []
-            sizes = [(each.storage, min(each.distinct().nbytes, each.storage.nbytes)) for each in reads]
-            if isinstance(layer := step.layer, Gather):
-                sizes = [(layer.reads[0].storage, layer.rows.nbytes)]
-            found[step] = sum(size for each, size in sizes if locate(each)[0].region == self.config.ddr)
-        return found
 
     @cached_property
     def least_arena(self) -> int:

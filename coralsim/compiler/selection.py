@@ -5,11 +5,13 @@ from functools import cache
 from math import inf
 from typing import NamedTuple
 
-from coralsim.compiler.graph import Layer
-from coralsim.compiler.jobs import Job, Routine
+from coralsim.compiler.graph import Gather, Layer, Storage
+from coralsim.compiler.graph.expression import UINT8
+from coralsim.compiler.jobs import Address, Job, Routine
 from coralsim.compiler.kernels import stages_of
 from coralsim.compiler.memory import Layout
 from coralsim.compiler.planning import Plan, Planner
+from coralsim.compiler.repeats import Repeats, Substitutes, relocated
 from coralsim.compiler.stages import Stage
 from coralsim.compiler.steps import Step
 from coralsim.compiler.targets import Target
@@ -19,22 +21,26 @@ from coralsim.errors import CoralsimError
 _MOST_CHOICES = 8
 # Estimates are not exact, so a plan within this ratio of the best is kept for tuning.
 _WORTH_A_LOOK = 1.3
+_SCRATCH = Storage("scratch", UINT8, 0)
 
 
 class Selected(NamedTuple):
-    """A jump and a mark have no plan."""
+    """A jump and a mark have no plan. A repeated layer has that of the first, whose storages the plan names."""
 
     step: Step
     plan: Plan | None = None
     jobs: Sequence[Job] = ()
     choices: tuple[str, ...] = ()
     """The plans that are worth measuring, with the best estimate first."""
+    ddr_bytes: int = 0
+    """The least that it reads from DDR: each operand that lies there, once."""
 
 
 class Selector:
     def __init__(self, target: Target, dma: bool) -> None:
         self.target, self.planner = target, Planner(target, dma)
         self._stages, self._plans = cache(self._offered), cache(self._planned)
+        self._repeats, self._jobs = Repeats(), cache(lambda plan: plan.jobs(Address(_SCRATCH)))
 
     def _offered(self, layer: Layer) -> list[tuple[float, Stage]]:
         stages = [(stage.cycles(stage.extents), stage) for stage in stages_of(layer, self.target)]
@@ -45,7 +51,7 @@ class Selector:
 
     def cycles(self, layer: Layer) -> float:
         """With all its operands in the DTCM."""
-        return next((cycles for cycles, _ in self._stages(layer)), inf)
+        return next((cycles for cycles, _ in self._stages(self._repeats.first_like(layer)[0])), inf)
 
     def select(
         self, steps: Sequence[Step], layout: Layout, wanted: Mapping[int, str], cycles_per_byte: float
@@ -61,32 +67,44 @@ class Selector:
             if not step.layer.writes:
                 selected.append(Selected(step))
                 continue
-            plans = sorted(self._candidates(step.layer, layout, layout.room(index), cycles_per_byte), key=cost)
+            layer, own = self._repeats.first_like(step.layer)
+            plans = sorted(self._candidates(layer, own, layout, layout.room(index), cycles_per_byte), key=cost)
             plan = next((each for each in plans if str(each) == wanted.get(step.position)), plans[0])
-            plan = (
-                plan.in_banks(layout.free_span(index, plan.scratch_bytes), layout.offset_of)
-                if layout.is_banked
-                else plan
-            )
-            jobs = plan.jobs(layout.scratch(index, plan.scratch_bytes))
+            if layout.is_banked:
+                offsets = {e.tensor.storage: layout.offset_of(own[e.tensor.storage]) for e in plan.stage.operands}
+                plan = plan.in_banks(layout.free_span(index, plan.scratch_bytes), offsets.get)
+            scratch = layout.scratch(index, plan.scratch_bytes).storage
+            jobs = relocated(self._jobs(plan), Substitutes({**own, _SCRATCH: scratch}))
             # In the order in which the planner was told where they would go.
             for operand in plan.stage.operands:
                 if operand.use != "scratch":
-                    layout.locate(operand.tensor.storage)
+                    layout.locate(own[operand.tensor.storage])
             known.update(job.routine for job in jobs)
             choices = dict.fromkeys(str(each) for each in plans if each.cycles < 2 * plan.cycles)
-            selected.append(Selected(step, plan, jobs, tuple(choices)[:_MOST_CHOICES]))
+            reads = [(own[each], size) for each, size in _reads(layer, plan)]
+            ddr_bytes = sum(size for each, size in reads if layout.locate(each)[0].region == self.target.config.ddr)
+            selected.append(Selected(step, plan, jobs, tuple(choices)[:_MOST_CHOICES], ddr_bytes))
         return selected
 
-    def _candidates(self, layer: Layer, layout: Layout, room: int, cycles_per_byte: float) -> list[Plan]:
+    def _candidates(
+        self, layer: Layer, own: Substitutes, layout: Layout, room: int, cycles_per_byte: float
+    ) -> list[Plan]:
         plans: list[Plan] = []
         for index, (cycles, stage) in enumerate(self._stages(layer)):
             best = min((each.cycles for each in plans), default=inf)
             within = _WORTH_A_LOOK * best + cycles_per_byte * sum(each.nbytes for p in plans[:1] for each in p.routines)
             if cycles < within:
-                regions = layout.regions_of([each.tensor.storage for each in stage.operands if each.use != "scratch"])
+                regions = layout.regions_of([own[e.tensor.storage] for e in stage.operands if e.use != "scratch"])
                 places = [self.target.config.dtcm if e.use == "scratch" else regions.pop(0) for e in stage.operands]
                 plans += self._plans(layer, index, tuple(places), room, within)[:3]
         if not plans:
             raise CoralsimError(f"no kernel can compute {layer.origin.operator} {layer.origin.name!r} on this machine")
         return plans
+
+
+def _reads(layer: Layer, plan: Plan) -> list[tuple[Storage, int]]:
+    """With the bytes of each."""
+    if isinstance(layer, Gather):
+        return [(layer.reads[0].storage, layer.rows.nbytes)]
+    tensors = [each.tensor for each in plan.stage.operands if each.use == "read"]
+    return [(each.storage, min(each.distinct().nbytes, each.storage.nbytes)) for each in tensors]

@@ -110,7 +110,8 @@ class Session:
         self, inputs: Sequence[Array], compare: bool = True, progress: Callable[[], None] | None = None
     ) -> Iterator[Spent]:
         """A call that pauses whenever it goes on to another origin. The cycles add up to those of the call."""
-        machine, steps, ddr_bytes = self.machine, self.code.source.table.steps, self.code.ddr_bytes
+        machine, steps = self.machine, self.code.source.table.steps
+        ddr_bytes = {each.step: each.ddr_bytes for each in self.code.selected}
         self._begin(inputs, {self._addresses[STEP_DONE]})
         machine.pipeline.count_stalls()
         comparison = self._comparison(inputs) if compare else None

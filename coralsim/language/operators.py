@@ -1,6 +1,7 @@
 """The parts of a transformer as layers. Activations are float32, with a row for each token."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -17,6 +18,7 @@ CACHE_BLOCK = 32
 _NO_SCORE = -1e30
 
 
+@cache
 def counting(count: int, step: int = 1) -> Tensor:
     return Tensor.constant(np.arange(count, dtype=INT32) * step, "counting")
 

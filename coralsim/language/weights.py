@@ -71,7 +71,7 @@ class Weights:
 
     def gain(self, norm: str) -> Tensor:
         if norm not in self._gains:
-            self._gains[norm] = Tensor.constant(self.checkpoint.gain(norm), norm)
+            self._gains[norm] = _stored(self.checkpoint.gain(norm), norm)
         return self._gains[norm]
 
     def matrix(self, *names: str) -> Matrix:
@@ -101,10 +101,10 @@ class Weights:
         bias = np.pad(np.concatenate(biases), (0, -outputs % PANEL)).reshape(count, PANEL) if biases else None
         return Matrix(
             outputs,
-            Tensor.constant(integers, name),
-            Tensor.constant(group_scales, name) if is_int4 else None,
-            Tensor.constant(scales, name),
-            None if bias is None else Tensor.constant(bias, name),
+            _stored(integers, name),
+            _stored(group_scales, name) if is_int4 else None,
+            _stored(scales, name),
+            None if bias is None else _stored(bias, name),
             min(np.iinfo(np.int16).max, np.iinfo(np.int32).max // largest_sum),
         )
 
@@ -122,6 +122,10 @@ class Weights:
             panel = np.zeros((depth, PANEL), np.float32)
             panel[: rows.shape[1], : len(rows)], panel[: rows.shape[1], len(rows) :] = rows.T, rows[-1, :, None]
             yield panel
+
+
+def _stored(values: Array, name: str) -> Tensor:
+    return Tensor.constant(values, name, is_opaque=True)
 
 
 def _in_four_bits(panel: Array, importance: Array) -> tuple[Array, Array, Array]:

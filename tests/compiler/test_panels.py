@@ -32,10 +32,10 @@ def product_in_panels(rows, panels, depth, is_int4):
 @pytest.mark.parametrize(
     ("machine", "rows", "panels", "depth", "kernel"),
     [
-        ("chip-highmem", 1, 3, 48, "one row"),
+        ("chip-highmem", 1, 9, 160, "one row"),
         ("chip", 1, 9, 160, "one row"),
         ("coralnpu", 1, 9, 160, "one row"),
-        ("chip-highmem", 5, 2, 272, "vectors"),
+        ("chip-highmem", 15, 2, 272, "vectors"),
         ("chip", 35, 3, 128, "vectors"),
         ("coralnpu", 12, 3, 192, "vectors"),
         ("chip-vme", 19, 2, 320, "Zvt"),
@@ -62,6 +62,6 @@ def test_a_fully_connected_layer_streams_from_ddr(dtype):
     term = centred(maker.input((1, 1, depth), dtype), 7) * centred(Tensor.constant(weights))
     result = to_quantized(rescale(total("int32") + bias, 1 << 30, -8 if dtype == "int8" else -14), 3, "int8")
     graph = maker.finish(maker.draft.reduce("add", term, 1, result))
-    code, call = agrees(graph, "chip", {"extmem.size": "16KiB"}, dma=False)
+    code, call = agrees(graph, "chip", {"extmem.size": "64KiB"}, dma=False)
     assert "one row" in kernels_of(code)
     assert weights.size / 16 * 22 / call.cycles > 0.9

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from coralsim.compiler.graph import reference
+from coralsim.errors import CoralsimError
 from coralsim.language.checkpoint import open_checkpoint
 from coralsim.language.decoder import Lengths, generation_graph
 from coralsim.language.examples import seeded
@@ -27,11 +28,17 @@ def test_divergence_is_that_of_the_definition():
     assert divergences(exact, other) == pytest.approx([0.5 * np.log(2) + 0.5 * np.log(2 / 3)])
 
 
+def elements(tensor):
+    return tensor.within(tensor.storage.data)
+
+
 def integers_of(matrix):
     """By panel, input and lane."""
-    integers = matrix.integers.data.astype(np.int64)
+    integers = elements(matrix.integers).astype(np.int64)
     if matrix.group_scales:
-        integers = np.stack([(integers + 8) % 16 - 8, integers >> 4], 3) * matrix.group_scales.data[:, :, None, None]
+        integers = (
+            np.stack([(integers + 8) % 16 - 8, integers >> 4], 3) * elements(matrix.group_scales)[:, :, None, None]
+        )
     return integers.reshape(len(integers), -1, 64)
 
 
@@ -43,7 +50,7 @@ def restored(weights):
         if len(shape) == 1:
             return weights.checkpoint.read(name, rows)
         matrix = weights.matrix(name.removesuffix(".weight"))
-        panels = (integers_of(matrix) * matrix.scales.data[:, None]).astype(np.float32)
+        panels = (integers_of(matrix) * elements(matrix.scales)[:, None]).astype(np.float32)
         return np.concatenate(panels.swapaxes(1, 2))[: shape[0], : shape[1]][rows]
 
     return replace(weights.checkpoint, read=read)
@@ -77,3 +84,17 @@ def test_no_sum_can_overflow(precision):
     matrix = Weights(checkpoint, precision).matrix("layers.0.mlp.down_proj")
     largest = abs(integers_of(matrix)).sum(1).max()
     assert matrix.most_input * largest < 2**31 <= (matrix.most_input + 1) * largest
+
+
+@pytest.mark.slow
+def test_a_real_model_answers():
+    """It downloads 270 MB once. `benchmarks/language.py` runs the same graph in the guest."""
+    try:
+        checkpoint = open_checkpoint("HuggingFaceTB/SmolLM2-135M-Instruct")
+    except CoralsimError as error:
+        pytest.skip(str(error))
+    prompt = checkpoint.codec.encode("Why is the sky blue?")
+    graph = generation_graph(Weights(checkpoint, "int8"), Lengths(len(prompt), 2))
+    tokens, scores = reference.call(graph, [np.array(prompt, np.int32)])
+    assert len(prompt) == 36 and checkpoint.codec.decode(tokens.tolist()) == "The sky"
+    assert divergences(float_logits(checkpoint, [*prompt, tokens[0]], len(prompt)), scores) < 0.02

@@ -12,7 +12,6 @@ from click.testing import CliRunner
 from coralsim import Machine
 from coralsim.cli import main
 from coralsim.compiler import session
-from coralsim.errors import CoralsimError
 from coralsim.language import Interrupted, example, load_model
 from coralsim.language.examples import seeded
 from coralsim.language.floating import divergences, float_logits
@@ -74,13 +73,17 @@ def test_a_token_costs_by_the_filled_part_of_the_cache():
 
 def test_a_layer_that_differs_fails_the_run(monkeypatch):
     read = session.Session.read
-    monkeypatch.setattr(session.Session, "read", lambda self, t: read(self, t) + 1 if t.dtype == "i2" else read(self, t))
+    monkeypatch.setattr(
+        session.Session, "read", lambda self, t: read(self, t) + 1 if t.dtype == "i2" else read(self, t)
+    )
     done = generate("--example", "--tokens", 1)
     assert done.exit_code == 1 and "differ from the reference" in done.stdout
 
 
 def test_the_report_counts_what_comes_from_ddr():
-    done = generate("--example", "--tokens", 2, "--machine", "chip", "--set", "extmem.size=64KiB", "--clock", "1GHz")
+    done = generate(
+        "--example", "--tokens", 2, "--set", "dtcm.size=32KiB", "--set", "extmem.size=64KiB", "--clock", "1GHz"
+    )
     assert done.exit_code == 0
     for words in "MLP", "tokens a second at 1000 MHz", "of the 0.727 that", "weights 113,920 bytes, cache 8,192", "KL":
         assert words in done.stdout
@@ -135,15 +138,3 @@ def test_ctrl_c_reports_what_was_generated(monkeypatch):
 def test_refusals(arguments, cause):
     done = generate(*arguments)
     assert done.exit_code == 2 and cause in done.stderr
-
-
-def test_a_real_model_answers():
-    """It downloads 270 MB once."""
-    try:
-        model = load_model("HuggingFaceTB/SmolLM2-135M-Instruct", settings={"dram.latency": 1})
-    except CoralsimError as error:
-        pytest.skip(str(error))
-    assert len(model.checkpoint.codec.encode("Why is the sky blue?")) == 36
-    run = model.generate("Roses are red", 2, raw=True)
-    assert run.ok and run.divergence < 0.02
-    assert run.tokens[0] == float_logits(model.checkpoint, run.prompt_tokens)[-1].argmax()

@@ -60,7 +60,7 @@ class Routines:
         addresses = {each: address_of(self.labels[each]) for each in self.resident}
         loaded: dict[Routine, int] = {}
         steps = []
-        for step, _, jobs, _ in selected:
+        for step, _, jobs, *_ in selected:
             wanted = [each for each in dict.fromkeys(job.routine for job in jobs) if each not in self.resident]
             if isinstance(step.layer, Mark) or _size({*loaded, *wanted}) > self.window_bytes:
                 loaded = {}

@@ -25,6 +25,8 @@ class Storage:
     """The elements of a constant, or those that state starts with."""
     is_state: bool = False
     """Whether it keeps its elements from one call to the next."""
+    is_opaque: bool = False
+    """Whether it is a constant that is used as it lies, so that one plan serves all layers that differ only in such."""
 
     @property
     def is_constant(self) -> bool:
@@ -81,9 +83,10 @@ class Tensor:
         return cls(Storage(name, np.dtype(dtype), prod(shape)), tuple(shape), dense_strides(shape))
 
     @classmethod
-    def constant(cls, values: ArrayLike, name: str = "") -> "Tensor":
+    def constant(cls, values: ArrayLike, name: str = "", is_opaque: bool = False) -> "Tensor":
         array = np.asarray(values)
-        return cls(Storage(name, array.dtype, array.size, array.ravel()), array.shape, dense_strides(array.shape))
+        storage = Storage(name, array.dtype, array.size, array.ravel(), is_opaque=is_opaque)
+        return cls(storage, array.shape, dense_strides(array.shape))
 
     @classmethod
     def packed(cls, shape: Sequence[int], dtype: DTypeLike, key: Hashable, make: Callable[[], Array]) -> "Tensor":
@@ -116,9 +119,9 @@ class Tensor:
 
     @property
     def data(self) -> Array | None:
-        """The elements, if they are constant."""
+        """The elements, if they are constant and not opaque."""
         data = self.storage.data
-        return None if data is None or self.storage.is_state else self.within(data)
+        return None if data is None or self.storage.is_state or self.storage.is_opaque else self.within(data)
 
     @property
     def is_dense(self) -> bool:
