@@ -81,9 +81,7 @@ def test_a_layer_that_differs_fails_the_run(monkeypatch):
 
 
 def test_the_report_counts_what_comes_from_ddr():
-    done = generate(
-        "--example", "--tokens", 2, "--set", "dtcm.size=32KiB", "--set", "extmem.size=64KiB", "--clock", "1GHz"
-    )
+    done = generate("--example", "--tokens", 2, "--machine", "chip", "--set", "extmem.size=64KiB", "--clock", "1GHz")
     assert done.exit_code == 0
     for words in "MLP", "tokens a second at 1000 MHz", "of the 0.727 that", "weights 113,920 bytes, cache 8,192", "KL":
         assert words in done.stdout

@@ -24,6 +24,8 @@ _MOST_SCRATCH, _LEAST_SCRATCH = 64 << 10, 4 << 10
 _DATA_SHARE = 16
 # Other constants leave this much of a memory for the table of jobs, which is made last.
 _TABLE_SHARE = 16
+# Routines that outgrow a small ITCM lie in EXTMEM, and are known only once all else is placed.
+_MOST_OVERLAID = 64 << 10
 
 
 class OutOfMemory(Exception):
@@ -71,7 +73,12 @@ class Layout:
 
     def __init__(self, graph: Graph, steps: Sequence[Step], config: Config, limits: Limits, is_near: bool) -> None:
         self._config, self._limits = config, limits
-        self._free = {config.dtcm: limits.dtcm, config.extmem: config.extmem.size, config.ddr: config.ddr.size}
+        for_code = min(_MOST_OVERLAID, config.extmem.size // 4) if config.itcm.size < _MOST_OVERLAID else 0
+        self._free = {
+            config.dtcm: limits.dtcm,
+            config.extmem: config.extmem.size - for_code,
+            config.ddr: config.ddr.size,
+        }
         self.is_banked: bool = limits.owns_dtcm and config["dtcm.banks"] > 1
         """If so the arena comes first in the DTCM."""
         self._free_rest = limits.dtcm_rest
