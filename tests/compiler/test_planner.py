@@ -75,6 +75,7 @@ def test_the_dma_hides_behind_a_kernel():
     graph = maker.finish(maker.add(maker.input((60_000,)), maker.input((60_000,))))
     with_dma, without = (agrees(graph, "coralnpu", check=False, dma=dma)[1].cycles for dma in (True, False))
     assert with_dma < 0.6 * without
+    assert str(plans_of(graph, "coralnpu", 20_000)[0]).count("overlapped") == 3
 
 
 def test_tables_stay_a_small_part_of_a_large_layer():

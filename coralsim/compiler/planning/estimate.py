@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from coralsim.compiler.planning.nest import Nest, Slots, Task
 
+FIXED_SHARE = 0.15
+"""The part of a full tile's cycles that a ragged one takes, however small it is."""
+
 # For the core to see that a unit is idle, and to start it again.
 _HANDOVER = 25
 # Setting a transfer up takes as long as writing so many descriptors.

@@ -19,7 +19,10 @@ class _Run(NamedTuple):
 
 
 class Parts:
-    """Of one operand. It `is_shared` if the stage both reads and writes its storage."""
+    """Of one operand. It `is_shared` if the stage both reads and writes its storage.
+
+    The DMA must then keep to the very bytes of a tile, since the core works on the next ones.
+    """
 
     def __init__(self, operand: Operand, grains: Shape, is_shared: bool) -> None:
         self.operand, self.tensor, self.is_shared = operand, operand.tensor, is_shared
@@ -56,13 +59,12 @@ class Parts:
             self._layouts[key] = Layout(runs, nbytes + ROW_BYTES * self.widens)
         return self._layouts[key]
 
-    def typical_loads(self, tile: Shape, extents: Shape, shape: Shape = ()) -> tuple[Move, Move]:
-        """Of a full tile, or one of that shape, as badly aligned as any: for the core, and for a DMA."""
+    def typical_load(self, tile: Shape, extents: Shape, shape: Shape) -> Move:
+        """Of a tile of that shape, as badly aligned as any."""
         tensor = self.tensor
-        load = self.layout(tile).load(self.at_home((0,) * len(tile), shape or tile), Address(tensor.storage))
+        load = self.layout(tile).load(self.at_home((0,) * len(tile), shape), Address(tensor.storage))
         steps = [tile[a] // self._grains[a] * tensor.byte_strides[a] for a in self.axes if tile[a] < extents[a]]
-        load = load._replace(source=Address(tensor.storage, gcd(load.source.offset, *steps)))
-        return load, self.for_dma(load)
+        return load._replace(source=Address(tensor.storage, gcd(load.source.offset, *steps)))
 
     def for_dma(self, load: Move) -> Move:
         """A single run becomes whole rows where that is harmless, and so may start before the part does."""

@@ -1,0 +1,111 @@
+"""From a stage, a tile and a number of slots for each operand, to a plan with its estimate."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from math import inf, prod
+from typing import NamedTuple
+
+from coralsim.compiler.graph import Shape
+from coralsim.compiler.jobs import CYCLES_PER_JOB
+from coralsim.compiler.planning.estimate import FIXED_SHARE, Estimate
+from coralsim.compiler.planning.nest import Buffer, Nest, Task, Work
+from coralsim.compiler.planning.parts import Parts
+from coralsim.compiler.planning.plan import Plan
+from coralsim.compiler.planning.tiling import Route
+from coralsim.compiler.sizes import ceil_div, round_up
+from coralsim.compiler.stages import Stage
+from coralsim.compiler.targets import Target
+from coralsim.config import Region
+
+SlotCounts = tuple[int, ...]
+"""An operand has no slot if it is used in place, and two if the DMA moves one tile while the core works on another."""
+
+# The rows of a tile's job records, which lie in outer memory.
+_RECORD_ROWS = 5
+_POLLING = 15
+
+
+class Trip(NamedTuple):
+    """The cycles to move one tile of an operand, by the core and by the DMA, and the runs that it has."""
+
+    core: float
+    dma: float
+    runs: int
+
+    @property
+    def least(self) -> float:
+        return min(self.core, self.dma)
+
+
+class Router:
+    """`regions` says where each operand lies."""
+
+    def __init__(self, stage: Stage, regions: Sequence[Region], target: Target, dma: bool) -> None:
+        self._stage, self._regions, self._target, self._dma = stage, regions, target, dma
+        row_cycles, operands = target.core.row_cycles, stage.operands
+        storages = [operand.tensor.storage for operand in operands]
+        shared = {each.tensor.storage for each in operands if each.use == "written"}
+        shared = {each for each in shared if storages.count(each) > 1}
+        self.parts = [Parts(each, stage.grains, each.tensor.storage in shared) for each in operands]
+        self.penalties = [each.accesses * (row_cycles(at) - 1) for each, at in zip(operands, regions, strict=True)]
+        """What it costs to use each operand where it lies."""
+        self.issuing = 2 * (CYCLES_PER_JOB + row_cycles(target.config.extmem)) + _POLLING
+        """The core's cycles to start a transfer and to wait for it."""
+        self._record_cycles = _RECORD_ROWS * row_cycles(target.config.extmem)
+        self._cycles, self.trip = cache(stage.cycles), cache(self._find_trip)
+
+    def _find_trip(self, index: int, tile: Shape) -> Trip:
+        parts, core, dma = self.parts[index], self._target.core, self._target.dma
+        load, ends = parts.typical_load(tile, self._stage.extents, tile), (self._regions[index], core.config.dtcm)
+        ends, widened = ends if parts.operand.use == "read" else ends[::-1], parts.for_dma(load)
+        by_dma = dma.cycles(widened, *ends) if self._dma and dma.takes(widened) else inf
+        return Trip(core.cycles(load, *ends), by_dma, load.runs)
+
+    def plan(self, tile: Shape, counts: SlotCounts, orders: Iterable[Shape]) -> Plan:
+        """In that one of the orders which moves least."""
+        stage, slotted = self._stage, [index for index, count in enumerate(counts) if count]
+        tiles = list(map(ceil_div, stage.extents, tile))
+        trips = {index: self.trip(index, tile) for index in slotted if stage.operands[index].use != "scratch"}
+
+        def outer_axes(index: int, order: Shape) -> Shape:
+            """Those for each of whose tiles the operand is moved anew."""
+            return order[: max([at + 1 for at, axis in enumerate(order) if axis in self.parts[index].axes], default=0)]
+
+        def traffic(order: Shape) -> float:
+            return sum([trips[index].least * prod([tiles[a] for a in outer_axes(index, order)]) for index in trips])
+
+        order = min(orders, key=traffic)
+        overlapped = {
+            index for index in trips if counts[index] > 1 and trips[index].dma < inf and outer_axes(index, order)
+        }
+        longest = max(overlapped, key=lambda index: trips[index].dma, default=None)
+        routes = []
+        for index in slotted:
+            parts = self.parts[index]
+            route = Route(parts, Buffer(parts.operand.name, parts.layout(tile).nbytes, len(outer_axes(index, order))))
+            routes.append(
+                self._moved(route, trips[index], index in overlapped, index == longest) if index in trips else route
+            )
+        near, steps = self._near_cycles(tile, prod(tiles)), prod(tiles)
+        far = sum([penalty for penalty, count in zip(self.penalties, counts, strict=True) if not count])
+        work = Work((near + far + (steps - 1) * self._record_cycles) / steps)
+        loads, stores = ([e.task for e in routes if e.task and e.task.is_load == way] for way in (True, False))
+        reads, writes = (tuple([task.buffers[0] for task in tasks]) for tasks in (loads, stores))
+        kernel = Task(stage.kernel, "core", len(order), reads, writes, work)
+        nest = Nest([tiles[axis] for axis in order], [*loads, kernel, *stores])
+        cycles = Estimate(nest, {route.buffer: route.slots for route in routes}).cycles()
+        return Plan(stage, self._target, tile, order, nest, self.parts, routes, cycles, cycles - near)
+
+    def _near_cycles(self, tile: Shape, steps: int) -> float:
+        axes = zip(self._stage.extents, tile, self._stage.grains, strict=True)
+        full_tiles = prod([round_up(extent, grain) / round_up(size, grain) for extent, size, grain in axes])
+        return self._cycles(tile) * (FIXED_SHARE * steps + (1 - FIXED_SHARE) * full_tiles)
+
+    def _moved(self, route: Route, trip: Trip, is_overlapped: bool, is_longest: bool) -> Route:
+        by_core, awaited = trip.core + self._record_cycles / 2, trip.dma + self.issuing
+        by_dma, buffer, is_load = is_overlapped or awaited < by_core, route.buffer, route.parts.operand.use == "read"
+        held = trip.dma * (1 - is_longest / trip.runs) if is_overlapped and not self._target.dma.has_queue else 0
+        work = Work(trip.dma, self.issuing + held, alone=min(by_core, awaited)) if by_dma else Work(by_core)
+        reads, writes = ((), (buffer,)) if is_load else ((buffer,), ())
+        task = Task(buffer.name, "dma" if by_dma else "core", buffer.depth, reads, writes, work, True, not is_load)
+        return Route(route.parts, buffer, 1 + is_overlapped, task, by_core < awaited)
