@@ -10,6 +10,7 @@ import math
 import random
 from collections.abc import Iterator
 from functools import cache
+from itertools import accumulate
 
 import numpy as np
 from products import KINDS
@@ -35,7 +36,7 @@ record: .zero 256
 operands:
 """
 # Enough for each loop to reach its pace.
-_MOST_TURNS = {"width": 32, "lines": 1, "rows": 4}
+_BLOCKS = 3
 _WORTH_A_SEARCH = 1.3
 _LONGEST_MOVE, _LONGEST_RUN = 12, 3
 # In cycles, for each time that the block runs.
@@ -53,17 +54,13 @@ def _encoded(line: str) -> bytes:
 
 def machine_code(routine: Routine) -> bytes:
     """A line at a time, since most lines recur from one trial to the next."""
-    lines = [line.split("#")[0].strip() for line in routine.lines]
-    places, size = {}, 0
-    for line in lines:
-        places[line.rstrip(":")] = size
-        size += 0 if line.endswith(":") else 4 if ".L" in line else len(_encoded(line))
-    code = b""
-    for line in lines:
-        if not line.endswith(":"):
-            label = line.split()[-1]
-            code += _encoded(line.replace(label, f".{places[label] - len(code):+}") if ".L" in line else line)
-    return code
+    pieces = [b"" if line[0] == "." else bytes(4) if ".L" in line else _encoded(line) for line in routine.lines]
+    places = [0, *accumulate(map(len, pieces))]
+    for index, line in enumerate(routine.lines):
+        if ".L" in line and line[0] != ".":
+            distance = places[routine.lines.index((label := line.split()[-1]) + ":")] - places[index]
+            pieces[index] = _encoded(line.replace(label, f".{distance:+}"))
+    return b"".join(pieces)
 
 
 class Search:
@@ -73,13 +70,17 @@ class Search:
         self.builder, self.orders, self.machine = job.routine.builder, orders, Machine(CONFIG)
         self.machine.load(_CALLER)
         places, end, words = {}, self.machine.address_of("operands"), []
-        for name, value in zip(job.routine.fields, job.values, strict=True):
+        for value in job.values:
             if isinstance(value, Address):
                 if value.storage not in places:
                     places[value.storage], end = end, end + (value.storage.nbytes + 127 & -64)
                 value = places[value.storage] + value.offset
-            words.append(min(value, _MOST_TURNS.get(name, value)) & 0xFFFF_FFFF)
+            words.append(value & 0xFFFF_FFFF)
         self.fields = dict(zip(job.routine.fields, words, strict=True))
+        if "span" in self.fields:
+            # The innermost loop has no count: it ends at an address.
+            innermost = max(name for name in self.fields if name.startswith("own.depth"))
+            self.fields[innermost.removeprefix("own.")] = self.fields["span"] // self.fields[innermost]
         self.machine.write(f"record+{HEADER_BYTES}", np.array(words, "<u4"))
 
     def cycles(self, orders: Orders) -> float:
@@ -137,7 +138,9 @@ def jobs(word: str) -> Iterator[tuple[str, Job]]:
         stages = vector.offer(code.selected[0].step.layer, code.target)
         for stage in stages:
             if stage.cycles(stage.extents) < _WORTH_A_SEARCH * stages[0].cycles(stages[0].extents):
-                for job in stage.jobs(stage.extents, [each.tensor for each in stage.operands]):
+                (*outer, rows, width), (block, strip) = stage.extents, stage.grains[-2:]
+                tile = *[1] * len(outer), min(rows, _BLOCKS * block + rows % block), min(width, strip)
+                for job in stage.jobs(tile, [each.tensor for each in stage.operands]):
                     yield f"{name}: {stage.kernel}", job
 
 
@@ -155,7 +158,7 @@ def main() -> None:
         found, first = sorted(search.blocks(search.builder.code), key=lambda each: -each[0]), search.cycles(orders)
         for times, block in found:
             seen.add(key := name_of(block))
-            if key not in settled and times > 1 and first < math.inf:
+            if key not in settled and (times > 1 or "rows" not in search.fields) and first < math.inf:
                 trials = options.trials * len(block) * min(1, _SHARE_OF_FULL_EFFORT * times * len(block) / first) ** 0.5
                 search.improve(block, times, int(trials), random.Random(options.seed))
                 settled.add(key)

@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike
 
 from coralsim.compiler.builder.cost import Cost
 from coralsim.compiler.builder.order import Orders, reordered, stored_orders
-from coralsim.compiler.builder.registers import OutOfRegisters, Owner, allocate
+from coralsim.compiler.builder.registers import OutOfRegisters, Owner, allocate, hold_fields
 from coralsim.compiler.builder.settings import insert_settings
 from coralsim.compiler.builder.values import (
     RECORD,
@@ -94,7 +94,7 @@ class Builder:
         """Load a field of the job."""
         offset = self._fields.setdefault(name, HEADER_BYTES + 4 * len(self._fields))
         value = self.load_scalar("lw", RECORD, offset, into or Scalar(name))
-        self.last.comment = name
+        self.last.comment = self.last.field = name
         return value
 
     def constant(self, value: int, into: Scalar | None = None) -> Scalar:
@@ -175,6 +175,21 @@ class Builder:
         """All its registers, whatever the length is."""
         self.do(f"vl{into.registers}re8.v", into, base).transactions = into.registers
         return into
+
+    def store_whole(self, parts: Sequence[Vector], place: Scalar) -> None:
+        """All the registers of a vector's neighbouring parts, and move the place on."""
+        while parts:
+            count = 1 << len(parts).bit_length() - 1
+            value, parts = parts[0]._replace(lanes=parts[0].lanes * count), parts[count:]
+            self.do(f"vs{value.registers}r.v", value, place).transactions = value.registers
+            self.advance(place, value.registers * REGISTER_BYTES)
+
+    def store_segments(self, values: Sequence[Vector], base: Scalar, stride: Scalar, rows: float) -> None:
+        """For each lane, an element of each vector side by side."""
+        whole = values[0]._replace(group=Group(values[0].registers * len(values)))
+        parts = [self.vector("vmv.v", each, into=whole.part(index, each.lanes)) for index, each in enumerate(values)]
+        each = self.do(f"vssseg{len(parts)}e{whole.bits}.v", parts[0], base, stride)
+        each.reads, each.transactions = (*parts, base, stride), max(rows, whole.group.registers)
 
     def load_segments(
         self, dtype: DTypeLike, lanes: int, fields: int, base: Scalar, stride: Scalar, rows: float = 0
@@ -371,8 +386,10 @@ class Builder:
         root.items.append(Instruction("ret", falls_through=False))
         whole = Region(root.trips, [root, *self._late])
         insert_settings(whole)
+        registers = allocate(whole.instructions())
+        hold_fields(whole, registers)
         code = whole.instructions()
-        registers, labels = allocate(code), {each.label: index for index, each in enumerate(code) if each.label}
+        labels = {each.label: index for index, each in enumerate(code) if each.label}
         lines = tuple(_spell(each, registers, labels) for each in code)
         routine = Routine(
             self.name, self.purpose, lines, tuple(self._fields), sum(each.nbytes for each in code), builder=self

@@ -7,7 +7,7 @@ a block does, so a block that has changed since then just keeps the order in whi
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from hashlib import blake2s
 from itertools import groupby
 from pathlib import Path
@@ -30,6 +30,11 @@ def stored_orders() -> Orders:
 
 def name_of(block: Block) -> str:
     """Blocks of one name have the same dependences."""
+    return _name_of(tuple(block))
+
+
+@lru_cache(maxsize=64)
+def _name_of(block: tuple[Instruction, ...]) -> str:
     numbers: dict[object, int] = {}
 
     def number(value: object) -> object:

@@ -1,9 +1,10 @@
 """Gives each virtual register a real one. Nothing is spilled: a kernel that needs too many is simply not offered."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
-from coralsim.compiler.builder.values import Float, Group, Instruction, Scalar, Value, Vector
+from coralsim.compiler.builder.values import Float, Group, Instruction, Region, Scalar, Value, Vector
 
 _VECTOR_REGISTERS = 32
 # All but zero, ra, sp, gp, tp, and s10 and s11, which hold the job and the table of jobs.
@@ -44,6 +45,44 @@ def allocate(code: Sequence[Instruction]) -> dict[Owner, int]:
             raise OutOfRegisters(False)
         placed |= found
     return placed
+
+
+def hold_fields(whole: Region, registers: dict[Owner, int]) -> None:
+    """The registers that are left over keep the fields that loops load most often, from the start of the routine."""
+    code = whole.instructions()
+    heat: Counter[str] = Counter()
+    sources: dict[Value, set[str]] = defaultdict(set)
+    for each in code:
+        heat[each.field] += _LOOP_WEIGHT**each.depth * bool(each.field and each.depth > 1)
+        for value in each.writes:
+            sources[value].add(each.field)
+    used = {register for owner, register in registers.items() if type(owner) is Scalar}
+    spare = [register for register in _SCALAR_REGISTERS if register not in used]
+    held = {name: Scalar(name, register) for (name, _), register in zip((+heat).most_common(), spare, strict=False)}
+    registers |= {each: each.fixed or 0 for each in held.values()}
+
+    def without_loads(region: Region) -> None:
+        items: list[Instruction | Region] = []
+        for item in region.items:
+            if isinstance(item, Region):
+                without_loads(item)
+            elif item.field in held:
+                (value,), kept = item.writes, held[item.field]
+                assert isinstance(value, Scalar)
+                if sources[value] == {item.field}:
+                    registers[value] = registers[kept]
+                    continue
+                item = Instruction("mv      {}, {}", (value, kept), (value,), (kept,), section=item.section)
+            items.append(item)
+        region.items = items
+
+    without_loads(whole)
+    loads = {each.field: each for each in code if each.field in held}
+    first = whole.items[0]
+    assert isinstance(first, Region)
+    first.items[:0] = [
+        replace(each, arguments=(held[name], *each.arguments[1:]), writes=(held[name],)) for name, each in loads.items()
+    ]
 
 
 def _times(code: Sequence[Instruction]) -> Times:

@@ -107,6 +107,8 @@ class Instruction:
     nbytes: int = 4
     section: str = ""
     depth: int = 0
+    field: str = ""
+    """The field of the job that it loads."""
     comment: str = ""
 
 

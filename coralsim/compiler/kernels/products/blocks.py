@@ -10,7 +10,7 @@ from coralsim.compiler.graph import Shape, Tensor
 from coralsim.compiler.jobs import Address, Job, Word
 from coralsim.compiler.kernels.formula import Split
 from coralsim.compiler.kernels.products.design import Design
-from coralsim.compiler.kernels.products.panel import panel_for
+from coralsim.compiler.kernels.products.panel import panel_for, records_for
 from coralsim.compiler.kernels.products.routine import kernel_for
 from coralsim.compiler.kernels.products.way import LINES, ROWS, WIDTH, Way
 from coralsim.compiler.kernels.walk import step_fields
@@ -55,18 +55,18 @@ class _Blocks:
     def __init__(self, way: Way, design: Design, finish: Split, kernels: dict[Design, Kernel]) -> None:
         self._way, self._design, self._finish, self._kernels = way, design, finish, kernels
         self._rank, self._operands = len(way.shape), list(self._find_operands())
-        *outer, run = way.depth
-        turns = [*enumerate(outer), (len(outer), ceil_div(run, design.turn.elements))]
-        # For each loop over the depth, its axis and its turns.
-        self._depth = {f"depth{index}": each for index, each in enumerate(each for each in turns if each[1] > 1)}
+        self._loops = {"own": _loops("depth", way.depth, design.turn.elements)}
+        self._loops["shared"] = self._loops["own"]
+        if design.gather:
+            self._loops["shared"] = _loops("gather", way.shared.tensor.shape[self._rank : -1], design.gather[0])
 
     def stage(self) -> Stage:
-        design, shape = self._design, self._way.shape
+        way, design, shape = self._way, self._design, self._way.shape
         kind = (
             "depthwise" if design.own.access.spacing else "product" if design.output.spacing == 1 else "product across"
         )
         name = f"{kind} {design.rows}x{design.strip}" + f", {design.turn.taps} taps" * (design.turn.taps > 1)
-        name += f", {design.group} at once" * (design.group > 2)
+        name += f", {design.group} at once" * (design.group > 2) + ", gathered" * way.gathers
         grains = (*[1] * (self._rank + ROWS), design.rows, design.strip)
         first = _pieces(design, *shape[LINES:WIDTH])[0]
         bound = self._kernels[first.design].bound(self._counts(shape, first))
@@ -80,22 +80,28 @@ class _Blocks:
         steps = vectors / design.rows * prod(way.depth) * way.taps
         places = ((design.rows - 1) * turn.stride + turn.taps) / turn.taps
         yield Operand("output", way.output, vectors * design.output.rows(used), "written")
-        for side, factor, loads in (design.own, way.own, steps * places), (design.shared, way.shared, steps):
+        shared = steps * design.rows / prod(way.shape[LINES:WIDTH]) if design.gather else steps
+        for side, factor, loads in (design.own, way.own, steps * places), (design.shared, way.shared, shared):
             if side is design.own or not design.weight_bits:
                 at_once = min(turn.elements, 4 // side.access.dtype.itemsize) if side.has_runs else 1
                 yield Operand(side.access.name, factor.tensor, loads * side.access.rows(used) / at_once)
         for load, tensor in zip((design.start, *design.loads), way.loads, strict=True):
-            if not load.is_packed:
+            if load.home == "tensor":
                 yield Operand(load.access.name, tensor, vectors * load.access.rows(used))
         if panel := panel_for(way, design):
             yield Operand("panel", panel, vectors / design.rows * panel.shape[-1] / 16, by_grain=True)
+        if records := records_for(way, design):
+            yield Operand("records", records, vectors * records.shape[-1])
+        if design.gather:
+            room = Tensor.empty((way.depth[0] * design.lanes,), design.shared.access.dtype)
+            yield Operand("scratch", room.broadcast_to((*way.shape, room.size)), use="scratch")
         for name, table in self._finish.tables.items():
             yield Operand(name, table.broadcast_to((*way.shape, table.size)), prod(way.shape) / 2)
 
     def _counts(self, shape: Shape, piece: _Piece) -> dict[str, int]:
         counts = dict(zip(self._design.levels, shape[:LINES], strict=False))
         counts |= {"width": shape[WIDTH], "lines": piece.lines, "rows": piece.blocks}
-        return counts | {level: turns for level, (_, turns) in self._depth.items()}
+        return counts | {level: turns for loops in self._loops.values() for level, (_, turns, _) in loops.items()}
 
     def _cycles(self, shape: Shape) -> float:
         design, pieces = self._design, _pieces(self._design, *shape[LINES:WIDTH])
@@ -114,21 +120,30 @@ class _Blocks:
 
     def _walk(self, name: str, part: Tensor, piece: _Piece, counts: dict[str, int]) -> dict[str, Word]:
         """The fields that lead through an operand."""
-        design, (*outer, line, row, lane), depth = (
-            piece.design,
-            part.byte_strides[: self._rank],
-            part.byte_strides[self._rank :],
-        )
+        design, depth = piece.design, part.byte_strides[self._rank :]
+        *outer, line, row, lane = part.byte_strides[: self._rank]
         corner, line, row = (a * line + b * row for a, b in (piece.corner, piece.line_step, piece.row_step))
+        fields: dict[str, Word] = {name: Address.of(part).plus(corner), f"{name}.lanes": lane}
         levels = {level: (counts[level], stride) for level, stride in zip(design.levels, outer, strict=False)}
         levels["width"] = ceil_div(counts["width"], design.strip), lane * (design.strip if name != "panel" else 1)
-        levels |= {"lines": (piece.lines, line)} if "lines" in design.levels else {}
-        fields: dict[str, Word] = {name: Address.of(part).plus(corner), f"{name}.lanes": lane}
-        if name not in ("own", "shared"):
-            return fields | step_fields(name, levels | {"rows": (piece.blocks * design.rows, row)})
-        levels |= {"rows": (piece.blocks, row * design.rows)} if "rows" in design.levels else {}
-        for level, (axis, turns) in self._depth.items():
-            levels[level] = turns, depth[axis] * (design.turn.elements if axis == len(depth) - 2 else 1)
-            fields |= {"span": turns * levels[level][1]} if name == "own" else {}
-        fields |= {f"{name}.element": depth[-2], f"{name}.place": depth[-1] if design.turn.taps > 1 else row}
+        if name not in (*self._loops, "records"):
+            inner = {"lines": (piece.lines, line), "rows": (piece.blocks * design.rows, row)}
+            return fields | step_fields(
+                name, levels | {k: v for k, v in inner.items() if k in (*design.levels, "rows")}
+            )
+        if name != "shared" or not design.gather:
+            inner = {"lines": (piece.lines, line), "rows": (piece.blocks, row * design.rows)}
+            levels |= {level: each for level, each in inner.items() if level in design.levels}
+        for level, (axis, turns, step) in self._loops.get(name, {}).items():
+            levels[level] = turns, depth[axis] * step
+            fields |= {"span": turns * step * depth[axis]} if name == "own" else {}
+        if name in self._loops:
+            fields |= {f"{name}.element": depth[-2], f"{name}.place": depth[-1] if design.turn.taps > 1 else row}
         return fields | step_fields(name, levels)
+
+
+def _loops(name: str, depth: Shape, elements: int) -> dict[str, tuple[int, int, int]]:
+    """For each loop over a depth: its axis, its turns, and the elements of each."""
+    steps = [*[1] * (len(depth) - 1), elements]
+    loops = [(axis, ceil_div(size, steps[axis]), steps[axis]) for axis, size in enumerate(depth) if size > steps[axis]]
+    return {f"{name}{index}": each for index, each in enumerate(loops)}

@@ -5,7 +5,7 @@ by that row's *own* factor. In a convolution the rows are pixels, each with a sc
 is a weight for each channel. With few channels it is the other way round. In a depthwise layer both are vectors.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from coralsim.compiler.graph.tensor import DType
 from coralsim.compiler.kernels.formula import Formula
@@ -46,8 +46,9 @@ class Load(NamedTuple):
     """An operand of the epilogue, or the start of the sums."""
 
     access: Access
-    is_packed: bool
-    """Whether it lies in the panel, which has the constants for one strip of lanes."""
+    home: Literal["tensor", "panel", "records"]
+    """Constants are packed, so that one pointer reaches them all: a strip's vectors in a panel, and a row's scalars in
+    a record."""
     is_steady: bool
     """Whether it is the same in every row."""
 
@@ -66,6 +67,8 @@ class Design(NamedTuple):
     turn: Turn
     own: Side
     shared: Side
+    gather: tuple[int, int] | None
+    """If the shared factor is first copied to scratch: the elements of each turn of that, and how many loops."""
     weight_bits: int
     """Of the shared factor, if that is in the panel."""
     group: int
@@ -74,6 +77,8 @@ class Design(NamedTuple):
     loads: tuple[Load, ...]
     finish: Formula
     output: Access
+    has_neighbouring_rows: bool
+    """In the output."""
 
     @property
     def dtype(self) -> DType:
@@ -87,7 +92,7 @@ class Design(NamedTuple):
     @property
     def copies(self) -> int:
         """Of each load in the panel, so that rows can be stacked."""
-        is_alike = all(each.is_packed or each.access.spacing for each in (self.start, *self.loads))
+        is_alike = all(each.access.spacing for each in (self.start, *self.loads))
         is_short = self.group and self.weight_bits and self.lanes == 16 and self.own.access.spacing <= 1
         return 2 if is_short and is_alike else 1
 
@@ -98,11 +103,20 @@ class Design(NamedTuple):
         return 32 - (4 * self.rows + 2 * max(2, self.rows) * bool(self.group) + own) * self.lanes // 16
 
     @property
+    def stores_segments(self) -> bool:
+        """Whether one instruction stores all rows of a block."""
+        return self.has_neighbouring_rows and 1 < self.rows <= 128 // (self.lanes * self.output.dtype.itemsize)
+
+    @property
+    def in_records(self) -> list[Load]:
+        return [each for each in (self.start, *self.loads) if each.home == "records"]
+
+    @property
     def offsets(self) -> dict[str, int]:
         """Where each load lies in the panel, and after them the weights."""
         offsets, end = {}, 0
         for each in self.start, *self.loads:
-            if each.is_packed:
+            if each.home == "panel":
                 offsets[each.access.name] = end
                 end += self.lanes * self.copies * each.access.dtype.itemsize
         return offsets | {"weights": end}

@@ -1,6 +1,6 @@
 """How the factors of a turn reach registers. Each is loaded or unpacked when it is first asked for, and only once."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -17,14 +17,14 @@ _MOST_REGISTERS = 8
 class Strided:
     """A factor as it lies in its tensor. A place counts the rows of a block, or the taps that they share."""
 
-    def __init__(self, build: Builder, design: Design, side: Side, places: int) -> None:
-        self._build, self._design, self._side = build, design, side
+    def __init__(self, build: Builder, design: Design, side: Side, elements: int, places: int = 1) -> None:
+        self._build, self._design, self._side, self._elements = build, design, side, elements
         name, dtype = side.access.name, side.access.dtype
         self.cursor = Cursor(build, side.access._replace(spacing=0))
         self._lane_step = build.field(f"{name}.lanes") if side.access.spacing > (not side.has_runs) else None
         self._place_step = build.field(f"{name}.place") if places > 1 else 0
         self._centre = build.field(f"{name}.centre") if side.is_centred else None
-        elements, self.are_scalars = design.turn.elements, not side.access.spacing
+        self.are_scalars = not side.access.spacing
         room = _WORD_BYTES if self.are_scalars else _MOST_REGISTERS * REGISTER_BYTES // design.lanes
         self._a_load = room // dtype.itemsize if side.has_runs else 1
         loaded = min(self._a_load, elements) * design.lanes * dtype.itemsize
@@ -46,6 +46,10 @@ class Strided:
             elif not element % self._a_load or (element - 1, place) not in wanted:
                 self._bits(element, place)
 
+    def loads(self) -> Iterator[list[Vector]]:
+        """All elements as they are, a load at a time."""
+        return (self._loaded(first, 0) for first in range(0, self._elements, self._a_load))
+
     def _find_address(self, element: int, place: int) -> Scalar:
         if place:
             return self._build.add(self._address(element, place - 1), self._place_step)
@@ -55,7 +59,7 @@ class Strided:
 
     def _load(self, first: int, place: int) -> list[Vector]:
         build, access, lanes = self._build, self._side.access, self._design.lanes
-        count, address = min(self._a_load, self._design.turn.elements - first), self._address(first, place)
+        count, address = min(self._a_load, self._elements - first), self._address(first, place)
         if self._lane_step:
             return build.load_segments(access.dtype, lanes, count, address, self._lane_step, access.rows(lanes))
         return [build.load(build.new(access.dtype, lanes), address)]
@@ -65,7 +69,7 @@ class Strided:
         dtype = self._side.access.dtype
         if element % self._a_load:
             return self._build.scalar("srli", self._bits(element - 1, place), 8 * dtype.itemsize)
-        size = min(self._a_load, self._design.turn.elements - element) * dtype.itemsize
+        size = min(self._a_load, self._elements - element) * dtype.itemsize
         mnemonic = "flw" if dtype.kind == "f" else {1: "lb", 2: "lh"}.get(size, "lw")
         if self._side.has_runs:
             return self._build.load_scalar(mnemonic, self._address(0, place), element * dtype.itemsize)
@@ -83,7 +87,10 @@ class Strided:
 
 
 class Weights:
-    """The shared factor in a panel: a vector for each step, in their order. Two steps of four bits share bytes."""
+    """The shared factor in a panel or in scratch: a vector for each step, in their order.
+
+    Two steps of four bits share their bytes.
+    """
 
     def __init__(self, build: Builder, design: Design) -> None:
         self._build, self._design = build, design

@@ -7,7 +7,7 @@ import numpy as np
 
 from coralsim.compiler.graph import Array, Tensor
 from coralsim.compiler.kernels.products.design import Design, Turn
-from coralsim.compiler.kernels.products.way import LINES, WIDTH, Way
+from coralsim.compiler.kernels.products.way import LINES, WIDTH, Way, distinct
 from coralsim.compiler.sizes import ceil_div
 
 # Times a byte, weights whose magnitudes add up to this cannot leave 16 bits.
@@ -32,7 +32,9 @@ def fits_in_groups(weights: Array, turn: Turn, group: int) -> bool:
 
 def panel_for(way: Way, design: Design) -> Tensor | None:
     """It has the way's axes, with an index for each grain, and then the bytes of a record."""
-    loads = [tensor for tensor, each in zip(way.loads, (design.start, *design.loads), strict=True) if each.is_packed]
+    loads = [
+        tensor for tensor, each in zip(way.loads, (design.start, *design.loads), strict=True) if each.home == "panel"
+    ]
     tensors, rank = loads + [way.shared.tensor] * bool(design.weight_bits), len(way.shape)
     if not tensors:
         return None
@@ -48,9 +50,9 @@ def panel_for(way: Way, design: Design) -> Tensor | None:
         return np.broadcast_to(values, (*outer, *values.shape[-3:]))
 
     def make() -> Array:
-        parts = [records(np.repeat(_distinct(each, rank)[..., None], design.copies, -1)) for each in loads]
+        parts = [records(np.repeat(distinct(each, rank)[..., None], design.copies, -1)) for each in loads]
         if design.weight_bits:
-            weights = in_turns(_distinct(way.shared.tensor, rank), design.turn, way.shared.centre)
+            weights = in_turns(distinct(way.shared.tensor, rank), design.turn, way.shared.centre)
             weights = records(weights.reshape(*weights.shape[:rank], steps))
             parts.append(
                 weights[..., ::2, :] & 0xF | weights[..., 1::2, :] << 4 if design.weight_bits == 4 else weights
@@ -59,19 +61,24 @@ def panel_for(way: Way, design: Design) -> Tensor | None:
         return np.concatenate(rows, -1).ravel()
 
     weights: Hashable = _first_row(way.shared.tensor, rank) if design.weight_bits else None
-    small = tuple((each.dtype, each.distinct().shape, _distinct(each, rank).tobytes()) for each in loads)
+    small = tuple((each.dtype, each.distinct().shape, distinct(each, rank).tobytes()) for each in loads)
     key = weights, way.shared.centre, small, design.lanes, design.strip, design.copies, design.turn, design.weight_bits
     panel = Tensor.packed((*outer, strips, nbytes), np.uint8, key, make)
     grains = (*[1] * (rank + LINES + 1), design.rows, design.strip)
     return panel.broadcast_to((*map(ceil_div, way.shape, grains), nbytes))
 
 
+def records_for(way: Way, design: Design) -> Tensor | None:
+    """It has the way's axes, and then the words of a row."""
+    pairs = zip(way.loads, (design.start, *design.loads), strict=True)
+    arrays = [distinct(tensor, len(way.shape)) for tensor, each in pairs if each.home == "records"]
+    words = [each.view(np.int32) if each.dtype.kind == "f" else each.astype(np.int32) for each in arrays]
+    return (
+        Tensor.constant(np.stack(np.broadcast_arrays(*words), -1)).broadcast_to((*way.shape, len(words)))
+        if words
+        else None
+    )
+
+
 def _first_row(tensor: Tensor, rank: int) -> Tensor:
     return tensor[(*[slice(None)] * (rank + LINES), *[0] * (WIDTH - LINES))]
-
-
-def _distinct(tensor: Tensor, rank: int) -> Array:
-    """With one element along each of the output's axes that it does not depend on."""
-    data = tensor[tuple(slice(None if stride else 1) for stride in tensor.strides[:rank])].data
-    assert data is not None
-    return data

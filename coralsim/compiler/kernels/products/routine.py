@@ -1,113 +1,120 @@
-"""The routine for a design."""
+"""The routine for a design: the loops around its turns, and its epilogue."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, partial
 from itertools import product
 from math import prod
 
 from coralsim.compiler.builder import ZERO, Builder, Kernel, Label, OutOfRegisters, Scalar, Vector
-from coralsim.compiler.builder.order import depends
-from coralsim.compiler.builder.values import Instruction, Value
+from coralsim.compiler.builder.order import Block
+from coralsim.compiler.builder.values import Value
 from coralsim.compiler.kernels.lowering import Lowering
-from coralsim.compiler.kernels.products.design import Design
+from coralsim.compiler.kernels.products.design import Design, Load
 from coralsim.compiler.kernels.products.factors import Strided, Weights
 from coralsim.compiler.kernels.products.sums import Sums
+from coralsim.compiler.kernels.products.turn import multiplies, turns
 from coralsim.compiler.kernels.walk import Access, Cursor, nested, strips
-from coralsim.isa import kinds
-
-Code = list[Instruction]
-
-# A scalar is loaded so many steps before its first use.
-_LOOKAHEAD = 2
 
 
 @cache
 def kernel_for(design: Design) -> Kernel | None:
     """None if the core has too few registers."""
-    holds = together = True
-    while True:
-        try:
-            return _Writer(design, holds, together).kernel()
-        except OutOfRegisters as lack:
-            import os
-
-            os.environ.get("KN") and print("  lack", lack, holds, together, design.rows, design.lanes, design.turn)
-            if not (together if lack.are_vectors else holds):
-                return None
-            holds, together = holds and lack.are_vectors, together and not lack.are_vectors
+    for together in (True, False)[: design.rows]:
+        with suppress(OutOfRegisters):
+            return _Writer(design, together).kernel()
+    return None
 
 
 class _Writer:
-    """With `holds`, numbers and steps stay in registers. With `together`, the epilogue takes all rows at once."""
+    """With `together`, the epilogue takes all rows at once."""
 
-    def __init__(self, design: Design, holds: bool, together: bool) -> None:
-        self._design, self._together = design, together
+    def __init__(self, design: Design, together: bool) -> None:
+        self._design, self._together, turn = design, together, design.turn
         purpose = f"Sums of products, {design.rows} by {design.lanes} at a time."
         build = self._build = Builder(f"product.{design.rows}x{design.lanes}", purpose)
-        turn = design.turn
-        self._own = Strided(build, design, design.own, (design.rows - 1) * turn.stride + turn.taps)
-        self._shared = Weights(build, design) if design.weight_bits else Strided(build, design, design.shared, 1)
-        self._factors = [each for each in (self._own, self._shared) if isinstance(each, Strided)]
+        self._own = Strided(build, design, design.own, turn.elements, (design.rows - 1) * turn.stride + turn.taps)
+        self._source = Strided(build, design, design.shared, design.gather[0]) if design.gather else None
+        is_packed = design.weight_bits or design.gather
+        self._shared = Weights(build, design) if is_packed else Strided(build, design, design.shared, turn.elements)
         self._sums, self._finish = Sums(build, design), Lowering(build, design.finish)
-        loads = design.start, *design.loads
-        self._cursors = {each: Cursor(build, each.access) for each in loads if not each.is_packed}
         self._output = Cursor(build, design.output)
+        loads = design.start, *design.loads
+        self._cursors = {each: Cursor(build, each.access) for each in loads if each.home == "tensor"}
+        homes = {each.home for each in loads} | {"panel" if design.weight_bits else ""}
+        self._packs = {
+            each: Cursor(build, Access(each, design.dtype, 0)) for each in ("panel", "records") if each in homes
+        }
+
+        # By the innermost loop that moves them.
+        self._by_turn = [each.cursor for each in (self._own, self._shared) if isinstance(each, Strided)]
         self._by_row = [self._output, *(cursor for each, cursor in self._cursors.items() if not each.is_steady)]
-        self._by_block = [each.cursor for each in self._factors]
-        self._by_strip = [cursor for each, cursor in self._cursors.items() if each.is_steady]
-        if design.weight_bits or any(each.is_packed for each in loads):
-            self._panel = Cursor(build, Access("panel", design.dtype, 0))
-            self._by_strip.append(self._panel)
+        self._by_block = self._by_turn + [cursor for name, cursor in self._packs.items() if name == "records"]
+        others = [*self._cursors.values(), *self._packs.values(), *([self._source.cursor] if self._source else [])]
+        self._all = list(dict.fromkeys(self._by_row + self._by_block + others))
         self._depth = [f"depth{index}" for index in range(design.depth)]
-        for each, level in product(self._by_block, self._depth[-1 - holds :]):
+        for each, level in product(self._by_turn, self._depth[-1:]):
             each.hold(level)
-        self._span = build.field("span") if holds and design.depth else None
-        if holds and "rows" in design.levels:
-            self._finish.hold()
-            for each in self._by_row + self._by_block:
-                each.hold("rows")
+        self._word = cache(self._load_word)
 
     def kernel(self) -> Kernel:
         build, levels = self._build, self._design.levels
-        moving = self._by_row + self._by_block
 
         def plane() -> None:
-            with strips(build, "width", self._design.strip, moving + self._by_strip):
+            with strips(build, "width", self._design.strip, self._all):
                 self._length = build.length
-                nested(build, {"lines": 0} if "lines" in levels else {}, moving, self._line)
+                if self._source:
+                    self._gather(self._source)
+                nested(build, {"lines": 0} if "lines" in levels else {}, self._by_row + self._by_block, self._line)
 
-        nested(build, dict.fromkeys(levels[: levels.index("width")], 0), moving + self._by_strip, plane)
+        nested(build, dict.fromkeys(levels[: levels.index("width")], 0), self._all, plane)
         return build.finish()
+
+    def _gather(self, source: Strided) -> None:
+        """Scattered elements are slow to load, so a strip's are first laid side by side for all its blocks."""
+        build, (_, loops) = self._build, self._design.gather or (0, 0)
+        place = build.field("scratch")
+
+        def move() -> None:
+            for parts in source.loads():
+                build.store_whole(parts, place)
+
+        nested(build, {f"gather{index}": 0 for index in range(loops)}, [source.cursor], move)
 
     def _line(self) -> None:
         """Accesses run in order. So that a block's stores hold nothing up, they follow the next block's first loads."""
-        build, design = self._build, self._design
+        build, design, totals = self._build, self._design, self._sums.totals
         build.length = self._length if design.stack == 1 else None
-        first, between, last_steps = self._turn()
-        first_sum = next((n for n, each in enumerate(first) if self._sums.totals[0] in each.writes), len(first))
-        first_product = next(n for n, each in enumerate(first) if _multiplies(each))
-        has_room = design.group and design.output.dtype.itemsize == 1 and self._together
+        first, between, last = turns(build, design, self._own, self._shared, self._sums, self._move_on)
+        first_product = next(index for index, each in enumerate(first) if multiplies(each))
+        first_sum = next((index for index, each in enumerate(first) if totals[0] in each.writes), len(first))
         with build.kept() as opening:
-            if isinstance(self._shared, Weights):
-                build.add(self._panel.pointer, design.offsets["weights"], self._shared.pointer)
-            end = build.add(self._own.cursor.pointer, self._span or build.field("span")) if design.depth else ZERO
+            if design.gather and isinstance(self._shared, Weights):
+                build.field("scratch", self._shared.pointer)
+            elif isinstance(self._shared, Weights):
+                build.add(self._packs["panel"].pointer, design.offsets["weights"], self._shared.pointer)
+            end = build.add(self._own.cursor.pointer, build.field("span")) if design.depth else ZERO
             build.insert(first[:first_product])
-            if design.start.is_packed:
-                build.load_whole(self._sums.totals[-1], self._panel.pointer)
+            if design.start.home == "panel":
+                build.load_whole(totals[-1], self._packs["panel"].pointer)
+            starts = self._loaded(design.start, range(len(totals))) if design.start.home != "panel" else None
             build.insert(first[first_product:first_sum])
 
         def rest() -> list[Vector]:
-            totals = self._sums.totals
-            self._sums.start(None if design.start.is_packed else self._loaded(len(totals), -1))
+            self._sums.start(starts)
             build.insert(first[first_sum:])
             if design.depth:
                 self._further_turns(self._depth, between, end)
-            build.insert(last_steps)
+            for load, row in product(design.loads, range(design.rows)):
+                if load.home == "records" and self._together:
+                    self._word(load, row)
+            build.insert(last)
             results = self._results()
             for each in self._by_block * ("rows" in design.levels):
                 each.step("rows")
             return results
 
+        has_room = design.group and design.output.dtype.itemsize == 1 and self._together
         if not has_room or "rows" not in design.levels:
             with build.repeat("rows" if "rows" in design.levels else 1):
                 build.insert(opening)
@@ -118,97 +125,58 @@ class _Writer:
         with build.loop(lambda fields: fields["rows"]) as again:
             build.advance(left, -1)
             results = rest()
-            build.branch("beq", left, ZERO, last := Label("last"))
+            build.branch("beq", left, ZERO, done := Label("last"))
             with build.region(lambda fields: 1 - 1 / fields["rows"]):
                 build.insert(opening)
                 self._store(results)
                 build.jump(again)
-        build.place(last)
+        build.place(done)
         self._store(results)
 
-    def _turn(self) -> tuple[Code, Code, Code]:
-        """The first turn but for its end; from there to the same place in the next turn; and the end of the last.
+    def _move_on(self) -> None:
+        for each in self._by_turn:
+            each.step(self._depth[-1])
 
-        So a turn's first loads pass the end of the one before, and yet nothing is loaded for a turn that never comes.
-        """
-        build, steps = self._build, len(self._design.turn.steps)
-        last = min(_LOOKAHEAD - steps % 2, steps // 2, steps - self._design.turn.taps) * self._own.are_scalars
-        with build.kept() as scalars:
-            self._own.prefetch(self._owned(range(1)))
-        with build.kept() as vector:
-            self._shared.value(0)
-        with build.kept() as body:
-            self._steps(range(steps - last))
-            if self._depth:
-                self._own.carry(self._owned(range(steps - last, steps)))
-                if isinstance(self._shared, Strided):
-                    self._shared.carry([(step, 0) for step in range(steps - last, steps)])
-                for each in self._by_block:
-                    each.step(self._depth[-1])
-        with build.kept() as end:
-            self._steps(range(steps - last, steps))
-        with build.kept() as widening:
-            self._sums.settle()
-        products = [index for index, each in enumerate(end) if _multiplies(each)]
-        early = len(end) - _independent(vector, end[::-1])
-        early = max(early, *products[-1:], 0) if self._shared.has_room_ahead else len(end)
-        late = _independent(widening, body) * self._own.are_scalars
-        between = scalars + end[:early] + vector + end[early:] + body[:late] + widening + body[late:]
-        return scalars + vector + body, between, end + widening
-
-    def _owned(self, steps: range) -> list[tuple[int, int]]:
-        """The element and the place of each row's own factor, in each of those steps."""
-        turn, rows = self._design.turn, range(self._design.rows)
-        return [
-            (element, row * turn.stride + tap) for element, tap in turn.steps[steps.start : steps.stop] for row in rows
-        ]
-
-    def _steps(self, steps: range) -> None:
-        design = self._design
-        for step in steps:
-            self._own.prefetch(self._owned(range(step + 1, step + 1 + _LOOKAHEAD)))
-            shared = self._shared.value(step)
-            assert isinstance(shared, Vector)
-            for row, wanted in enumerate(self._owned(range(step, step + 1))):
-                if row == design.rows - 1 and step + 1 < len(design.turn.steps) and self._shared.has_room_ahead:
-                    self._shared.value(step + 1)
-                self._sums.add(step, row, self._own.value(*wanted), shared)
-
-    def _further_turns(self, levels: Sequence[str], turn: Sequence[Instruction], end: Scalar) -> None:
-        build, pointer = self._build, self._own.cursor.pointer
-        level, *inner = levels
+    def _further_turns(self, levels: Sequence[str], turn: Block, end: Scalar) -> None:
+        build, pointer, (level, *inner) = self._build, self._own.cursor.pointer, levels
         if not inner:
-            with build.loop(
-                lambda fields: fields[level] - 1 / prod(fields[each] for each in self._depth[:-1])
-            ) as again:
+            with build.loop(lambda fields: fields[level] - 1 / prod(fields[e] for e in self._depth[:-1])) as again:
                 build.insert(turn)
                 build.branch("bne", pointer, end, again)
             return
         with build.repeat(level):
             self._further_turns(inner, turn, end)
-            for each in self._by_block:
+            for each in self._by_turn:
                 each.step(level)
-            build.add(pointer, self._span or build.field("span"), end)
+            build.add(pointer, build.field("span"), end)
 
     def _results(self) -> list[Vector]:
-        design, totals = self._design, self._sums.totals
-        results: list[Vector] = []
+        design, totals, results = self._design, self._sums.totals, list[Vector]()
+
+        def load(some: range, index: int) -> list[Value]:
+            return self._loaded(design.loads[index], some)
+
         with self._build.section("requantising"):
-            for some in [totals] if self._together else [[each] for each in totals]:
-                results += self._finish.emit(design.lanes * design.stack, partial(self._loaded, len(some)), some)
+            for first in range(0, len(totals), count := len(totals) if self._together else 1):
+                some = range(first, first + count)
+                results += self._finish.emit(totals[0].lanes, partial(load, some), totals[first : some.stop])
         return results
 
-    def _loaded(self, vectors: int, index: int) -> list[Value]:
-        """For so many vectors of sums, one of the epilogue's loads, or with -1 the start."""
-        build, design = self._build, self._design
-        load = (*design.loads, design.start)[index]
-        dtype = load.access.dtype
-        if load.is_packed:
-            address = build.add(self._panel.pointer, design.offsets[load.access.name])
+    def _load_word(self, load: Load, row: int) -> Scalar:
+        words = self._design.in_records
+        return self._build.load_scalar("lw", self._packs["records"].pointer, 4 * (row * len(words) + words.index(load)))
+
+    def _loaded(self, load: Load, totals: range) -> list[Value]:
+        """For each of those vectors of sums, or for all."""
+        build, design, dtype = self._build, self._design, load.access.dtype
+        if load.home == "records":
+            return [self._word(load, row) for row in totals]
+        if load.home == "panel":
+            address = build.add(self._packs["panel"].pointer, design.offsets[load.access.name])
             return [build.load_whole(build.new(dtype, design.lanes * design.stack), address)]
-        cursor, length, values = self._cursors[load], build.length, list[Value]()
-        build.length = self._length
-        for _ in range(1 if load.is_steady else vectors):
+        cursor, values = self._cursors[load], list[Value]()
+        build.length, length = self._length, build.length
+        for _ in totals[: 1 if load.is_steady else None]:
             whole = build.new(dtype, design.lanes * design.stack)
             for part in range(design.stack):
                 value = cursor.load(design.lanes, whole.part(part, design.lanes) if load.access.spacing else None)
@@ -219,18 +187,13 @@ class _Writer:
         return values
 
     def _store(self, results: Sequence[Vector]) -> None:
-        build, design = self._build, self._design
+        build, design, output = self._build, self._design, self._output
         build.length, length = self._length, build.length
-        for result, part in product(results, range(design.stack)):
-            self._output.store(result.part(part, design.lanes))
-            self._output.step("rows")
+        rows = [result.part(part, design.lanes) for result in results for part in range(design.stack)]
+        if design.stores_segments:
+            build.store_segments(rows, output.pointer, build.field("output.lanes"), output.access.rows(design.lanes))
+        for row in rows:
+            if not design.stores_segments:
+                output.store(row)
+            output.step("rows")
         build.length = length
-
-
-def _multiplies(each: Instruction) -> bool:
-    return bool(each.row and each.row.kind in (kinds.VECTOR_MULTIPLY, kinds.VECTOR_FLOAT_ARITHMETIC))
-
-
-def _independent(code: Code, others: Code) -> int:
-    """How many of the others it can pass."""
-    return next((n for n, other in enumerate(others) if any(depends(each, other) for each in code)), len(others))

@@ -19,7 +19,7 @@ class Sums:
         lanes = design.lanes * design.stack
         self.totals = [build.new(design.dtype, lanes) for _ in range(design.rows // design.stack)]
         # Where the first widening is not in a loop, it can take the start from another row.
-        self._borrows_start = design.start.is_packed and design.group and not design.depth
+        self._borrows_start = design.start.home == "panel" and design.group and not design.depth
         self._addends = [self.totals[-1] if self._borrows_start else each for each in self.totals]
         self._groups = [build.new(np.int16, lanes) for _ in range(max(2, len(self.totals)))]
         self._due: tuple[int, int] | None = None

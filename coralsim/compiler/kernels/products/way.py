@@ -3,8 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations, product
+from math import prod
 
-from coralsim.compiler.graph import Shape, Tensor
+import numpy as np
+
+from coralsim.compiler.graph import Array, Shape, Tensor
 from coralsim.compiler.graph.layers import Factor
 from coralsim.compiler.kernels.products.product import Product
 
@@ -13,6 +16,7 @@ LINES, ROWS, WIDTH = -3, -2, -1
 
 _FEW = 8
 _MOST_TAPS = 7
+_SHORT_DEPTH = 32
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Way:
     """From one row's taps to the next's."""
     period: int = 0
     """If the width runs on from pixel to pixel, the channels of each. Constants then have only those."""
+    gathers: bool = False
+    """Whether the shared factor is first copied to scratch. The own factor's depth is then a single run."""
 
     @property
     def shape(self) -> Shape:
@@ -58,6 +64,23 @@ class Way:
                     return replace(self, own=first, shared=second, stride=stride)
         return None
 
+    def gathered(self) -> "Way | None":
+        """If the shared factor is scattered, and several blocks load it."""
+        (own, centre), shared, depth = self.own, self.shared.tensor, prod(self.depth)
+        is_scattered = shared.data is None and (self.lane_stride(shared) != 1 or len(self.depth) > 1)
+        if not is_scattered or prod(self.shape[LINES:WIDTH]) < _FEW / 2 or self.lane_stride(own):
+            return None
+        if own.data is not None:
+            weights = distinct(own, len(self.shape))
+            run = weights.reshape(*weights.shape[: len(self.shape)], depth)
+            filled = np.pad(
+                run, [*[(0, 0)] * len(self.shape), (0, -depth % 4 * (own.dtype.kind != "f"))], constant_values=centre
+            )
+            own = Tensor.constant(filled[..., None]).broadcast_to((*self.shape, filled.shape[-1], 1))
+            return replace(self, own=Factor(own, centre), gathers=True)
+        flat = own.reshaped((*self.shape, depth, 1))
+        return replace(self, own=Factor(flat, centre), gathers=True) if flat else None
+
     def _split(self, factor: Factor, axis: int, inner: int) -> Factor:
         """That axis keeps `inner` elements, and the taps count such runs."""
         tensor = factor.tensor
@@ -67,6 +90,13 @@ class Way:
         axes[axis : axis + 1] = [(inner, stride)] * (inner > 1 or len(self.depth) == 1)
         shape, strides = zip(*axes, strict=True)
         return factor._replace(tensor=replace(tensor, shape=shape, strides=strides))
+
+
+def distinct(tensor: Tensor, rank: int) -> Array:
+    """A constant, with one element along each of its first axes that it does not depend on."""
+    data = tensor[tuple(slice(None if stride else 1) for stride in tensor.strides[:rank])].data
+    assert data is not None
+    return data
 
 
 def ways(whole: Product, loads: Sequence[Tensor]) -> Iterator[Way]:
@@ -95,13 +125,22 @@ def ways(whole: Product, loads: Sequence[Tensor]) -> Iterator[Way]:
         outer = [axis for axis in used if axis not in (lanes, *across)]
         for inner in permutations(across) if len(across) == 2 else [[-2, -1, *across][-2:]]:
             first, second = (each._replace(tensor=view(inner, each.tensor).windows(-1, 1)) for each in (own, shared))
-            yield Way(
+            way = Way(
                 view(inner, whole.output),
                 tuple(view(inner, e) for e in loads),
                 first,
                 second,
                 period=shape[lanes] * runs_on,
             )
+            gathered = way.gathered()
+            yield from filter(None, (gathered, way.with_shared_taps()))
+            # Scratch that is so small is always to be had.
+            if (
+                not gathered
+                or way.shape[ROWS] < _FEW
+                or prod(way.depth) * way.shared.tensor.dtype.itemsize > _SHORT_DEPTH
+            ):
+                yield way
 
     if shape[-1] > _FEW / 2:
         yield from arranged(columns[-1], rows, left, right)
