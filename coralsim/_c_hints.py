@@ -20,8 +20,8 @@ INLINED = {
     "core.hart": ("Hart.execute", "Hart.read_x", "Hart.write_x", "Hart.read_f", "Hart.write_f"),
     "core.decoder": ("DecodeCache.at",),
     "core.integer": ("Arithmetic.execute", "compute"),
-    "core.control": ("Branch.execute", "Jump.execute", "relation_holds"),
-    "core.access": ("Load.execute", "Store.execute"),
+    "core.control": ("Branch.execute", "Jump.execute", "is_taken", "jump_target"),
+    "core.access": ("Load.execute", "Store.execute", "effective_address", "sign_bit_of"),
     "core.floating": ("FloatArithmetic._compute", "FloatArithmetic.try_execute"),
     "core.softfloat": ("multiply_add", "_add_doubles", "_round_double", "_shift_right_rounding"),
     "memory.memory": (
@@ -33,14 +33,16 @@ INLINED = {
         "Memory.try_store",
         "Memory.is_plain",
         "Memory.region",
-        "Memory.try_copy_line",
+        "Memory.try_copy",
+        "Memory.peek",
+        "Memory.poke",
         "Memory.peek_words",
         "Memory.poke_words",
-        "Memory._unload",
-        "Memory._fill",
-        "copy_words",
+        "Memory.load_block",
+        "Memory.store_block",
+        "_is_in_one_page",
     ),
-    "memory.pages": ("Pages.get", "Pages.put"),
+    "memory.pages": ("Pages.get", "Pages.put", "move_bytes"),
     "engines.arbiter": ("Arbiter.claim", "Arbiter.bank_of", "Arbiter.begin_cycle"),
     "engines.dma": ("Dma._act", "Dma._claim"),
     "engines.matrix": ("Matrix._claim", "Matrix._compute", "Matrix._read_row", "Matrix._write_line", "_add_line"),
@@ -58,9 +60,16 @@ INLINED = {
     "profile.recording.sites": ("Site.count_bytes", "Sites.at"),
     "core.calls": ("CallStack.depth",),
     "core.code": ("Code.slot", "Code.review"),
-    "timing.addresses": ("Addresses.note",),
+    "timing.addresses": ("Addresses.note", "Addresses.bank"),
     "timing.access": ("AccessBuilder.add", "AccessBuilder.add_inactive", "Access.of_row", "Access.of_chunk"),
-    "timing.demands": ("Demands.key", "Demands.plain_vector_key", "Demands._key_for"),
+    "timing.demands": (
+        "Demands.key",
+        "Demands.access_key",
+        "Demands.given_to_contiguous_access",
+        "Demands._key_for",
+        "configuration_of",
+        "_pattern",
+    ),
     "timing.pipeline": (
         "CorePipeline.wait",
         "CorePipeline.dispatch",
@@ -70,27 +79,44 @@ INLINED = {
     ),
     "timing.buses": ("Buses.target",),
     "timing.memo": ("Memo.find",),
-    "timing.operation": ("Operations.of_vector",),
-    "timing.run": ("Run.add", "Run.is_at"),
-    "machine.sprint": ("_write", "_try_vector"),
+    "timing.run": ("Run.add", "Run.is_at", "Run.has_room"),
+    "machine.sprint": ("_write",),
     "timing.lsu": ("Lsu._window",),
     "timing.vector.results": ("Results.request", "PortPair.step"),
-    "core.vector.instruction": ("VectorInstruction.try_execute", "scalar_source"),
-    "core.vector.registers": ("RegisterFile.prepare",),
+    "core.vector.instruction": ("VectorInstruction.usual_plan", "scalar_source"),
+    "core.vector.registers": ("element", "put_element"),
+    "core.vector.integer": ("_loop", "_by_size", "_keep_selected", "run"),
+    "core.vector.fixed_point": ("_add_saturating", "_scale", "_scale_by_size", "_multiply_fractions", "_increment"),
+    "core.vector.folds": ("_reduce_integers",),
+    "core.vector.floating": ("_multiply_add",),
+    "core.vector.arithmetic": ("Elementwise.run", "_compute"),
+    "core.vector.transfer": ("VectorAccess.run", "segments_of", "_move_block", "_move_element"),
+    "core.vector.decode": ("configure", "_length"),
+    "core.vector.state": ("VectorState.configure_with_vlmax",),
+    "core.zvt.multiply": ("_stage_row",),
+    "engines.footprint": ("Ranges.meets", "Ranges._first_past", "Footprint.forbids"),
     "timing.table": ("Table.find",),
     "timing.tape": ("Queue.at", "Queue.push", "Queue.pop", "Queue.put"),
 }
+_UNALIGNED = (
+    "typedef uint16_t __attribute__((aligned(1), may_alias)) half; "
+    "typedef uint32_t __attribute__((aligned(1), may_alias)) word;"
+)
 # Python has no cheap way to count or reinterpret bits, or to move a few words. Each of these gets this C in place of
 # its body, and is inlined.
 CASTS = {
-    "memory.memory": {
-        "_move_words": "uint32_t *into = cpy_r_into.items, *source = cpy_r_source.items; "
-        "if (cpy_r_count == 4) memmove(into + cpy_r_first, source + cpy_r_start, 16); "
-        "else memmove(into + cpy_r_first, source + cpy_r_start, 4 * cpy_r_count); return 1;",
-    },
     "memory.unchecked": {
         "unchecked_item": "return ((int64_t *)cpy_r_items.items)[cpy_r_index];",
         "unchecked_set": "((int64_t *)cpy_r_items.items)[cpy_r_index] = cpy_r_value; return 1;",
+        "unchecked_read": f"{_UNALIGNED} uint8_t *at = cpy_r_data.items + cpy_r_start; "
+        "return cpy_r_size == 4 ? *(word *)at : cpy_r_size == 1 ? *at : *(half *)at;",
+        "unchecked_write": f"{_UNALIGNED} uint8_t *at = cpy_r_data.items + cpy_r_start; "
+        "if (cpy_r_size == 4) *(word *)at = cpy_r_value; else if (cpy_r_size == 1) *at = cpy_r_value; "
+        "else *(half *)at = cpy_r_value; return 1;",
+        "unchecked_move": "uint8_t *into = cpy_r_into.items + cpy_r_first, *from = cpy_r_source.items + cpy_r_start; "
+        "if (cpy_r_size == 16) memmove(into, from, 16); else memmove(into, from, cpy_r_size); return 1;",
+        "unchecked_import": "memcpy(cpy_r_into.items + cpy_r_first, PyBytes_AS_STRING(cpy_r_source) + cpy_r_start, "
+        "cpy_r_size); return 1;",
     },
     "timing.table": {
         "Table.cell": "return ((int64_t *)((coralsim___timing___table___TableObject *)cpy_r_self)->_cells.items)"
@@ -107,9 +133,10 @@ CASTS = {
 }
 # On x86 these get a second copy for hosts with AVX2, as the baseline has no 32-bit SIMD multiplication or minimum.
 WIDE = {
-    "core.vector.fixed_point": ("_add_saturating", "_scale_by_scalar", "_round_long"),
-    "core.vector.integer": ("arithmetic", "logic"),
-    "core.vector.lanes": ("unpack", "pack"),
+    "core.vector.fixed_point": ("run",),
+    "core.vector.folds": ("reduce",),
+    "core.vector.integer": ("add", "multiply_add", "others"),
+    "core.zvt.multiply": ("_accumulate_integers", "_stage"),
     "engines.matrix": ("_multiply", "_widen"),
 }
 # These never run in a loop, in whichever module. `*` stands for any letters.

@@ -52,7 +52,6 @@ class Code:
         self._templates: Final[dict[int, Instruction]] = {}
         self._shortcut_of_word: Final[dict[int, int]] = {}
         self.floats = vec[FloatArithmetic]()
-        self._vector_words: i64 = 0
         self._stops: set[int] = set()
         self.version: i64 = 0
         self._difference = 0  # a hash of how the words differ from what they were when first read
@@ -111,8 +110,7 @@ class Code:
         shortcut: i64 = self._shortcut_of_word.get(word, shortcuts.UNKNOWN)
         if shortcut == shortcuts.UNKNOWN:
             template = self.template(word)
-            shortcut = self._shortcut_of_word[word] = shortcuts.of(template, len(self.floats), self._vector_words)
-            self._vector_words += 1 if template.is_vector else 0
+            shortcut = self._shortcut_of_word[word] = shortcuts.of(template, len(self.floats))
             if isinstance(template, FloatArithmetic):
                 self.floats = append(self.floats, template)
         # A run stops only after an instruction that took the long way, which alone has a known cycle.

@@ -15,6 +15,14 @@ from coralsim.isa.row import Row
 if TYPE_CHECKING:
     from coralsim.core.hart import Hart
 
+# A branch tests for equality or for less than, and is taken if that holds or if it does not.
+_EQUALITY: Final = 1
+_HOLDS: Final = 2
+_SIGNED: Final = 4
+_TESTS: Final = {
+    "beq": _EQUALITY | _HOLDS, "bne": _EQUALITY, "blt": _SIGNED | _HOLDS, "bge": _SIGNED, "bltu": _HOLDS, "bgeu": 0,
+}  # fmt: skip
+
 
 def _trap_misaligned(hart: Hart, pc: i64, target: i64, mtval: i64) -> None:
     message = (
@@ -24,8 +32,14 @@ def _trap_misaligned(hart: Hart, pc: i64, target: i64, mtval: i64) -> None:
     hart.trap(pc, causes.MISALIGNED_TARGET, mtval, message)
 
 
-def relation_holds(tests_equality: bool, flip: i64, a: i64, b: i64) -> bool:
-    return a == b if tests_equality else a ^ flip < b ^ flip
+def is_taken(test: i64, a: i64, b: i64) -> bool:
+    # Flipping both sign bits turns signed order into unsigned order.
+    flip: i64 = SIGN_BIT if test & _SIGNED else 0
+    return (a == b if test & _EQUALITY else a ^ flip < b ^ flip) == (test & _HOLDS != 0)
+
+
+def jump_target(base: i64, offset: i64) -> i64:
+    return (base + offset) & (WORD - 1)
 
 
 @final
@@ -33,14 +47,10 @@ class Branch(Instruction):
     def __init__(self, pc: i64, word: i64, row: Row) -> None:
         super().__init__(pc, word, row)
         self._target: Final[i64] = (pc + self.imm) & WORD
-        self.tests_equality: Final = row.operation in ("beq", "bne")
-        self.taken_when: Final = row.operation in ("beq", "blt", "bltu")
-        # Flipping both sign bits turns signed order into unsigned order.
-        self.flip: Final[i64] = SIGN_BIT if row.operation in ("blt", "bge") else 0
+        self.test: Final[i64] = _TESTS[row.operation]
 
     def execute(self, hart: Hart) -> None:
-        holds = relation_holds(self.tests_equality, self.flip, hart.read_x(self.rs1), hart.read_x(self.rs2))
-        hart.taken = holds == self.taken_when
+        hart.taken = is_taken(self.test, hart.read_x(self.rs1), hart.read_x(self.rs2))
         if self._target & 3 != 0:
             # The RTL checks at dispatch, before it knows whether the branch is taken.
             _trap_misaligned(hart, self.pc, self._target, 0)
@@ -55,7 +65,7 @@ class Jump(Instruction):
         self.offset: Final[i64] = pc + self.imm if row.operation == "jal" else self.imm
 
     def execute(self, hart: Hart) -> None:
-        target: i64 = (hart.read_x(self.rs1) + self.offset) & (WORD - 1)
+        target: i64 = jump_target(hart.read_x(self.rs1), self.offset)
         if target & 3 != 0:
             _trap_misaligned(hart, self.pc, target, target)
         else:

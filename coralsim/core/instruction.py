@@ -56,10 +56,6 @@ class Instruction:
         # For the decoder: the memory's `code_writes` when it last found this word at this address.
         self.fetched_at: i64 = -1
 
-    def try_execute(self, hart: Hart) -> bool:
-        """Do the operation if that is sure not to trap, but for a memory fault. It needs no pc."""
-        return False
-
     def execute(self, hart: Hart) -> None:
         """Do the operation. Only `Hart.execute` calls this, with `hart.pc` already at the next instruction."""
         raise NotImplementedError

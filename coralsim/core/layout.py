@@ -38,6 +38,8 @@ class Layout:
         self.is_plugged: Final = row.extension == PLUGIN
         # Worth a try by `machine.sprint`.
         self.may_be_usual: Final = not (row.timing_class.alone or row.timing_class.timed_by_operands)
+        # Whether it can change memory, or what an engine has to do, other than by starting it.
+        self.may_write: Final = self.is_plugged or row.timing_class.stores or row.timing_class.is_fence
         self.is_timed_by_operands: Final = row.timing_class.timed_by_operands
         self.access_size: Final[i64] = row.element_bits >> 3
         self.rd: Final = Field(row.operand("rd"))

@@ -16,6 +16,7 @@ from coralsim.core.vector.decode import Configure
 from coralsim.core.vector.instruction import VectorInstruction
 from coralsim.isa import csrs, kinds
 from coralsim.isa.traits import Addressing
+from coralsim.isa.vtype import VLENB
 
 # The lowest byte is one of these. Above it are a byte each for rd, rs1 and rs2, and then a signed constant.
 UNKNOWN: Final = 0
@@ -27,20 +28,18 @@ LOAD_NARROW: Final = 5  # in place of rs2: its size, and SIGNED
 LOAD_FLOAT: Final = 6
 STORE: Final = 7  # in place of rd: its size
 STORE_FLOAT: Final = 8
-BRANCH: Final = 9  # in place of rd: EQUALITY, SIGNED and HOLDS
+BRANCH: Final = 9  # in place of rd: its test
 JUMP: Final = 10
 JUMP_INDIRECT: Final = 11
 ADD_TO_PC: Final = 12
 FLOAT: Final = 13  # the constant is an index into a list
-CONFIGURE: Final = 14  # or an access to one of the units' CSRs
-VECTOR: Final = 15  # the constant numbers the word; in place of rd: READS or WRITES, if it has a contiguous access
-COMPUTE: Final = 16  # plus the operation
+CONFIGURE: Final = 14  # the constant is its request
+TIMELESS: Final = 15  # it cannot trap, and needs no cycle
+VECTOR: Final = 16
+VECTOR_ACCESS: Final = 17  # a contiguous one
+COMPUTE: Final = 18  # plus the operation
 
-EQUALITY: Final = 1
-HOLDS: Final = 2
 SIGNED: Final = 4
-READS: Final = 1
-WRITES: Final = 2
 
 # These know nothing of time or of interrupts.
 _UNIT_CSRS: Final = (csrs.FFLAGS, csrs.FRM, csrs.FCSR, csrs.VXSAT, csrs.VXRM, csrs.VL, csrs.VTYPE, csrs.VLENB)
@@ -52,7 +51,7 @@ def _pack(kind: i64, rd: i64, rs1: i64, rs2: i64, constant: i64) -> i64:
     return kind | rd << 8 | rs1 << 16 | rs2 << 24 | signed << 32
 
 
-def of(template: Instruction, float_index: i64, vector_index: i64) -> i64:
+def of(template: Instruction, float_index: i64) -> i64:
     """NONE for all whose time can depend on operands, and all that can do more than compute, access or jump."""
     rd, rs1, rs2, imm, size = template.rd, template.rs1, template.rs2, template.imm, template.access_size
     if template.row.timing_class.timed_by_operands or template.row.timing_class.uses_tiles:
@@ -72,17 +71,19 @@ def of(template: Instruction, float_index: i64, vector_index: i64) -> i64:
             return _pack(STORE_FLOAT, size, rs1, rs2, imm) if size == 4 else i64(NONE)
         return _pack(STORE, size, rs1, rs2, imm)
     if isinstance(template, Branch) and imm & 3 == 0:
-        test: i64 = (EQUALITY if template.tests_equality else 0) | (HOLDS if template.taken_when else 0)
-        return _pack(BRANCH, test | (SIGNED if template.flip else 0), rs1, rs2, imm)
+        return _pack(BRANCH, template.test, rs1, rs2, imm)
     if isinstance(template, Jump):
         return _pack(JUMP if template.kind == kinds.JAL else JUMP_INDIRECT, rd, rs1, 0, imm)
     if isinstance(template, FloatArithmetic):
         return _pack(FLOAT, 0, 0, 0, float_index)
-    if isinstance(template, Configure) or (template.kind == kinds.CSR and template.csr in _UNIT_CSRS):
-        return CONFIGURE
+    if isinstance(template, Configure):
+        return _pack(CONFIGURE, rd, rs1, 0, template.request) if template.knows_vlmax else i64(TIMELESS)
+    if template.kind == kinds.CSR and template.csr in _UNIT_CSRS:
+        # Compilers read vlenb, which never changes, wherever they spill a vector.
+        return _pack(SUM, rd, 0, 0, VLENB) if template.csr == csrs.VLENB else i64(TIMELESS)
     if isinstance(template, VectorInstruction):
         if template.row.traits.addressing is None:
-            return _pack(VECTOR, 0, 0, 0, vector_index)
+            return VECTOR
         if template.row.traits.addressing in _CONTIGUOUS and not template.masked:
-            return _pack(VECTOR, WRITES if template.kind == kinds.VECTOR_STORE else READS, rs1, 0, vector_index)
+            return _pack(VECTOR_ACCESS, 0, rs1, 0, 0)
     return NONE

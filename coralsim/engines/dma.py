@@ -382,7 +382,10 @@ class Dma(Engine):
     def _move(self, cycle: i64, size: i64) -> bool:
         """Copy the next bytes, or fail the job and return False."""
         source, destination = self.source, self.destination
-        if size == LINE_BYTES and self.observer is None and self.memory.try_copy_line(destination, source):
+        # It stays within a bus word at both ends, and the two are apart.
+        is_whole = max(source & (LINE_BYTES - 1), destination & (LINE_BYTES - 1)) + size <= LINE_BYTES
+        is_whole = is_whole and abs(source - destination) >= size
+        if is_whole and self.observer is None and self.memory.try_copy(destination, source, size):
             self.remaining -= size
             self.bytes_read[self.memory.region(source, size)] += size
             self.bytes_written[self.memory.region(destination, size)] += size

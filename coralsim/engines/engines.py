@@ -12,6 +12,7 @@ from coralsim.engines.arbiter import Arbiter
 from coralsim.engines.devices import Devices
 from coralsim.engines.dma import Dma
 from coralsim.engines.engine import NEVER, Engine, restore_fields, save_fields
+from coralsim.engines.footprint import Footprint
 from coralsim.engines.matrix import Matrix
 from coralsim.events import (
     AGENT_NAMES,
@@ -68,6 +69,7 @@ class Engines:
         self.reading_before_end: i64 = 0
         self._config: Final = config
         self._functional: Final = functional
+        self.footprint: Final = Footprint(memory, self.dma, self.matrix)
         self.observer: Observer | None = None
         self.busy = False  # an engine has work
         self.active = False  # that, or the timer is set
@@ -98,11 +100,6 @@ class Engines:
         self.observer = observer
         for engine in self.all:
             engine.observer = observer
-
-    def lsu_access(self, cycle: i64, bank: i64) -> None:
-        """The LSU will use a DTCM bank in `cycle`. Give these in order; none matters unless `busy`."""
-        if self.busy:
-            self.arbiter.book(cycle, bank)
 
     def advance(self, cycle: i64) -> None:
         """Do the engines' work of every cycle before `cycle`."""

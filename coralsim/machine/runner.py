@@ -12,6 +12,7 @@ from coralsim.core.hart import (
     FAULTED,
     HALTED,
     INTERRUPT_DUE,
+    MSTATUS_MIE,
     RUNNING,
     WAITING,
     EngineCsrs,
@@ -27,7 +28,7 @@ from coralsim.events import CORE, Broadcast, Observer
 from coralsim.isa.csrs import DMA_CTRL
 from coralsim.isa.kinds import CSR, WFI
 from coralsim.machine.polling import Polling
-from coralsim.machine.sprint import OVERRUN, sprint
+from coralsim.machine.sprint import OVERRUN, Sprint
 from coralsim.memory.memory import AccessObserver, Memory
 from coralsim.timing.causes import DMA_QUEUE, SLEEP
 from coralsim.timing.pipeline import CorePipeline
@@ -42,6 +43,7 @@ ENDED: Final = 5
 
 _CSR_CLEAR: Final = 3
 _PLIC_CLAIM: Final[i64] = PLIC.start + CLAIM
+_NOT_SURVEYED: Final = -1
 
 
 @final
@@ -153,6 +155,12 @@ class Runner:
         self.code: Final = Code(self.memory, config.extension_names, config.added_rows)
         self.pipeline: Final = CorePipeline(config, self.hart, self.code, self.engines)
         self._polling: Final = Polling(self.hart, self.decoder, self.pipeline, self.engines)
+        self._sprint: Final = Sprint(self.hart, self.code, self.decoder, self.pipeline, self.engines, not functional)
+        # How many jobs had started or ended when the engines' footprint was surveyed, whether it was known, and the count of
+        # instructions before which another survey would cost more than it could save.
+        self._surveyed_jobs: i64 = _NOT_SURVEYED
+        self._knows_footprint = False
+        self._next_survey: i64 = 0
         self.port: Final = EnginePort(self.hart, self.engines)
         if config.has_engines:
             self.hart.engine_csrs = self.port
@@ -201,6 +209,7 @@ class Runner:
         margin: i64 = i64(OVERRUN) if self.functional else pipeline.longest_wait
         self.reached_limit = False
         self._polling.forget()
+        self._surveyed_jobs, self._next_survey = _NOT_SURVEYED, 0
         while count > 0:
             if self.cycles >= pause:
                 return ENDED if hart.state >= HALTED else AT_CYCLE
@@ -220,11 +229,13 @@ class Runner:
                 continue
             usual: i64 = 0
             instruction = decoder.at(hart.pc)
-            if engines.next_cycle > self.cycles + margin and self.observer is None and instruction.layout.may_be_usual:
-                until: i64 = min(pause, min(limit, engines.next_cycle) - margin)
-                if self.cycles < until and count > OVERRUN and self._may_sprint():
+            if self.observer is None and instruction.layout.may_be_usual and count > OVERRUN:
+                beside_engines = engines.busy and self._may_run_beside_engines()
+                event: i64 = engines.devices.clint.next_cycle if beside_engines else engines.next_cycle
+                until: i64 = min(pause, min(limit, event) - margin)
+                if self.cycles < until and self._may_sprint():
                     before: i64 = hart.instructions
-                    usual = self._sprint(count - OVERRUN, until)
+                    usual = self._run_ahead(count - OVERRUN, until, beside_engines)
                     count -= hart.instructions - before
                     if hart.instructions != before and self._is_at_breakpoint():
                         return AT_BREAKPOINT
@@ -245,6 +256,8 @@ class Runner:
                     count -= self._polling.skip(instruction, count, min(limit, pause))
                     cycle = pipeline.cycle
                     self.port.signal()
+                if instruction.layout.may_write:
+                    self._surveyed_jobs = _NOT_SURVEYED
             hart.cycle = cycle
             if hart.state == RUNNING:
                 self.cycles = cycle + 1
@@ -273,14 +286,30 @@ class Runner:
         pc = self.hart.pc
         return self.hart.state == RUNNING and pc & 3 == 0 and (self.functional or self.pipeline.may_sprint(pc))
 
-    def _sprint(self, count: i64, until: i64) -> i64:
+    def _may_run_beside_engines(self) -> bool:
+        hart, engines = self.hart, self.engines
+        if self.functional or (hart.mie != 0 and hart.mstatus & MSTATUS_MIE != 0) or hart.pc >= self.memory.itcm_size:
+            return False
+        jobs: i64 = engines.dma.started + engines.matrix.started + engines.dma.finished + engines.matrix.finished
+        if jobs != self._surveyed_jobs:
+            if hart.instructions < self._next_survey:
+                return False
+            self._surveyed_jobs, self._knows_footprint = jobs, engines.footprint.survey()
+            self._next_survey = hart.instructions + 2 * engines.footprint.effort
+        return self._knows_footprint
+
+    def _run_ahead(self, count: i64, until: i64, beside_engines: bool) -> i64:
         hart = self.hart
         before: i64 = hart.instructions
         self.code.review()
         hart.trapped = False
         if self.functional:
             count = min(count, until - self.cycles)
-        usual = sprint(hart, self.code, self.decoder, self.pipeline, not self.functional, count, until)
+        usual = self._sprint.run(count, until, beside_engines)
+        if beside_engines:
+            self.port.signal()
+        else:
+            self._surveyed_jobs = _NOT_SURVEYED
         if self.functional:
             self.cycles += hart.instructions - before
         elif hart.instructions - before > usual:

@@ -1,6 +1,6 @@
 """The address map, and every way to reach it.
 
-- The core uses `load`, `store`, `load_words`, `store_words` and `fetch`. These reach devices, wake watchers, are
+- The core uses `load`, `store`, `load_block`, `store_block` and `fetch`. These reach devices, wake watchers, are
   reported to the observer, and cannot write the ITCM.
 - The engines use `peek`, `poke` and `copy`, and the host `read` and `write`. These reach plain memory, all of it.
 
@@ -13,10 +13,10 @@ from collections.abc import Callable
 from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i64, mypyc_attr, u32
+from mypy_extensions import i64, mypyc_attr, u8, u32
 
 from coralsim.errors import CoralsimError
-from coralsim.memory.pages import OFFSET_MASK, PAGE_SHIFT, PAGE_SIZE, Pages
+from coralsim.memory.pages import OFFSET_MASK, PAGE_SHIFT, PAGE_SIZE, Pages, move_bytes, read_bytes, write_bytes
 from coralsim.memory.unchecked import unchecked_item
 
 EXTMEM_BASE: Final = 0x2000_0000
@@ -69,15 +69,8 @@ def _pieces(address: i64, size: i64) -> i64:
     return (i64(2) << last) - (i64(1) << first)
 
 
-def copy_words(into: vec[u32], first: i64, source: vec[u32], start: i64, count: i64) -> None:
-    assert 0 <= count and 0 <= first <= len(into) - count and 0 <= start <= len(source) - count
-    _move_words(into, first, source, start, count)
-
-
-def _move_words(into: vec[u32], first: i64, source: vec[u32], start: i64, count: i64) -> None:
-    """Compiled, it checks nothing."""
-    for offset in range(count):
-        into[first + offset] = source[start + offset]
+def _is_in_one_page(address: i64, size: i64) -> bool:
+    return (address & OFFSET_MASK) + size <= PAGE_SIZE
 
 
 def _left_in_page(address: i64, size: i64) -> i64:
@@ -186,65 +179,35 @@ class Memory:
     def load(self, address: i64, size: i64) -> i64:
         """The value at any alignment, or BUS_ERROR."""
         start: i64 = _translate(self._readable, address | self._blinkers)
-        if start < 0 or (address & 3) + size > 4:
+        if start < 0 or not _is_in_one_page(address, size):
             return self._load_slowly(address, size)
         return self._pages.get(start, size)
 
     def store(self, address: i64, size: i64, value: i64) -> bool:
         """Store the low bytes of `value` at any alignment. False is a bus error, and then nothing was written."""
         start: i64 = _translate(self._writable, address | self._blinkers)
-        if start < 0 or (address & 3) + size > 4:
+        if start < 0 or not _is_in_one_page(address, size):
             return self._store_slowly(address, size, value)
         self._pages.put(start, size, value)
         return True
 
-    def load_words(self, address: i64, into: vec[u32], first: i64, count: i64) -> bool:
-        """Fill `into[first : first + count]` from any alignment, as one access.
+    def load_block(self, address: i64, into: vec[u8], first: i64, size: i64) -> bool:
+        """Fill `into[first : first + size]` as one access.
 
         False if the range is not all in one region. Nothing has happened then: go element by element.
         """
-        size: i64 = count << 2
         start: i64 = _translate(self._readable, address | self._blinkers)
-        if start >= 0 and (address & OFFSET_MASK) + size <= PAGE_SIZE:
-            self._unload(start, into, first, count)
-            return True
-        if self.region(address, size) == UNMAPPED:
-            return False
-        self._report(address, size, False)
-        while count > 0:
-            run: i64 = _left_in_page(address, count << 2) >> 2
-            if run == 0:
-                into[first] = u32(self.peek(address, 4))
-                run = 1
-            else:
-                self._unload(self._locate(address), into, first, run)
-            address += run << 2
-            first += run
-            count -= run
+        if start < 0 or not _is_in_one_page(address, size):
+            return self._load_block_slowly(address, into, first, size)
+        move_bytes(into, first, self._pages.pool, start, size)
         return True
 
-    def store_words(self, address: i64, source: vec[u32], first: i64, count: i64) -> bool:
-        """The inverse of `load_words`."""
-        size: i64 = count << 2
+    def store_block(self, address: i64, source: vec[u8], first: i64, size: i64) -> bool:
+        """The inverse of `load_block`."""
         start: i64 = _translate(self._writable, address | self._blinkers)
-        if start >= 0 and (address & OFFSET_MASK) + size <= PAGE_SIZE:
-            self._fill(start, source, first, count)
-            return True
-        if self.region(address, size) <= ITCM:
-            return False
-        self._report(address, size, True)
-        cursor: i64 = address
-        while count > 0:
-            run: i64 = _left_in_page(cursor, count << 2) >> 2
-            if run == 0:
-                self.poke(cursor, 4, i64(source[first]))
-                run = 1
-            else:
-                self._fill(self._locate_for_write(cursor, run << 2), source, first, run)
-            cursor += run << 2
-            first += run
-            count -= run
-        self._wake_watchers(address, size)
+        if start < 0 or not _is_in_one_page(address, size):
+            return self._store_block_slowly(address, source, first, size)
+        move_bytes(self._pages.pool, start, source, first, size)
         return True
 
     def fetch(self, address: i64) -> i64:
@@ -271,91 +234,87 @@ class Memory:
             self._pages.put(start, size, value)
         return start >= 0
 
-    def is_plain(self, address: i64, size: i64, writes: bool, region: i64) -> bool:
-        """Whether a range of up to a page is in that region, and the core's access to it would need no care."""
+    def is_plain(self, address: i64, size: i64, writes: bool) -> bool:
+        """Whether a range of up to a page is in one region, and the core's access to it would need no care."""
         last: i64 = address + size - 1
         if writes:
-            return (
-                _translate_within(self._writable, address, 1, region)
-                | _translate_within(self._writable, last, 1, region)
-                >= 0
-            )
-        return (
-            _translate_within(self._readable, address, 1, region) | _translate_within(self._readable, last, 1, region)
-            >= 0
-        )
+            is_known = _translate(self._writable, address) | _translate(self._writable, last) >= 0
+            return is_known and (_is_in_one_page(address, size) or self.region(address, size) != UNMAPPED)
+        if _is_in_one_page(address, size) and _translate(self._readable, address) >= 0:
+            return True
+        return self.region(address, size) != UNMAPPED
 
     # The engines.
 
     def peek(self, address: i64, size: i64) -> i64:
-        """The value at any alignment, or BUS_ERROR."""
+        """The value of up to 4 bytes at any alignment, or BUS_ERROR."""
         start: i64 = _translate(self._readable, address)
-        if start | address >= 0 and (address & 3) + size <= 4:
+        if start | address >= 0 and _is_in_one_page(address, size) and size != 3:
             return self._pages.get(start, size)
         return self._peek_slowly(address, size)
-
-    def peek_words(self, address: i64, size: i64, into: vec[u32], first: i64) -> None:
-        """Fill `into` from `first` with a mapped range. The rest of the last word is not defined."""
-        count: i64 = (size + 3) >> 2
-        if (address & OFFSET_MASK) + (count << 2) <= PAGE_SIZE:
-            start: i64 = _translate(self._readable, address)
-            self._unload(start if start >= 0 else self._locate(address), into, first, count)
-        else:
-            for index in range(count):
-                into[first + index] = u32(self._peek_slowly(address + 4 * index, min(size - 4 * index, 4)))
-
-    def poke_words(self, address: i64, source: vec[u32], first: i64, count: i64) -> None:
-        """To a mapped range."""
-        if (address & OFFSET_MASK) + (count << 2) <= PAGE_SIZE:
-            start: i64 = _translate(self._writable, address)
-            self._fill(start if start >= 0 else self._locate_for_write(address, count << 2), source, first, count)
-        else:
-            for index in range(count):
-                self.poke(address + 4 * index, 4, i64(source[first + index]))
 
     def _peek_slowly(self, address: i64, size: i64) -> i64:
         if self.region(address, size) == UNMAPPED:
             return BUS_ERROR
-        low: i64 = 4 - (address & 3)
-        if size <= low:
-            return self._pages.get(self._locate(address), size)
-        high: i64 = self._pages.get(self._locate(address + low), size - low)
-        return self._pages.get(self._locate(address), low) | high << (low << 3)
+        value: i64 = 0
+        for index in range(size):
+            value |= self._pages.get(self._locate(address + index), 1) << 8 * index
+        return value
 
     def poke(self, address: i64, size: i64, value: i64) -> bool:
         start: i64 = _translate(self._writable, address)
-        if start | address >= 0 and (address & 3) + size <= 4:
+        if start | address >= 0 and _is_in_one_page(address, size) and size != 3:
             self._pages.put(start, size, value)
             return True
+        return self._poke_slowly(address, size, value)
+
+    def _poke_slowly(self, address: i64, size: i64, value: i64) -> bool:
         if self.region(address, size) == UNMAPPED:
             return False
-        low: i64 = 4 - (address & 3)
-        if size > low:
-            self._pages.put(self._locate_for_write(address + low, size - low), size - low, value >> (low << 3))
-            size = low
-        self._pages.put(self._locate_for_write(address, size), size, value)
+        if _is_in_one_page(address, size) and size != 3:
+            self._pages.put(self._locate_for_write(address, size), size, value)
+        else:
+            for index in range(size):
+                self._pages.put(self._locate_for_write(address + index, 1), 1, value >> 8 * index)
         return True
 
-    def try_copy_line(self, destination: i64, source: i64) -> bool:
-        """`copy` for 16 bytes, if they are aligned and need no care."""
+    def peek_words(self, address: i64, size: i64, into: vec[u32], first: i64) -> None:
+        """Fill `into` from `first` with a mapped range. The rest of the last word is not defined."""
+        count: i64 = (size + 3) >> 2
+        start: i64 = _translate(self._readable, address)
+        is_quick = start >= 0 and _is_in_one_page(address, 4 * count)
+        for index in range(count):
+            if is_quick:
+                into[first + index] = u32(self._pages.get(start + 4 * index, 4))
+            else:
+                into[first + index] = u32(self._peek_slowly(address + 4 * index, min(size - 4 * index, 4)))
+
+    def poke_words(self, address: i64, source: vec[u32], first: i64, count: i64) -> None:
+        """To a mapped range."""
+        for index in range(count):
+            self.poke(address + 4 * index, 4, i64(source[first + index]))
+
+    def try_copy(self, destination: i64, source: i64, size: i64) -> bool:
+        """`copy`, if each range is in one page and needs no care."""
         start, target = _translate(self._readable, source), _translate(self._writable, destination)
-        if start | target | source | destination < 0 or (source | destination) & 15 != 0:
+        if start | target | source | destination < 0:
             return False
-        words = self._pages.words
-        copy_words(words, target >> 2, words, start >> 2, 4)
+        if not (_is_in_one_page(source, size) and _is_in_one_page(destination, size)):
+            return False
+        move_bytes(self._pages.pool, target, self._pages.pool, start, size)
         return True
 
     def copy(self, destination: i64, source: i64, size: i64) -> bool:
         """Copy as memmove does. False, with nothing written, unless each range is all in one region."""
         if self.region(source, size) == UNMAPPED or self.region(destination, size) == UNMAPPED:
             return False
-        if (destination | source | size) & 3 != 0 or source < destination < source + size:
+        if source < destination < source + size:
             self.write(destination, self.read(source, size))
             return True
         while size > 0:
             run: i64 = _left_in_page(source, _left_in_page(destination, size))
-            start: i64 = self._locate_for_write(destination, run)
-            self._fill(start, self._pages.words, self._locate(source) >> 2, run >> 2)
+            target: i64 = self._locate_for_write(destination, run)
+            move_bytes(self._pages.pool, target, self._pages.pool, self._locate(source), run)
             destination += run
             source += run
             size -= run
@@ -370,7 +329,7 @@ class Memory:
         end: i64 = address + size
         while cursor < end:
             run: i64 = _left_in_page(cursor, end - cursor)
-            pieces.append(self._pages.read(self._locate(cursor), run))
+            pieces.append(read_bytes(self._pages.pool, self._locate(cursor), run))
             cursor += run
         return b"".join(pieces)
 
@@ -381,7 +340,8 @@ class Memory:
         done: i64 = 0
         while done < size:
             run: i64 = _left_in_page(start + done, size - done)
-            self._pages.write(self._locate_for_write(start + done, run), data, done, run)
+            first: i64 = self._locate_for_write(start + done, run)
+            write_bytes(self._pages.pool, first, data, done, run)
             done += run
 
     def save(self) -> dict[int, bytes]:
@@ -418,7 +378,7 @@ class Memory:
         if start >= 0:
             return start
         page: i64 = address >> PAGE_SHIFT
-        frame: i64 = self._pages.frame(page) << 2
+        frame: i64 = self._pages.frame(page)
         self._readable[page & (_SLOTS - 1)] = self._tag(address) | frame
         return frame | address & OFFSET_MASK
 
@@ -431,7 +391,7 @@ class Memory:
             return start
         page: i64 = address >> PAGE_SHIFT
         slot: i64 = page & (_SLOTS - 1)
-        frame: i64 = self._pages.writable_frame(page) << 2
+        frame: i64 = self._pages.writable_frame(page)
         tag: i64 = self._tag(address)
         if self._readable[slot] == tag:  # it still leads to the blank frame
             self._readable[slot] = tag | frame
@@ -442,36 +402,29 @@ class Memory:
             self._writable[slot] = tag | frame
         return frame | address & OFFSET_MASK
 
-    def _unload(self, start: i64, into: vec[u32], first: i64, count: i64) -> None:
-        if start & 3 == 0:
-            copy_words(into, first, self._pages.words, start >> 2, count)
-        else:
-            self._unload_shifted(start, into, first, count)
+    def _load_block_slowly(self, address: i64, into: vec[u8], first: i64, size: i64) -> bool:
+        if self.region(address, size) == UNMAPPED:
+            return False
+        self._report(address, size, False)
+        done: i64 = 0
+        while done < size:
+            run: i64 = _left_in_page(address + done, size - done)
+            move_bytes(into, first + done, self._pages.pool, self._locate(address + done), run)
+            done += run
+        return True
 
-    def _unload_shifted(self, start: i64, into: vec[u32], first: i64, count: i64) -> None:
-        words = self._pages.words
-        index: i64 = start >> 2
-        shift: i64 = (start & 3) << 3
-        for offset in range(count):
-            high: i64 = i64(words[index + offset + 1]) << (32 - shift)
-            into[first + offset] = u32((i64(words[index + offset]) >> shift | high) & 0xFFFF_FFFF)
-
-    def _fill(self, start: i64, source: vec[u32], first: i64, count: i64) -> None:
-        if start & 3 == 0:
-            copy_words(self._pages.words, start >> 2, source, first, count)
-        else:
-            self._fill_shifted(start, source, first, count)
-
-    def _fill_shifted(self, start: i64, source: vec[u32], first: i64, count: i64) -> None:
-        words = self._pages.words
-        index: i64 = start >> 2
-        shift: i64 = (start & 3) << 3
-        carry: i64 = self._pages.get(index << 2, start & 3)
-        for offset in range(count):
-            carry |= i64(source[first + offset]) << shift
-            words[index + offset] = u32(carry & 0xFFFF_FFFF)
-            carry >>= 32
-        self._pages.put((index + count) << 2, start & 3, carry)
+    def _store_block_slowly(self, address: i64, source: vec[u8], first: i64, size: i64) -> bool:
+        if self.region(address, size) <= ITCM:
+            return False
+        self._report(address, size, True)
+        done: i64 = 0
+        while done < size:
+            run: i64 = _left_in_page(address + done, size - done)
+            start: i64 = self._locate_for_write(address + done, run)
+            move_bytes(self._pages.pool, start, source, first + done, run)
+            done += run
+        self._wake_watchers(address, size)
+        return True
 
     def _device_at(self, address: i64, size: i64) -> _Device | None:
         for device in self._devices:
@@ -507,7 +460,7 @@ class Memory:
             observer.on_core_access(address, size, is_write)
 
     def _wake_watchers(self, address: i64, size: i64) -> None:
-        if _left_in_page(address, size) == size and _translate(self._writable, address) >= 0:
+        if _is_in_one_page(address, size) and _translate(self._writable, address) >= 0:
             return
         for watched, watcher in self._watchers.items():
             if address <= watched < address + size:

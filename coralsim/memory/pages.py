@@ -2,33 +2,47 @@
 
 from typing import Final, final
 
-from librt.strings import read_u32_le
 from librt.vecs import extend, vec
-from mypy_extensions import i64, u32
+from mypy_extensions import i64, u8
+
+from coralsim.memory.unchecked import unchecked_import, unchecked_move, unchecked_read, unchecked_write
 
 # Region bounds are multiples of 1 KiB, so no page lies in two regions.
 PAGE_SHIFT: Final = 10
 PAGE_SIZE: Final = 1 << PAGE_SHIFT
-PAGE_WORDS: Final = PAGE_SIZE // 4
 OFFSET_MASK: Final = PAGE_SIZE - 1
 
 _BLANK: Final = bytes(PAGE_SIZE)
 
 
+def move_bytes(into: vec[u8], first: i64, source: vec[u8], start: i64, size: i64) -> None:
+    assert 0 <= size and 0 <= first <= len(into) - size and 0 <= start <= len(source) - size
+    unchecked_move(into, first, source, start, size)
+
+
+def read_bytes(source: vec[u8], start: i64, size: i64) -> bytes:
+    return memoryview(source)[start : start + size].tobytes()
+
+
+def write_bytes(into: vec[u8], first: i64, source: bytes, start: i64, size: i64) -> None:
+    assert 0 <= size and 0 <= first <= len(into) - size and 0 <= start <= len(source) - size
+    unchecked_import(into, first, source, start, size)
+
+
 @final
 class Pages:
-    """Each page that was ever written has a frame in one pool of words. All others read frame 0, which stays zero."""
+    """Each page that was ever written has a frame in one pool of bytes. All others read frame 0, which stays zero."""
 
     def __init__(self) -> None:
-        self._blank_frame: Final = vec[u32]([0] * PAGE_WORDS)
-        self.words: vec[u32] = self._blank_frame[:]
+        self._blank_frame: Final = vec[u8](_BLANK)
+        self.pool: vec[u8] = self._blank_frame[:]
         self._frames: Final[dict[int, int]] = {}
         # The nonzero pages as of the last save or restore, by address, and the pages written since.
         self._saved: dict[int, bytes] = {}
         self._written: Final[set[int]] = set()
 
     def frame(self, page: i64) -> i64:
-        """The index in `words` of a page's first word, for reading."""
+        """Where a page begins in the pool, for reading."""
         return self._frames.get(page, 0)
 
     def writable_frame(self, page: i64) -> i64:
@@ -36,49 +50,22 @@ class Pages:
         self._written.add(page)
         frame: i64 = self.frame(page)
         if frame == 0:
-            frame = len(self.words)
-            self.words = extend(self.words, self._blank_frame)
+            frame = len(self.pool)
+            self.pool = extend(self.pool, self._blank_frame)
             self._frames[page] = frame
         return frame
 
-    def read(self, start: i64, size: i64) -> bytes:
-        """Bytes of the pool, from a byte offset."""
-        return memoryview(self.words).cast("B")[start : start + size].tobytes()
-
-    def write(self, start: i64, data: bytes, first: i64, size: i64) -> None:
-        """Put `data[first : first + size]` at a byte offset in the pool."""
-        words = self.words
-        end: i64 = start + size
-        while start < end:
-            if start & 3 == 0 and start + 4 <= end:
-                words[start >> 2] = read_u32_le(data, first)
-                start += 4
-                first += 4
-            else:
-                self.put(start, 1, data[first])
-                start += 1
-                first += 1
-
     def get(self, start: i64, size: i64) -> i64:
-        """The value of bytes that lie within one word of the pool."""
-        index: i64 = start >> 2
-        word: i64 = i64(self.words[index])
-        if size == 4:
-            return word
-        return word >> ((start & 3) << 3) & ((i64(1) << (size << 3)) - 1)
+        """The value of 1, 2 or 4 bytes that lie within one frame."""
+        return unchecked_read(self.pool, start, size)
 
     def put(self, start: i64, size: i64, value: i64) -> None:
-        index: i64 = start >> 2
-        if size < 4:
-            shift: i64 = (start & 3) << 3
-            lanes: i64 = ((i64(1) << (size << 3)) - 1) << shift
-            value = i64(self.words[index]) & ~lanes | (value & 0xFFFF_FFFF) << shift & lanes
-        self.words[index] = u32(value & 0xFFFF_FFFF)
+        unchecked_write(self.pool, start, size, value)
 
     def save(self) -> dict[int, bytes]:
         for page in self._written:
             address = page << PAGE_SHIFT
-            data = self.read(self.frame(page) * 4, PAGE_SIZE)
+            data = read_bytes(self.pool, self.frame(page), PAGE_SIZE)
             if data == _BLANK:
                 self._saved.pop(address, None)
             elif data != self._saved.get(address, _BLANK):
@@ -94,6 +81,7 @@ class Pages:
             stale.update([address >> PAGE_SHIFT for address, data in saved.items() if data != self._saved.get(address)])
             self._saved = saved.copy()
         for page in stale:
-            self.write(self.writable_frame(page) * 4, saved.get(page << PAGE_SHIFT, _BLANK), 0, PAGE_SIZE)
+            frame: i64 = self.writable_frame(page)
+            write_bytes(self.pool, frame, saved.get(page << PAGE_SHIFT, _BLANK), 0, PAGE_SIZE)
         self._written.clear()
         return list(stale)

@@ -57,6 +57,12 @@ class Buses:
             return DDR
         return EXTMEM if EXTMEM_BASE <= address < self._extmem_end else DEVICE
 
+    def start_of(self, target: i64) -> i64:
+        """The first address of a target that is a memory."""
+        if target == DTCM:
+            return self._dtcm_base
+        return 0 if target == ITCM else EXTMEM_BASE if target == EXTMEM else DDR_BASE
+
     def run_end(self, address: i64) -> i64:
         """The end of the unbroken run of addresses from `address` on that have one target."""
         offset = address - self._dtcm_base

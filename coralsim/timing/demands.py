@@ -9,8 +9,8 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from coralsim.core.bits import significant_bits
 from coralsim.core.hart import Hart
+from coralsim.core.vector.state import VectorState
 from coralsim.isa import kinds
 from coralsim.timing.access import Access, AccessBuilder, KnownAccesses, encode_scalar
 from coralsim.timing.addresses import Addresses
@@ -36,6 +36,8 @@ UNRECORDED: Final = 6  # its demand was not kept, and only the next call to `dem
 NO_KEY: Final = 7
 VALUE_SHIFT: Final = 3
 
+_TYPE_BITS: Final = 6
+_TYPE_MASK: Final = (1 << _TYPE_BITS) - 1
 _CONFIGURATION_BITS: Final = 14
 _STRIDE_BITS: Final = 24
 _IRREGULAR: Final = 1 << 60
@@ -46,6 +48,8 @@ _BYTES_A_DEMAND: Final = 500
 class Demands:
     def __init__(self, hart: Hart, buses: Buses, addresses: Addresses) -> None:
         self._hart: Final = hart
+        # A sprint is timed after the hart has moved on, so this is put in the state that each instruction met.
+        self._stand_in: Final = Hart(hart.memory)
         self._buses: Final = buses
         self._addresses: Final = addresses
         self.accesses: Final = KnownAccesses()
@@ -95,19 +99,22 @@ class Demands:
         if operation.has_uops:
             return self.vector_key(operation)
         if operation.is_memory:
-            address: i64 = hart.access_address
-            self._addresses.note(address)
-            last: i64 = (address + operation.access_size - 1) & 0xFFFF_FFFF
-            targets: i64 = self._buses.target(address)
-            if address ^ last >= ROW_BYTES:
-                targets |= (self._buses.target(last) + 1) << 8
-            return i64(USUAL) if targets == DTCM else targets << VALUE_SHIFT | _ACCESSED
+            self._addresses.note(hart.access_address)
+            return self.access_key(hart.access_address, operation.access_size)
         if operation.reads_operands:
             return self._cycles << VALUE_SHIFT | _TOOK
         if operation.kind == kinds.FENCE_I:
             self._addresses.note(0)
         jumped = hart.taken if operation.kind == kinds.BRANCH else operation.is_jump or hart.pc != pc + 4
         return hart.pc << VALUE_SHIFT | JUMPED if jumped else i64(USUAL)
+
+    def access_key(self, address: i64, size: i64) -> i64:
+        """Of a scalar load or store."""
+        last: i64 = (address + size - 1) & 0xFFFF_FFFF
+        targets: i64 = self._buses.target(address)
+        if address ^ last >= ROW_BYTES:
+            targets |= (self._buses.target(last) + 1) << 8
+        return i64(USUAL) if targets == DTCM else targets << VALUE_SHIFT | _ACCESSED
 
     def demand(self, operation: Operation, key: i64) -> Demand:
         kind, value = key & (1 << VALUE_SHIFT) - 1, key >> VALUE_SHIFT
@@ -171,18 +178,27 @@ class Demands:
             given = scalar_source(hart, operation.instruction)
         return self._key_for(operation, given)
 
-    def plain_vector_key(self, operation: Operation) -> i64:
-        """The same, quicker, for arithmetic of a fixed time, and for an unmasked, contiguous access to the DTCM."""
-        if not operation.is_memory:
-            return self._key_for(operation, self._hart.vector.mtype)
-        self._addresses.note(self._hart.vector.base_address)
-        return self._key_for(operation, _pattern(0, DTCM, self._hart.vector.base_address))
+    def given_to_contiguous_access(self, address: i64) -> i64:
+        """To one that is unmasked, and has one target."""
+        pattern: i64 = _pattern(0, self._buses.target(address), address)
+        return configuration_of(self._hart.vector) | pattern << _CONFIGURATION_BITS
+
+    def key_for_given(self, operation: Operation, given: i64) -> i64:
+        """Of a vector instruction in a run."""
+        index = self._keys.find(operation.word, given)
+        if index >= 0:
+            return self._keys.cell(index)
+        vector, pattern = self._stand_in.vector, given >> _CONFIGURATION_BITS
+        vector.vtype, vector.vl = given & _TYPE_MASK, given >> _TYPE_BITS & 0xFF
+        vector.base_address = self._buses.start_of(pattern >> 4 & 0xFF) + (pattern & (ROW_BYTES - 1))
+        return self._number(self._stand_in, operation, given)
 
     def _key_for(self, operation: Operation, given: i64) -> i64:
-        given = self._hart.vector.vtype & 0x3F | self._hart.vector.vl << 6 | given << _CONFIGURATION_BITS
+        hart = self._hart
+        given = configuration_of(hart.vector) | given << _CONFIGURATION_BITS
         if given != operation.last_given:
             index = self._keys.find(operation.word, given)
-            operation.last_key = self._keys.cell(index) if index >= 0 else self._number(operation, given)
+            operation.last_key = self._keys.cell(index) if index >= 0 else self._number(hart, operation, given)
             operation.last_given = given
         return operation.last_key
 
@@ -204,16 +220,17 @@ class Demands:
             self._numbered.append(demand)
         return number << VALUE_SHIFT | _NUMBERED
 
-    def _number(self, operation: Operation, given: i64) -> i64:
-        key = self._key_of(self.vector_demand(operation, True))
+    def _number(self, hart: Hart, operation: Operation, given: i64) -> i64:
+        key = self._key_of(self._vector_demand(hart, operation, True))
         self._keys.add(operation.word, given, key, 0)
-        operation.keys.add(key)
-        operation.key_bits = significant_bits(len(operation.keys) - 1)
         return key
 
     def vector_demand(self, operation: Operation, is_for_memo: bool) -> Demand:
         """From the hart, straight after the execution. Unless it `is_for_memo`, it rests on nothing remembered."""
-        hart, instruction, demand = self._hart, operation.instruction, Demand()
+        return self._vector_demand(self._hart, operation, is_for_memo)
+
+    def _vector_demand(self, hart: Hart, operation: Operation, is_for_memo: bool) -> Demand:
+        instruction, demand = operation.instruction, Demand()
         if operation.is_memory:
             layout = VectorAccess(operation, Shape(hart.vector, operation.uses_tiles))
             encoded = layout.encode(hart.vector, self._builder, self._stride(operation), is_for_memo)
@@ -235,7 +252,7 @@ class Demands:
 
     def _vector_access(self, operation: Operation) -> VectorAccess:
         vector = self._hart.vector
-        key: i64 = operation.word << _CONFIGURATION_BITS | vector.vtype & 0x3F | vector.vl << 6
+        key: i64 = operation.word << _CONFIGURATION_BITS | configuration_of(vector)
         found = self._vector_accesses.get(key)
         if found is None:
             found = self._vector_accesses[key] = VectorAccess(operation, Shape(vector, operation.uses_tiles))
@@ -261,6 +278,11 @@ class Demands:
         if not operation.is_strided:
             return 0
         return (self._hart.read_x(operation.instruction.rs2) ^ 0x80000000) - 0x80000000
+
+
+def configuration_of(vector: VectorState) -> i64:
+    """All that arithmetic of a fixed time is given."""
+    return vector.vtype & _TYPE_MASK | vector.vl << _TYPE_BITS
 
 
 def is_trap(key: i64) -> bool:

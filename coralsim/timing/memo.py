@@ -16,7 +16,7 @@ from coralsim.timing.state import EMPTY
 from coralsim.timing.table import ENTRY_BYTES, Table
 
 _COUNT_BITS: Final = 10
-_HAS_VECTORS: Final = 1 << 9  # above any count
+_HAS_NOTES: Final = 1 << 9  # above any count
 _ACCESSES_ROWS: Final = 1 << 37  # above any cycles
 _NODE_BITS: Final = 26
 _NODE_BYTES: Final = 200
@@ -30,7 +30,7 @@ def edge_start(node: i64, count: i64, version: i64) -> i64:
 @final
 class Memo:
     def __init__(self) -> None:
-        # An edge's value is the place of its keys in the pool above its node, and then its interval's number above the
+        # An edge's value is the place of its notes in the pool above its node, and then its interval's number above the
         # interval's cycles.
         self.edges: Final = Table()
         self._pool = vec[i64]()
@@ -51,9 +51,9 @@ class Memo:
 
     def find(self, start: i64, key: i64, run: Run) -> i64:
         """Where the edge's value is among the cells of `edges`, or EMPTY."""
-        if run.vectors == 0:
+        if run.count == 0:
             return self.edges.find(start, key)
-        index = self.edges.find(start | _HAS_VECTORS, key ^ run.digest)
+        index = self.edges.find(start | _HAS_NOTES, key ^ run.digest)
         is_same = index >= 0 and run.is_at(self._pool, self.edges.cell(index) >> _NODE_BITS, key)
         return index if is_same else i64(EMPTY)
 
@@ -61,14 +61,14 @@ class Memo:
         value: i64 = (
             i64(len(self.intervals)) << 38 | interval.cycles | (_ACCESSES_ROWS if len(interval.row_accesses) else 0)
         )
-        if run.vectors == 0:
+        if run.count == 0:
             self.edges.add(start, key, node, value)
-        elif self.edges.find(start | _HAS_VECTORS, key ^ run.digest) < 0:
-            self.edges.add(start | _HAS_VECTORS, key ^ run.digest, i64(len(self._pool)) << _NODE_BITS | node, value)
+        elif self.edges.find(start | _HAS_NOTES, key ^ run.digest) < 0:
+            self.edges.add(start | _HAS_NOTES, key ^ run.digest, i64(len(self._pool)) << _NODE_BITS | node, value)
             self._pool = run.appended_to(self._pool, key)
         self.intervals = append(self.intervals, interval)
         self.size += (
-            _INTERVAL_BYTES + 6 * ENTRY_BYTES + 8 * (run.vectors + len(interval.stalls) + len(interval.row_accesses))
+            _INTERVAL_BYTES + 6 * ENTRY_BYTES + 8 * (run.count + len(interval.stalls) + len(interval.row_accesses))
         )
 
     def clear(self) -> None:

@@ -15,7 +15,7 @@ from coralsim.isa import kinds
 from coralsim.timing import causes
 from coralsim.timing.access import MOST_CELLS
 from coralsim.timing.arithmetic import Arithmetic
-from coralsim.timing.buses import CODE_READER, DATA_READER, DTCM, ITCM, Buses
+from coralsim.timing.buses import CODE_READER, DATA_READER, DTCM, ITCM, ROW_BYTES, Buses
 from coralsim.timing.demand import Demand
 from coralsim.timing.fetch import Fetch
 from coralsim.timing.lsu import Lsu
@@ -35,10 +35,10 @@ from coralsim.timing.vector.unit import VectorUnit
 LANES: Final = 4
 # The most instructions in one step of the memo.
 LONGEST_RUN: Final = 511
-MOST_VECTORS_A_RUN: Final = 64
+MOST_NOTES_A_RUN: Final = 64
 RECORD_SHIFT: Final = 8
 STALL_SHIFT: Final = 2 * RECORD_SHIFT
-ACCESS_SHIFT: Final = 24
+ACCESS_SHIFT: Final = 28
 _NEVER: Final = 1 << 40
 
 # What held at the start of the cycle, or has come to hold through what dispatched in it.
@@ -63,9 +63,10 @@ class Interval:
         # They end the interval.
         self.stalls = vec[i64]()
         self.stalled: i64 = 0
-        # The LSU's DTCM accesses: each a cycle, counted from the start of the interval, above a byte with how many
-        # accesses were dispatched later, above two with the row's origin.
+        # The LSU's DTCM accesses: each a cycle, counted from the start of the interval, above what `accesses_after`
+        # needs, above two bytes with the row's origin.
         self.row_accesses = vec[i64]()
+        self.accesses: i64 = 0  # the loads and stores of its run
         self.vector_cycles: i64 = 0
         self.lsu_cycles: i64 = 0
 
@@ -77,6 +78,15 @@ class Interval:
             self.stalls[last] += cycles << STALL_SHIFT
         else:
             self.stalls = append(self.stalls, cycles << STALL_SHIFT | reason)
+
+    def add_row_access(self, queued: i64, origin: i64) -> None:
+        """In the present cycle, with that many accesses waiting behind it."""
+        record: i64 = self.cycles << ACCESS_SHIFT | (queued + LONGEST_RUN - self.accesses) << 16 | origin
+        self.row_accesses = append(self.row_accesses, record)
+
+    def accesses_after(self, row_access: i64) -> i64:
+        """How many were dispatched after the one that this serves, by the end of the interval."""
+        return (row_access >> 16 & 0xFFF) - LONGEST_RUN + self.accesses
 
     def summary(self) -> tuple[object, ...]:
         return self.cycles, self.vector_cycles, self.lsu_cycles, list(self.stalls), list(self.row_accesses)
@@ -101,7 +111,8 @@ class Model:
         slowest += max([0] + [each.latency + each.interval for each in timings])
         # On top of that, each instruction of a run may wait for a fetch.
         self.longest_wait: i64 = ((self._retirement_entries + 8) * MOST_CELLS + 2 * LONGEST_RUN) * slowest
-        self.longest_wait += MOST_VECTORS_A_RUN * MOST_CELLS
+        # And each with a note may take two transactions for each row of a contiguous access, or much arithmetic.
+        self.longest_wait += MOST_NOTES_A_RUN * (2 * (MOST_CELLS // ROW_BYTES + 1) * slowest + MOST_CELLS)
         self.skips_quiet_cycles = True
         self.accesses_since_step: i64 = 0
         # EMPTY until the first instruction.
@@ -387,8 +398,7 @@ class Model:
             self.fetch.bus_wait += 1 if loser == CODE_READER else 0
         retired = retirement.retire(self.fetch.available > 0)
         if lsu.target == DTCM:
-            record: i64 = interval.cycles << ACCESS_SHIFT | lsu.behind << 16 | lsu.origin
-            interval.row_accesses = append(interval.row_accesses, record)
+            interval.add_row_access(lsu.behind, lsu.origin)
         return is_quiet and lsu.stood_still and vector.stood_still and self.fetch.stood_still and not retired
 
     def describe(self) -> dict[str, Any]:

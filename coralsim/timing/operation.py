@@ -40,8 +40,6 @@ class Operation:
         # Of a vector instruction: what it was last given, and the key for that.
         self.last_given: i64 = -1
         self.last_key: i64 = 0
-        self.keys: Final[set[int]] = set()
-        self.key_bits: i64 = 0  # enough to tell those apart
         self.is_masked: Final = instruction.masked
         self.is_predicted_taken: Final = is_predicted_taken(instruction)
         self.kind: Final[i64] = kind
@@ -127,7 +125,6 @@ class Operations:
         self._code: Final = code
         self._numbers: Final = Table()
         self._all = vec[Operation]()
-        self._vectors = vec[Operation]()
 
     def of(self, word: i64) -> Operation:
         index = self._numbers.find(word, 0)
@@ -138,22 +135,9 @@ class Operations:
         self._all = append(self._all, operation)
         return operation
 
-    def of_vector(self, number: i64, word: i64) -> Operation:
-        """`number` is what its shortcut has for that word."""
-        if number >= len(self._vectors) or self._vectors[number].word != word:
-            self._add_vector(number, word)
-        return self._vectors[number]
-
-    def _add_vector(self, number: i64, word: i64) -> None:
-        operation = self.of(word)
-        while len(self._vectors) <= number:
-            self._vectors = append(self._vectors, operation)
-        self._vectors[number] = operation
-
     def at(self, pc: i64) -> Operation:
         return self.of(self._code.executed_word(pc))
 
     def forget(self) -> None:
         self._numbers.clear()
         self._all = vec[Operation]()
-        self._vectors = vec[Operation]()

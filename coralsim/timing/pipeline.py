@@ -24,7 +24,7 @@ from coralsim.timing.addresses import Addresses
 from coralsim.timing.buses import DTCM, Buses
 from coralsim.timing.demands import JUMPED, NO_KEY, UNRECORDED, USUAL, VALUE_SHIFT, Demands
 from coralsim.timing.memo import Memo, accesses_rows, cycles_in, edge_start, interval_in, node_in
-from coralsim.timing.model import ACCESS_SHIFT, RECORD_SHIFT, STALL_SHIFT, Interval, Model
+from coralsim.timing.model import ACCESS_SHIFT, MOST_NOTES_A_RUN, RECORD_SHIFT, STALL_SHIFT, Interval, Model
 from coralsim.timing.operation import Operation, Operations
 from coralsim.timing.run import Run, play
 from coralsim.timing.state import EMPTY
@@ -34,6 +34,7 @@ from coralsim.timing.verifier import Verifier
 _MEMO_BYTES: Final = 96 << 20
 _TRIAL_MISSES: Final = 8_000
 _LONGEST_REST: Final = 32  # in trials
+_FEWEST_NOTES: Final = 4
 _FOREVER: Final = 1 << 62
 _RECORD_MASK: Final[i64] = (1 << RECORD_SHIFT) - 1
 # While the memo rests. No edge starts here.
@@ -156,10 +157,12 @@ class CorePipeline:
         index = self._memo.find(edge_start(self._node, usual, self._code.version), self._key, self.run)
         if index < 0 or (self._is_watched and self._verifier is not None):
             return False
-        if self.run.vectors != 0:
+        if self.run.count != 0:
             self.run.clear()
         self._node = node_in(self._memo.edges.cell(index))
         value: i64 = self._memo.edges.cell(index + 1)
+        if self._engines.busy and accesses_rows(value):
+            self._book_banks(self._memo.intervals[interval_in(value)])
         self.cycle += cycles_in(value)
         self._key, self.next_pc = target << VALUE_SHIFT | JUMPED, target
         if self._counts_stalls:
@@ -225,6 +228,9 @@ class CorePipeline:
             pays = 2 * abs(self._hart.instructions - self._trial_start) > 3 * self._trial_modelled
             self._rest = i64(0) if pays else self._next_rest * self._trial
             self._next_rest = i64(1) if pays else min(3 * self._next_rest, _LONGEST_REST)
+            # The fewer notes a run has, the fewer ways they can combine in.
+            notes: i64 = 2 * self.run.most_notes if pays else self.run.most_notes // 4
+            self.run.most_notes = min(max(notes, _FEWEST_NOTES), MOST_NOTES_A_RUN)
             self._trial_misses, self._trial_modelled, self._trial_start = 0, 0, self._hart.instructions
         self.demands.keeps_irregular = self._rest == 0
 
@@ -254,9 +260,7 @@ class CorePipeline:
     def _report(self, interval: Interval, pc: i64) -> None:
         """Tell the engines and the observer of an interval that begins in the present cycle, and go to its end."""
         if self._engines.busy:
-            for access in interval.row_accesses:
-                bank = self.addresses.bank(access >> 16 & 0xFF, access & 0xFFFF)
-                self._engines.lsu_access(self.cycle + (access >> ACCESS_SHIFT), bank)
+            self._book_banks(interval)
         if self._counts_stalls:
             self._count_stalls(interval)
         self.cycle += interval.cycles
@@ -273,6 +277,13 @@ class CorePipeline:
                 observer.on_access_awaited(stall >> RECORD_SHIFT & _RECORD_MASK)
             observer.on_stall(cycle, pc, stall & _RECORD_MASK, stall >> STALL_SHIFT)
             cycle += stall >> STALL_SHIFT
+
+    def _book_banks(self, interval: Interval) -> None:
+        engines = self._engines
+        for access in interval.row_accesses:
+            cycle: i64 = self.cycle + (access >> ACCESS_SHIFT)
+            if cycle >= engines.next_cycle:
+                engines.arbiter.book(cycle, self.addresses.bank(interval.accesses_after(access), access & 0xFFFF))
 
     def _count_stalls(self, interval: Interval) -> None:
         for stall in interval.stalls:

@@ -5,61 +5,66 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
+from coralsim.memory.unchecked import unchecked_item, unchecked_set
 from coralsim.timing.demands import USUAL, Demands
-from coralsim.timing.model import MOST_VECTORS_A_RUN, Interval, Model
+from coralsim.timing.model import LONGEST_RUN, MOST_NOTES_A_RUN, Interval, Model
 from coralsim.timing.operation import Operations
 
-# A run ends once its keys could combine in more ways than this many bits can count.
-_MOST_KEY_BITS: Final = 14
+_POSITION_BITS: Final = 9
 
 
 @final
 class Run:
-    """Its scalar instructions are all usual. Each vector instruction with micro-ops has a key."""
+    """Most instructions are usual, and follow from the code. There is a note of each other: what a vector instruction
+    with micro-ops was given, or the key of a scalar access."""
 
     def __init__(self) -> None:
-        self.keys: Final = vec[i64]([0] * MOST_VECTORS_A_RUN)
-        self.vectors: i64 = 0
-        # Of those keys. It finds an edge, and the keys themselves then confirm it.
+        # Each is that value, above the instruction's position in the run.
+        self.notes: Final = vec[i64]([0] * MOST_NOTES_A_RUN)
+        self.count: i64 = 0
+        self.most_notes: i64 = MOST_NOTES_A_RUN
+        # Of the notes. It finds an edge, and the notes themselves then confirm it.
         self.digest: i64 = 0
-        self._key_bits: i64 = 0
 
-    def has_room(self, key_bits: i64) -> bool:
-        return self.vectors < MOST_VECTORS_A_RUN and self._key_bits + key_bits <= _MOST_KEY_BITS
+    def has_room(self) -> bool:
+        return self.count < self.most_notes
 
-    def add(self, key: i64, key_bits: i64) -> None:
-        self.keys[self.vectors] = key
-        self.vectors += 1
-        self._key_bits += key_bits
-        self.digest = (self.digest * 1_000_003 + key) & (1 << 62) - 1
+    def add(self, position: i64, value: i64) -> None:
+        """If it `has_room`."""
+        note: i64 = value << _POSITION_BITS | position
+        unchecked_set(self.notes, self.count, note)
+        self.count += 1
+        self.digest = (self.digest * 1_000_003 + note) & (1 << 62) - 1
 
     def clear(self) -> None:
-        self.vectors = self.digest = self._key_bits = 0
+        self.count = self.digest = 0
 
     def appended_to(self, pool: vec[i64], first: i64) -> vec[i64]:
-        pool = append(append(pool, first), self.vectors)
-        for index in range(self.vectors):
-            pool = append(pool, self.keys[index])
+        pool = append(append(pool, first), self.count)
+        for index in range(self.count):
+            pool = append(pool, self.notes[index])
         return pool
 
     def is_at(self, pool: vec[i64], start: i64, first: i64) -> bool:
         """Whether `appended_to` put the same there."""
-        if pool[start] != first or pool[start + 1] != self.vectors:
+        if unchecked_item(pool, start) != first or unchecked_item(pool, start + 1) != self.count:
             return False
-        for index in range(self.vectors):
-            if pool[start + 2 + index] != self.keys[index]:
-                return False
-        return True
+        differences: i64 = 0
+        for index in range(self.count):
+            differences |= unchecked_item(pool, start + 2 + index) ^ unchecked_item(self.notes, index)
+        return differences == 0
 
 
 def play(model: Model, operations: Operations, demands: Demands, run: Run, count: i64, interval: Interval) -> None:
     """Take the model through the `count` instructions of a run."""
-    vectors: i64 = 0
-    for _ in range(count):
+    notes: i64 = 0
+    for position in range(count):
         operation = operations.at(model.next_pc)
         model.wait(operation, interval)
         key: i64 = USUAL
-        if operation.has_uops:
-            key = run.keys[vectors]
-            vectors += 1
-        model.dispatch(operation, demands.demand(operation, key))
+        if notes < run.count and run.notes[notes] & LONGEST_RUN == position:
+            key = run.notes[notes] >> _POSITION_BITS
+            notes += 1
+        demand = demands.demand(operation, demands.key_for_given(operation, key) if operation.has_uops else key)
+        model.dispatch(operation, demand)
+        interval.accesses += 0 if demand.access is None else 1

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from librt.vecs import vec
-from mypy_extensions import u32
+from mypy_extensions import u8
 
 from coralsim.errors import CoralsimError
 from coralsim.memory.memory import BUS_ERROR, DDR, DTCM, EXTMEM, ITCM, UNMAPPED, AccessObserver, Memory
@@ -21,8 +21,8 @@ places = st.tuples(
 actions = st.one_of(
     st.tuples(st.sampled_from(("store", "poke")), places, st.sampled_from((1, 2, 4)), st.integers(0, 2**32 - 1)),
     st.tuples(st.sampled_from(("load", "peek")), places, st.sampled_from((1, 2, 4))),
-    st.tuples(st.just("load_words"), places, st.integers(1, 5)),
-    st.tuples(st.just("store_words"), places, st.lists(st.integers(0, 2**32 - 1), min_size=1, max_size=5)),
+    st.tuples(st.just("load_block"), places, st.integers(1, 20)),
+    st.tuples(st.just("store_block"), places, st.binary(min_size=1, max_size=20)),
     st.tuples(st.just("write"), places, st.binary(min_size=1, max_size=20)),
     st.tuples(st.just("copy"), places, places, st.sampled_from((1, 4, 7, 16, 1100))),
     st.tuples(st.sampled_from(("save", "restore", "fetch")), places),
@@ -47,13 +47,13 @@ def test_every_kind_of_access_agrees_with_a_bytearray(script):
         elif action in ("load", "peek"):
             expected = int.from_bytes(model[base][offset : offset + arguments[0]], "little")
             assert getattr(memory, action)(address, *arguments) == expected
-        elif action == "load_words":
-            words = vec[u32]([0] * (arguments[0] + 1))
-            assert memory.load_words(address, words, 1, arguments[0])
-            assert little_endian(words) == bytes(4) + model[base][offset : offset + 4 * arguments[0]]
-        elif action == "store_words":
-            assert memory.store_words(address, vec[u32]([7, *arguments[0]]), 1, len(arguments[0]))
-            written = little_endian(arguments[0])
+        elif action == "load_block":
+            block = vec[u8](bytes(arguments[0] + 1))
+            assert memory.load_block(address, block, 1, arguments[0])
+            assert bytes(block) == bytes(1) + model[base][offset : offset + arguments[0]]
+        elif action == "store_block":
+            written = arguments[0]
+            assert memory.store_block(address, vec[u8](b"x" + written), 1, len(written))
         elif action == "write":
             memory.write(address, written := arguments[0])
         elif action == "copy":
@@ -86,8 +86,8 @@ def test_each_region_starts_as_zero_and_ends_where_it_should(region, start, size
     ]
     assert [memory.load(address, 4) for address in (start, end - 4, end - 3)] == [0, 0, BUS_ERROR]
     assert not memory.store(end - 3, 4, 0xFFFF_FFFF)
-    assert not memory.store_words(end - 4, vec[u32]([1, 2]), 0, 2)
-    assert not memory.load_words(end - 4, vec[u32]([1, 2]), 0, 2)
+    assert not memory.store_block(end - 4, vec[u8](bytes(8)), 0, 8)
+    assert not memory.load_block(end - 4, vec[u8](bytes(8)), 0, 8)
     assert not memory.copy(end - 4, DTCM_BASE, 8)
     assert memory.save() == {}
 
@@ -96,7 +96,7 @@ def test_only_the_core_cannot_write_the_itcm():
     memory = Memory()
     memory.write(0x100, b"abcd")
     assert memory.poke(0x104, 4, 1) and memory.copy(0x108, 0x100, 4)
-    assert not memory.store(0x100, 4, 0) and not memory.store_words(0x100, vec[u32]([0]), 0, 1)
+    assert not memory.store(0x100, 4, 0) and not memory.store_block(0x100, vec[u8](bytes(4)), 0, 4)
     assert memory.read(0x100, 12) == b"abcd\1\0\0\0abcd"
 
 
@@ -140,7 +140,7 @@ def test_a_watcher_wakes_after_each_store_by_the_core_that_covers_its_byte():
     memory.store(DTCM_BASE + 4, 4, 9)
     memory.store(DTCM_BASE + 8, 4, 1)
     memory.store(DTCM_BASE + 7, 2, 0x200)
-    memory.store_words(DTCM_BASE, vec[u32]([0, 0, 3]), 0, 3)
+    memory.store_block(DTCM_BASE, vec[u8](little_endian([0, 0, 3])), 0, 12)
     memory.poke(DTCM_BASE + 8, 4, 9)
     memory.clear_watches()
     memory.store(DTCM_BASE + 8, 4, 9)
@@ -153,8 +153,8 @@ def test_an_observer_sees_every_access_by_the_core_and_no_other():
     def access_in_every_way():
         memory.store(DRAM, 4, 1)
         memory.load(DRAM + 1, 2)
-        memory.store_words(DRAM, vec[u32]([1, 2]), 0, 2)
-        memory.load_words(DRAM, vec[u32]([1, 2]), 0, 2)
+        memory.store_block(DRAM, vec[u8](little_endian([1, 2])), 0, 8)
+        memory.load_block(DRAM, vec[u8](bytes(8)), 0, 8)
         memory.copy(DRAM, DRAM + 8, memory.peek(DRAM, 4))
         memory.load(0x3000, 4)
 

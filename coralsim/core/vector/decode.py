@@ -9,7 +9,7 @@ from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction, operand_value
 from coralsim.core.vector import arithmetic, operations
 from coralsim.core.vector.instruction import VectorInstruction
-from coralsim.core.vector.state import vlmax_of
+from coralsim.core.vector.state import VectorState, vlmax_of
 from coralsim.core.vector.transfer import VectorAccess
 from coralsim.isa import kinds
 from coralsim.isa.row import Row
@@ -29,6 +29,28 @@ _BY_FAMILY: Final[dict[int, type[Instruction]]] = {
 }
 
 
+# A request is a vtype, above which are its VLMAX, and where the length comes from: one of these, or else the immediate.
+_FROM_REGISTER: Final = 32
+_LONGEST: Final = 33
+_UNCHANGED: Final = 34
+_VLMAX_SHIFT: Final = 12
+_LENGTH_SHIFT: Final = 20
+
+
+def _length(state: VectorState, request: i64, register: i64) -> i64:
+    source: i64 = request >> _LENGTH_SHIFT
+    if source == _UNCHANGED:
+        return state.vl
+    return register if source == _FROM_REGISTER else i64(WORD) if source == _LONGEST else source
+
+
+def configure(state: VectorState, request: i64, register: i64) -> i64:
+    """Return the new vl. `register` is the value of rs1."""
+    vtype: i64 = request & (1 << _VLMAX_SHIFT) - 1
+    state.configure_with_vlmax(vtype, request >> _VLMAX_SHIFT & 0xFF, _length(state, request, register))
+    return state.vl
+
+
 @final
 class Configure(Instruction):
     """vsetvli, vsetivli and vsetvl."""
@@ -36,26 +58,22 @@ class Configure(Instruction):
     def __init__(self, pc: i64, word: i64, row: Row) -> None:
         super().__init__(pc, word, row)
         self._vtype: Final[i64] = operand_value(row, word, "vtype")
-        self._vlmax: Final[i64] = vlmax_of(self._vtype)
         self._has_vtype: Final = row.operand("vtype") is not None
         # Whether altfmt is legal depends on the machine.
-        self._has_vlmax: Final = self._has_vtype and self._vtype & ALTFMT == 0
-        self._has_length: Final = row.operand("imm") is not None
+        self.knows_vlmax: Final = self._has_vtype and self._vtype & ALTFMT == 0
+        source: i64 = _FROM_REGISTER if self.rs1 != 0 else _LONGEST if self.rd != 0 else _UNCHANGED
+        if row.operand("imm") is not None:
+            source = self.imm
+        self.request: Final[i64] = self._vtype | vlmax_of(self._vtype) << _VLMAX_SHIFT | source << _LENGTH_SHIFT
 
     def execute(self, hart: Hart) -> None:
-        length: i64
-        if self.rs1 != 0:
-            length = hart.read_x(self.rs1)
-        elif self._has_length:
-            length = self.imm
+        state, register = hart.vector, hart.read_x(self.rs1)
+        if self.knows_vlmax:
+            configure(state, self.request, register)
         else:
-            length = i64(WORD) if self.rd != 0 else hart.vector.vl
-        if self._has_vlmax:
-            hart.vector.configure_with_vlmax(self._vtype, self._vlmax, length)
-        else:
-            hart.vector.configure(self._vtype if self._has_vtype else hart.read_x(self.rs2), length)
-        if self.rd != 0:
-            hart.write_x(self.rd, hart.vector.vl)
+            vtype: i64 = self._vtype if self._has_vtype else hart.read_x(self.rs2)
+            state.configure(vtype, _length(state, self.request, register))
+        hart.write_x(self.rd, state.vl)
 
 
 def decode_vector(pc: i64, word: i64, row: Row) -> Instruction:

@@ -3,87 +3,88 @@
 from typing import Final
 
 from librt.vecs import vec
-from mypy_extensions import i64, u32
+from mypy_extensions import i64, u8, u32
 
 from coralsim.core import softfloat
 from coralsim.core.vector import operations
-from coralsim.core.vector.lanes import COUNT, LANE, LANES, fill, find
 from coralsim.core.vector.plan import VectorPlan
+from coralsim.core.vector.registers import COUNT, PLACE, element, fill, find_bit, put_element
+from coralsim.memory.unchecked import unchecked_read
 
 NOT_FOUND: Final = 0xFFFF_FFFF
 
 
-def scan(plan: VectorPlan, lanes: vec[u32], start: i64, end: i64, seen: i64) -> i64:
+def scan(plan: VectorPlan, data: vec[u8], start: i64, end: i64, seen: i64) -> i64:
     """Write a result for each element. `seen` counts set mask bits."""
-    assert len(lanes) == LANES
-    destination, code = plan.destination, plan.code
+    destination, code, size = plan.destination, plan.code, plan.size
     if code == operations.INDEX:
         for i in range(start, end):
-            lanes[(destination + i) & LANE] = u32(i)
+            put_element(data, destination, i, size, i)
     elif code == operations.IOTA:
         for i in range(start, end):
-            lanes[(destination + i) & LANE] = u32(seen)
-            seen += i64(lanes[(plan.left + i) & LANE])
+            put_element(data, destination, i, size, seen)
+            seen += element(data, plan.left, i, 1)
     else:
-        fill(lanes, destination + start, 0, end - start)
+        fill(data, destination, start, end, 1, 0)
         if seen == 0:
-            first: i64 = find(lanes, plan.left, 1, start, end)
-            fill(lanes, destination + start, u32(code != operations.SET_ONLY_FIRST), first - start)
+            first: i64 = find_bit(data, plan.left_mask, True, start, end)
+            fill(data, destination, start, first, 1, i64(code != operations.SET_ONLY_FIRST))
             if first < end:
-                lanes[destination + first] = u32(code != operations.SET_BEFORE_FIRST)
+                put_element(data, destination, first, 1, i64(code != operations.SET_BEFORE_FIRST))
                 seen = 1
     return seen
 
 
-def _reduce_floats(plan: VectorPlan, lanes: vec[u32], start: i64, end: i64, total: i64, mode: i64) -> i64:
+def _reduce_floats(plan: VectorPlan, data: vec[u8], start: i64, end: i64, total: i64, mode: i64) -> i64:
     """In element order, which the unordered sum is allowed to use too."""
-    assert len(lanes) == LANES
     flags: i64 = total
     for i in range(start, end):
-        element = i64(lanes[(plan.left + i) & LANE])
+        value: i64 = element(data, plan.left, i, 4)
         if plan.code == operations.REDUCE_FLOAT_SUM:
-            total = softfloat.add(total & 0xFFFF_FFFF, element, mode)
+            total = softfloat.add(total & 0xFFFF_FFFF, value, mode)
         elif plan.code == operations.REDUCE_FLOAT_MINIMUM:
-            total = softfloat.minimum(total & 0xFFFF_FFFF, element)
+            total = softfloat.minimum(total & 0xFFFF_FFFF, value)
         else:
-            total = softfloat.maximum(total & 0xFFFF_FFFF, element)
+            total = softfloat.maximum(total & 0xFFFF_FFFF, value)
         flags |= total
     return total | flags & ~0xFFFF_FFFF
 
 
-def reduce(plan: VectorPlan, lanes: vec[u32], start: i64, end: i64, carried: i64, mode: i64) -> i64:
-    """The running result is in the low 32 bits, below any floating-point flags."""
-    assert len(lanes) == LANES
-    source: i64 = (plan.left + start) & LANE
+def _reduce_integers(size: i64, plan: VectorPlan, data: vec[u8], start: i64, end: i64, carried: i64) -> i64:
+    """It is inlined for each element size, so that the commonest become SIMD code."""
+    source: i64 = (plan.left + start * size) & PLACE
     count: i64 = (end - start) & COUNT
-    sign = plan.left_sign
+    code, sign = plan.code, plan.left_sign
     total = u32(carried & 0xFFFF_FFFF)
-    match plan.code:
-        case operations.REDUCE_SUM | operations.COUNT_SET:
-            for i in range(count):
-                total += (lanes[source + i] ^ sign) - sign
-        case operations.REDUCE_AND:
-            for i in range(count):
-                total &= lanes[source + i]
-        case operations.REDUCE_OR:
-            for i in range(count):
-                total |= lanes[source + i]
-        case operations.REDUCE_XOR:
-            for i in range(count):
-                total ^= lanes[source + i]
-        case operations.REDUCE_MINIMUM:
-            total ^= sign
-            for i in range(count):
-                total = min(total, lanes[source + i] ^ sign)
-            total ^= sign
-        case operations.REDUCE_MAXIMUM:
-            total ^= sign
-            for i in range(count):
-                total = max(total, lanes[source + i] ^ sign)
-            total ^= sign
-        case operations.FIND_FIRST:
-            first: i64 = find(lanes, plan.left, 1, start, end)
-            return min(carried, first) if first < end else carried
-        case _:
-            return _reduce_floats(plan, lanes, start, end, carried, mode)
+    if code == operations.REDUCE_SUM or code == operations.COUNT_SET:
+        for i in range(count):
+            total += (u32(unchecked_read(data, source + i * size, size)) ^ sign) - sign
+    elif code == operations.REDUCE_MINIMUM or code == operations.REDUCE_MAXIMUM:
+        # Flipping the sign bit gives unsigned order, and flipping all bits reverses it.
+        flip = sign if code == operations.REDUCE_MINIMUM else sign ^ 0xFFFF_FFFF
+        total ^= flip
+        for i in range(count):
+            total = min(total, u32(unchecked_read(data, source + i * size, size)) ^ flip)
+        total ^= flip
+    else:
+        for i in range(start, end):
+            value = u32(element(data, plan.left, i, size))
+            if code == operations.REDUCE_AND:
+                total &= value
+            else:
+                total = total | value if code == operations.REDUCE_OR else total ^ value
     return i64(total & plan.all_ones)
+
+
+def reduce(plan: VectorPlan, data: vec[u8], start: i64, end: i64, carried: i64, mode: i64) -> i64:
+    """The running result is in the low 32 bits, below any floating-point flags."""
+    if plan.code == operations.FIND_FIRST:
+        first: i64 = find_bit(data, plan.left_mask, True, start, end)
+        return min(carried, first) if first < end else carried
+    if plan.is_float:
+        return _reduce_floats(plan, data, start, end, carried, mode)
+    if plan.left_size == 4:
+        return _reduce_integers(4, plan, data, start, end, carried)
+    if plan.left_size == 2:
+        return _reduce_integers(2, plan, data, start, end, carried)
+    return _reduce_integers(1, plan, data, start, end, carried)

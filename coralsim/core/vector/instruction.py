@@ -8,9 +8,9 @@ from coralsim.core import softfloat
 from coralsim.core.errata import ILLEGAL_VECTOR, vector_hang
 from coralsim.core.hart import VECTOR_TRAP, VSTART, Hart
 from coralsim.core.instruction import Instruction
-from coralsim.core.vector.lanes import fill
 from coralsim.core.vector.legality import broken_rule, why_vill
 from coralsim.core.vector.plan import F_SCALAR, X_SCALAR, VectorPlan
+from coralsim.core.vector.registers import fill
 from coralsim.core.vector.state import VectorState
 from coralsim.isa.row import Row
 from coralsim.isa.vtype import VILL
@@ -29,7 +29,9 @@ class VectorInstruction(Instruction):
         raise NotImplementedError
 
     def execute(self, hart: Hart) -> None:
-        if self.try_execute(hart):
+        plan = self.usual_plan(hart)
+        if plan is not None:
+            self.run(hart, hart.vector, plan)
             return
         verdict = self._judge(hart)
         if hart.has_errata and (isinstance(verdict, str) or not _is_harmless(verdict, hart) or hart.vector.vstart != 0):
@@ -48,15 +50,22 @@ class VectorInstruction(Instruction):
             self.plan = verdict
             self.run(hart, hart.vector, verdict)
 
-    def try_execute(self, hart: Hart) -> bool:
-        plan = self.plan
+    def usual_plan(self, hart: Hart) -> VectorPlan | None:
+        """The plan to `run` now, if that begins at element 0 and cannot trap or hang, but for a memory fault."""
         state = hart.vector
-        if plan is None or plan.vtype != state.vtype or state.vstart != 0 or state.vl < plan.shortest_harmless:
-            return False
-        if hart.frm > softfloat.NEAREST_AWAY:
-            return False
-        self.run(hart, state, plan)
-        return True
+        if state.vstart != 0 or hart.frm > softfloat.NEAREST_AWAY:
+            return None
+        plan = self.plan
+        if plan is not None and plan.vtype == state.vtype and state.vl >= plan.shortest_harmless:
+            return plan
+        return self._change_plan(hart)
+
+    def _change_plan(self, hart: Hart) -> VectorPlan | None:
+        verdict = self._judge(hart)
+        if isinstance(verdict, str) or not _is_harmless(verdict, hart):
+            return None
+        self.plan = verdict
+        return verdict
 
     def is_harmless(self, hart: Hart) -> bool:
         """Whether its last execution surely would not hang the chip, if vstart was 0."""
@@ -91,18 +100,18 @@ def _is_harmless(plan: VectorPlan, hart: Hart) -> bool:
 
 
 def scalar_source(hart: Hart, plan: VectorPlan) -> i64:
-    """The 32 bits of the x, f or immediate source."""
+    """The x, f or immediate source, or 0 if there is none."""
     if plan.scalar_kind == X_SCALAR:
-        return hart.read_x(plan.scalar)
+        return hart.read_x(plan.scalar) & plan.scalar_ones
     if plan.scalar_kind == F_SCALAR:
         value: i64 = hart.read_f(plan.scalar)
         return value if plan.sew == 32 else softfloat.unbox_bfloat16(value)
-    return plan.scalar
+    return plan.scalar & plan.scalar_ones
 
 
 def _fill_with_ones(state: VectorState, plan: VectorPlan, start: i64, end: i64) -> None:
     for field in range(plan.fields):
-        fill(state.registers.lanes, plan.destination + field * plan.capacity + start, plan.all_ones, end - start)
+        fill(state.registers, plan.destination + field * plan.field_bytes, start, end, plan.size, i64(plan.all_ones))
 
 
 def skip_masked_off(state: VectorState, plan: VectorPlan, start: i64, end: i64) -> None:

@@ -1,115 +1,189 @@
-"""Integer arithmetic, logic and comparisons, on the elements from `start`. `target` is the lane of the first result.
+"""Integer arithmetic, logic and comparisons.
 
-32-bit arithmetic wraps when compiled and does not otherwise, so every result is masked.
+There is one loop. Each call of it names its operation and its element sizes as constants, and is inlined, so the C
+compiler makes of each a loop of SIMD code for that case alone.
 """
 
+from typing import Final
+
 from librt.vecs import vec
-from mypy_extensions import i64, u32
+from mypy_extensions import i64, u8, u32
 
-from coralsim.core.bits import quotient
+from coralsim.core.bits import extended, quotient
 from coralsim.core.vector import operations
-from coralsim.core.vector.lanes import COUNT, LANE, LANES, copy, select
-from coralsim.core.vector.plan import NO_SCALAR, VectorPlan
+from coralsim.core.vector.plan import VectorPlan
+from coralsim.core.vector.registers import COUNT, PLACE, SELECTOR, STAGING, element, put_element
+from coralsim.memory.unchecked import unchecked_read, unchecked_write
+
+# Where the first result goes, the first element, how many there are, and the scalar source.
+Span = tuple[i64, i64, i64, i64]
+
+_KEEPS_SIZE: Final = 0
+_WIDENS: Final = 1
+_NARROWS: Final = 2
+_COMPARES: Final = 3
 
 
-def arithmetic(plan: VectorPlan, lanes: vec[u32], target: i64, start: i64, count: i64) -> None:
-    assert len(lanes) == LANES
-    target &= LANE
-    count &= COUNT
-    left: i64 = (plan.left + start) & LANE
-    right: i64 = (plan.right + start) & LANE
-    third: i64 = (plan.third + start) & LANE
-    ones, left_sign, right_sign = plan.all_ones, plan.left_sign, plan.right_sign
+def _loop(code: i64, size: i64, left_size: i64, right_size: i64, plan: VectorPlan, data: vec[u8], span: Span) -> None:
+    """`left` and `right` have their sign bits flipped, so they compare as unsigned, and less the sign are extended."""
+    target, start, count, scalar = span
+    target &= PLACE
+    lefts: i64 = (plan.left + start * left_size) & PLACE
+    rights: i64 = (plan.right + start * right_size) & PLACE
+    thirds: i64 = (plan.third + start * (1 if code == operations.MERGE else size)) & PLACE
+    ones = u32((i64(1) << 8 * left_size) - 1)
+    sign, right_sign, inversion = plan.left_sign & ones, plan.right_sign, plan.inversion
+    left_flip = (sign ^ u32(scalar & plan.scalar_in_left)) & ones
+    right_flip = right_sign ^ u32(scalar & plan.scalar_in_right)
+    if code != operations.ADD and code != operations.MULTIPLY_ADD:
+        right_flip &= ones  # only those two can negate
+    shift_mask = u32(8 * left_size - 1)
+    for i in range(count & COUNT):
+        left = u32(unchecked_read(data, lefts + i * left_size, left_size)) ^ left_flip
+        right = u32(unchecked_read(data, rights + i * right_size, right_size)) ^ right_flip
+        result: u32
+        if code == operations.ADD:
+            result = (left - sign) + (right - right_sign)
+        elif code == operations.MULTIPLY_ADD:
+            result = (left - sign) * (right - right_sign) + u32(unchecked_read(data, thirds + i * size, size))
+        elif code == operations.MINIMUM:
+            result = min(left, right) ^ sign
+        elif code == operations.MAXIMUM:
+            result = max(left, right) ^ sign
+        elif code == operations.MERGE:
+            result = left ^ (left ^ right) & (0 - u32(unchecked_read(data, thirds + i, 1)))
+        elif code == operations.AND:
+            result = left & right ^ inversion
+        elif code == operations.AND_NOT:
+            result = left & ~right ^ inversion
+        elif code == operations.OR:
+            result = (left | right) ^ inversion
+        elif code == operations.XOR:
+            result = left ^ right ^ inversion
+        elif code == operations.EQUAL:
+            result = u32(left == right) ^ inversion
+        elif code == operations.LESS:
+            result = u32(left < right) ^ inversion
+        elif code == operations.SHIFT_LEFT or code == operations.SHIFT_LEFT_BY_SCALAR:
+            result = left << ((right if code == operations.SHIFT_LEFT else right_flip) & shift_mask)
+        else:
+            shift = (right if code == operations.SHIFT_RIGHT else right_flip) & shift_mask
+            result = (left >> shift) - (sign >> shift)
+        unchecked_write(data, target + i * size, size, i64(result))
+
+
+def _by_size(code: i64, forms: i64, plan: VectorPlan, data: vec[u8], span: Span) -> None:
+    """`forms` says which sizes the operation can have, beside those that are all alike."""
+    sizes = plan.sizes
+    if sizes == 0x111:
+        _loop(code, 1, 1, 1, plan, data, span)
+    elif sizes == 0x222 and forms != _COMPARES:
+        _loop(code, 2, 2, 2, plan, data, span)
+    elif sizes == 0x444 and forms != _COMPARES:
+        _loop(code, 4, 4, 4, plan, data, span)
+    elif forms == _COMPARES:
+        if sizes == 0x122:
+            _loop(code, 1, 2, 2, plan, data, span)
+        else:
+            _loop(code, 1, 4, 4, plan, data, span)
+    elif forms == _NARROWS:
+        if sizes == 0x121:
+            _loop(code, 1, 2, 1, plan, data, span)
+        else:
+            _loop(code, 2, 4, 2, plan, data, span)
+    elif forms == _WIDENS:
+        if sizes == 0x211:
+            _loop(code, 2, 1, 1, plan, data, span)
+        elif sizes == 0x422 or code != operations.ADD:
+            _loop(code, 4, 2, 2, plan, data, span)
+        elif sizes == 0x442:
+            _loop(code, 4, 4, 2, plan, data, span)
+        elif sizes == 0x221:
+            _loop(code, 2, 2, 1, plan, data, span)
+        else:
+            _loop(code, 4, 1, 1, plan, data, span)
+
+
+def add(plan: VectorPlan, data: vec[u8], target: i64, start: i64, count: i64, scalar: i64) -> None:
+    _by_size(operations.ADD, _WIDENS, plan, data, (target, start, count, scalar))
+
+
+def multiply_add(plan: VectorPlan, data: vec[u8], target: i64, start: i64, count: i64, scalar: i64) -> None:
+    _by_size(operations.MULTIPLY_ADD, _WIDENS, plan, data, (target, start, count, scalar))
+
+
+def others(plan: VectorPlan, data: vec[u8], target: i64, start: i64, count: i64, scalar: i64) -> None:
+    span = target, start, count, scalar
     match plan.code:
-        case operations.MOVE:
-            copy(lanes, target, right, count)
-        case operations.EXTEND:
-            for i in range(count):
-                lanes[target + i] = ((lanes[left + i] ^ left_sign) - left_sign) & ones
-        case operations.ADD:
-            bias = left_sign + right_sign
-            for i in range(count):
-                lanes[target + i] = ((lanes[left + i] ^ left_sign) + (lanes[right + i] ^ right_sign) - bias) & ones
-        case operations.SUBTRACT:
-            bias = left_sign - right_sign
-            for i in range(count):
-                lanes[target + i] = ((lanes[left + i] ^ left_sign) - (lanes[right + i] ^ right_sign) - bias) & ones
-        case operations.MULTIPLY:
-            for i in range(count):
-                product = ((lanes[left + i] ^ left_sign) - left_sign) * ((lanes[right + i] ^ right_sign) - right_sign)
-                lanes[target + i] = product & ones
-        case operations.MULTIPLY_ADD:
-            for i in range(count):
-                product = ((lanes[left + i] ^ left_sign) - left_sign) * ((lanes[right + i] ^ right_sign) - right_sign)
-                lanes[target + i] = (lanes[third + i] + product) & ones
-        case operations.MULTIPLY_SUBTRACT:
-            for i in range(count):
-                lanes[target + i] = (lanes[third + i] - lanes[left + i] * lanes[right + i]) & ones
-        # Flipping the sign bit makes signed elements compare as unsigned ones.
         case operations.MINIMUM:
-            for i in range(count):
-                lanes[target + i] = min(lanes[left + i] ^ left_sign, lanes[right + i] ^ left_sign) ^ left_sign
+            _by_size(operations.MINIMUM, _KEEPS_SIZE, plan, data, span)
         case operations.MAXIMUM:
-            for i in range(count):
-                lanes[target + i] = max(lanes[left + i] ^ left_sign, lanes[right + i] ^ left_sign) ^ left_sign
+            _by_size(operations.MAXIMUM, _KEEPS_SIZE, plan, data, span)
         case operations.MERGE:
-            select(lanes, target, third, right, left, count)
-
-
-def logic(plan: VectorPlan, lanes: vec[u32], target: i64, start: i64, count: i64, scalar: i64) -> None:
-    assert len(lanes) == LANES
-    target &= LANE
-    count &= COUNT
-    left: i64 = (plan.left + start) & LANE
-    right: i64 = (plan.right + start) & LANE
-    ones, sign, inversion = plan.all_ones, plan.left_sign, plan.inversion
-    shift_mask = u32(plan.left_bits - 1) & 31
-    shift = u32(scalar) & shift_mask
-    match plan.code:
+            _by_size(operations.MERGE, _KEEPS_SIZE, plan, data, span)
         case operations.AND:
-            for i in range(count):
-                lanes[target + i] = (lanes[left + i] & lanes[right + i]) ^ inversion
+            _by_size(operations.AND, _KEEPS_SIZE, plan, data, span)
         case operations.AND_NOT:
-            for i in range(count):
-                lanes[target + i] = (lanes[left + i] & ~lanes[right + i]) ^ inversion
+            _loop(operations.AND_NOT, 1, 1, 1, plan, data, span)
         case operations.OR:
-            for i in range(count):
-                lanes[target + i] = (lanes[left + i] | lanes[right + i]) ^ inversion
+            _by_size(operations.OR, _KEEPS_SIZE, plan, data, span)
         case operations.XOR:
-            for i in range(count):
-                lanes[target + i] = lanes[left + i] ^ lanes[right + i] ^ inversion
-        # A shift by one amount has a loop of its own because baseline SIMD has no other kind.
-        case operations.SHIFT_LEFT if plan.scalar_kind != NO_SCALAR:
-            for i in range(count):
-                lanes[target + i] = lanes[left + i] << shift & ones
-        case operations.SHIFT_LEFT:
-            for i in range(count):
-                lanes[target + i] = lanes[left + i] << (lanes[right + i] & shift_mask) & ones
-        case operations.SHIFT_RIGHT if plan.scalar_kind != NO_SCALAR:
-            for i in range(count):
-                lanes[target + i] = (((lanes[left + i] ^ sign) >> shift) - (sign >> shift)) & ones
-        case operations.SHIFT_RIGHT:
-            for i in range(count):
-                shift = lanes[right + i] & shift_mask
-                lanes[target + i] = (((lanes[left + i] ^ sign) >> shift) - (sign >> shift)) & ones
+            _by_size(operations.XOR, _KEEPS_SIZE, plan, data, span)
         case operations.EQUAL:
-            for i in range(count):
-                lanes[target + i] = u32(lanes[left + i] == lanes[right + i]) ^ inversion
+            _by_size(operations.EQUAL, _COMPARES, plan, data, span)
         case operations.LESS:
-            for i in range(count):
-                lanes[target + i] = u32(lanes[left + i] ^ sign < lanes[right + i] ^ sign) ^ inversion
+            _by_size(operations.LESS, _COMPARES, plan, data, span)
+        case operations.SHIFT_LEFT:
+            _by_size(operations.SHIFT_LEFT, _KEEPS_SIZE, plan, data, span)
+        case operations.SHIFT_LEFT_BY_SCALAR:
+            _by_size(operations.SHIFT_LEFT_BY_SCALAR, _KEEPS_SIZE, plan, data, span)
+        case operations.SHIFT_RIGHT:
+            _by_size(operations.SHIFT_RIGHT, _NARROWS, plan, data, span)
+        case operations.SHIFT_RIGHT_BY_SCALAR:
+            _by_size(operations.SHIFT_RIGHT_BY_SCALAR, _NARROWS, plan, data, span)
 
 
-def long_arithmetic(plan: VectorPlan, lanes: vec[u32], start: i64, end: i64) -> None:
+def run(plan: VectorPlan, data: vec[u8], target: i64, start: i64, count: i64, scalar: i64) -> None:
+    """The two that kernels use most have functions of their own, which have less to set up."""
+    if plan.code == operations.MULTIPLY_ADD:
+        multiply_add(plan, data, target, start, count, scalar)
+    elif plan.code == operations.ADD:
+        add(plan, data, target, start, count, scalar)
+    else:
+        others(plan, data, target, start, count, scalar)
+
+
+def _keep_selected(size: i64, data: vec[u8], target: i64, start: i64, count: i64) -> i64:
+    target &= PLACE
+    selectors: i64 = (SELECTOR + start) & PLACE
+    selected: u32 = 0
+    for i in range(count & COUNT):
+        bit = u32(unchecked_read(data, selectors + i, 1))
+        old = u32(unchecked_read(data, target + i * size, size))
+        new = u32(unchecked_read(data, STAGING + i * size, size))
+        unchecked_write(data, target + i * size, size, i64(old ^ (old ^ new) & (0 - bit)))
+        selected += bit
+    return i64(selected)
+
+
+def run_masked(plan: VectorPlan, data: vec[u8], start: i64, count: i64, scalar: i64) -> i64:
+    """Return how many elements were active. No flags are raised, so it is quickest to compute all and then choose."""
+    run(plan, data, STAGING, start, count, scalar)
+    target: i64 = plan.destination + start * plan.size
+    if plan.size == 1:
+        return _keep_selected(1, data, target, start, count)
+    if plan.size == 2:
+        return _keep_selected(2, data, target, start, count)
+    return _keep_selected(4, data, target, start, count)
+
+
+def run_long(plan: VectorPlan, data: vec[u8], start: i64, end: i64, scalar: i64) -> None:
     """The operations whose intermediate values need more than 32 bits."""
-    assert len(lanes) == LANES
-    code, sew, ones = plan.code, plan.sew & 63, i64(plan.all_ones)
+    code, sew, size = plan.code, plan.sew & 63, plan.left_size
     left_sign, right_sign = i64(plan.left_sign), i64(plan.right_sign)
-    # The mask forms of the carry instructions want the bit above the sum.
-    carry_shift: i64 = sew if plan.destination_bits == 1 else i64(0)
     for i in range(start, end):
-        left: i64 = (i64(lanes[(plan.left + i) & LANE]) ^ left_sign) - left_sign
-        right: i64 = (i64(lanes[(plan.right + i) & LANE]) ^ right_sign) - right_sign
+        left: i64 = extended(element(data, plan.left, i, size), left_sign)
+        right: i64 = extended(element(data, plan.right, i, size) | scalar, right_sign)
         result: i64
         if code == operations.MULTIPLY_HIGH:
             result = left * right >> sew
@@ -117,8 +191,9 @@ def long_arithmetic(plan: VectorPlan, lanes: vec[u32], start: i64, end: i64) -> 
             result = quotient(left, right)
         elif code == operations.REMAINDER:
             result = left - right * quotient(left, right)
-        elif code == operations.ADD_WITH_CARRY:
-            result = (left + right + i64(lanes[(plan.third + i) & LANE])) >> carry_shift
         else:
-            result = (left - right - i64(lanes[(plan.third + i) & LANE])) >> carry_shift
-        lanes[(plan.destination + i) & LANE] = u32(result & ones)
+            right += element(data, plan.third, i, 1)
+            result = left + right if code == operations.ADD_WITH_CARRY else left - right
+            if plan.destination_bits == 1:
+                result = result >> sew & 1
+        put_element(data, plan.destination, i, plan.size, result)

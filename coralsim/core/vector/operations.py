@@ -2,7 +2,7 @@
 
 A loop sees three sources. `left` is vs2, and `right` is vs1 or the scalar. `third` is vd if the instruction
 accumulates, or v0 if that is a carry or a selector. Widths come from the table, so one loop serves the single-width,
-widening and narrowing forms.
+widening and narrowing forms. An absent source is zero, so a move is a sum, and a product is added to nothing.
 """
 
 from typing import Final, NamedTuple
@@ -11,26 +11,21 @@ from typing import Final, NamedTuple
 FAMILY: Final = 0xF0
 
 INTEGER: Final = 0x00
-MOVE: Final = 0x00
-EXTEND: Final = 0x01
-ADD: Final = 0x02
-SUBTRACT: Final = 0x03
-MULTIPLY: Final = 0x04
-MULTIPLY_ADD: Final = 0x05
-MULTIPLY_SUBTRACT: Final = 0x06
-MINIMUM: Final = 0x07
-MAXIMUM: Final = 0x08
-MERGE: Final = 0x09
-
-LOGIC: Final = 0x10
-AND: Final = 0x10
-AND_NOT: Final = 0x11
-OR: Final = 0x12
-XOR: Final = 0x13
-SHIFT_LEFT: Final = 0x14
-SHIFT_RIGHT: Final = 0x15
-EQUAL: Final = 0x16
-LESS: Final = 0x17
+ADD: Final = 0x00
+MULTIPLY_ADD: Final = 0x01
+MINIMUM: Final = 0x02
+MAXIMUM: Final = 0x03
+MERGE: Final = 0x04
+AND: Final = 0x05
+AND_NOT: Final = 0x06
+OR: Final = 0x07
+XOR: Final = 0x08
+EQUAL: Final = 0x09
+LESS: Final = 0x0A
+SHIFT_LEFT: Final = 0x0B
+SHIFT_LEFT_BY_SCALAR: Final = 0x0C
+SHIFT_RIGHT: Final = 0x0D
+SHIFT_RIGHT_BY_SCALAR: Final = 0x0E
 
 LONG_INTEGER: Final = 0x20
 MULTIPLY_HIGH: Final = 0x20
@@ -46,6 +41,7 @@ AVERAGING_ADD: Final = 0x32
 AVERAGING_SUBTRACT: Final = 0x33
 FRACTIONAL_MULTIPLY: Final = 0x34
 SCALE: Final = 0x35
+SCALE_BY_SCALAR: Final = 0x36
 
 FLOAT: Final = 0x40
 FLOAT_MULTIPLY_ADD: Final = 0x40
@@ -122,6 +118,10 @@ OVERWRITES_FACTOR: Final = 0x08
 INVERTED: Final = 0x10
 NEGATED_PRODUCT: Final = 0x20
 NEGATED_ADDEND: Final = 0x40
+NEGATED_RIGHT: Final = 0x80
+
+# SIMD shifts all its lanes by one amount much faster than each by its own, so that has loops of its own.
+BY_SCALAR: Final = {SHIFT_LEFT: SHIFT_LEFT_BY_SCALAR, SHIFT_RIGHT: SHIFT_RIGHT_BY_SCALAR, SCALE: SCALE_BY_SCALAR}
 
 
 class Operation(NamedTuple):
@@ -135,20 +135,19 @@ def _operations(*entries: tuple[str, int, int]) -> dict[str, Operation]:
 
 # fmt: off
 OPERATIONS: Final = _operations(
-    ("vmv.v vfmv.v", MOVE, 0), ("vmerge vfmerge", MERGE, 0),
-    ("vzext", EXTEND, 0), ("vsext", EXTEND, SIGNED),
+    ("vmv.v vfmv.v vzext", ADD, 0), ("vsext", ADD, LEFT_SIGNED), ("vmerge vfmerge", MERGE, 0),
     ("vadd vwaddu", ADD, 0), ("vwadd", ADD, SIGNED),
-    ("vsub vwsubu", SUBTRACT, 0), ("vwsub", SUBTRACT, SIGNED), ("vrsub", SUBTRACT, SWAPPED),
-    ("vmul vwmulu", MULTIPLY, 0), ("vwmul", MULTIPLY, SIGNED), ("vwmulsu", MULTIPLY, LEFT_SIGNED),
-    ("vmacc vwmaccu", MULTIPLY_ADD, 0), ("vwmacc", MULTIPLY_ADD, SIGNED),
-    ("vwmaccsu", MULTIPLY_ADD, RIGHT_SIGNED), ("vwmaccus", MULTIPLY_ADD, LEFT_SIGNED),
+    ("vsub vwsubu", ADD, NEGATED_RIGHT), ("vwsub", ADD, SIGNED | NEGATED_RIGHT),
+    ("vrsub", ADD, SWAPPED | NEGATED_RIGHT),
+    ("vmul vwmulu vmacc vwmaccu", MULTIPLY_ADD, 0), ("vwmul vwmacc", MULTIPLY_ADD, SIGNED),
+    ("vwmaccsu", MULTIPLY_ADD, RIGHT_SIGNED), ("vwmulsu vwmaccus", MULTIPLY_ADD, LEFT_SIGNED),
     ("vmadd", MULTIPLY_ADD, OVERWRITES_FACTOR),
-    ("vnmsac", MULTIPLY_SUBTRACT, 0), ("vnmsub", MULTIPLY_SUBTRACT, OVERWRITES_FACTOR),
+    ("vnmsac", MULTIPLY_ADD, NEGATED_RIGHT), ("vnmsub", MULTIPLY_ADD, OVERWRITES_FACTOR | NEGATED_RIGHT),
     ("vminu", MINIMUM, 0), ("vmin", MINIMUM, SIGNED), ("vmaxu", MAXIMUM, 0), ("vmax", MAXIMUM, SIGNED),
 
     ("vand vmand", AND, 0), ("vmnand", AND, INVERTED), ("vmandn", AND_NOT, 0), ("vmorn", AND_NOT, SWAPPED | INVERTED),
     ("vor vmor", OR, 0), ("vmnor", OR, INVERTED), ("vxor vmxor", XOR, 0), ("vmxnor", XOR, INVERTED),
-    ("vsll", SHIFT_LEFT, 0), ("vsrl vnsrl", SHIFT_RIGHT, 0), ("vsra vnsra", SHIFT_RIGHT, SIGNED),
+    ("vsll", SHIFT_LEFT, 0), ("vsrl vnsrl", SHIFT_RIGHT, 0), ("vsra vnsra", SHIFT_RIGHT, LEFT_SIGNED),
     ("vmseq", EQUAL, 0), ("vmsne", EQUAL, INVERTED),
     ("vmsltu", LESS, 0), ("vmslt", LESS, SIGNED), ("vmsgtu", LESS, SWAPPED), ("vmsgt", LESS, SIGNED | SWAPPED),
     ("vmsleu", LESS, SWAPPED | INVERTED), ("vmsle", LESS, SIGNED | SWAPPED | INVERTED),

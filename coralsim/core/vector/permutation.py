@@ -1,49 +1,50 @@
 """Slides, gathers and vcompress: elements that change position."""
 
 from librt.vecs import vec
-from mypy_extensions import i64, u32
+from mypy_extensions import i64, u8
 
 from coralsim.core.vector import operations
-from coralsim.core.vector.lanes import COUNT, LANE, LANES, STAGING, copy, fill
 from coralsim.core.vector.plan import NO_SCALAR, VectorPlan
+from coralsim.core.vector.registers import STAGING, copy, element, fill, put_element
 
 
-def run(plan: VectorPlan, lanes: vec[u32], start: i64, end: i64, scalar: i64, vl: i64) -> None:
+def _slide(plan: VectorPlan, data: vec[u8], start: i64, end: i64, offset: i64) -> None:
+    size = plan.size
+    copy(data, plan.destination + start * size, plan.left + (start + offset) * size, (end - start) * size)
+
+
+def run(plan: VectorPlan, data: vec[u8], start: i64, end: i64, scalar: i64, vl: i64) -> None:
     """A source element at or past VLMAX reads as 0. For vslideup, `start` is not below the offset."""
-    assert len(lanes) == LANES
-    destination, source, vlmax = plan.destination, plan.left, plan.vlmax
+    destination, source, vlmax, size = plan.destination, plan.left, plan.vlmax, plan.size
     match plan.code:
         case operations.SLIDE_UP:
-            copy(lanes, destination + start, source + start - scalar, end - start)
+            _slide(plan, data, start, end, -scalar)
         case operations.SLIDE_DOWN:
             first_zero: i64 = max(start, min(end, vlmax - scalar))
-            copy(lanes, destination + start, source + start + scalar, first_zero - start)
-            fill(lanes, destination + first_zero, 0, end - first_zero)
+            _slide(plan, data, start, first_zero, scalar)
+            fill(data, destination, first_zero, end, size, 0)
         case operations.SLIDE_ONE_UP:
-            copy(lanes, destination + start, source + start - 1, end - start)
+            _slide(plan, data, max(start, 1), end, -1)
             if start == 0:
-                lanes[destination] = u32(scalar & plan.sew_ones)
+                put_element(data, destination, 0, size, scalar)
         case operations.SLIDE_ONE_DOWN:
-            copy(lanes, destination + start, source + start + 1, end - start)
+            _slide(plan, data, start, min(end, vl - 1), 1)
             if end == vl:
-                lanes[destination + vl - 1] = u32(scalar & plan.sew_ones)
+                put_element(data, destination, vl - 1, size, scalar)
         case operations.GATHER if plan.scalar_kind != NO_SCALAR:
-            fill(lanes, destination + start, lanes[source + scalar] if scalar < vlmax else u32(0), end - start)
+            fill(data, destination, start, end, size, element(data, source, scalar, size) if scalar < vlmax else i64(0))
         case operations.GATHER:
-            indices = plan.right
             for i in range(start, end):
-                index = i64(lanes[(indices + i) & LANE])
-                lanes[(destination + i) & LANE] = lanes[(source + index) & LANE] & (0 - u32(index < vlmax))
+                index: i64 = element(data, plan.right, i, plan.right_size)
+                put_element(data, destination, i, size, element(data, source, index, size) & -i64(index < vlmax))
 
 
-def compress(plan: VectorPlan, lanes: vec[u32], vl: i64) -> i64:
+def compress(plan: VectorPlan, data: vec[u8], vl: i64) -> i64:
     """Return how many elements were kept."""
-    assert len(lanes) == LANES
-    source: i64 = plan.left & LANE
-    selector: i64 = plan.right & LANE
+    size = plan.size
     kept: i64 = 0
-    for i in range(vl & COUNT):
-        lanes[STAGING + (kept & COUNT)] = lanes[source + i]
-        kept += i64(lanes[selector + i])
-    copy(lanes, plan.destination, STAGING, kept)
+    for i in range(vl):
+        put_element(data, STAGING, kept, size, element(data, plan.left, i, size))
+        kept += element(data, plan.right, i, 1)
+    copy(data, plan.destination, STAGING, kept * size)
     return kept

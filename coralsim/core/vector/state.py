@@ -5,8 +5,9 @@ from typing import Any, Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from coralsim.core.vector.registers import RegisterFile
+from coralsim.core.vector.registers import REGISTER_BYTES, mask_bit, new_registers
 from coralsim.isa.vtype import ALTFMT, ELEN, LMUL_MASK, SEW_MASK, SEW_SHIFT, VILL, VLEN, VLENB
+from coralsim.memory.pages import read_bytes, write_bytes
 
 # In place of a requested vtype.
 NEVER_CONFIGURED: Final = -1
@@ -37,7 +38,7 @@ class VectorState:
         # A setting: fill agnostic elements with ones instead of leaving them undisturbed.
         self.agnostic_ones = False
         self.has_altfmt = False
-        self.registers: Final = RegisterFile()
+        self.registers: Final = new_registers()
         self.vl: i64 = 0
         self.vtype: i64 = VILL
         self.mtype: i64 = 0
@@ -73,18 +74,20 @@ class VectorState:
 
     def mask_bit(self, index: i64) -> bool:
         """One bit of v0."""
-        return self.registers.mask_bit(index)
+        return mask_bit(self.registers, 0, index)
 
     def read_register(self, register: int) -> bytes:
-        return self.registers.read(register)
+        return read_bytes(self.registers, register * VLENB, VLENB)
 
     def write_register(self, register: int, content: bytes) -> None:
-        self.registers.write(register, content)
+        if not 0 <= register < 32 or len(content) != VLENB:
+            raise ValueError(f"v0 to v31 take {VLENB} bytes each, not {len(content)} bytes for v{register}")
+        write_bytes(self.registers, register * VLENB, content, 0, VLENB)
 
     def save(self) -> dict[str, Any]:
         """The architectural state as plain data: integers, and the registers as one hexadecimal string."""
         return {
-            "registers": b"".join([self.read_register(register) for register in range(32)]).hex(),
+            "registers": read_bytes(self.registers, 0, REGISTER_BYTES).hex(),
             "vl": self.vl,
             "vtype": self.vtype,
             "vstart": self.vstart,

@@ -3,26 +3,26 @@
 from typing import Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i64, u32
+from mypy_extensions import i64, u8, u32
 
 from coralsim.core import softfloat
 from coralsim.core.bits import WORD, put_word
 from coralsim.core.hart import Hart
-from coralsim.core.vector.lanes import COUNT, LANE, LANES, STAGING, first_lane
-from coralsim.core.vector.registers import Usage
+from coralsim.core.vector.registers import PLACE
 from coralsim.core.vector.state import VectorState, sew_of
 from coralsim.core.zvt import bfloat16
 from coralsim.core.zvt.configuration import describe_type, most_depth, tew_of, tk_of, tm_of, tn_of
 from coralsim.core.zvt.instruction import TileInstruction
 from coralsim.core.zvt.status import DIRTY
-from coralsim.core.zvt.tiles import WORDS, Tiles, first_word
+from coralsim.core.zvt.tiles import OPERAND_WORDS, WORDS, Tiles, first_word
 from coralsim.isa.mtype import EDGE, MOST_DEPTH
 from coralsim.isa.row import Row
-from coralsim.isa.vtype import ALTFMT
+from coralsim.isa.vtype import ALTFMT, VLENB
+from coralsim.memory.unchecked import unchecked_read
 
-# The operands are first copied here, sign-extended, with zeros beyond tk, tm and tn: EDGE lanes for each k.
-_A: Final = STAGING
-_B: Final = STAGING + MOST_DEPTH * EDGE
+# The operands are first laid out, sign-extended, with zeros beyond tk, tm and tn: EDGE lanes for each k.
+_A: Final = 0
+_B: Final = MOST_DEPTH * EDGE
 _REPORTED_FLAGS: Final = softfloat.INVALID | softfloat.OVERFLOW
 _ONES: Final = 0xFFFF_FFFF
 
@@ -33,20 +33,29 @@ def operand_registers(first: i64, sew: i64) -> list[int]:
     return [int(first + 2 * per_row * (index // per_row) + index % per_row) for index in range(i64(MOST_DEPTH))]
 
 
-def _stage(lanes: vec[u32], target: i64, register: i64, sew: i64, sign: u32, depth: i64, count: i64) -> None:
-    assert len(lanes) == LANES
-    target &= LANE
-    for i in range(i64(MOST_DEPTH * EDGE)):
-        lanes[target + i] = 0
-    for k in range(depth):
-        source: i64 = (first_lane(register, sew) + 2 * EDGE * k) & LANE
-        row: i64 = (target + EDGE * k) & LANE
-        for i in range(count & COUNT):
-            lanes[row + i] = ((lanes[source + i] ^ sign) - sign) & _ONES
+def _stage_row(size: i64, lanes: vec[u32], row: i64, data: vec[u8], place: i64, sign: u32, count: i64) -> None:
+    assert len(lanes) == OPERAND_WORDS
+    row &= OPERAND_WORDS - EDGE
+    place &= PLACE
+    used = u32(count)
+    for i in range(i64(EDGE)):
+        value = (u32(unchecked_read(data, place + i * size, size)) ^ sign) - sign
+        lanes[row + i] = value & (0 - u32(u32(i) < used)) & _ONES
+
+
+def _stage(
+    lanes: vec[u32], target: i64, data: vec[u8], register: i64, sew: i64, sign: u32, depth: i64, count: i64
+) -> None:
+    for k in range(i64(MOST_DEPTH)):
+        row, place, used = target + EDGE * k, register * VLENB + (EDGE * k * sew >> 2), count if k < depth else i64(0)
+        if sew == 8:
+            _stage_row(1, lanes, row, data, place, sign, used)
+        else:
+            _stage_row(sew >> 3, lanes, row, data, place, sign, used)
 
 
 def _accumulate_integers(words: vec[u32], first: i64, lanes: vec[u32], tm: i64) -> None:
-    assert len(lanes) == LANES and len(words) == WORDS
+    assert len(lanes) == OPERAND_WORDS and len(words) == WORDS
     for m in range(tm):
         at: i64 = _A + (m & EDGE - 1)
         a0, a1, a2, a3 = lanes[at], lanes[at + EDGE], lanes[at + 2 * EDGE], lanes[at + 3 * EDGE]
@@ -62,7 +71,6 @@ class TileMultiply(TileInstruction):
     def __init__(self, pc: i64, word: i64, row: Row) -> None:
         super().__init__(pc, word, row)
         self._a_is_signed: Final = row.operation == "vtmms.tvv"
-        self._usage = Usage({}, 0, 32)
 
     def adapt(self, vector: VectorState) -> str | None:
         sew = sew_of(vector.vtype)
@@ -78,8 +86,6 @@ class TileMultiply(TileInstruction):
                     f"an operand cannot start at v{first}: at SEW={sew} it starts at a multiple of 8, "
                     f"or {per_row} above one"
                 )
-        registers = {*operand_registers(self.rs1, sew), *operand_registers(self.rs2, sew)}
-        self._usage = Usage({sew: sum([1 << register for register in registers])}, 0, sew)
         return None
 
     def run(self, hart: Hart, vector: VectorState, tiles: Tiles) -> None:
@@ -90,11 +96,10 @@ class TileMultiply(TileInstruction):
         vector.active_elements = tm * tn * tk
         if vector.active_elements == 0:
             return
-        lanes = vector.registers.lanes
-        vector.registers.prepare(self._usage, 0)
+        lanes, data = tiles.operands, vector.registers
         sign_bit: i64 = i64(0) if self.is_float else i64(1) << sew - 1
-        _stage(lanes, _A, self.rs2, sew, u32(sign_bit if self._a_is_signed else i64(0)), tk, tm)
-        _stage(lanes, _B, self.rs1, sew, u32(sign_bit if vector.vtype & ALTFMT else i64(0)), tk, tn)
+        _stage(lanes, _A, data, self.rs2, sew, u32(sign_bit if self._a_is_signed else i64(0)), tk, tm)
+        _stage(lanes, _B, data, self.rs1, sew, u32(sign_bit if vector.vtype & ALTFMT else i64(0)), tk, tn)
         if self.is_float:
             flags: i64 = self._accumulate_floats(tiles, lanes, sew, hart.frm, tm, tn)
             hart.fflags |= (flags & _REPORTED_FLAGS) >> softfloat.FLAGS_SHIFT

@@ -9,18 +9,19 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Final, final
 
 from librt.vecs import vec
-from mypy_extensions import i64, u32
+from mypy_extensions import i64, u8, u32
 
 from coralsim.core.bits import put_word
-from coralsim.core.vector.lanes import LANE
+from coralsim.core.vector import registers
 from coralsim.core.zvt.status import DIRTY, ContextStatus
-from coralsim.isa.mtype import EDGE, SUBSET_COLUMN, SUBSET_TILE_SHIFT, TILES
+from coralsim.isa.mtype import EDGE, MOST_DEPTH, SUBSET_COLUMN, SUBSET_TILE_SHIFT, TILES
 
 if TYPE_CHECKING:
     from coralsim.core.hart import Hart
 
 TILE_WORDS: Final = EDGE * EDGE
 WORDS: Final = 4 * TILE_WORDS
+OPERAND_WORDS: Final = 2 * MOST_DEPTH * EDGE
 
 
 def first_word(tile: i64) -> i64:
@@ -60,6 +61,8 @@ class Tiles:
         self.is_version_0_3: Final = is_version_0_3
         self.status: Final = ContextStatus(hart)
         self.words: Final = vec[u32]([0] * WORDS)
+        # Where a multiply lays out its operands.
+        self.operands: Final = vec[u32]([0] * OPERAND_WORDS)
         # Whether the program has run any instruction of Zvt.
         self.used = False
 
@@ -79,14 +82,14 @@ class Tiles:
         kept: i64 = i64(self.words[byte >> 2]) & ~((i64(1) << bits) - 1 << shift)
         put_word(self.words, byte >> 2, kept | value << shift)
 
-    def gather(self, subset: i64, bits: i64, lanes: vec[u32], first: i64, start: i64, end: i64) -> None:
-        """Copy elements of a row or column to lanes, of which `first` is that of element 0."""
+    def gather(self, subset: i64, bits: i64, data: vec[u8], place: i64, start: i64, end: i64) -> None:
+        """Copy elements of a row or column to a place among the vector registers."""
         for index in range(start, end):
-            lanes[first + index & LANE] = u32(self.element(subset, index, bits))
+            registers.put_element(data, place, index, bits >> 3, self.element(subset, index, bits))
 
-    def scatter(self, subset: i64, bits: i64, lanes: vec[u32], first: i64, start: i64, end: i64) -> None:
+    def scatter(self, subset: i64, bits: i64, data: vec[u8], place: i64, start: i64, end: i64) -> None:
         for index in range(start, end):
-            self.put_element(subset, index, bits, i64(lanes[first + index & LANE]))
+            self.put_element(subset, index, bits, registers.element(data, place, index, bits >> 3))
 
     def read_subset(self, subset: int, bits: int) -> bytes:
         """A whole row or column, as it would be in memory."""

@@ -9,6 +9,7 @@ from mypy_extensions import i64
 from coralsim.core.bits import SIGN_BIT, WORD, significant_bits
 from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction
+from coralsim.core.vector.registers import element as element_at
 from coralsim.isa import kinds
 from coralsim.isa.traits import Permutation
 from coralsim.timing.latencies import is_special
@@ -29,12 +30,8 @@ _SMALLEST_EXPONENT: Final = -150
 
 
 def _element(hart: Hart, register: i64, index: i64, size: i64) -> i64:
-    offset = index * size
-    registers = hart.vector.registers
-    word: i64 = i64(
-        registers.lanes[registers.words_to_read((register + offset // REGISTER_BYTES) & 31, 1) + offset // 4 % 4]
-    )
-    return word >> 8 * (offset % 4) & (1 << 8 * size) - 1
+    offset: i64 = (register * REGISTER_BYTES + index * size) & (32 * REGISTER_BYTES - 1)
+    return element_at(hart.vector.registers, offset, 0, size)
 
 
 def _first_source(hart: Hart, operation: Operation, index: i64, size: i64) -> i64:
