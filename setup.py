@@ -48,7 +48,8 @@ def write_units(sources: list[str]) -> dict[Path, list[str]]:
         text = trim["with_likely_indices"](trim["borrowing"](each.text, finals))
         functions[name] = each._replace(text=trim["trusting"](text, infallible))
     for name in hints["c_names"](hints["WIDE"], homes).values():
-        functions[name] = units["with_wide_copy"](name, functions[name])
+        functions |= units["with_wide_copy"](name, functions[name])
+        inlined.add(name)
     cold = hints["cold_names"](functions)
     hot = {name: function for name, function in functions.items() if name not in cold}
     written = {runtime: []}

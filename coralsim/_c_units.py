@@ -20,7 +20,7 @@ _RUNTIME_PART = re.compile(r"^#include <(.*_(?:api|extra_ops))\.c>$", re.MULTILI
 # This makes a definition serve for inlining alone.
 _COPY = "extern inline __attribute__((gnu_inline)) "
 _ALWAYS = "__attribute__((always_inline)) "
-_FOR_AVX2 = 'static __attribute__((target("avx2"))) '
+_FOR_AVX2 = '__attribute__((target("avx2"))) '
 
 
 class Function(NamedTuple):
@@ -45,14 +45,21 @@ def with_body(function: Function, body: str) -> Function:
     return function._replace(text=f"{function.text.partition(chr(10))[0]}\n{body}\n}}\n")
 
 
-def with_wide_copy(name: str, function: Function) -> Function:
-    """The function, beginning with a jump to a copy for AVX2 if the host has that."""
+def with_wide_copy(name: str, function: Function) -> dict[str, Function]:
+    """The function twice, once for AVX2, and in its place a choice between the two by what the host has."""
     head, _, body = function.text.partition("\n")
-    arguments = ", ".join(_PARAMETER.findall(head))
-    return function._replace(
-        text=f"#ifdef __x86_64__\n{_FOR_AVX2}{head.replace(name, f'wide_{name}')}\n{body}#endif\n{head}\n"
-        f'#ifdef __x86_64__\nif (__builtin_cpu_supports("avx2")) return wide_{name}({arguments});\n#endif\n{body}'
+    call = f"{name}({', '.join(_PARAMETER.findall(head))})"
+    plain, wide = (head.replace(name, f"{prefix}_{name}") for prefix in ("plain", "wide"))
+    choice = (
+        f"#ifdef __x86_64__\n{wide.replace(' {', ';')}\n"
+        f'if (__builtin_cpu_supports("avx2")) return wide_{call};\n#endif\n'
+        f"{plain.replace(' {', ';')}\nreturn plain_{call};"
     )
+    return {
+        f"plain_{name}": function._replace(text=f"{plain}\n{body}"),
+        f"wide_{name}": function._replace(text=f"#ifdef __x86_64__\n{_FOR_AVX2}{wide}\n{body}#endif\n"),
+        name: with_body(function, choice),
+    }
 
 
 def regroup(runtime: str, modules: Mapping[str, str], hot: Mapping[str, Function], inlined: set[str]) -> list[Unit]:

@@ -156,8 +156,8 @@ class Runner:
         self.pipeline: Final = CorePipeline(config, self.hart, self.code, self.engines)
         self._polling: Final = Polling(self.hart, self.decoder, self.pipeline, self.engines)
         self._sprint: Final = Sprint(self.hart, self.code, self.decoder, self.pipeline, self.engines, not functional)
-        # How many jobs had started or ended when the engines' footprint was surveyed, whether it was known, and the count of
-        # instructions before which another survey would cost more than it could save.
+        # How many jobs had started or ended when the engines' footprint was surveyed, whether it was known, and the
+        # count of instructions before which another survey would cost more than it could save.
         self._surveyed_jobs: i64 = _NOT_SURVEYED
         self._knows_footprint = False
         self._next_survey: i64 = 0
