@@ -290,6 +290,8 @@ class Runner:
         hart, engines = self.hart, self.engines
         if self.functional or (hart.mie != 0 and hart.mstatus & MSTATUS_MIE != 0) or hart.pc >= self.memory.itcm_size:
             return False
+        if engines.added_are_busy():
+            return False
         jobs: i64 = engines.dma.started + engines.matrix.started + engines.dma.finished + engines.matrix.finished
         if jobs != self._surveyed_jobs:
             if hart.instructions < self._next_survey:

@@ -144,7 +144,7 @@ class Memory:
         starts = (0, int(self.dtcm_base), EXTMEM_BASE, DDR_BASE)
         sizes = (int(self.itcm_size), int(self.dtcm_size), int(self.extmem_size), int(self.ddr_size))
         spans = zip(REGION_NAMES, starts, sizes, strict=True)
-        return ", ".join([f"{name} {start:#x}-{start + size - 1:#x}" for name, start, size in spans])
+        return ", ".join([f"{name} {start:#x}-{start + size - 1:#x}" for name, start, size in spans if size])
 
     # Hooks. They are wiring, not state, so a restore leaves them alone.
 
