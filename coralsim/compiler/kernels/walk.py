@@ -29,11 +29,11 @@ class Access(NamedTuple):
 
 
 class Cursor:
-    """A pointer to an operand. It starts at the field of the operand's name."""
+    """A pointer to an operand. Unless one is given, it starts at the field of the operand's name."""
 
-    def __init__(self, builder: Builder, access: Access) -> None:
+    def __init__(self, builder: Builder, access: Access, pointer: Scalar | None = None) -> None:
         self._builder, self.access = builder, access
-        self.pointer = builder.field(access.name)
+        self.pointer = pointer or builder.field(access.name)
         self._stride = builder.field(f"{access.name}.lanes") if access.spacing > 1 else None
         self._steps: dict[str, Scalar] = {}
 

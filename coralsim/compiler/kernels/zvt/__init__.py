@@ -1,0 +1,1 @@
+"""Sums of products on Zvt, the matrix unit."""

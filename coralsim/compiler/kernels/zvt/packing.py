@@ -1,0 +1,72 @@
+"""The routine that makes a panel of a right factor which is known only at run time, or which must be widened."""
+
+from functools import cache
+from typing import NamedTuple
+
+from coralsim.compiler.builder import ZERO, Builder, Label
+from coralsim.compiler.graph.tensor import DType
+from coralsim.compiler.jobs import Routine
+from coralsim.compiler.kernels.walk import Access, Cursor, nested, strips
+from coralsim.compiler.kernels.zvt import unit
+from coralsim.isa.mtype import EDGE
+
+
+class Packing(NamedTuple):
+    right: Access
+    dtype: DType
+    """In the panel."""
+    terms: int
+    rest: int
+    """The terms of a run that do not fill an operand. Zeros follow them."""
+    has_runs: bool
+    """Whether the terms of a column are neighbours."""
+    outer: int
+    depth: int
+
+
+@cache
+def packer_for(packing: Packing) -> Routine:
+    build = Builder("zvt.pack", "The right factor of a product, as the operands that Zvt takes.")
+    right, panel = Cursor(build, packing.right), Cursor(build, Access("panel", packing.dtype, 0))
+    centre = build.field("right.centre") if packing.right.dtype != packing.dtype else ZERO
+    lane_step, operand_step = build.field("right.lanes"), build.field("panel.operand")
+    right.hold("term")
+
+    def operand(terms: int) -> None:
+        if packing.has_runs and terms == packing.terms:
+            value = unit.turned_operand(build, right.pointer, lane_step, packing.right.dtype, terms)
+            build.advance(right.pointer, terms * packing.right.dtype.itemsize)
+        else:
+            value = build.new(packing.right.dtype, packing.terms * EDGE)
+            if terms < packing.terms:
+                length, build.length = build.length, None
+                build.vector("vmv.v", centre, into=value)
+                build.length = length
+            for term in range(terms):
+                right.load(EDGE, value.part(term, EDGE))
+                right.step("term")
+        unit.store_operand(build, unit.widened(build, value, packing.dtype, centre), panel.pointer, operand_step)
+
+    def run() -> None:
+        left = build.field("operands")
+        build.branch("beq", left, ZERO, done := Label("done"))
+        with build.loop(1) as again:
+            build.advance(left, -1)
+            operand(packing.terms)
+            build.branch("bne", left, ZERO, again)
+        build.place(done)
+        if packing.rest:
+            operand(packing.rest)
+
+    def plane() -> None:
+        """A tile's operands lie between those of the others in its strip."""
+        tiles_left = build.field("tiles")
+        with strips(build, "columns", EDGE, [right, panel]):
+            nested(build, {f"depth{index}": 0 for index in range(packing.depth)}, [right], run)
+            build.advance(tiles_left, -1)
+            with build.aside("beq", tiles_left, ZERO):
+                build.field("tiles", tiles_left)
+                panel.step("strip")
+
+    nested(build, {f"outer{index}": 0 for index in range(packing.outer)}, [right, panel], plane)
+    return build.finish().routine
