@@ -11,7 +11,7 @@ import click
 
 from coralsim.cli import EXIT_GUEST_FAILED
 from coralsim.cli.options import clock_option, machine_options, named_plugins
-from coralsim.cli.session import Variant, parse_cycles, varied
+from coralsim.cli.session import Variant, is_model, parse_cycles, varied
 from coralsim.config import Value
 from coralsim.errors import CoralsimError
 from coralsim.files import STANDARD_OUTPUT, claim_outputs, note_input, write_atomically
@@ -99,7 +99,9 @@ class _Running:
 @click.option("--results", metavar="FILE", help="With --tune: keep its runs in a .csv or .json file, to resume from.")
 @click.option("-j", "--jobs", type=int, metavar="N", help="Processes for --tune or a data set.  [default: one a core]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run --tune or a data set on this Dask cluster.")
-@click.option("-o", "program", metavar="FILE.elf|FILE.s", help="Write the program that was timed.")
+@click.option(
+    "-o", "program", metavar="FILE.elf|FILE.s", help="Write the program that was timed, or an example as .tflite."
+)
 @click.option("--function", metavar="NAME", help="Have -o FILE.s write a C function of that name, and FILE.h.")
 @click.option("--html", metavar="FILE", help="Write the report as one page.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
@@ -139,6 +141,10 @@ def command(
     running = _Running(**{name: options.pop(name) for name in _Running.__annotations__})
     if not tune and running.results is not None:
         raise click.UsageError("--results needs --tune")
+    if example is not None and program and is_model(program):
+        claim_outputs(program)
+        write_atomically(program, networks.example(example))
+        return
     header, most_cycles = files.header_for(program, options["function"]), _in_cycles(budget, clock)
     claim_outputs(program, header, html, running.results)
     base = Variant(file or "", machine, settings, {})

@@ -26,7 +26,8 @@ class Footprint:
         return {name: sum(getattr(self, name).values()) for name in ("code", "constants", "arena")}
 
     def by_region(self) -> dict[str, int]:
-        return dict(Counter(self.code) + Counter(self.constants) + Counter(self.arena))
+        sizes = Counter(self.code) + Counter(self.constants) + Counter(self.arena)
+        return {name: sizes[name] for name in ("ITCM", "DTCM", "EXTMEM", "DDR") if name in sizes}
 
 
 @dataclass(frozen=True)

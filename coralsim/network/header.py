@@ -80,7 +80,7 @@ def _arena_macros(code: Code, prefix: str) -> Iterator[str]:
         else:
             name = symbol.upper()
             yield f"""
-/* It has an arena in outer memory too. To share that, give each network the same array there, aligned to {ALIGNMENT}. */
+/* It has an arena in outer memory too. To share that, give each network one array there, aligned to {ALIGNMENT}. */
 #define {name}_SIZE {size}
 #define {name}_IS(array) \\
     typedef char {symbol}_fits[sizeof(array) >= {size} && __alignof__(array) >= {ALIGNMENT} ? 1 : -1]; \\

@@ -111,7 +111,7 @@ class Page:
             first, last = max(across.low, up.low / speed), min(across.high, peaks[-1] / speed)
             if first < last:
                 chart.line([(first, first * speed), (last, last * speed)], INK, dashed=True)
-                middle = 10 ** (0.7 * log10(first) + 0.3 * log10(last))
+                middle = 10 ** (0.85 * log10(first) + 0.15 * log10(last))
                 chart.label(middle, middle * speed, f"{region.name}: {figure(speed)} bytes a cycle", offset=(10, 8))
         most = max(each.cycles for each in points.values())
         for (index, layer), intensity in zip(points.items(), intensities, strict=True):
@@ -128,6 +128,7 @@ class Page:
             Axis("layer", -0.5, len(sizes) - 0.5, ticks=ticks, grid=False),
             Axis.fitting("bytes of tensors", sizes),
             width=_WIDTH,
+            legend=[("the most", RED), *[("the size of the DTCM", INK)] * (dtcm < max(sizes))],
             height=220,
         )
         most = max(sizes)
@@ -136,7 +137,6 @@ class Page:
             chart.bar((index - 0.45, index + 0.45), (0, size), color, f"{self._name(index)}: {size:,} bytes")
         if dtcm < most:
             chart.line([(-0.5, dtcm), (len(sizes), dtcm)], INK, dashed=True)
-            chart.label(len(sizes), dtcm, "the DTCM", anchor="end", offset=(0, -10))
         return chart
 
 

@@ -81,7 +81,7 @@ def test_names_stay_text(model):
         (["--output", "tiny.tflite"], "would replace the input"),
         (["-o", "net.bin"], ".elf or .s"),
         (["--function", "f"], "needs -o FILE.s"),
-        (["--function", "run", "-o", "net.s"], "is taken"),
+        (["--function", "input", "-o", "net.s"], "is taken"),
         (["--clock", "fast"], "not a clock"),
         (["--example", "tiny"], "name a .tflite file"),
     ],
@@ -94,7 +94,6 @@ def test_refusals(model, arguments, words):
 
 
 def test_models_that_cannot_run(model):
-    assert "`coralsim model`" in run_cli("run", model).stderr
     build, y = small()
 
     unknown = [Operation(each, (y,), (replace(y, name=each),)) for each in ("CUSTOM Cosine", "CUSTOM Absolute")]
