@@ -22,7 +22,7 @@ import click
 from coralsim.cli.data_files import doubts_about, read_data_file
 from coralsim.cli.defines import warn_of_idle_defines
 from coralsim.cli.options import Function, machine_options, named_plugins, source_options, stacked
-from coralsim.config import PRESETS, Value, parse_assignments, parse_integer
+from coralsim.config import PRESETS, SETTINGS, Value, parse_assignments, parse_integer
 from coralsim.config.config import settings_table
 from coralsim.errors import CoralsimError, CoralsimWarning, suggest
 from coralsim.files import atomic_writer, claim_outputs, note_input
@@ -45,6 +45,9 @@ def is_model(file: str) -> bool:
     return file.lower().endswith(".tflite")
 
 
+NO_PLUGINS = "no-plugins"
+
+
 class Variant(NamedTuple):
     """What --against can change."""
 
@@ -58,6 +61,10 @@ def varied(variant: Variant, changes: Iterable[str]) -> Variant:
     for change in changes:
         if change.lower() in PRESETS or change.lower().endswith(".toml"):
             variant = variant._replace(machine=change)
+        elif change == NO_PLUGINS:
+            variant = variant._replace(
+                settings={key: each for key, each in variant.settings.items() if key in SETTINGS}
+            )
         elif change.startswith("-D"):
             name, equals, value = change[2:].strip().partition("=")
             if not name.isidentifier():
@@ -70,7 +77,7 @@ def varied(variant: Variant, changes: Iterable[str]) -> Variant:
                 settings={**variant.settings, **parse_assignments([change], settings_table(named_plugins()))}
             )
         else:
-            hint = suggest(change, PRESETS)
+            hint = suggest(change, [*PRESETS, NO_PLUGINS])
             raise CoralsimError(f"--against {change} is no file, no preset, no KEY=VALUE and no -DNAME{hint}")
     return variant
 

@@ -3,6 +3,7 @@
 from coralsim.hardware.declarations import csr, setting, state
 from coralsim.hardware.devices import Bus, Device, JobError, register
 from coralsim.hardware.instructions import Trap, instruction
+from coralsim.hardware.kernels import kernel
 from coralsim.hardware.plugin import Plugin, PluginError, load_plugin
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "Trap",
     "csr",
     "instruction",
+    "kernel",
     "load_plugin",
     "register",
     "setting",

@@ -12,6 +12,7 @@ from coralsim.hardware.declarations import Variable, value_of
 from coralsim.hardware.devices import DeviceType
 from coralsim.hardware.dma_core import DmaCore
 from coralsim.hardware.instructions import Declared
+from coralsim.hardware.kernels import Offer
 from coralsim.hardware.plugin import Plugin, Source, load_plugin
 from coralsim.isa.row import Row
 from coralsim.isa.table import BY_MNEMONIC, replacing_rows
@@ -32,6 +33,7 @@ class Additions:
         self.variables = {each.name: each for each in self._named(Variable, "the variable")}
         self.instructions = {each.row.mnemonic: each for each in self._named(Declared, "the instruction")}
         self.devices = {each.name: each for each in self._named(DeviceType, "the device")}
+        self.kernels = [each for plugin in plugins for each in plugin.all(Offer)]
         self.csrs = {name: each.number for name, each in self.variables.items() if each.number is not None}
         if taken := self.settings.keys() & SETTINGS.keys():
             raise CoralsimError(f"a plug-in adds the setting {min(taken)}, which the machine has already")

@@ -77,8 +77,10 @@ def _rows(name: str) -> list[Row]:
 class Builder:
     """A method that makes a value takes a new register for it, or with `into` changes that one."""
 
-    def __init__(self, name: str, purpose: str) -> None:
+    def __init__(self, name: str, purpose: str, added_rows: Sequence[Row] = ()) -> None:
+        """`added_rows` are the instructions of plug-ins that it may name."""
         self.name, self.purpose = name, purpose
+        self._added = {row.mnemonic: row for row in added_rows}
         self.length: Length | None = None
         """How many lanes the vector instructions that follow work on; None is all that their operands have."""
         self.sets_types = True
@@ -146,7 +148,7 @@ class Builder:
         A name without its suffix, such as `vwmul`, takes the form that suits the sources. The result has the kind of
         the first vector, unless `dtype` says otherwise. With `keeps`, the lanes past the length stay as they were.
         """
-        row = self._form(name, arguments, into)
+        row = self._form(self._added.get(name, name) if isinstance(name, str) else name, arguments, into)
         if into is None:
             lanes = next(each.lanes for each in arguments if isinstance(each, Vector))
             width = row.operands[0].width
@@ -308,7 +310,7 @@ class Builder:
 
     def do(self, name: str | Row, *arguments: Argument) -> Instruction:
         """One instruction with all its operands. A number where a register belongs is put in one."""
-        row = _rows(name)[0] if isinstance(name, str) else name
+        row = self._added.get(name) or _rows(name)[0] if isinstance(name, str) else name
         operands = row.operands[: len(arguments)]
         is_narrow_move = row.mnemonic == "vmv.x.s" and _sew(operands, arguments) < 32
         is_float = operands[0].syntax is Syntax.F and row.mnemonic not in _SAFE_FLOAT_WRITES if operands else False

@@ -114,6 +114,8 @@ class _Core:
         uops = 4 if kind == kinds.TILE_MULTIPLY else uops
         cycle = self._issue(each, kind, uops)
         unit, pace, latency = _UNITS.get(kind, ("arithmetic", 0.5, 3))
+        if own := each.row and each.row.own_unit:
+            unit, pace, latency = f"plug-in's unit {own.unit}", own.interval, own.latency - 1
         done = start = cycle + 1.0
         if each.transactions:
             unit, start = "loads", max(start, self._free["loads"])

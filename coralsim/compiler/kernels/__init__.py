@@ -3,14 +3,25 @@
 from collections.abc import Callable, Iterable
 
 from coralsim.compiler.graph import Layer
-from coralsim.compiler.kernels import engine, external, gather, general, panels
+from coralsim.compiler.kernels import engine, external, gather, general, panels, plugged
 from coralsim.compiler.kernels.products import vector
+from coralsim.compiler.kernels.products.dots import dot_products
 from coralsim.compiler.stages import Stage
 from coralsim.compiler.targets import Target
 
+__all__ = ["KERNELS", "dot_products", "stages_of"]
+
 Offer = Callable[[Layer, Target], Iterable[Stage]]
 
-KERNELS: tuple[Offer, ...] = (panels.offer, engine.offer, general.offer, gather.offer, external.offer, vector.offer)
+KERNELS: tuple[Offer, ...] = (
+    panels.offer,
+    engine.offer,
+    general.offer,
+    gather.offer,
+    external.offer,
+    vector.offer,
+    plugged.offer,
+)
 
 
 def stages_of(layer: Layer, target: Target) -> list[Stage]:

@@ -5,11 +5,14 @@ by that row's *own* factor. In a convolution the rows are pixels, each with a sc
 is a weight for each channel. With few channels it is the other way round. In a depthwise layer both are vectors.
 """
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+from coralsim.compiler.builder import Builder, Scalar, Vector
 from coralsim.compiler.graph.tensor import DType
 from coralsim.compiler.kernels.formula import Formula
 from coralsim.compiler.kernels.walk import Access
+from coralsim.isa.row import Row
 
 
 class Side(NamedTuple):
@@ -53,6 +56,16 @@ class Load(NamedTuple):
     """Whether it is the same in every row."""
 
 
+DotCode = Callable[[Builder, Vector, Vector, Scalar], object]
+
+
+class Dot(NamedTuple):
+    """A plug-in's code that adds products to the sums, and the instructions that it may name."""
+
+    code: DotCode
+    rows: tuple[Row, ...]
+
+
 class Design(NamedTuple):
     """All that a routine depends on."""
 
@@ -79,6 +92,7 @@ class Design(NamedTuple):
     output: Access
     has_neighbouring_rows: bool
     """In the output."""
+    dot: Dot | None = None
 
     @property
     def dtype(self) -> DType:

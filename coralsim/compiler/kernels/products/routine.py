@@ -32,7 +32,8 @@ class _Writer:
     def __init__(self, design: Design, together: bool) -> None:
         self._design, self._together, turn = design, together, design.turn
         purpose = f"Sums of products, {design.rows} by {design.lanes} at a time."
-        build = self._build = Builder(f"product.{design.rows}x{design.lanes}", purpose)
+        added = design.dot.rows if design.dot else ()
+        build = self._build = Builder(f"product.{design.rows}x{design.lanes}", purpose, added)
         self._own = Strided(build, design, design.own, turn.elements, (design.rows - 1) * turn.stride + turn.taps)
         self._source = Strided(build, design, design.shared, design.gather[0]) if design.gather else None
         is_packed = design.weight_bits or design.gather

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from coralsim.compiler.builder import Builder, Vector
+from coralsim.compiler.builder import Builder, Scalar, Vector
 from coralsim.compiler.builder.values import Value
 from coralsim.compiler.kernels.products.design import Design
 
@@ -33,6 +33,9 @@ class Sums:
     def add(self, step: int, row: int, own: Value, shared: Vector) -> None:
         build, design = self._build, self._design
         index, part = divmod(row, design.stack)
+        if design.dot and isinstance(own, Scalar):
+            design.dot.code(build, self.totals[index], shared, own)
+            return
         if not design.group:
             build.vector("vfmacc" if design.dtype.kind == "f" else "vwmacc", own, shared, into=self.totals[index])
             return

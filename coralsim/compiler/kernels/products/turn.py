@@ -10,6 +10,7 @@ from coralsim.compiler.kernels.products.design import Design
 from coralsim.compiler.kernels.products.factors import Strided, Weights
 from coralsim.compiler.kernels.products.sums import Sums
 from coralsim.isa import kinds
+from coralsim.isa.row import PLUGIN
 
 # A scalar is loaded so many steps before its first use.
 _LOOKAHEAD = 2
@@ -73,7 +74,8 @@ def turns(
 
 
 def multiplies(each: Instruction) -> bool:
-    return bool(each.row and each.row.kind in (kinds.VECTOR_MULTIPLY, kinds.VECTOR_FLOAT_ARITHMETIC))
+    multiplying = kinds.VECTOR_MULTIPLY, kinds.VECTOR_FLOAT_ARITHMETIC
+    return bool(each.row and (each.row.kind in multiplying or each.row.extension == PLUGIN))
 
 
 def _passable(code: Block, others: Block) -> int:

@@ -1,6 +1,6 @@
 """Which designs are worth trying for a product on the vector unit, by the kind of layer that it is."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from math import prod
 
 import numpy as np
@@ -25,6 +25,17 @@ _ROW_BYTES = 16
 
 
 def offer(layer: Layer, target: Target) -> list[Stage]:
+    return stages_by_way(layer, _stages)
+
+
+def _stages(way: Way, finish: Split) -> Iterator[tuple[Design, Stage]]:
+    for design in designs(way, finish, _turn(way), _blocks(way)):
+        if stage := stage_for(way, design, finish):
+            yield design, stage
+
+
+def stages_by_way(layer: Layer, offered: Callable[[Way, Split], Iterable[tuple[Design, Stage]]]) -> list[Stage]:
+    """For each design the quickest way, and the quickest of all first."""
     product = Product.of(layer)
     if not product or not isinstance(layer, Reduce) or not _has_kernel(product, layer.term.dtype):
         return []
@@ -32,9 +43,8 @@ def offer(layer: Layer, target: Target) -> list[Stage]:
     start = Tensor.constant(first if first.any() else np.zeros((), first.dtype)).broadcast_to(product.output.shape)
     finish, stages = split(product.finish), dict[Design, Stage]()
     for way in ways(product, [start, *finish.loads]):
-        for design in _designs(way, finish):
-            if stage := stage_for(way, design, finish):
-                stages[design] = min(stages.get(design, stage), stage, key=_cycles)
+        for design, stage in offered(way, finish):
+            stages[design] = min(stages.get(design, stage), stage, key=_cycles)
     return sorted(stages.values(), key=_cycles)
 
 
@@ -57,8 +67,8 @@ def _has_kernel(product: Product, sums: DType) -> bool:
     return has_total and moves and fits(product.left, product.weights is not None) and fits(product.right, False)
 
 
-def _designs(way: Way, finish: Split) -> Iterator[Design]:
-    turn, has_weights, (*outer, lines, rows, _) = _turn(way), way.shared.tensor.data is not None, way.shape
+def designs(way: Way, finish: Split, turn: Turn, blocks: Iterable[tuple[int, int]]) -> Iterator[Design]:
+    has_weights, (*outer, lines, rows, _) = way.shared.tensor.data is not None, way.shape
     gather = _gather(way) if way.gathers else None
     own, shared = _side(way, "own", turn.elements), _side(way, "shared", gather[0] if gather else turn.elements)
     weight_bits, groups = _weight_bits(way, turn), _groups(way, turn)
@@ -68,7 +78,7 @@ def _designs(way: Way, finish: Split) -> Iterator[Design]:
     has_lines = lines > 1 or has_weights and rows > 1
     levels = *(f"outer{axis}" for axis in range(len(outer))), "width", *["lines"] * has_lines, *["rows"] * (rows > 1)
     start, *loads = (_load(way, f"input{index}", each, has_lines) for index, each in enumerate(way.loads))
-    for lanes, block in _blocks(way):
+    for lanes, block in blocks:
         # With 32 lanes, integer scalars keep up even if rows share none.
         if way.taps > 1 and depth and not (own.access.spacing or lanes == 16 or own.access.dtype == FLOAT32):
             continue
