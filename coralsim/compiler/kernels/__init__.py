@@ -6,6 +6,7 @@ from coralsim.compiler.graph import Layer
 from coralsim.compiler.kernels import engine, external, gather, general, panels, plugged
 from coralsim.compiler.kernels.products import vector
 from coralsim.compiler.kernels.products.dots import dot_products
+from coralsim.compiler.kernels.zvt import offers as zvt
 from coralsim.compiler.stages import Stage
 from coralsim.compiler.targets import Target
 
@@ -20,6 +21,7 @@ KERNELS: tuple[Offer, ...] = (
     gather.offer,
     external.offer,
     vector.offer,
+    zvt.offer,
     plugged.offer,
 )
 
