@@ -32,7 +32,7 @@ _CALIBRATED = {
 
 
 def quantization_of(tensor: StoredTensor) -> Quantization:
-    return float(tensor.scales[0]), int(tensor.zero_points[0])
+    return (float(tensor.scales[0]), int(tensor.zero_points[0])) if len(tensor.scales) else (1.0, 0)
 
 
 def _stored(name: str, shape: Shape, type: str, quantization: Quantization | None) -> StoredTensor:
@@ -61,7 +61,7 @@ class Builder:
     def model(self, *outputs: StoredTensor) -> ModelFile:
         return ModelFile((Subgraph(tuple(self.inputs), outputs, tuple(self.operations)), *self.subgraphs))
 
-    def input(self, shape: Shape, quantization: Quantization = (1 / 128, 0), type: str = "int8") -> StoredTensor:
+    def input(self, shape: Shape, quantization: Quantization | None = (1 / 128, 0), type: str = "int8") -> StoredTensor:
         stored = _stored(f"input_{len(self.inputs)}" if self.inputs else "input", shape, type, quantization)
         self.samples[stored] = random_elements(np.dtype(type), shape, self.random, (-1, 1))
         self.inputs.append(stored)
@@ -129,6 +129,24 @@ class Builder:
         alone = Subgraph((), operation.outputs, (replace(operation, inputs=inputs),))
         return reference.call(lower(ModelFile((alone, *self.subgraphs))).graph, [])
 
+    def variable(self, shape: Shape, type: str, quantization: Quantization | None) -> StoredTensor:
+        """The state of an SVDF or an LSTM."""
+        return replace(_stored(f"state_{len(self.samples)}_{type}", shape, type, quantization), is_variable=True)
+
+    def remembered(self, source: StoredTensor, count: int) -> StoredTensor:
+        """The source after the last `count` that it has had along axis 1, which a variable keeps from call to call."""
+        name, shape = f"past_{len(self.operations)}", (source.shape[0], count, *source.shape[2:])
+        handle, past = StoredTensor(f"{name}_handle", (), "resource"), replace(source, name=name, shape=shape)
+        self.operations.append(Operation("VAR_HANDLE", (), (handle,), {"SharedName": name}, "VarHandle"))
+        self.operations.append(Operation("READ_VARIABLE", (handle,), (past,)))
+        # For calibration, the past is like the present.
+        self.samples[past] = self.random.choice(self.samples[source].ravel(), shape)
+        whole = self.concatenate(past, source, axis=1)
+        starts = [0, source.shape[1], *[0] * (len(shape) - 2)]
+        latest = self.apply("SLICE", whole, self.integers(starts), self.integers(shape))
+        self.operations.append(Operation("ASSIGN_VARIABLE", (handle, latest), ()))
+        return whole
+
     def choose(self, scale: float, zero_point: int) -> Quantization:
         """The quantization to use, given the one that covers a tensor's values."""
         return scale, zero_point
@@ -140,11 +158,11 @@ class Builder:
 
         Like a folded batch normalization, they give each channel a spread near 1, so that no depth of layers loses it.
         """
-        scale, zero_point = quantization_of(source) if len(source.scales) else (1e-3, 0)
+        scale, zero_point = quantization_of(source)
         real = self.samples[source].reshape(-1, source.shape[-1]).astype(np.float64) - zero_point
-        real *= scale if len(source.scales) else 1
+        real *= scale
         means = real.mean(0) if len(real) >= 16 else np.zeros(real.shape[1])
-        variances = ((real - means) ** 2).mean(0) + scale**2
+        variances = ((real - means) ** 2).mean(0) + (1e-3 if source.type == "float32" else scale) ** 2
         means, variances = (each.repeat(-(-shape[-1] // len(each)))[: shape[-1]] for each in (means, variances))
         others = tuple(each for each in range(len(shape)) if each != axis)
         values = self.random.standard_normal(shape)

@@ -6,7 +6,8 @@ They are untrained: their outputs mean nothing, but their cycles are those of a 
 from collections.abc import Callable
 from functools import partial
 
-from tflite import ActivationFunctionType
+import numpy as np
+from tflite import ActivationFunctionType, Padding
 
 from coralsim.errors import CoralsimError, suggest
 from coralsim.network.builder import Builder
@@ -122,6 +123,54 @@ def yolo(size: int = 96, width: int = 8, classes: int = 3) -> ModelFile:
     return build.model(*(build.apply("DEQUANTIZE", each, type="float32") for each in (boxes, scores)))
 
 
+def wake_word(features: int = 40, width: int = 48) -> ModelFile:
+    """A streaming detector: each call takes three frames of a spectrum, and variables keep what it needs of the past."""
+    build = Builder()
+
+    def along_time(x: StoredTensor, channels: int | None, taps: int, stride: int = 1) -> StoredTensor:
+        x, options = build.remembered(x, taps - stride), {"StrideH": stride, "StrideW": 1, "Padding": Padding.VALID}
+        if channels is None:
+            weights = build.weights(x, (1, taps, 1, x.shape[3]), 3)
+            return build.apply("DEPTHWISE_CONV_2D", x, *weights, DepthMultiplier=1, **options)
+        return build.apply("CONV_2D", x, *build.weights(x, (channels, taps, 1, x.shape[3]), 0), **options)
+
+    x = along_time(build.input((1, 3, 1, features)), 32, 5, 3)
+    for taps in 5, 9, 13, 21:
+        x = build.convolution(along_time(x, None, taps), width, 1, 1, "RELU")
+    x = build.dense(build.reshape(build.remembered(x, 4), 1, -1), 2)
+    return build.model(build.apply("LOGISTIC", x))
+
+
+def transformer(tokens: int = 48, width: int = 64, heads: int = 4, blocks: int = 2, classes: int = 10) -> ModelFile:
+    """An encoder with layer normalization and GELU."""
+    build = Builder()
+
+    def dense(x: StoredTensor, channels: int) -> StoredTensor:
+        return build.apply("FULLY_CONNECTED", x, *build.weights(x, (channels, x.shape[-1]), 0), KeepNumDims=True)
+
+    def times(x: StoredTensor, real: float, operator: str = "MUL") -> StoredTensor:
+        return build.apply(operator, x, build.constant(np.array(127, np.int8), real / 127))
+
+    def normalized(x: StoredTensor) -> StoredTensor:
+        mean = build.apply("MEAN", x, last := build.integers([2]), KeepDims=True)
+        variance = build.apply("MEAN", build.apply("SQUARED_DIFFERENCE", x, mean), last, KeepDims=True)
+        return build.apply("MUL", build.apply("SUB", x, mean), build.apply("RSQRT", times(variance, 0.01, "ADD")))
+
+    def swapped(x: StoredTensor) -> StoredTensor:
+        return build.apply("TRANSPOSE", x, build.integers([0, 2, 1, 3]))
+
+    x = dense(build.input((1, tokens, 40)), width)
+    for _ in range(blocks):
+        y = normalized(x)
+        query, key, value = (swapped(build.reshape(dense(y, width), 1, tokens, heads, -1)) for _ in range(3))
+        scores = build.apply("BATCH_MATMUL", times(query, (width / heads) ** -0.5), key, AdjY=True)
+        y = build.apply("BATCH_MATMUL", build.apply("SOFTMAX", scores, Beta=1.0), value)
+        x = build.apply("ADD", x, dense(build.reshape(swapped(y), 1, tokens, width), width))
+        x = build.apply("ADD", x, dense(build.apply("GELU", dense(normalized(x), 4 * width)), width))
+    x = build.dense(build.apply("MEAN", normalized(x), build.integers([1])), classes)
+    return build.model(build.apply("SOFTMAX", x, Beta=1.0))
+
+
 EXAMPLES: dict[str, Callable[[], ModelFile]] = {
     "tiny": tiny,
     "mobilenet-v1": mobilenet_v1,
@@ -129,6 +178,8 @@ EXAMPLES: dict[str, Callable[[], ModelFile]] = {
     "mobilenet-v2-224": partial(mobilenet_v2, 224, 1.0, 1000),
     "resnet": resnet,
     "yolo": yolo,
+    "wake-word": wake_word,
+    "transformer": transformer,
 }
 
 

@@ -1,338 +1,583 @@
-"""Hypothesis strategies for models that TFLite Micro runs: `single(operator)` and `networks()`.
-
-Each gives a `Case`, with the file's `content`, its `graph`, and `inputs` to run it on.
-"""
+"""Hypothesis strategies for models: `single(operator, kind)` and `networks()`. Each gives a `Case`."""
 
 from dataclasses import replace
-from functools import cached_property
-from math import log2, prod
+from math import prod
+from zlib import crc32
 
 import numpy as np
-from hypothesis import reject
+from hypothesis import Phase, reject, settings
 from hypothesis import strategies as st
 
 from coralsim.errors import CoralsimError
-from coralsim.network.builder import Builder, quantization_of
-from coralsim.network.model_file import Operation
-from coralsim.network.reading import read
-from coralsim.network.writer import serialize
+from coralsim.network.builder import quantization_of
+from coralsim.network.model_file import Operation, Subgraph
+from coralsim.network.operators import OPERATORS
+from tests.network.drawing import SCALES, Drawing
+from tests.network.peers import FUZZ_SCALE
+
+STEPS = {}
+"""For each operator, what adds one to a drawing, after the tensor `x`."""
 
 
-class Case:
-    def __init__(self, model, inputs):
-        self.model, self.inputs = model, inputs
+def step(operators):
+    def register(function):
+        STEPS.update(dict.fromkeys(operators.split(), function))
+        return function
 
-    @cached_property
-    def content(self):
-        return serialize(self.model)
-
-    @cached_property
-    def graph(self):
-        return read(self.content).graph
-
-    def __repr__(self):
-        def show(tensors):
-            return [each and (each.shape, each.scales[:2].tolist(), each.zero_points[:1].tolist()) for each in tensors]
-
-        return "\n".join(
-            f"{each.operator} {show(each.inputs)} -> {show(each.outputs)} {each.options}"
-            for each in self.model.subgraphs[0].operations
-        )
+    return register
 
 
-class Drawing(Builder):
-    """A builder whose choices follow from a seed. Drawing each from Hypothesis would favour the smallest too much."""
-
-    def __init__(self, seed, scales, side, channels):
-        super().__init__(seed)
-        self.scales, self.side, self.channels = scales, side, channels
-
-    def number(self, low, high):
-        return int(self.random.integers(low, high + 1))
-
-    def one_of(self, *choices):
-        return choices[self.number(0, len(choices) - 1)]
-
-    def flag(self):
-        return self.one_of(False, True)
-
-    def depth(self):
-        return self.one_of(self.number(1, 4), self.number(1, self.channels), min(8 << self.number(0, 3), self.channels))
-
-    def shape(self, rank=None):
-        rank = rank or self.one_of(1, 2, 3, 4, 4)
-        return (self.one_of(1, 1, 1, 2), self.number(1, self.side), self.number(1, self.side), self.depth())[-rank:]
-
-    def choose(self, scale, zero_point):
-        """Powers of two make ties. Extreme scales saturate, or leave next to nothing."""
-        if self.scales == "ties":
-            return 2.0 ** round(log2(scale)), zero_point
-        if self.scales == "extreme" and zero_point < 128:
-            factor = 2 ** self.one_of(self.random.uniform(-2, 2), self.random.uniform(-12, 12))
-            # TFLite Micro refuses a scale at which the 6 of RELU6 overflows.
-            return max(scale * factor, 1e-8), self.one_of(0, 127, zero_point)
-        return scale, zero_point
-
-    def quantization(self):
-        return self.choose(2 ** self.random.uniform(-8, -3), self.one_of(-128, 0, self.number(-128, 127)))
-
-    def activation(self, shape):
-        return self.input(shape, self.quantization())
-
-    def bytes(self, shape, low=-128):
-        return self.random.integers(low, 128, shape, np.int8)
-
-    def operand(self, shape):
-        """An earlier tensor of the shape, a new input or a constant."""
-        earlier = [each for each in self.samples if each.shape == shape and each.type == "int8" and not each.data]
-        if earlier and self.number(0, 3):
-            return self.one_of(*earlier)
-        return self.activation(shape) if self.flag() else self.constant(self.bytes(shape), *self.quantization())
-
-    def weights(self, source, shape, axis, per_channel=True):
-        if self.scales == "calibrated":
-            return super().weights(source, shape, axis, per_channel)
-        count = shape[axis] if per_channel else 1
-        if self.scales == "ties":
-            # Small sums and short shifts, so that many results fall half way.
-            values, steps = self.random.integers(-2, 3, shape, np.int8), 2.0 ** self.random.integers(-4, -2, count)
-        else:
-            values = self.one_of(self.bytes(shape), np.full(shape, self.one_of(-128, 127), np.int8))
-            steps = 2 ** self.random.uniform(-self.one_of(9, 40), -7, count)
-        bias = self.random.integers(-(most := 1 << self.one_of(4, 10, 20)), most, shape[axis], np.int32)
-        bias = self.constant(bias, steps.astype(np.float32) * source.scales[0])
-        return self.constant(values, steps, axis=axis), bias
-
-    def fused(self):
-        return {"FusedActivationFunction": self.one_of(0, 0, 1, 2, 3)}
-
-    def window(self, x, dilated=True):
-        """A size and options that fit `x`."""
-        size = self.one_of((1, 1), (3, 3), (3, 3), (self.number(1, 7), self.number(1, 7)))
-        stride = self.one_of((1, 1), (2, 2), (self.number(1, 4), self.number(1, 4)))
-        dilation = self.one_of((1, 1), (1, 1), (self.number(1, 3), self.number(1, 3))) if dilated else (1, 1)
-        fits = all((size[axis] - 1) * dilation[axis] < x.shape[axis + 1] for axis in (0, 1))
-        options = {"StrideH": stride[0], "StrideW": stride[1], "Padding": int(fits and self.flag()), **self.fused()}
-        return size, options | ({"DilationHFactor": dilation[0], "DilationWFactor": dilation[1]} if dilated else {})
-
-    def image(self, x):
-        return x if len(x.shape) == 4 else self.reshape(x, *(1, 1, 1, *x.shape)[-4:])
+# Products.
 
 
+@step("CONV_2D DEPTHWISE_CONV_2D")
 def convolution(d, operator, x):
-    x = d.image(x)
+    x = d.of_rank(x, 4)
     size, options = d.window(x)
+    is_plain = d.kind not in ("uint8", "dynamic range")
     if operator == "CONV_2D":
-        groups = 2 if x.shape[3] % 2 == 0 and not d.number(0, 7) else 1
+        groups = 2 if x.shape[3] % 2 == 0 and is_plain and not d.number(0, 7) else 1
         weights, bias = d.weights(x, (d.depth() * groups, *size, x.shape[3] // groups), 0, d.number(0, 3))
     else:
         options["DepthMultiplier"] = d.one_of(1, 1, 2, 3) if x.shape[3] <= d.channels else 1
-        weights, bias = d.weights(x, (1, *size, x.shape[3] * options["DepthMultiplier"]), 3, d.number(0, 3))
-    return d.apply(operator, x, weights, *[bias][: d.number(0, 5)], **options)
+        shape = (1, *size, x.shape[3] * options["DepthMultiplier"])
+        weights, bias = d.weights(x, shape, 3, d.number(0, 3) or not is_plain)
+    if operator == "CONV_2D" and d.kind == "int16" and d.flag():
+        bias = d.constant(d.samples[bias].clip(-(2**20), 2**20).astype(np.int32), bias.scales)
+    return d.apply(operator, x, weights, *[bias][: d.number(0, 5) or not is_plain], **options)
 
 
+@step("TRANSPOSE_CONV")
+def transposed_convolution(d, operator, x):
+    x = d.of_rank(x, 4)
+    size, options = d.window(x, dilated=False)
+    options["Padding"], channels = d.number(0, 1), d.depth()
+    lengths = [
+        (length - 1) * stride + (taps + d.number(0, stride - 1) if options["Padding"] else d.number(1, stride))
+        for length, taps, stride in zip(x.shape[1:3], size, (options["StrideH"], options["StrideW"]), strict=True)
+    ]
+    weights, bias = d.weights(x, (channels, *size, x.shape[3]), 0)
+    if d.type == "float32":
+        options["FusedActivationFunction"] = 0  # TFLite Micro reads it from the wrong place.
+    shape = d.integers([x.shape[0], *lengths, channels])
+    return d.apply(operator, shape, weights, x, *[bias][: d.flag()], like=2, **options)
+
+
+@step("FULLY_CONNECTED")
 def fully_connected(d, operator, x):
-    shape = d.depth(), x.shape[-1]
-    operands = d.weights(x, shape, 0, d.flag()) if d.number(0, 5) else (d.operand(shape), None)
-    return d.apply(operator, x, *operands, KeepNumDims=d.flag(), **d.fused())
+    shape, per_channel = (d.depth(), x.shape[-1]), d.flag() and d.kind != "int4"
+    weights, bias = d.weights(x, shape, 0, per_channel)
+    if d.kind in ("int8", "float32") and not d.number(0, 4):
+        weights, bias = d.operand(shape), None
+    options = {"KeepNumDims": d.flag(), "AsymmetricQuantizeInputs": d.flag(), **d.fused()}
+    return d.apply(operator, x, weights, bias, **options)
 
 
+@step("BATCH_MATMUL")
 def batch_matmul(d, operator, x):
-    x = x if len(x.shape) > 1 else d.reshape(x, 1, -1)
+    # With more axes, LiteRT gives dynamic-range rows the scales of others.
+    x = d.of_rank(x, 2) if len(x.shape) == 1 or (len(x.shape) == 4 and d.kind == "dynamic range") else x
     left, right = not d.number(0, 3), d.flag()
     matrix = (x.shape[-2 if left else -1], d.depth())[:: -1 if right else 1]
-    stack = d.one_of((), tuple(d.one_of(1, size if size > 1 else 2) for size in x.shape[:-2]))
-    shape = (*stack, *matrix)
-    other = d.operand(shape) if d.flag() else d.constant(d.bytes(shape), d.quantization()[0])
-    return d.apply(operator, x, other, AdjX=left, AdjY=right)
+    shape = (*d.one_of((), tuple(d.one_of(1, size if size > 1 else 2) for size in x.shape[:-2])), *matrix)
+    other = d.weights(x, shape, 0, False)[0] if d.kind == "dynamic range" else d.operand(shape)
+    return d.apply(operator, x, other, AdjX=left, AdjY=right, AsymmetricQuantizeInputs=d.flag())
 
 
+# Recurrent layers.
+
+
+@step("SVDF")
+def svdf(d, operator, x):
+    x, rank, units, memory = d.of_rank(x, 2), d.number(1, 3), d.depth(), d.number(1, 9)
+    features, _ = d.weights(x, (rank * units, x.shape[1]), 0, False)
+    if d.is_quantized:
+        type = d.one_of("int8", "int16")
+        scale = d.choose(2 ** d.random.uniform(-6, -3) / (1 if type == "int8" else 200), 0)[0]
+        state = d.variable((x.shape[0], memory * rank * units), type, (scale, d.number(-9, 9) * (type == "int8")))
+        times = d.constant(d.elements((rank * units, memory), type) >> 4 * (type == "int16"), 2**-9.3)
+        bias = d.constant(d.elements(units, "int32"), state.scales * times.scales)
+    else:
+        state = d.variable((x.shape[0], memory * rank * units), "float32", None)
+        times, bias = d.weights(x, (rank * units, memory), 0, False)[0], d.constant(d.elements(units))
+    return d.apply(operator, x, features, times, bias, state, Rank=rank, FusedActivationFunction=d.number(0, 1))
+
+
+@step("UNIDIRECTIONAL_SEQUENCE_LSTM")
+def lstm(d, operator, x):
+    x, units, is_time_major = d.of_rank(x, 3), d.depth(), d.flag()
+    if not d.number(0, 4):
+        x = d.activation((35, 1, 3) if is_time_major else (1, 35, 3))
+    quantization = (2.0**-15, 0) if d.type == "int16" else (2 ** d.random.uniform(-7.5, -6.5), d.number(-9, 9))
+    hidden = d.variable((x.shape[is_time_major], units), d.type, quantization)
+    cell = d.variable(hidden.shape, "int16" if d.is_quantized else d.type, (2.0 ** d.number(-14, -10), 0))
+    d.samples[hidden] = d.elements((1, units))
+    weights, biases = zip(*(d.weights(x, (units, x.shape[2]), 0, False) for _ in range(4)), strict=True)
+    recurrent = [d.weights(hidden, (units, units), 0, False)[0] for _ in range(4)]
+    operands = (x, *weights, *recurrent, *[None] * 3, *biases, None, None, hidden, cell, *[None] * 4)
+    options = {"TimeMajor": is_time_major, "CellClip": d.one_of(0.0, 1.5, 10.0), "AsymmetricQuantizeInputs": d.flag()}
+    return d.apply(operator, *operands, quantization=quantization, FusedActivationFunction=4, **options)
+
+
+# Pools and reductions.
+
+
+@step("AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D")
 def pool(d, operator, x):
-    x = d.image(x)
+    x = d.of_rank(x, 4)
     size, options = d.window(x, dilated=False)
     if not d.number(0, 4):
         size, options["Padding"] = x.shape[1:3], 1
     return d.apply(operator, x, FilterHeight=size[0], FilterWidth=size[1], **options)
 
 
-def mean(d, operator, x):
+@step("MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ALL REDUCE_ANY")
+def reduction(d, operator, x):
     rank = len(x.shape)
     axes = [1, 2] if rank == 4 and d.flag() else [d.number(-rank, rank - 1) for _ in range(d.number(1, rank))]
+    if operator == "REDUCE_PROD":
+        x, axes = d.activation((*x.shape[1:], 2)), [-1]
     return d.apply(operator, x, d.integers(axes), KeepDims=d.flag() or len({axis % rank for axis in axes}) == rank)
 
 
-def binary(d, operator, x):
+@step("ARG_MAX ARG_MIN")
+def place_of_extreme(d, operator, x):
+    x = x if len(x.shape) > 1 else d.of_rank(x, 2)
+    return d.apply(operator, x, d.integers([d.number(0, len(x.shape) - 1)]), type="int32", OutputType=2)
+
+
+@step("CUMSUM")
+def running_sum(d, operator, x):
+    return d.apply(operator, x, d.integers(d.number(0, len(x.shape) - 1)), Exclusive=d.flag(), Reverse=d.flag())
+
+
+@step("SOFTMAX")
+def softmax(d, operator, x):
+    if x.shape[-1] >= 512:  # TFLite Micro can abort on a longer row.
+        reject()
+    wide = {"type": "int16", "quantization": (2.0**-16, -32768)} if d.kind == "int8" and d.is_alone and d.flag() else {}
+    return d.apply(operator, x, Beta=d.one_of(1.0, 1.0, 0.3, 4.0), **wide)
+
+
+# Elements.
+
+
+def _partner(d, x):
     broadcast = tuple(d.one_of(1, size if size > 1 else 3) for size in x.shape)[d.number(0, len(x.shape)) :]
-    operands = x, d.operand(d.one_of(x.shape, x.shape, x.shape[-1:], broadcast))
-    return d.apply(operator, *operands[:: d.one_of(1, -1)], **d.fused())
+    return d.one_of(x.shape, x.shape, x.shape[-1:], broadcast)
 
 
+@step("ADD SUB MUL SQUARED_DIFFERENCE LOGICAL_AND LOGICAL_OR")
+def binary(d, operator, x):
+    operands = x, d.operand(_partner(d, x))
+    return d.apply(operator, *operands[:: d.one_of(1, -1)], **(d.fused() if len(operator) == 3 else {}))
+
+
+@step("MAXIMUM MINIMUM BITWISE_XOR")
+def binary_of_one_scale(d, operator, x):
+    return d.apply(operator, x, d.operand(_partner(d, x), quantization_of(x)))
+
+
+@step("DIV FLOOR_DIV FLOOR_MOD")
+def division(d, operator, x):
+    shape, (scale, zero_point) = _partner(d, x), d.quantization() if d.is_quantized else (1, 0)
+
+    def divisors():
+        values = d.elements(shape) if d.type not in ("int32", "int64") else d.elements(shape, "int8").astype(d.type)
+        return np.where(values == zero_point, values.dtype.type(zero_point ^ 1), values)
+
+    options = d.fused() if operator == "DIV" else {}
+    if d.type in ("int8", "uint8"):
+        # Where a quotient is less than a quarter of a step, both peers shift by more than 31 bits.
+        options["quantization"] = x.scales[0] / scale / d.random.uniform(128, 200), d.number(0, 127)
+    return d.apply(operator, x, d.input_of(divisors, (scale, zero_point)), **options)
+
+
+@step("POW")
+def power(d, operator, x):
+    if d.flag():
+        return d.apply(operator, x, d.constant(np.array(d.one_of(0, 2, 3, 11, -1), np.float32)))
+    return d.apply(operator, d.apply("ABS", x), d.operand(x.shape[-1:]))
+
+
+@step("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL")
+def comparison(d, operator, x):
+    return d.apply(operator, x, d.operand(_partner(d, x), d.one_of(None, quantization_of(x))), type="bool")
+
+
+@step("SELECT SELECT_V2")
+def select(d, operator, x):
+    shape = d.one_of(x.shape, x.shape[:1] if operator == "SELECT" else x.shape[-1:])
+    condition = d.input_of(lambda: d.elements(shape, "bool"))
+    return d.apply(operator, condition, x, d.operand(x.shape, quantization_of(x)), like=1)
+
+
+@step("ADD_N")
+def add_all(d, operator, x):
+    return d.apply(operator, x, *(d.operand(x.shape, quantization_of(x)) for _ in range(d.number(1, 6))))
+
+
+@step("PRELU")
+def parametric_relu(d, operator, x):
+    if not d.is_quantized:
+        return d.apply(operator, x, d.constant(d.elements(x.shape[-1:])))
+    slopes = d.elements(x.shape[-1:], "int8" if d.type == "int16" else None)
+    return d.apply(operator, x, d.constant(slopes, 2 ** d.random.uniform(-9, -6), d.number(0, 99)))
+
+
+@step(
+    "LOGISTIC TANH HARD_SWISH RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 LEAKY_RELU ELU GELU ABS NEG SIGN SQUARE EXP SIN COS"
+)
+@step("CEIL FLOOR ROUND LOGICAL_NOT ZEROS_LIKE LOG_SOFTMAX L2_NORMALIZATION")
+def unary(d, operator, x):
+    options = {
+        "LEAKY_RELU": {"Alpha": d.one_of(0.1, 0.25, 1.5, -0.5, d.random.random())},
+        "GELU": {"Approximate": d.flag()},
+    }
+    return d.apply(operator, x, **options.get(operator, {}))
+
+
+@step("LOG SQRT RSQRT")
+def of_positives(d, operator, x):
+    scale, zero_point = quantization_of(x)
+    if d.is_quantized and zero_point == np.iinfo(x.type).max:
+        reject()
+    least = np.array(
+        zero_point + (128 if d.type == "int16" and operator == "LOG" else 1) if d.is_quantized else 1e-3, x.type
+    )
+    return d.apply(operator, d.apply("MAXIMUM", x, d.fixed(least, (scale, zero_point))))
+
+
+@step("DEQUANTIZE")
+def through_float(d, operator, x):
+    if d.type == "float32":
+        return d.apply("ADD", x, d.apply(operator, d.constant(d.elements(x.shape, "float16")), type="float32"))
+    return d.apply("QUANTIZE", d.apply(operator, x, type="float32"), type=d.type)
+
+
+@step("QUANTIZE")
+def requantize(d, operator, x):
+    if d.type == "int32":
+        x = replace(x, scales=np.float32([2 ** d.random.uniform(-12, -4)]), zero_points=np.zeros(1, np.int64))
+        d.append(Operation("RESHAPE", (d.inputs[0],), (x,)))
+    if not d.is_quantized:
+        return d.apply(operator, x, type=d.one_of("int8", "int16"))
+    scale, zero_point = quantization_of(x)
+    if d.type == "int8" and d.flag():
+        x = d.apply(operator, x, type="uint8", quantization=d.one_of((scale, zero_point + 128), (scale * 1.3, 100)))
+    elif d.type != "uint8" and d.flag():
+        x = d.apply(operator, x, type="int16", quantization=(scale * 2 ** d.random.uniform(-8, 2), 0))
+    return d.apply(
+        operator, x, type=d.type if d.type != "uint8" else "int8", quantization=(scale * 1.1, 0) if d.flag() else None
+    )
+
+
+@step("CAST")
+def cast(d, operator, x):
+    x = d.apply("ABS", x) if d.type == "float32" else x
+    type = d.one_of("int8", "int16", "int32", "uint32", "float32", "bool", "int64", "uint8")
+    return d.apply(operator, x, type=type, quantization=(1, 0))
+
+
+# Movement.
+
+
+@step("PAD PADV2 MIRROR_PAD")
 def pad(d, operator, x):
-    amounts = d.integers([[d.one_of(0, 0, 1, 3), d.one_of(0, 0, 1, 2)] for _ in x.shape])
-    value = [d.constant(d.bytes(()), *quantization_of(x))] if operator == "PADV2" else []
-    return d.apply(operator, x, amounts, *value)
+    amounts = np.array([[d.one_of(0, 0, 1, 3), d.one_of(0, 0, 1, 2)] for _ in x.shape])
+    if operator == "MIRROR_PAD":
+        mode = d.number(0, 1)
+        return d.apply(operator, x, d.integers(np.minimum(amounts.T, np.array(x.shape) - 1 + mode).T), Mode=mode)
+    value = [d.fixed(d.elements(()), quantization_of(x))] if operator == "PADV2" else []
+    return d.apply(operator, x, d.integers(amounts), *value)
 
 
+@step("CONCATENATION PACK")
 def concatenation(d, operator, x):
     if operator == "PACK":
-        x = x if len(x.shape) < 4 else d.reshape(x, -1, x.shape[-1])
-        other = d.input(x.shape, quantization_of(x))
+        x = x if len(x.shape) < 4 else d.of_rank(x, 2)
+        other = d.activation(x.shape, quantization_of(x))
         return d.apply(operator, x, other, Axis=d.number(0, len(x.shape)), ValuesCount=2)
     axis = d.number(-len(x.shape), len(x.shape) - 1)
     shapes = [list(x.shape) for _ in range(d.number(1, 3))]
     for shape in shapes:
         shape[axis] = d.one_of(shape[axis], d.number(1, 9))
+    if d.type == "uint8":
+        return d.apply(operator, x, *(d.operand(tuple(shape)) for shape in shapes), Axis=axis)
     return d.concatenate(x, *(d.operand(tuple(shape)) for shape in shapes), axis=axis)
 
 
+@step("RESHAPE SQUEEZE EXPAND_DIMS")
 def reshape(d, operator, x):
     if operator == "RESHAPE":
         return d.reshape(x, *d.one_of((-1,), (1, -1), (-1, x.shape[-1]), x.shape[::-1]))
     if operator == "SQUEEZE":
-        x = x if prod(x.shape) > 1 else d.concatenate(x, x)
-        shape, inputs = tuple(size for size in x.shape if size > 1), (x,)
-    else:
-        x = x if len(x.shape) < 4 else d.reshape(x, -1, x.shape[-1])
-        axis = d.number(0, len(x.shape))
-        shape, inputs = (*x.shape[:axis], 1, *x.shape[axis:]), (x, d.integers(axis))
-    output = replace(x, name=f"{x.name}_reshaped", shape=shape)
-    d.append(Operation(operator, inputs, (output,)))
-    return output
+        return d.apply(operator, x if prod(x.shape) > 1 else d.concatenate(x, x))
+    x = x if len(x.shape) < 4 else d.of_rank(x, 2)
+    return d.apply(operator, x, d.integers(d.number(0, len(x.shape))))
 
 
-def flatten(d, operator, x):
-    """As the converter does it when the batch is left open."""
-    limits = (d.integers([each]) for each in (0, 1, 1))
-    batch = d.apply("STRIDED_SLICE", d.apply("SHAPE", x, type="int32"), *limits, ShrinkAxisMask=1)
-    return d.apply("RESHAPE", x, d.apply("PACK", batch, d.integers(-1), ValuesCount=2))
+@step("SHAPE RANK RANGE BROADCAST_ARGS")
+def arithmetic_on_shapes(d, operator, x):
+    """As the converter writes it when the batch is left open."""
+    shape = d.apply("SHAPE", x, type="int32", OutType=2)
+    if operator == "SHAPE":
+        batch = d.apply("STRIDED_SLICE", shape, *(d.integers([each]) for each in (0, 1, 1)), ShrinkAxisMask=1)
+        return d.apply("RESHAPE", x, d.apply("PACK", batch, d.integers(-1), ValuesCount=2))
+    if operator == "BROADCAST_ARGS":
+        return d.apply(operator, shape, d.integers([2, *[1] * len(x.shape)]))
+    last = d.apply("SUB", d.apply("RANK", x, type="int32"), d.integers(1))
+    if operator == "RANK":
+        return last
+    limits = d.number(-9, 0), d.number(1, 9), d.one_of(1, 2, 3, 0.75 if d.type == "float32" else 1)
+    return d.apply("ADD", d.activation((1,)), d.apply(operator, *(d.fixed(np.array(each, d.type)) for each in limits)))
 
 
-def transpose(d, operator, x):
-    return d.apply(operator, x, d.integers(d.random.permutation(len(x.shape))))
+@step("TRANSPOSE REVERSE_V2 TILE BROADCAST_TO FILL")
+def rearrangement(d, operator, x):
+    rank = len(x.shape)
+    if operator == "FILL":
+        return d.apply(operator, d.integers(x.shape), d.activation((), quantization_of(x)), like=1)
+    argument = {
+        "TRANSPOSE": d.random.permutation(rank),
+        "REVERSE_V2": [d.number(0, rank - 1)],
+        "TILE": [d.one_of(1, 1, 2, 3) for _ in x.shape],
+        "BROADCAST_TO": [d.number(1, 2), *(size if size > 1 else 3 for size in x.shape)][rank // 4 :],
+    }
+    return d.apply(operator, x, d.integers(argument[operator]))
 
 
-def slice_(d, operator, x):
-    starts = [d.one_of(0, d.number(0, size - 1)) for size in x.shape]
-    sizes = [d.one_of(-1, d.number(1, size - start)) for size, start in zip(x.shape, starts, strict=True)]
-    return d.apply(operator, x, d.integers(starts), d.integers(sizes))
-
-
-def strided_slice(d, operator, x):
-    limits, shrunk = [], 0
-    for axis, size in enumerate(x.shape):
-        low, high = sorted(d.number(0, size - 1) for _ in range(2))
-        step = d.one_of(1, 1, 2, 3, -1, -2)
-        limits.append((low - d.one_of(0, size), high + 1, step) if step > 0 else (high, low - 1 - size, step))
-        shrunk |= (axis > 0 and step == 1 and not d.number(0, 3)) << axis
-    masks = {name: d.number(0, 2 ** len(x.shape) - 1) for name in ("BeginMask", "EndMask")}
-    return d.apply(operator, x, *map(d.integers, zip(*limits, strict=True)), ShrinkAxisMask=shrunk, **masks)
-
-
+@step("SPLIT SPLIT_V UNPACK")
 def split(d, operator, x):
+    x = x if len(x.shape) > 1 else d.of_rank(x, 2)
     axis = d.number(0, len(x.shape) - 1)
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    if operator == "UNPACK":
+        outputs = tuple(d.like(x, (*before, *after)) for _ in range(x.shape[axis]))
+        d.append(Operation(operator, (x,), outputs, {"Num": len(outputs), "Axis": axis}))
+        return d.one_of(*outputs)
     x = x if x.shape[axis] % 2 == 0 else d.concatenate(x, x, axis=axis)
     first = x.shape[axis] // 2 if operator == "SPLIT" else d.number(1, x.shape[axis] - 1)
-    outputs = tuple(
-        replace(x, name=f"{x.name}_{index}", shape=(*x.shape[:axis], size, *x.shape[axis + 1 :]))
-        for index, size in enumerate((first, x.shape[axis] - first))
-    )
+    outputs = tuple(d.like(x, (*before, size, *after)) for size in (first, x.shape[axis] - first))
     inputs = (d.integers(axis), x) if operator == "SPLIT" else (x, d.integers([first, -1]), d.integers(axis))
     d.append(Operation(operator, inputs, outputs, {"NumSplits": 2}))
     return d.one_of(*outputs)
 
 
+@step("SPACE_TO_DEPTH DEPTH_TO_SPACE")
+def space_and_depth(d, operator, x):
+    x, side = d.of_rank(x, 4), d.number(1, 3)
+    wanted = (1, side, side, 1) if operator == "SPACE_TO_DEPTH" else (1, 1, 1, side * side)
+    x = d.apply("PAD", x, d.integers([[0, -size % each] for size, each in zip(x.shape, wanted, strict=True)]))
+    return d.apply(operator, x, BlockSize=side)
+
+
+@step("SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND")
+def batches(d, operator, x):
+    """Alone, or round a convolution, which they then dilate."""
+    x = d.of_rank(x, d.number(3, 4))
+    block = [d.number(1, 3) for _ in x.shape[2:]]
+    margins = [[each, -size % each + each] for size, each in zip(x.shape[1:], block, strict=False)]
+    x = d.apply("SPACE_TO_BATCH_ND", x, d.integers(block), d.integers(margins))
+    if operator == "SPACE_TO_BATCH_ND":
+        return x
+    if d.kind in ("int8", "float32") and d.number(0, 3):
+        image = x if len(block) == 2 else d.reshape(x, x.shape[0], 1, *x.shape[1:])
+        weights = d.weights(image, (d.depth(), len(block), 2, x.shape[-1]), 0)
+        x = d.apply("CONV_2D", image, *weights, StrideH=1, StrideW=1, Padding=1)
+        x = x if len(block) == 2 else d.reshape(x, x.shape[0], *x.shape[2:])
+    return d.apply(
+        operator, x, d.integers(block), d.integers([[d.number(0, each - 1), d.number(0, 1)] for each in block])
+    )
+
+
+@step("RESIZE_NEAREST_NEIGHBOR RESIZE_BILINEAR")
 def resize(d, operator, x):
-    x = d.image(x)
-    size = d.one_of([2 * x.shape[1], 2 * x.shape[2]], [d.number(1, 2 * d.side), d.number(1, 2 * d.side)])
+    x, times = d.of_rank(x, 4), d.number(2, 4)
+    size = d.one_of([times * x.shape[1], times * x.shape[2]], [d.number(1, 2 * d.side), d.number(1, 2 * d.side)])
     return d.apply(operator, x, d.integers(size), **d.one_of({}, {"AlignCorners": True}, {"HalfPixelCenters": True}))
 
 
-def softmax(d, operator, x):
-    if x.shape[-1] >= 512:  # TFLite Micro can abort on a longer row.
-        reject()
-    return d.apply(operator, x, Beta=d.one_of(1.0, 1.0, 0.3, 4.0))
+# Indexing.
 
 
-def unary(d, operator, x):
-    return d.apply(operator, x, **({"Alpha": d.one_of(0.1, 0.25, 1.5, -0.5)} if operator == "LEAKY_RELU" else {}))
+def _box(d, x):
+    """Sizes within `x`, and starts that are constant or an input."""
+    sizes = [d.one_of(size, d.number(1, size)) for size in x.shape]
+    return sizes, d.indices(len(sizes), np.array(x.shape) - sizes + 1)
 
 
-def through_float(d, operator, x):
-    return d.apply("QUANTIZE", d.apply(operator, x, type="float32"), type="int8")
+@step("SLICE")
+def slice_(d, operator, x):
+    sizes, starts = _box(d, x)
+    return d.apply(operator, x, starts, d.integers([d.one_of(size, -1) if starts.data else size for size in sizes]))
 
 
-def requantize(d, operator, x):
-    if d.flag():
-        scale, zero_point = quantization_of(x)
-        x = d.apply(operator, x, type="uint8", quantization=d.one_of((scale, zero_point + 128), (scale * 1.3, 100)))
-    return d.apply(operator, x, type="int8")
+@step("DYNAMIC_UPDATE_SLICE")
+def update_slice(d, operator, x):
+    sizes, starts = _box(d, x)
+    return d.apply(operator, x, d.operand(tuple(sizes), quantization_of(x)), starts)
 
 
-STEPS = {
-    **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D"), convolution),
-    "FULLY_CONNECTED": fully_connected,
-    "BATCH_MATMUL": batch_matmul,
-    **dict.fromkeys(("AVERAGE_POOL_2D", "MAX_POOL_2D"), pool),
-    "MEAN": mean,
-    **dict.fromkeys(("ADD", "SUB", "MUL"), binary),
-    **dict.fromkeys(("PAD", "PADV2"), pad),
-    **dict.fromkeys(("CONCATENATION", "PACK"), concatenation),
-    **dict.fromkeys(("RESHAPE", "SQUEEZE", "EXPAND_DIMS"), reshape),
-    "SHAPE": flatten,
-    "TRANSPOSE": transpose,
-    "SLICE": slice_,
-    "STRIDED_SLICE": strided_slice,
-    **dict.fromkeys(("SPLIT", "SPLIT_V"), split),
-    "RESIZE_NEAREST_NEIGHBOR": resize,
-    "SOFTMAX": softmax,
-    **dict.fromkeys(("LOGISTIC", "TANH", "HARD_SWISH", "RELU", "RELU6", "LEAKY_RELU"), unary),
-    "QUANTIZE": requantize,
-    "DEQUANTIZE": through_float,
-}
-"""For each operator, what adds one to a drawing, after the tensor `x`."""
-
-SCALES = ("calibrated", "ties", "extreme")
+@step("STRIDED_SLICE")
+def strided_slice(d, operator, x):
+    if len(x.shape) > 1 and not d.number(0, 4):
+        start = d.indices(1, x.shape[0])
+        return d.apply(operator, x, start, d.apply("ADD", start, ones := d.integers([1])), ones, ShrinkAxisMask=1)
+    limits, shrunk = [], 0
+    for axis, size in enumerate(x.shape):
+        low, high = sorted(d.number(0, size - 1) for _ in range(2))
+        by = d.one_of(1, 1, 2, 3, -1, -2)
+        limits.append((low - d.one_of(0, size), high + 1, by) if by > 0 else (high, low - 1 - size, by))
+        shrunk |= (axis > 0 and by == 1 and not d.number(0, 3)) << axis
+    masks = {name: d.number(0, 2 ** len(x.shape) - 1) for name in ("BeginMask", "EndMask")}
+    return d.apply(operator, x, *map(d.integers, zip(*limits, strict=True)), ShrinkAxisMask=shrunk, **masks)
 
 
-def drawn(operators, seed, scales="calibrated", side=9, channels=40, ends="int8"):
+@step("GATHER GATHER_ND EMBEDDING_LOOKUP")
+def gather(d, operator, x):
+    x = x if len(x.shape) > 1 else d.of_rank(x, 2)
+    axis, count = d.number(0, len(x.shape) - 1), d.number(1, 6)
+    if operator == "GATHER_ND":
+        return d.apply(operator, x, d.indices((count, axis + 1), x.shape[: axis + 1]))
+    if operator == "GATHER":
+        batches = d.one_of(0, d.number(0, axis))
+        return d.apply(operator, x, d.indices((*x.shape[:batches], count), x.shape[axis]), Axis=axis, BatchDims=batches)
+    table = d.weights(x, x.shape, 0, False)[0] if d.kind == "dynamic range" else x
+    return d.apply(operator, d.indices(count, x.shape[0]), table, like=1, type=d.type)
+
+
+@step("ONE_HOT")
+def one_hot(d, operator, x):
+    values = [d.fixed(d.elements(()), quantization_of(x)) for _ in range(2)]
+    return d.apply(operator, d.indices(x.shape[-2:], 7), d.integers(6), *values, like=2, Axis=d.number(-1, 1))
+
+
+# Control and state.
+
+
+def _subgraph(d, inputs, make):
+    """Adds one whose inputs are like those given, and whose outputs `make` builds. It gives its number."""
+    outer, d.operations = d.operations, []
+    own = [d.like(each, each.shape) for each in inputs]
+    d.samples.update({mine: d.samples[each] for mine, each in zip(own, inputs, strict=True)})
+    outputs = make(*own)
+    d.subgraphs.append(Subgraph(tuple(own), tuple(outputs), tuple(d.operations)))
+    d.operations = outer
+    for each in *own, *(output for operation in d.subgraphs[-1].operations for output in operation.outputs):
+        d.samples.pop(each, None)
+    return len(d.subgraphs)
+
+
+def _changed(d, x):
+    if d.type in ("bool", "uint32") or d.flag():
+        return d.apply("REVERSE_V2", x, d.integers([len(x.shape) - 1]))
+    return d.apply("ADD", x, d.fixed(d.elements(x.shape[-1:]), quantization_of(x)), quantization=quantization_of(x))
+
+
+@step("IF")
+def branch(d, operator, x):
+    first, second = (_subgraph(d, [x], lambda x: [_changed(d, x)]) for _ in range(2))
+    flag = d.input_of(lambda: d.elements((1,), "bool"))
+    return d.apply(operator, flag, x, like=1, ThenSubgraphIndex=first, ElseSubgraphIndex=second)
+
+
+@step("WHILE")
+def loop(d, operator, x):
+    """Two tensors change places at each turn, and the count of turns is an input."""
+    inputs = d.indices((1,), 4), x, d.operand(x.shape, quantization_of(x))
+    test = _subgraph(d, inputs, lambda n, *_: [d.apply("LESS", n, d.integers([3]), type="bool")])
+    body = _subgraph(
+        d, inputs, lambda n, a, b: [d.apply("ADD", n, d.integers([1])), d.reshape(b, *b.shape), _changed(d, a)]
+    )
+    outputs = tuple(d.like(each, each.shape) for each in inputs)
+    d.append(Operation(operator, inputs, outputs, {"CondSubgraphIndex": test, "BodySubgraphIndex": body}))
+    return d.one_of(*outputs[1:])
+
+
+@step("VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE CALL_ONCE")
+def remember(d, operator, x):
+    first = len(d.operations) + (len(x.shape) < 2)
+    x = d.remembered(x if len(x.shape) > 1 else d.of_rank(x, 2), d.number(1, 5))
+    name, (past,) = d.operations[first], d.operations[first + 1].outputs
+    name = replace(name, outputs=(replace(name.outputs[0]),))
+    assign = Operation("ASSIGN_VARIABLE", (*name.outputs, d.fixed(d.elements(past.shape), quantization_of(x))), ())
+    d.subgraphs.append(Subgraph((), (), (name, assign)))
+    d.operations.insert(0, Operation("CALL_ONCE", (), (), {"InitSubgraphIndex": len(d.subgraphs)}, "CallOnce"))
+    return x
+
+
+_WEIGHTED = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"}
+_NEVER_UINT8 = {"BATCH_MATMUL", "SVDF", "UNIDIRECTIONAL_SEQUENCE_LSTM", "CUMSUM", "ADD_N"}
+_IN_INT8_NETWORKS = [
+    name
+    for name, function in STEPS.items()
+    if "int8" in OPERATORS[name].types
+    and function not in (comparison, cast, place_of_extreme, division, of_positives, one_hot)
+    and name not in "GELU NEG SIGN SQUARE EXP SIN COS CEIL FLOOR ROUND RELU_0_TO_1 RELU_N1_TO_1 TILE SELECT".split()
+    and name not in "RANK RANGE BITWISE_XOR SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND".split()
+]
+"""Those that TFLite Micro has for int8, and that give int8."""
+
+
+def kinds_of(operator):
+    """The types of its record, and the other forms that a file can give those."""
+    types = OPERATORS[operator].types
+    ranged = {*_WEIGHTED, "TRANSPOSE_CONV", "BATCH_MATMUL", "SVDF", "UNIDIRECTIONAL_SEQUENCE_LSTM", "EMBEDDING_LOOKUP"}
+    return [
+        *types,
+        *["uint8"] * ("int8" in types and operator not in _NEVER_UINT8),
+        *["int4"] * (operator in _WEIGHTED),
+        *["dynamic range"] * (operator in ranged),
+    ]
+
+
+def drawn(operators, seed, scales="calibrated", side=9, channels=40, ends=None, kind="int8"):
     """The operators one after another. Raises `CoralsimError` if the scales come out beyond TFLite Micro too."""
-    d = Drawing(seed, scales, side, channels)
-    on_images = STEPS[operators[0]] in (convolution, pool, resize) or len(operators) > 1
+    d = Drawing(seed, kind, scales, side, channels)
+    on_images = STEPS[operators[0]] in (convolution, transposed_convolution, pool, resize) or len(operators) > 1
     shape = d.shape(4 if on_images else None)
-    if ends == "int8":
-        x = d.activation(shape)
+    if ends:
+        x = d.apply("QUANTIZE", d.input_of(lambda: d.elements(shape, ends), (1 / 255, 3)), type="int8")
     else:
-        x = d.apply("QUANTIZE", d.input(shape, (1 / 255, 3), ends), type="int8")
-    outputs = []
+        x = d.activation(shape)
+    outputs, d.is_alone = [], len(operators) == 1
     for operator in operators:
         if not d.number(0, 5) and x not in (*d.inputs, *outputs):
             outputs.append(x)
         x = STEPS[operator](d, operator, x)
         if prod(x.shape) > 8 * side * side * channels:
             break
-    if ends != "int8":
+    if ends:
         x = d.apply("DEQUANTIZE" if ends == "float32" else "QUANTIZE", x, type=ends, quantization=(x.scales[0], 128))
-    return Case(d.model(x, *outputs), [d.samples[each] for each in d.inputs])
+    return d.case(x, *outputs)
 
 
 @st.composite
-def _cases(draw, operators, ends, **sizes):
+def _cases(draw, operators, ends, kind, **sizes):
     try:
-        seed, scales = draw(st.integers(0, 2**32)), draw(st.sampled_from(SCALES))
+        # Hypothesis always starts with the least, which would give every operator the same first drawing.
+        names = draw(operators)
+        seed = draw(st.integers(0, 2**32)) ^ crc32(f"{names}{kind}".encode())
         with np.errstate(all="ignore"):
-            return drawn(draw(operators), seed, scales, ends=draw(st.sampled_from(ends)), **sizes)
+            return drawn(names, seed, SCALES[seed % len(SCALES)], ends=draw(st.sampled_from(ends)), kind=kind, **sizes)
     except CoralsimError as error:
         if "scale" not in str(error):
             raise
         reject()
 
 
-def single(operator, **sizes):
+def trials(count):
+    """A seed has no simpler form, so nothing is shrunk."""
+    return settings(max_examples=count * FUZZ_SCALE, phases=[Phase.generate])
+
+
+def single(operator, kind="int8", **sizes):
     """One operator, with what it needs around it. `side` and `channels` bound the input's shape."""
-    return _cases(st.just([operator]), ["int8"], **sizes)
+    return _cases(st.just([operator]), [None], kind, **sizes)
 
 
 def networks(most=8, **sizes):
-    """Up to `most` operators, with branches, several inputs and outputs, and float or uint8 ends."""
-    operators = st.sampled_from([*STEPS, *["CONV_2D", "DEPTHWISE_CONV_2D", "ADD"] * 4])
-    return _cases(st.lists(operators, min_size=2, max_size=most), ["int8", "int8", "uint8", "float32"], **sizes)
+    """Up to `most` int8 operators, with branches, state, several inputs and outputs, and float or uint8 ends."""
+    operators = st.sampled_from([*_IN_INT8_NETWORKS, *["CONV_2D", "DEPTHWISE_CONV_2D", "ADD"] * 10])
+    return _cases(st.lists(operators, min_size=2, max_size=most), [None, None, "uint8", "float32"], "int8", **sizes)

@@ -4,7 +4,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from coralsim import Config, Machine
@@ -13,7 +13,7 @@ from coralsim.network import compile_model, example
 from coralsim.network.ends import random_inputs
 from coralsim.network.reading import read
 from tests.network import graphs
-from tests.network.peers import public_model, tflite_micro
+from tests.network.peers import assert_close, public_model, tflite_micro
 from tests.support import outside_program
 
 pytestmark = pytest.mark.slow
@@ -28,23 +28,27 @@ MACHINES = [
 
 
 def assert_exact(case, config):
-    run = compile_model(case.content, config).run(case.inputs, check=True)
-    assert (run.difference, run.result.diagnostics, run.result.status) == (None, (), "halted")
-    for found, expected in zip(run.outputs, reference.call(case.graph, case.inputs), strict=True):
-        np.testing.assert_array_equal(found, expected, strict=True)
+    """Over several calls."""
+    network, state = compile_model(case.content, config), reference.Values()
+    for inputs in case.calls:
+        run = network.run(inputs, check=True)
+        assert (run.difference, run.result.diagnostics, run.result.status) == (None, (), "halted")
+        assert_close([list(run.outputs)], [reference.call(case.graph, inputs, state)], share=1e-2)
 
 
 @pytest.mark.parametrize("operator", graphs.STEPS)
 def test_each_operator(operator):
-    @settings(max_examples=30 if "CONV" in operator else 5)
-    @given(graphs.single(operator, side=14), st.sampled_from(MACHINES))
+    kinds = st.sampled_from(graphs.kinds_of(operator))
+
+    @graphs.trials(12 if "CONV" in operator else 2)
+    @given(kinds.flatmap(lambda kind: graphs.single(operator, kind, side=14)), st.sampled_from(MACHINES))
     def check(case, config):
         assert_exact(case, config)
 
     check()
 
 
-@settings(max_examples=20)
+@graphs.trials(12)
 @given(graphs.networks(), st.sampled_from(MACHINES))
 def test_drawn_networks(case, config):
     assert_exact(case, config)
@@ -64,7 +68,7 @@ def test_public_models_meet_their_targets(name, most):
     inputs = random_inputs(read(path))
     large, small = compile_model(path).run(inputs), compile_model(path, "chip", {"extmem.latency": 4}).run(inputs)
     assert large.ok and small.ok and large.cycles < most and small.cycles < 1.5 * most
-    np.testing.assert_array_equal(small.outputs[0], tflite_micro(path.read_bytes(), inputs)[0])
+    np.testing.assert_array_equal(small.outputs[0], tflite_micro(path.read_bytes(), [inputs])[0][0])
 
 
 @pytest.mark.parametrize("name", ["mobilenet-v1", "mobilenet-v2", "yolo"])

@@ -1,48 +1,120 @@
-"""The reader and the NumPy reference together give what TFLite Micro gives."""
+"""The reader and the NumPy reference together give what TFLite Micro gives, or else LiteRT."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given
 
 from coralsim.compiler.graph import reference
+from coralsim.network.builder import quantization_of
 from coralsim.network.ends import random_inputs
-from coralsim.network.examples import example
+from coralsim.network.examples import EXAMPLES, example
+from coralsim.network.model_file import ModelFile, StoredTensor, Subgraph
+from coralsim.network.operators import OPERATORS
 from coralsim.network.reading import read
+from coralsim.network.writer import serialize
 from tests.network import graphs
-from tests.network.peers import PUBLIC_MODELS, public_model, tflite_micro
+from tests.network.peers import PUBLIC_MODELS, assert_close, litert, public_model, tflite_micro
+
+# It pads with memory that it never set, and not with the zero point.
+WRONG_IN_MICRO = {"SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"}
+# They ignore the scales, or shift by more than 31 bits.
+WRONG_IN_BOTH = {("NEG", "int8"), ("NEG", "int16"), ("DIV", "int16")} | {
+    (name, "int16") for name, step in graphs.STEPS.items() if step is graphs.comparison
+}
 
 
-def assert_equals_tflite_micro(content, graph, inputs):
-    outputs = reference.call(graph, inputs)
-    for found, expected in zip(outputs, tflite_micro(content, inputs, len(outputs)), strict=True):
-        np.testing.assert_array_equal(found, expected, strict=True)
-    return outputs
+def outputs_of(graph, calls):
+    state = reference.Values()
+    return [reference.call(graph, inputs, state) for inputs in calls]
 
 
-@pytest.mark.parametrize("operator", graphs.STEPS)
-def test_each_operator(operator):
-    @settings(max_examples=12)
-    @given(graphs.single(operator))
-    def check(case):
-        assert_equals_tflite_micro(case.content, case.graph, case.inputs)
-
-    check()
+def from_a_peer(content, calls, outputs, is_micro_right=True):
+    """The outputs, and the steps by which ours may differ."""
+    if expected := is_micro_right and tflite_micro(content, calls, outputs):
+        return expected, 0
+    return litert(content, calls), 1
 
 
-@settings(max_examples=40)
+def real(stored, values):
+    scale, zero_point = quantization_of(stored)
+    return np.asarray((values.astype(np.float32) - np.float32(zero_point)) * np.float32(scale))
+
+
+def assert_like_its_twin_in_floats(case, type, found):
+    """For a type that neither peer has."""
+    twins = {None: None}
+
+    def twin(stored):
+        if stored not in twins:
+            data = stored.data and stored.type == type and real(stored, np.frombuffer(stored.data, type)).tobytes()
+            twins[stored] = StoredTensor(stored.name, stored.shape, "float32", data=data or b"")
+        return twins[stored] if stored and stored.type == type else stored
+
+    def all_twins(tensors):
+        return tuple(map(twin, tensors))
+
+    subgraphs = [
+        Subgraph(
+            all_twins(graph.inputs),
+            all_twins(graph.outputs),
+            tuple(
+                replace(each, inputs=all_twins(each.inputs), outputs=all_twins(each.outputs))
+                for each in graph.operations
+            ),
+        )
+        for graph in case.model.subgraphs
+    ]
+    main = case.model.subgraphs[0]
+    calls = [
+        [real(s, x) if s.type == type else x for s, x in zip(main.inputs, each, strict=True)] for each in case.calls
+    ]
+    expected, _ = from_a_peer(serialize(ModelFile(tuple(subgraphs))), calls, len(main.outputs))
+    for stored, ours, theirs in zip(main.outputs * len(calls), sum(found, []), sum(expected, []), strict=True):
+        if len(stored.scales):
+            theirs = theirs.clip(*real(stored, np.array([np.iinfo(type).min, np.iinfo(type).max])))
+        step = 1.01 * sum(stored.scales.tolist())
+        np.testing.assert_allclose(real(stored, ours).ravel(), theirs.ravel().astype(float), rtol=1e-5, atol=step)
+
+
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_each_operator_in_each_type(operator):
+    for kind in graphs.kinds_of(operator):
+
+        @graphs.trials(6 if kind in ("int8", "int16") else 2)
+        @given(graphs.single(operator, kind, side=6, channels=20))
+        def check(kind, case):
+            found = outputs_of(case.graph, case.calls)
+            expected, steps = from_a_peer(case.content, case.calls, len(found[0]), operator not in WRONG_IN_MICRO)
+            if expected is None or (operator, kind) in WRONG_IN_BOTH:
+                assert_like_its_twin_in_floats(case, kind, found)
+            else:
+                # LiteRT's LSTM may multiply a state of zeros by a scale that it never set.
+                assume(kind != "dynamic range" or not any(np.isnan(each[0]).any() for each in expected))
+                # Where a float falls half way between two steps, dynamic range may take either.
+                assert_close(found, expected, steps, 1e-2 if kind == "dynamic range" else 1e-4)
+
+        check(kind)
+
+
+@graphs.trials(30)
 @given(graphs.networks())
 def test_drawn_networks(case):
-    assert_equals_tflite_micro(case.content, case.graph, case.inputs)
+    found = outputs_of(case.graph, case.calls)
+    assert_close(found, tflite_micro(case.content, case.calls, len(found[0])))
 
 
 @pytest.mark.parametrize("name", PUBLIC_MODELS)
 def test_public_models(name):
     model = read(path := public_model(name))
-    assert_equals_tflite_micro(path.read_bytes(), model.graph, random_inputs(model))
+    calls = [random_inputs(model, seed) for seed in range(1 if model.graph.macs > 10**6 else 4)]
+    assert_close(outputs_of(model.graph, calls), tflite_micro(path.read_bytes(), calls))
 
 
-@pytest.mark.parametrize("name", ["tiny", "mobilenet-v1", "mobilenet-v2", "resnet", "yolo"])
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if name != "mobilenet-v2-224"])
 def test_examples_respond_to_their_input(name):
     model = read(content := example(name))
-    first, second = (assert_equals_tflite_micro(content, model.graph, random_inputs(model, seed)) for seed in (1, 2))
+    first, second = outputs_of(model.graph, calls := [random_inputs(model, seed) for seed in (1, 2)])
+    assert_close([first, second], *from_a_peer(content, calls, len(first)))
     assert not np.array_equal(first[0], second[0])

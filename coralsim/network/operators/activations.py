@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from coralsim.compiler.graph import Expression, lookup, where
+from coralsim.compiler.graph import Expression, lookup, number, where
 from coralsim.compiler.graph import functions as floats
 from coralsim.compiler.graph.expression import INT16, INT32
 from coralsim.compiler.graph.functions import rescale
@@ -22,6 +23,9 @@ def _of_reals(node: Node, function: Callable[[Expression], Expression]) -> Expre
     output = node.output_like(source)
     if source.dtype == np.int8:
         return tabulated(source, lambda steps: output.from_real(function(steps.cast(np.float32) * source.scale)))
+    if source.dtype == INT16 and node.operator in ("EXP", "GELU", "LOG"):
+        exact = partial(fixed_point.table_of, function)
+        return fixed_point.interpolated(exact, source.raw.cast(INT32), source.scale, 0, output.scale).cast(INT16)
     return output.from_real(function(source.real)) if source.is_quantized else function(source.raw)
 
 
@@ -147,14 +151,15 @@ def gelu(node: Node) -> Expression:
 def inverse_root(node: Node) -> Expression:
     """A negative integer, at which TFLite Micro stops, gives what 0 does."""
     source = node.input()
-    if source.dtype != np.int8:
-        return _of_reals(node, lambda x: 1.0 / x.sqrt())
+    if source.is_float:
+        return 1.0 / source.raw.sqrt()
     output = node.output_like(source)
     multiplier, shift = split(1 / (math.sqrt(source.scale) * output.scale))
 
     def function(steps: Expression) -> Expression:
         root, bits = fixed_point.inverse_root(steps)
-        in_q20 = ((steps * 0 + (1 << 20)) >> bits).multiply_fraction(root)
-        return where(steps > 0, output.from_steps(rescale(in_q20, multiplier, max(int(shift) - 20, -31))), 127)
+        in_q20 = (number(1 << 20, INT32) >> bits).multiply_fraction(root)
+        result = output.from_steps(rescale(in_q20, multiplier, max(int(shift) - 20, -31)))
+        return where(steps > 0, result, np.iinfo(output.dtype).max)
 
-    return tabulated(source, function)
+    return function(source.steps) if source.dtype == INT16 else tabulated(source, function)

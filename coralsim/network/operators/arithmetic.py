@@ -11,7 +11,7 @@ from coralsim.compiler.graph.expression import FLOAT32, INT32
 from coralsim.compiler.graph.functions import rescale
 from coralsim.network.operators import fixed_point
 from coralsim.network.operators.fixed_point import scaled, split
-from coralsim.network.operators.node import NUMBERS, REAL, Node, operator
+from coralsim.network.operators.node import NARROW, NUMBERS, REAL, Node, operator
 from coralsim.network.operators.values import Format, Value, require
 
 
@@ -51,16 +51,9 @@ def squared_difference(node: Node) -> Expression:
     return output.from_steps(scaled(square, scale * scale / output.scale)) if a.is_quantized else square
 
 
-def _divisible(node: Node) -> tuple[Value, Value]:
-    a, b = node.operands()
-    is_folded = a.tensor.data is not None and b.tensor.data is not None
-    require(a.dtype != np.int64 or is_folded, "it divides int64, which is not constant")
-    return a, b
-
-
-@operator("DIV", NUMBERS, "Div")
+@operator("DIV", NARROW, "Div")
 def divide(node: Node) -> Expression:
-    a, b = _divisible(node)
+    a, b = node.operands()
     output = node.output_like(a)
     if a.dtype != np.int8:
         return node.activated(output.from_real(a.real / b.real) if a.is_quantized else a.raw / b.raw)
@@ -75,10 +68,10 @@ def divide(node: Node) -> Expression:
     return node.activated(output.from_steps(where(bits > 31, 0, quotient.shift_away(bits.minimum(31)))))
 
 
-@operator("FLOOR_DIV", ("int32", "int64", "float32"))
-@operator("FLOOR_MOD", ("int32", "int64", "float32"))
+@operator("FLOOR_DIV", ("int32", "float32"))
+@operator("FLOOR_MOD", ("int32", "float32"))
 def floor_divide(node: Node) -> Expression:
-    a, b = (each.raw for each in _divisible(node))
+    a, b = (each.raw for each in node.operands())
     if a.dtype == FLOAT32:
         # The divisor in two halves, whose products are exact, shows a quotient that was rounded up to a whole number.
         quotient, upper = floats.floor(a / b), (b.bits_as(INT32) & -4096).bits_as(FLOAT32)

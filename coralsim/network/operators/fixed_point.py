@@ -180,16 +180,18 @@ def sigmoid_of_shorts(values: Expression, is_tanh: bool) -> Expression:
     return result if is_tanh else result + (1 << 14)
 
 
-def interpolated(function: Callable[[Array], Array], span: float, zero_point: int, values: Expression) -> Expression:
-    """A rising or falling function, from an int16 that covers `span` to Q0.15, by 512 chords. Both are int32."""
-    scale, single = np.float32(span) / np.float32(65535), np.float32
-    first, last = scale * single(-32768 - zero_point), scale * single(32767 - zero_point)
+def interpolated(
+    function: Callable[[Array], Array], values: Expression, scale: float, zero_point: int, output_scale: float
+) -> Expression:
+    """A function from one int16 to another, by 512 chords that are found in float32. Both are given as int32."""
+    single = np.float32
+    first, last = single(scale) * single(-32768 - zero_point), single(scale) * single(32767 - zero_point)
     step = (last - first) / single(512)
-    gain = single(65536) / (single(2 / 65535) * single(32767) - single(2 / 65535) * single(-32768))
+    gain = single(65536) / (single(output_scale) * single(32767) - single(output_scale) * single(-32768))
     places = first + np.arange(513, dtype=single) * step
     heights, middles = function(places) * gain, nearest(function(places[:-1] + step / single(2)) * gain)
     errors = nearest((heights[1:] + nearest(heights[:-1])) / single(2)) - middles
-    table = np.append(nearest(heights[:-1]) - nearest(errors / 2), nearest(function(np.asarray(last)) * gain))
-    table = table.clip(-32768, 32767).astype(np.int32)
+    table = np.append(nearest(heights[:-1]) - nearest(errors / 2), nearest(function(np.array([last])) * gain))
+    table = np.nan_to_num(table, nan=-32768).clip(-32768, 32767).astype(np.int32)
     knot = lookup(table[:-1] << 16 | np.diff(table) & 0xFFFF, (values >> 7) + 256)
     return (knot >> 16) + (((knot << 16) >> 16) * (values & 127)).shift_nearest(7)

@@ -12,7 +12,7 @@ from coralsim.network.operators.node import INDICES, Node, operator
 from coralsim.network.operators.values import Unsupported, require
 
 
-@operator("SHAPE")
+@operator("SHAPE", options="Shape")
 @operator("RANK")
 def shape_of(node: Node) -> Tensor:
     shape = node.input(empty=True).shape
@@ -99,8 +99,9 @@ def fill(node: Node) -> Tensor:
 
 @operator("ZEROS_LIKE")
 def zeros_like(node: Node) -> Tensor:
+    """TFLite Micro fills an int8 with 0, whatever its zero point."""
     source = node.input()
-    return Tensor.constant(np.array(-128 * source.was_unsigned, source.dtype)).broadcast_to(source.shape)
+    return Tensor.constant(np.array(source.zero_point * source.was_unsigned, source.dtype)).broadcast_to(source.shape)
 
 
 @operator("TILE")

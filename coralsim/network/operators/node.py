@@ -15,6 +15,7 @@ from coralsim.network.operators.values import TYPES, Format, Unsupported, Value,
 REAL = ("int8", "int16", "float32")
 """The types that stand for real numbers."""
 NUMBERS = ("int8", "int16", "int32", "int64", "float32")
+NARROW = ("int8", "int16", "int32", "float32")
 INDICES = ("int32", "int64")
 
 RANGES = {
@@ -33,7 +34,7 @@ class Operator:
     lower: Lower
     """It gives the output, as a tensor or as what each element is, or else a list of outputs."""
     types: tuple[str, ...]
-    """Those that its data may have."""
+    """Those that its data may have. One that takes int32 also takes constants of int64, as shapes can be."""
     options_kind: str
 
 
@@ -97,8 +98,13 @@ class Node:
 
     def input(self, index: int = 0, types: Sequence[str] = (), rank: int | None = None, empty: bool = False) -> Value:
         """By default it must have one of the record's types, and some elements."""
-        value, types = self._find(self.stored(index)), types or self._record.types
-        require(value.dtype.name in types, f"{value.name!r} is {value.dtype}, where it takes {' or '.join(types)}")
+        value = self._find(self.stored(index))
+        is_folded = not types and value.dtype == np.int64 and value.tensor.storage.is_constant
+        types = types or self._record.types
+        require(
+            value.dtype.name in types or (is_folded and "int32" in types),
+            f"{value.name!r} is {value.dtype}, where it takes {' or '.join(types)}",
+        )
         require(empty or value.tensor.size, f"{value.name!r} is empty")
         require(rank in (None, len(value.shape)), f"{value.name!r} has the shape {value.shape}, not {rank} axes")
         return value

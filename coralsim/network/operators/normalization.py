@@ -85,10 +85,12 @@ def _softmax_of_shorts(node: Node, source: Value, beta: float) -> Expression:
     require(source.shape[-1] <= 65536, "its rows are longer than 65,536")
     below = source.raw.cast(INT32) - _of_row(node, "maximum", source.raw).cast(INT32)
     below = (scaled(below, source.scale * beta / (10 / 65535)) + 32767).clip(-32768, 32767)
-    powers = _kept(node, fixed_point.interpolated(_in_float32(np.exp), 10, 32767, below).cast(INT16)).cast(INT32)
+    powers = _kept(
+        node, fixed_point.interpolated(_in_float32(np.exp), below, 10 / 65535, 32767, 2 / 65535).cast(INT16)
+    ).cast(INT32)
     normal, headroom = fixed_point.normalized(_of_row(node, "add", powers))
     excess = (normal.shift_nearest(14) - (3 << 15)).minimum(32767)
-    inverse = _kept(node, fixed_point.interpolated(lambda x: 1 / (1 + x), 1, -32768, excess))
+    inverse = _kept(node, fixed_point.interpolated(lambda x: 1 / (1 + x), excess, 1 / 65535, -32768, 2 / 65535))
     return (powers * inverse).shift_nearest(_kept(node, 30 - headroom)).saturate(INT16)
 
 

@@ -9,7 +9,7 @@ from coralsim.compiler.graph.expression import FLOAT32, INT32
 from coralsim.compiler.graph.functions import rescale
 from coralsim.compiler.graph.layers import Combination
 from coralsim.network.operators.fixed_point import ONE, split
-from coralsim.network.operators.node import NUMBERS, REAL, Node, operator
+from coralsim.network.operators.node import NARROW, REAL, Node, operator
 from coralsim.network.operators.values import Value, require
 from coralsim.network.operators.windows import Slide, padded, slides, windows
 
@@ -70,7 +70,6 @@ def _axes_last(node: Node) -> tuple[Value, int, tuple[int, ...]]:
     """The input with the axes to reduce moved last, how many those are, and the output's shape."""
     source = node.input()
     rank = len(source.shape)
-    require(source.dtype != np.int64 or source.tensor.data is not None, "it reduces int64, which is not constant")
     axes = sorted({node.axis(axis, rank) for axis in node.integers(1, "list of axes") if rank})
     kept = [axis for axis in range(rank) if axis not in axes]
     shape = [
@@ -80,8 +79,8 @@ def _axes_last(node: Node) -> tuple[Value, int, tuple[int, ...]]:
     return source.viewed(moved if axes else moved[(*[slice(None)] * rank, None)]), max(len(axes), 1), tuple(shape)
 
 
-@operator("MEAN", NUMBERS, "Reducer")
-@operator("SUM", NUMBERS, "Reducer")
+@operator("MEAN", NARROW, "Reducer")
+@operator("SUM", NARROW, "Reducer")
 def add_up(node: Node) -> Tensor:
     source, axes, shape = _axes_last(node)
     output, count = node.output_like(source), prod(source.shape[-axes:])
@@ -99,9 +98,9 @@ def add_up(node: Node) -> Tensor:
     return node.draft.reshape(node.draft.reduce("add", term, axes, result), shape)
 
 
-@operator("REDUCE_MAX", NUMBERS, "Reducer")
-@operator("REDUCE_MIN", NUMBERS, "Reducer")
-@operator("REDUCE_PROD", ("int32", "int64", "float32"), "Reducer")
+@operator("REDUCE_MAX", NARROW, "Reducer")
+@operator("REDUCE_MIN", NARROW, "Reducer")
+@operator("REDUCE_PROD", ("int32", "float32"), "Reducer")
 @operator("REDUCE_ALL", ("bool",), "Reducer")
 @operator("REDUCE_ANY", ("bool",), "Reducer")
 def combine_all(node: Node) -> Tensor:
@@ -113,8 +112,8 @@ def combine_all(node: Node) -> Tensor:
     return node.draft.reshape(node.draft.reduce(combine, term, axes, total(term.dtype).cast(source.dtype)), shape)
 
 
-@operator("ARG_MAX", ("int8", "int16", "int32", "float32"))
-@operator("ARG_MIN", ("int8", "int16", "int32", "float32"))
+@operator("ARG_MAX", NARROW, "ArgMax")
+@operator("ARG_MIN", NARROW, "ArgMin")
 def place_of_extreme(node: Node) -> Tensor:
     """The first, if several are equal."""
     source = node.input().tensor

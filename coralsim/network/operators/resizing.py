@@ -61,15 +61,19 @@ def _neighbours(node: Node, inputs: int, outputs: int, is_float: bool) -> tuple[
 def resize_bilinear(node: Node) -> Expression:
     """Along rows, and then down columns."""
     source, (height, width) = node.input(), _sizes(node)
-    dtype = FLOAT32 if source.is_float else INT32
+    # For the old uint8 form LiteRT works in floats.
+    in_floats = source.is_float or source.was_unsigned
+    dtype = FLOAT32 if in_floats else INT32
 
     def blend(image: Tensor, axis: int, outputs: int, dtype: np.dtype[np.generic]) -> Expression:
-        *reads, shares = _neighbours(node, image.shape[axis], outputs, source.is_float)
+        *reads, shares = _neighbours(node, image.shape[axis], outputs, in_floats)
         before, after = (
             load(taken(node.draft, image, Tensor.constant(each.astype(INT32)), axis)).cast(dtype) for each in reads
         )
-        return (before if source.is_float else before << 10) + (after - before) * shares.reshape(-1, *[1] * (3 - axis))
+        return (before if in_floats else before << 10) + (after - before) * shares.reshape(-1, *[1] * (3 - axis))
 
     rows = node.draft.map(blend(source.tensor, 2, width, dtype))
     result = blend(rows, 1, height, INT64 if source.dtype == np.int16 else dtype)
+    if source.was_unsigned:
+        return ((result + 128.5).cast(INT32) - 128).cast(source.dtype)
     return result if source.is_float else result.shift_away(20).cast(source.dtype)
