@@ -124,7 +124,7 @@ def yolo(size: int = 96, width: int = 8, classes: int = 3) -> ModelFile:
 
 
 def wake_word(features: int = 40, width: int = 48) -> ModelFile:
-    """A streaming detector: each call takes three frames of a spectrum, and variables keep what it needs of the past."""
+    """A streaming detector: each call takes three frames of a spectrum, and variables keep the past."""
     build = Builder()
 
     def along_time(x: StoredTensor, channels: int | None, taps: int, stride: int = 1) -> StoredTensor:

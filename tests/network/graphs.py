@@ -105,8 +105,9 @@ def svdf(d, operator, x):
 
 @step("UNIDIRECTIONAL_SEQUENCE_LSTM")
 def lstm(d, operator, x):
-    x, units, is_time_major = d.of_rank(x, 3), d.depth(), d.flag()
-    if not d.number(0, 4):
+    x, units, is_time_major = d.of_rank(x, 3), d.depth() + 1, d.flag()
+    # With dynamic range, LiteRT loses an input of one element.
+    if not d.number(0, 4) or (x.shape[2] == 1 and d.kind == "dynamic range"):
         x = d.activation((35, 1, 3) if is_time_major else (1, 35, 3))
     quantization = (2.0**-15, 0) if d.type == "int16" else (2 ** d.random.uniform(-7.5, -6.5), d.number(-9, 9))
     hidden = d.variable((x.shape[is_time_major], units), d.type, quantization)
@@ -202,7 +203,10 @@ def power(d, operator, x):
 
 @step("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL")
 def comparison(d, operator, x):
-    return d.apply(operator, x, d.operand(_partner(d, x), d.one_of(None, quantization_of(x))), type="bool")
+    other = d.operand(_partner(d, x), d.one_of(None, quantization_of(x)))
+    if max([0, *x.scales, *other.scales]) >= 1:  # TFLite Micro aborts.
+        reject()
+    return d.apply(operator, x, other, type="bool")
 
 
 @step("SELECT SELECT_V2")
