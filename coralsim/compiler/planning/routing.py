@@ -23,6 +23,8 @@ SlotCounts = tuple[int, ...]
 # The rows of a tile's job records, which lie in outer memory.
 _RECORD_ROWS = 5
 _POLLING = 15
+# Each run may take a descriptor of 32 bytes among the constants, which must be worth so many cycles.
+_PRICE_OF_A_RUN = 16
 
 
 class Trip(NamedTuple):
@@ -102,10 +104,11 @@ class Router:
         return self._cycles(tile) * (FIXED_SHARE * steps + (1 - FIXED_SHARE) * full_tiles)
 
     def _moved(self, route: Route, trip: Trip, is_overlapped: bool, is_longest: bool) -> Route:
-        by_core, awaited = trip.core + self._record_cycles / 2, trip.dma + self.issuing
+        issuing = self.issuing + _PRICE_OF_A_RUN * (trip.runs - 1)
+        by_core, awaited = trip.core + self._record_cycles / 2, trip.dma + issuing
         by_dma, buffer, is_load = is_overlapped or awaited < by_core, route.buffer, route.parts.operand.use == "read"
         held = trip.dma * (1 - is_longest / trip.runs) if is_overlapped and not self._target.dma.has_queue else 0
-        work = Work(trip.dma, self.issuing + held, alone=min(by_core, awaited)) if by_dma else Work(by_core)
+        work = Work(trip.dma, issuing + held, alone=min(by_core, awaited)) if by_dma else Work(by_core)
         reads, writes = ((), (buffer,)) if is_load else ((buffer,), ())
         task = Task(buffer.name, "dma" if by_dma else "core", buffer.depth, reads, writes, work, True, not is_load)
         return Route(route.parts, buffer, 1 + is_overlapped, task, by_core < awaited)
