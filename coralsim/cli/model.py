@@ -72,7 +72,7 @@ class _Running:
 @click.argument("file", required=False, metavar="FILE.tflite")
 @click.option("--example", metavar="NAME", help="In place of a file, a network with seeded weights, such as resnet.")
 @machine_options
-@click.option("--against", multiple=True, metavar="B", help="Compare with another model, machine or KEY=VALUE.")
+@click.option("--against", multiple=True, metavar="B", help="Compare with a model, machine, KEY=VALUE or no-plugins.")
 @click.option("--signature", metavar="NAME", help="Which of the model's signatures to run.")
 @click.option(
     "--input",

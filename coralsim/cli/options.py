@@ -73,7 +73,7 @@ plugin_option = click.option(
     is_eager=True,
     expose_value=False,
     callback=_load_plugins,
-    help="Add the instructions and devices that this Python file declares.",
+    help="Add the instructions, devices and kernels that this Python file declares.",
 )
 
 

@@ -70,7 +70,7 @@ def load_plugin(source: Source) -> Plugin:
     if isinstance(source, ModuleType):
         return Plugin(source.__name__, _declared_in(vars(source)))
     if not _meant_by(source):
-        raise CoralsimError(f"{source!r} is no plug-in: name a Python file, a module, an @instruction or a Device")
+        raise CoralsimError(f"{source!r} is no plug-in: name a Python file, a module, or one declaration")
     return Plugin(source.__name__, [*_shared_by(source), *_meant_by(source)])
 
 
