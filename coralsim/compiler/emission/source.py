@@ -67,6 +67,7 @@ class Source:
         self._reset = self.table.add_call(resets) if resets else None
         self._jobs = Table.of("jobs", self.table.nbytes // 4)
         layout.release_scratch()
+        layout.reserve_for_code(sum(each.nbytes + 3 * ROW_BYTES for each in placed.routines.overlaid))
         is_near = layout.locate(self._jobs, is_last=True)[0].region == target.config.dtcm
         self._buffer = None if is_near else layout.record_buffer()
         self._tables: dict[Storage, Sequence[Record]] = {}

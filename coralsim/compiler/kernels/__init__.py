@@ -17,14 +17,22 @@ Offer = Callable[[Layer, Target], Iterable[Stage]]
 KERNELS: tuple[Offer, ...] = (
     panels.offer,
     engine.offer,
-    general.offer,
     gather.offer,
     external.offer,
     vector.offer,
     zvt.offer,
     plugged.offer,
+    general.offer,
 )
+
+# The general kernel never makes this many MACs a cycle. Its routines are small, which matters below this size of ITCM.
+_BEYOND_GENERAL, _ROOMY_ITCM = 2.5, 64 << 10
 
 
 def stages_of(layer: Layer, target: Target) -> list[Stage]:
-    return [stage for offer in KERNELS for stage in offer(layer, target)]
+    stages: list[Stage] = []
+    for offer in KERNELS:
+        is_needless = offer is general.offer and target.config.itcm.size >= _ROOMY_ITCM
+        if not (is_needless and any(_BEYOND_GENERAL * each.cycles(each.extents) < layer.macs for each in stages)):
+            stages += offer(layer, target)
+    return stages

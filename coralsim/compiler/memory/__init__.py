@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from math import inf
 from typing import NamedTuple
 
 from coralsim.compiler.graph import Graph
@@ -13,9 +14,9 @@ from coralsim.config import Config
 __all__ = ["Fit", "Layout", "Limits", "OutOfMemory", "Pool", "fits"]
 
 # Kernels are quicker with some scratch, and an arena has gaps, so a cap is tried with these shares of it unused.
-_SPARE_SHARES = (0.0, 0.04, 0.125, 0.25)
+_SPARE_SHARES = (0.02, 0.06, 0.125, 0.25)
 # Longer chains can leave more gaps than they save, so the least is looked for a little above it too.
-_ABOVE_LEAST = (1.0, 1.1, 1.25)
+_ABOVE_LEAST, _USUAL_GAPS = (1.0, 1.1, 1.25), 0.05
 
 
 class Fit(NamedTuple):
@@ -47,10 +48,13 @@ def fits(graph: Graph, steps: Sequence[Step], config: Config, limits: Limits) ->
         return whole[-1:]
     chains = Chains(steps, lifetimes_in(graph, steps, limits))
     room = cap - sum({each: each.nbytes for step in steps for each in step.storages if each.is_state}.values())
-    striped = laid_out(chains.within(int(room * (1 - share))) for share in _SPARE_SHARES if chains.least <= room)
+    striped = laid_out(chains.within(int(room * (1 - share)), True) for share in _SPARE_SHARES if chains.least <= room)
     if met := [each for each in striped if each.nbytes <= cap]:
         return met
-    least = whole + laid_out(chains.within(int(chains.least * ratio)) for ratio in _ABOVE_LEAST)
+    least = whole
+    for ratio in _ABOVE_LEAST:
+        if min((each.nbytes for each in least), default=inf) > (ratio + _USUAL_GAPS) * chains.least + cap - room:
+            least = least + laid_out([chains.within(int(chains.least * ratio), False)])
     if not least:
         raise OutOfMemory
     return [min(least, key=lambda each: each.nbytes)]

@@ -50,6 +50,7 @@ class Chains:
             self._before[index] + sum(padded(each.nbytes) for each in self._born[index] if each not in shared)
             for index in range(len(steps))
         ]
+        self._most = max(self._alone, default=0)
         self._ending = cache(self._chains_ending)
 
     def _can_be_cut(self, layer: Map, written: Counter[Storage]) -> bool:
@@ -66,16 +67,23 @@ class Chains:
             peaks.append(min(max(peaks[each.first], each.nbytes) for each in self._options(last, ends, 1)))
         return peaks[-1]
 
-    def within(self, budget: int) -> list[Step]:
+    def within(self, budget: int, is_thorough: bool) -> list[Step]:
+        """Unless it `is_thorough`, chains are chosen by their thinnest stripes, which are then made as thick as fit."""
         budget = max(budget, self.least)
         best: list[tuple[float, _Chain | None]] = [(0, None)]
         for last in range(len(self._steps)):
-            options = [each for each in self._options(last, budget, len(_ROUNDS)) if each.nbytes <= budget]
+            options = [
+                each
+                for each in self._options(last, budget, len(_ROUNDS) if is_thorough else 1)
+                if each.nbytes <= budget
+            ]
             costs = [(best[each.first][0] + each.jobs, each) for each in options]
             best.append(min(costs, key=lambda cost: cost[0], default=(np.inf, None)))
         steps: list[Step] = []
         stop = len(self._steps)
         while chain := best[stop][1]:
+            thicker = self._options(stop - 1, budget, len(_ROUNDS))
+            chain = min((e for e in thicker if e.first == chain.first and e.nbytes <= budget), key=lambda e: e.jobs)
             some = self._steps[chain.first : stop]
             inside = [
                 each for born in self._born[chain.first : stop] for each in born if self._lives[each].stop <= stop
@@ -117,6 +125,8 @@ class Chains:
                 steady += padded(kept * storage.dtype.itemsize) * (kept > 0)
                 jobs += 2 * (kept > 0)
             jobs += 1
+            if steady > self._most:
+                break
             nbytes = self._before[last - back] + steady + int(windows.max())
             chains.append(_Chain(last - back, rows, nbytes, jobs * ceil_div(total, rows)))
         return chains[1:]

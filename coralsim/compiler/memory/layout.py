@@ -24,6 +24,8 @@ _MOST_SCRATCH, _LEAST_SCRATCH = 64 << 10, 4 << 10
 _DATA_SHARE = 16
 # Other constants leave this much of a memory for the table of jobs, which is made last.
 _TABLE_SHARE = 16
+# And activations leave this much of the SRAM for routines that the ITCM has no room for.
+_OVERLAY_BYTES = 16 << 10
 # Routines that outgrow a small ITCM lie in EXTMEM, and are known only once all else is placed.
 _MOST_OVERLAID = 64 << 10
 
@@ -111,7 +113,8 @@ class Layout:
             roots[output] = roots[source]
             lives[roots[output]] = [range(lives[roots[output]][0].start, lives[output][0].stop)]
         sizes = {each: padded(each.nbytes) for each in roots.values()}
-        for region, limit in (self._free | {self._config.dtcm: near_bytes}).items():
+        limits = {self._config.dtcm: near_bytes, self._config.extmem: self._free[self._config.extmem] - _OVERLAY_BYTES}
+        for region, limit in (self._free | limits).items():
             arena = self._arenas[region] = Arena.packed(sizes, lives, len(steps), limit)
             pool, sizes = self._pool("arena", region), arena.left_out
             pool.offsets = {each: arena.offsets[root] for each, root in roots.items() if root in arena.offsets}
@@ -168,6 +171,12 @@ class Layout:
         self._homes[storage], pool.offsets[storage] = pool, start
         pool.size = max(pool.size, start + padded(nbytes) * (nbytes > 0))
         return Address(storage)
+
+    def reserve_for_code(self, nbytes: int) -> None:
+        """In the SRAM."""
+        self._free[self._config.extmem] -= nbytes
+        if self._free[self._config.extmem] < 0:
+            raise OutOfMemory
 
     def release_scratch(self) -> None:
         """What no step has used is free for constants."""

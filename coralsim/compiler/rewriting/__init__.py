@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from coralsim.compiler.graph import Graph, Layer, Map
-from coralsim.compiler.rewriting.arithmetic import simplified_layer
 from coralsim.compiler.rewriting.flow import Cycles, Flow
 from coralsim.compiler.rewriting.fusion import fuse
 from coralsim.compiler.rewriting.views import merge_fills, remove_copies
@@ -23,7 +22,7 @@ def improved(graph: Graph, layers: Sequence[Layer], cycles: Cycles, fuses: bool,
         fuse(flow, cycles)
     for step in flow.steps:
         if isinstance(step.layer, Map):
-            flow.change(step, simplified_layer(step.layer))
+            flow.change(step, flow.simplified(step.layer))
     if has_views:
         remove_copies(flow, cycles)
     return flow.steps

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from itertools import accumulate
 
 from coralsim.compiler.graph import Gather, Graph, Layer, Storage, Tensor
 from coralsim.compiler.graph.tensor import merged_axes
+from coralsim.compiler.rewriting.arithmetic import simplified_layer
 from coralsim.compiler.steps import Jump, Mark, Step
 
 Cycles = Callable[[Layer], float]
@@ -17,6 +19,7 @@ class Flow:
         self.ends = {end.tensor.storage for end in (*graph.inputs, *graph.outputs)}
         self.readers: defaultdict[Storage, dict[Step, None]] = defaultdict(dict)
         self.writers: defaultdict[Storage, dict[Step, None]] = defaultdict(dict)
+        self.simplified = cache(simplified_layer)
         self._blocks = list(accumulate(isinstance(each, Mark | Jump) for each in layers))
         self._steps = dict.fromkeys(Step(each, at, next(iter(each.writes), None)) for at, each in enumerate(layers))
         for step in self._steps:

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from coralsim.compiler.graph import Expression, Layer, Map, Reduce, Tensor
 from coralsim.compiler.graph.expression import rewritten, tensors_of
-from coralsim.compiler.rewriting.arithmetic import simplified_layer
 from coralsim.compiler.rewriting.flow import Cycles, Flow, moved_if_possible, relaid
 from coralsim.compiler.steps import Step
 
@@ -57,7 +56,7 @@ def _join(flow: Flow, producer: Step, consumer: Step, cycles: Cycles) -> bool:
     if any(each.storage is joined.output.storage for each in first.reads):
         return False
     if isinstance(joined, Reduce) or not view.is_dense:
-        together, *apart = (cycles(simplified_layer(each)) for each in (joined, first, second))
+        together, *apart = (cycles(flow.simplified(each)) for each in (joined, first, second))
         if together > _WORTH_THE_MEMORY * sum(apart):
             return False
     flow.remove(producer)
