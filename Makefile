@@ -41,6 +41,7 @@ lint: .venv/ready
 fuzz: build
 	CORALSIM_FUZZ_INSTRUCTIONS=1000000 $(BIN)/pytest --quiet -s tests/core/test_against_qemu.py -k long_run
 	CORALSIM_FUZZ_SCALE=20 $(BIN)/pytest --quiet tests/assembler/test_input_fuzz.py
+	CORALSIM_FUZZ_SCALE=20 $(BIN)/pytest --quiet tests/network
 
 bench: build
 	$(BIN)/python benchmarks/speed.py

@@ -52,8 +52,10 @@ def transposed_convolution(d, operator, x):
     x = d.of_rank(x, 4)
     size, options = d.window(x, dilated=False)
     options["Padding"], channels = d.number(0, 1), d.depth()
+    size = d.one_of(size, size, (options["StrideH"], options["StrideW"]))
     lengths = [
-        (length - 1) * stride + (taps + d.number(0, stride - 1) if options["Padding"] else d.number(1, stride))
+        (length - 1) * stride
+        + (taps + d.number(0, stride - 1) if options["Padding"] else d.one_of(stride, d.number(1, stride)))
         for length, taps, stride in zip(x.shape[1:3], size, (options["StrideH"], options["StrideW"]), strict=True)
     ]
     weights, bias = d.weights(x, (channels, *size, x.shape[3]), 0)

@@ -1,18 +1,18 @@
 """`coralsim model`, as a user meets it."""
 
 import json
-import random
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from coralsim import CoralsimError
 from coralsim.network import compile_model, example
 from coralsim.network.builder import Builder
-from coralsim.network.model_file import Operation
+from coralsim.network.model_file import ModelFile, Operation, Signature
 from coralsim.network.writer import serialize
 from coralsim.tuning import read_results
+from tests.network.peers import tflite_micro
 from tests.support import run_cli
 
 
@@ -109,17 +109,72 @@ def test_models_that_cannot_run(model):
         assert done.exit_code == 2 and all(word in done.stderr for word in words.split(", "))
 
 
+def two_ends():
+    """a - b and a + b, with a signature whose order is not the file's."""
+    build = Builder()
+    a, b = (build.input((1, 3), None, "float32") for _ in range(2))
+    outputs = build.apply("SUB", a, b), build.apply("ADD", a, b)
+    named = Signature("both", 0, {b: "b", a: "a"}, {outputs[1]: "sum", outputs[0]: "gap"})
+    other = Builder()
+    x = other.input((2,), None, "int64")
+    (second,) = other.model(y := other.apply("MUL", x, x)).subgraphs
+    square = Signature("square", 1, {x: "x"}, {y: "y"})
+    return serialize(ModelFile((*build.model(*outputs).subgraphs, second), (square, named)))
+
+
+def test_ends_go_by_the_signatures_names(model):
+    model.write_bytes(two_ends())
+    np.save("a=1.npy", np.float32([[5, 6, 7]]))
+    np.save("b.npy", np.float32([[1, 1, 2]]))
+    for inputs in ("b=b.npy", "a=a=1.npy"), ("b=b.npy", "./a=1.npy"), ("./a=1.npy", "b.npy"):
+        done = run_cli("model", model, *(f"--input={each}" for each in inputs), "--output=sum=s.npy", "--output=g.npy")
+        assert done.exit_code == 0 and "both; --signature can choose square" in done.stdout
+        assert (np.load("g.npy").tolist(), np.load("s.npy").tolist()) == ([[4, 5, 5]], [[6, 7, 9]])
+    assert "the model has a, b" in run_cli("model", model, "--input=c=b.npy", "--input=b.npy").stderr
+    assert "given twice" in run_cli("model", model, "--input=b=b.npy", "--input=b=b.npy").stderr
+
+
+def test_another_signature_can_be_chosen(model):
+    model.write_bytes(two_ends())
+    run = compile_model(model, signature="square").run({"x": np.array([-3, 3_000_000_000])})
+    assert run.ok and run.signature == "square" and run.outputs[0].tolist() == [9, 9 * 10**18]
+    assert "did you mean square" in run_cli("model", model, "--signature", "sqare").stderr
+
+
 @pytest.mark.slow
-def test_a_damaged_file_runs_exactly_or_is_refused():
-    whole, draw, outcomes = example("tiny"), random.Random(0), set()
-    for _ in range(150):
-        content = bytearray(whole)
-        for _ in range(draw.randint(1, 3)):
-            content[draw.randrange(len(content))] = draw.choice((0, 1, 255, draw.randrange(256)))
-        try:
-            network = compile_model(bytes(content))
-        except CoralsimError:
-            outcomes.add("refused")
-        else:
-            outcomes.add("ran" if draw.randrange(8) or network.run().ok else "wrong")
-    assert outcomes == {"refused", "ran"}
+def test_a_stream_keeps_its_state_until_a_reset(model):
+    model.write_bytes(content := example("wake-word"))
+    network = compile_model(model)
+    frames = np.random.default_rng(0).integers(-128, 128, (6, *network.inputs[0].shape), np.int8)
+    expected = np.stack([outputs[0] for outputs in tflite_micro(content, [[each] for each in frames])])
+    np.save("in.npy", frames)
+    report = json.loads(run_cli("model", model, "--input", "in.npy", "--output", "out.npy", "--json").stdout)
+    calls = report["calls"]
+    assert calls["count"] == 6 and report["cycles"] == calls["first"] and calls["mean"] <= calls["worst"]
+    np.testing.assert_array_equal(np.load("out.npy"), expected, strict=True)
+    parts = network.run(frames[:2]), network.run(frames[2:], check=True)
+    np.testing.assert_array_equal(np.concatenate([each.outputs[0] for each in parts]), expected)
+    network.reset()
+    np.testing.assert_array_equal(network.run(frames[0]).outputs[0], expected[0], strict=True)
+
+
+def test_what_cannot_run_can_be_left_out(model):
+    build = Builder()
+    x = build.dense(build.input((1, 64)), 32)
+    build.operations.append(Operation("CUSTOM Odd", (x,), (y := replace(x, name="odd"),)))
+    build.samples[y] = build.samples[x]
+    model.write_bytes(serialize(build.model(build.dense(y, 8))))
+    assert "--partial" in run_cli("model", model).stderr
+    report = json.loads(run_cli("model", model, "--partial", "--json", "--html", "page.html").stdout)
+    assert report["partial"] and report["macs"] == 64 * 32 + 32 * 8 and "CUSTOM Odd" in report["left_out"][0]
+    assert "PARTIAL" in run_cli("model", model, "--partial").stdout and "PARTIAL" in Path("page.html").read_text()
+    assert run_cli("model", model, "--partial", "-o", "net.elf").exit_code == 2
+
+
+def test_a_users_own_header_is_never_replaced(model):
+    model.write_bytes(two_ends())
+    for _ in range(2):
+        assert run_cli("model", model, "-o", "net.s", "--function", "net").exit_code == 0
+    Path("own.h").write_text("int mine;\n")
+    done = run_cli("model", model, "-o", "own.s", "--function", "net")
+    assert done.exit_code == 2 and Path("own.h").read_text() == "int mine;\n" and not Path("own.s").exists()

@@ -19,7 +19,7 @@ def handle(node: Node) -> Tensor:
 def _variable(node: Node, like: Value) -> Tensor:
     """It holds zeros until it is assigned. While the model is initialized it is a constant, and after that state."""
     variables, (number,) = node.context.variables, node.integers(0, "variable", 1)
-    held = variables.get(number) or Tensor.constant(np.full(like.shape, like.zero_point, like.dtype))
+    held = variables.get(number) or Tensor.constant(np.array(like.zero_point, like.dtype)).broadcast_to(like.shape)
     require(held.dtype == like.dtype, f"its variable is {held.dtype}, not {like.dtype}")
     if node.context.is_initializing:
         require(held.data is not None, "it comes after the variable's first use")

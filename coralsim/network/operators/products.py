@@ -1,5 +1,6 @@
 """Convolutions and products of matrices."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -60,10 +61,17 @@ def transposed_convolution(node: Node) -> Tensor:
         len(lengths) == 2 and min(lengths) > 0 and weights.shape[3] == source.shape[3],
         f"weights of {weights.shape} do not make {lengths} of an input of {source.shape}",
     )
-    output = Tensor.empty(
-        node.shape((source.shape[0], *lengths, weights.shape[0])), node.output.dtype, node.output.name
-    )
+    shape = node.shape((source.shape[0], *lengths, weights.shape[0]))
+    places = output = Tensor.empty(shape, node.output.dtype, node.output.name)
     along, bias = slides(node, lengths, weights.shape[1:3]), bias_of(node, 3, source, weights.shape[0])
+    # Where windows only abut, the phases along a row meet the same input, and so are more channels of one product.
+    if 1 < (side := along[1].taps) == along[1].stride == lengths[1] / source.shape[2]:
+        places = draft.reshape(output, (*shape[:2], source.shape[2], side * shape[3]))
+        filters = draft.reshape(weights.tensor.transposed(2), (places.shape[3], along[0].taps, 1, source.shape[3]))
+        weights = replace(
+            weights, tensor=filters, scales=np.tile(weights.scales, side if weights.scales.size > 1 else 1)
+        )
+        along[1], lengths, bias = Slide(1, 1, 1, 0, 0), places.shape[1:3], bias and draft.concatenate([bias] * side, 0)
     # Zeros give a tap to each phase that has none.
     lacking = [
         (0, max(min(each.stride, length + each.before) - each.taps, 0))
@@ -82,7 +90,7 @@ def transposed_convolution(node: Node) -> Tensor:
         taken = filters[met]
         seen = image.tensor[read].windows(1, taken.shape[1]).windows(2, taken.shape[2]).transposed(0, 1, 2, 4, 5)
         sides = image.viewed(seen[:, :, :, None]), weights.viewed(taken)
-        sum_of_products(draft, *sides, 3, bias, node.output, node.activated, into=output[written])
+        sum_of_products(draft, *sides, 3, bias, node.output, node.activated, into=places[written])
     return output
 
 
