@@ -2,17 +2,18 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache, reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import ml_dtypes  # noqa: F401  It teaches NumPy bfloat16, which safetensors asks for by name.
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from tokenizers import Tokenizer
 
-from coralsim.compiler.graph import Array
+from coralsim.compiler.graph import Array, Shape
 from coralsim.errors import CoralsimError
 from coralsim.files import note_input
 from coralsim.language import hub
@@ -135,33 +136,50 @@ def _files_of_weights(folder: _Folder) -> list[Path]:
     return [folder.require(each, f", which {index} names") for each in sorted(set(shards.values()))]
 
 
-def _reader(folder: _Folder, architecture: Architecture) -> Callable[[str, slice], Array]:
-    found = {}
+class _Stored(NamedTuple):
+    path: Path
+    key: str
+    shape: Shape
+    kind: str
+
+
+def _open(folder: _Folder, path: Path) -> Any:
+    try:
+        return safe_open(path, "numpy")
+    except SafetensorError as error:
+        raise CoralsimError(f"{folder.name}: {path.name} is damaged: {error}") from None
+
+
+def _stored_tensors(folder: _Folder) -> Iterator[tuple[str, _Stored]]:
     for path in _files_of_weights(folder):
-        try:
-            file: Any = safe_open(path, "numpy")
-        except SafetensorError as error:
-            raise CoralsimError(f"{folder.name}: {path.name} is damaged: {error}") from None
-        for stored in file.keys():
-            name = stored
-            for prefix in _PREFIXES:
-                name = name.removeprefix(prefix)
-            if not any(each in name for each in _UNUSED):
-                found[name] = file.get_slice(stored)
+        file = _open(folder, path)
+        for key in file.keys():
+            if not any(each in key for each in _UNUSED):
+                name, tensor = reduce(str.removeprefix, _PREFIXES, key), file.get_slice(key)
+                yield name, _Stored(path, key, tuple(tensor.get_shape()), tensor.get_dtype())
+
+
+def _reader(folder: _Folder, architecture: Architecture) -> Callable[[str, slice], Array]:
+    found = dict(_stored_tensors(folder))
     shapes = architecture.tensors
     for name, shape in shapes.items():
         if name not in found:
             raise CoralsimError(f"{folder.name}: the weights lack {name}")
-        if (stored_shape := tuple(found[name].get_shape())) != shape:
+        if (stored_shape := found[name].shape) != shape:
             raise CoralsimError(f"{folder.name}: {name} has the shape {stored_shape}, and config.json gives it {shape}")
-        if (kind := found[name].get_dtype()) not in _FLOATS:
+        if (kind := found[name].kind) not in _FLOATS:
             raise CoralsimError(f"{folder.name}: {name} is {kind}, and coralsim reads {', '.join(_FLOATS)}")
     if strays := sorted(found.keys() - shapes.keys() - {f"{HEAD}.weight"}):
         raise CoralsimError(f"{folder.name}: the weights have {strays[0]!r:.80}, for which config.json has no place")
 
+    @lru_cache(1)
+    def mapped(name: str) -> Any:
+        """A file that stayed mapped would keep all that was read of it in the process's memory."""
+        return _open(folder, found[name].path).get_slice(found[name].key)
+
     def read(name: str, rows: slice) -> Array:
         start, stop, _ = rows.indices(shapes[name][0])
-        values: Array = found[name][start:stop].astype(np.float32)
+        values: Array = mapped(name)[start:stop].astype(np.float32)
         if not np.isfinite(values).all():
             raise CoralsimError(f"{folder.name}: {name} is damaged: it has values that are not finite")
         return values

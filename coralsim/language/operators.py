@@ -121,7 +121,7 @@ class Operators(Draft):
             self.map(load(peak), highest)
             self.reduce("add", load(shares), 1, total(FLOAT32) + load(weight) * kept, weight)
             term = load(shares[:, :, :, None]) * values.transposed(1, 2)[:, None, None]
-            self.reduce("add", term, 1, total(FLOAT32) + load(mixed) * kept[:, :, :, None], mixed)
+            self.map(load(mixed) * kept[:, :, :, None] + self.reduce("add", term, 1), mixed)
             self.map(load(block) + 1, block)
             self.map(load(block) <= load(positions[-1:]) >> shift, goes_on)
         self.layers.append(While(self.origin, goes_on, (tuple(layers), ())))
