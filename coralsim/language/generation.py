@@ -8,13 +8,11 @@ import numpy as np
 
 from coralsim.compiler import Code, Spent
 from coralsim.compiler.graph import Array
+from coralsim.compiler.targets.movers import ROW_BYTES
 from coralsim.machine import Result
 from coralsim.program.elf_writer import write_elf
 
 Ending = Literal["stop token", "token limit", "interrupted", "failed"]
-
-# For which a row of 16 bytes holds the core's bus, beyond the memory's latency.
-_BUS_CYCLES, _ROW_BYTES = 2, 16
 
 
 class Cost(NamedTuple):
@@ -76,8 +74,7 @@ class Generation:
     @property
     def bus_limit(self) -> float:
         """The bytes that the core's own bus can bring from DDR in a cycle."""
-        config = self.code.config
-        return _ROW_BYTES / float(config["dram.latency"] + config["dram.jitter"] / 2 + _BUS_CYCLES)
+        return ROW_BYTES / self.code.target.core.read_cycles(self.code.config.ddr)
 
     def elf(self) -> bytes:
         """The program that was timed. It has the prompt's ids at `input`, and leaves the new ones at `output`."""

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
+from coralsim.compiler import kernels
 from coralsim.compiler.graph import Tensor, load, reference, total
 from coralsim.compiler.graph.functions import centred, rescale, to_quantized
 from coralsim.compiler.graph.panels import pack_nibbles, unpacked
+from coralsim.compiler.kernels import panels as panel_kernels
 from tests.compiler.drawn import Maker, agrees, values
 
 
@@ -41,9 +43,20 @@ def product_in_panels(rows, panels, depth, is_int4):
         ("chip-vme", 19, 2, 320, "Zvt"),
     ],
 )
-def test_sums_are_exact(machine, rows, panels, depth, kernel, is_int4):
+def test_sums_are_exact(machine, rows, panels, depth, kernel, is_int4, monkeypatch):
+    monkeypatch.setattr(kernels, "KERNELS", (panel_kernels.offer,))
     code, _ = agrees(product_in_panels(rows, panels, depth, is_int4), machine)
     assert kernel in kernels_of(code)
+
+
+@pytest.mark.parametrize(("machine", "rows"), [("chip", 3), ("chip-vme", 7)])
+def test_every_block_of_rows_is_exact(machine, rows):
+    graph = product_in_panels(rows, 2, 48, True)
+    (selected,) = agrees(graph, machine)[0].selected
+    choices = [each for each in selected.choices if "panels" in each]
+    assert len(choices) == 3
+    for choice in choices:
+        agrees(graph, machine, choices={selected.step.position: choice})
 
 
 def test_nibbles_come_back_times_their_scale():

@@ -20,10 +20,12 @@ from coralsim.compiler.kernels.products.product import Product
 from coralsim.compiler.sizes import ceil_div, round_up
 from coralsim.compiler.stages import Operand, Stage
 from coralsim.compiler.targets import Target
+from coralsim.compiler.targets.movers import ROW_BYTES
 
 # A slab has at most so many inputs, and takes at most one of so many parts of the DTCM.
 _DEEPEST_SLAB, _SLAB_SHARE = 256, 4
-_ROW_BYTES = 16
+# Of the wait for 16 bytes of weights, so much passes while the last ones are multiplied.
+_HIDDEN_CYCLES = 1.5
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,13 @@ def offer(layer: Layer, target: Target) -> Iterator[Stage]:
         return
     (rows, depth), is_int4 = product.inputs.shape, len(product.weights) > 1
     if rows == 1:
-        yield from _stages("panels for one row", product, routines.one_row(is_int4, product.inputs.dtype.itemsize))
+        kernel, waiting = (
+            routines.one_row(is_int4, product.inputs.dtype.itemsize),
+            target.core.read_cycles(target.config.ddr) - 1,
+        )
+        yield from _stages(
+            "panels for one row", product, kernel, exposed=1 - _HIDDEN_CYCLES / max(waiting, _HIDDEN_CYCLES)
+        )
         return
     most = min(_DEEPEST_SLAB, target.config.dtcm.size // _SLAB_SHARE // (2 * PANEL))
     slab = max((size for size in range(GROUP, most + 1, GROUP) if depth % size == 0), default=GROUP)
@@ -114,8 +122,10 @@ def _repacked(layer: Reduce) -> _Panels | None:
     return _Panels(inputs, (Tensor.packed(shape, INT8, key, pack),), product.output, result)
 
 
-def _stages(name: str, product: _Panels, kernel: Kernel, slab: int = 0, block: int = 1) -> Iterator[Stage]:
-    """With no `slab`, the weights go straight to the multipliers."""
+def _stages(
+    name: str, product: _Panels, kernel: Kernel, slab: int = 0, block: int = 1, exposed: float = 1
+) -> Iterator[Stage]:
+    """With no `slab`, the weights go straight to the multipliers. `exposed` is the share of waiting that costs time."""
     extents, depth = product.output.shape, product.inputs.shape[1]
     rows, panels = extents[0], ceil_div(extents[1], PANEL)
     blocks = ceil_div(rows, block)
@@ -130,7 +140,12 @@ def _stages(name: str, product: _Panels, kernel: Kernel, slab: int = 0, block: i
         Operand("sums", sums, use="scratch", by_grain=True),
         Operand("input", product.inputs[:, None].broadcast_to((*extents, depth)), rows * panels * depth / 2),
         *(
-            Operand(label, each.broadcast_to((blocks, *each.shape)), blocks * each.nbytes / _ROW_BYTES, by_grain=True)
+            Operand(
+                label,
+                each.broadcast_to((blocks, *each.shape)),
+                exposed * blocks * each.nbytes / ROW_BYTES,
+                by_grain=True,
+            )
             for label, each in zip(("weights", "group_scales"), product.weights, strict=False)
         ),
     ]
@@ -162,4 +177,4 @@ def _stages(name: str, product: _Panels, kernel: Kernel, slab: int = 0, block: i
 
 def _as_rows(sums: Tensor, shape: Shape) -> Tensor:
     """From blocks of rows, panels, rows of a block, and lanes."""
-    return replace(sums, shape=shape, strides=(sums.strides[2], 1))
+    return replace(sums, shape=shape, strides=(sums.strides[2] or sums.strides[0], 1))
