@@ -143,7 +143,7 @@ def _choices(operator: Operator) -> list[tuple[str, str]]:
         ("slots", ", ".join(f"{name} {count}" for name, count in pipeline.slot_counts.items())),
         ("preloading", "on" if pipeline.preload else "off"),
         *(("note", note) for note in operator.notes),
-        ("DTCM", f"{sum(pipeline.plan.sizes.values()):,} of {config.dtcm.size:,} bytes"),
+        ("DTCM", f"{pipeline.dtcm_bytes:,} of {config.dtcm.size:,} bytes"),
     ]
 
 

@@ -16,6 +16,8 @@ class Options:
     """The name of a C function to make, for other firmware, in place of a whole program."""
     sources: tuple[Path, ...] = ()
     """The C and assembly files that define the functions of `External` layers."""
+    has_far_ends: bool = False
+    """Whether even small inputs and outputs lie outside the DTCM."""
     fuses: bool = True
     has_views: bool = True
     """Whether a copy is left out where its source can lie in its place."""

@@ -49,7 +49,7 @@ def limits_of(target: Target, options: Options) -> Limits:
     cap = None if arena is None else 0 if arena == "min" else max(0, arena - stack_bytes(target, options))
     if not options.has_company:
         free = size - _LINKER_STACK & -32
-        return Limits(free, free, free, cap, cap is not None, owns_dtcm=True)
+        return Limits(free, free, free, cap, cap is not None, owns_dtcm=True, has_far_ends=options.has_far_ends)
     # Other firmware needs a stack and data of its own. Functions share their arena, but nothing else.
     shares = (5 / 8, 1 / 16) if size <= _SMALL_DTCM else (3 / 4, 3 / 4)
     return Limits(

@@ -27,7 +27,7 @@ TIMINGS = st.fixed_dictionaries(
 )
 CHIPS = st.builds(
     load_config,
-    st.sampled_from(["chip", "chip-highmem"]),
+    st.sampled_from(["chip", "chip-highmem", "chip-vme"]),
     st.fixed_dictionaries({}, optional={"extmem.latency": st.sampled_from([1, 4, 30])}),
 )
 MACHINES = st.builds(load_config, st.none(), TIMINGS) | CHIPS

@@ -8,7 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coralsim import CoralsimError, Machine
+from coralsim.compiler.graph import load
 from coralsim.pipeline import PLACEMENTS, DtcmOverflow, Operator
+from tests.compiler.drawn import Maker, agrees
 from tests.pipeline.strategies import CHIPS, TIMINGS, assert_clean, examples
 
 HIGHMEM = "coralnpu-highmem"
@@ -73,8 +75,23 @@ def test_any_shape_on_the_chip(parameters, chip):
 
 
 def test_slots_that_the_chip_cannot_use_get_a_note():
-    assert Operator("add", (4096,), "chip").notes == []
-    assert "each buffer has 1 slot" in Operator("add", (4096,), "chip", slots=3).notes[0]
+    assert Operator("add", (4096,), "chip", tile=(512,)).notes == []
+    assert "each buffer has 1 slot" in Operator("add", (4096,), "chip", tile=(512,), slots=3).notes[0]
+
+
+@pytest.mark.parametrize("machine", ["chip", "chip-vme"])
+def test_a_product_takes_the_same_cycles_as_an_operator_and_as_a_layer(machine):
+    maker = Maker(0)
+    a, b = maker.input((70, 90)), maker.input((90, 50))
+    sums = maker.draft.reduce("add", load(a[:, None]).cast("int32") * load(b.transposed(1)).cast("int32"), 1)
+    operator = Operator("gemm", (70, 50, 90), machine)
+    assert operator.run().cycles == agrees(maker.finish(sums), machine, has_far_ends=True)[1].cycles
+    assert Operator(machine=machine, **operator.parameters).pipeline.assembly == operator.pipeline.assembly
+
+
+def test_on_the_chip_a_huge_shape_is_still_a_loop():
+    operator = Operator("gemm", (3000, 3000, 3000), "chip")
+    assert operator.parameters["tile"] != [3000] * 3 and len(operator.pipeline.assembly) < 100_000
 
 
 def test_gemm_against_integer_arithmetic():

@@ -61,6 +61,7 @@ class Limits(NamedTuple):
     """Whether inputs and outputs lie in the arena, where a call overwrites its inputs."""
     owns_dtcm: bool = False
     """Whether nothing else lies in the DTCM, so that it knows the banks."""
+    has_far_ends: bool = False
 
 
 def lifetimes_in(graph: Graph, steps: Sequence[Step], limits: Limits) -> Lifetimes:
@@ -92,7 +93,7 @@ class Layout:
         used += [each for step in steps for each in step.storages]
         for storage in sorted(dict.fromkeys(each for each in used if each not in lives), key=lambda each: each.nbytes):
             is_small = storage.nbytes <= limits.dtcm // _DATA_SHARE and self._free[config.dtcm] > limits.dtcm * 3 // 4
-            self._add(storage, "data", self.region_for(storage.nbytes, is_far=not is_small))
+            self._add(storage, "data", self.region_for(storage.nbytes, is_far=limits.has_far_ends or not is_small))
         room = min(self._free[config.dtcm], limits.dtcm_arena) - padded(MOST_RECORD_BYTES) & -ALIGNMENT
         self._place_activations(steps, lives, (room - min(room * 3 // 8, _MOST_SCRATCH)) * is_near)
         self.least_written = sum(pool.size for pool in self._pools.values()) + padded(MOST_RECORD_BYTES)

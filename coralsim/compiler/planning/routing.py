@@ -110,5 +110,6 @@ class Router:
         held = trip.dma * (1 - is_longest / trip.runs) if is_overlapped and not self._target.dma.has_queue else 0
         work = Work(trip.dma, issuing + held, alone=min(by_core, awaited)) if by_dma else Work(by_core)
         reads, writes = ((), (buffer,)) if is_load else ((buffer,), ())
-        task = Task(buffer.name, "dma" if by_dma else "core", buffer.depth, reads, writes, work, True, not is_load)
+        name = f"{'load' if is_load else 'store'} {buffer.name}"
+        task = Task(name, "dma" if by_dma else "core", buffer.depth, reads, writes, work, True, not is_load)
         return Route(route.parts, buffer, 1 + is_overlapped, task, by_core < awaited)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from coralsim.compiler.graph import Shape
 from coralsim.compiler.planning.nest import Buffer, Nest, Slots, Task
 from coralsim.compiler.planning.parts import Parts
+from coralsim.compiler.planning.schedule import Schedule
 from coralsim.compiler.stages import Stage
 from coralsim.compiler.targets import Target
 
@@ -41,6 +42,10 @@ class Tiling:
     @property
     def slots(self) -> Slots:
         return {route.buffer: route.slots for route in self.routes}
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule.of(self.nest, self.slots)
 
     def tile_at(self, step: int) -> tuple[Shape, Shape]:
         """Where it starts, and its shape."""

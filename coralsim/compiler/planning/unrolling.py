@@ -7,7 +7,6 @@ from coralsim.compiler.graph import Shape, Storage, Tensor
 from coralsim.compiler.jobs import Address, Job
 from coralsim.compiler.planning.actions import Issue
 from coralsim.compiler.planning.rivalries import Item
-from coralsim.compiler.planning.schedule import Schedule
 from coralsim.compiler.planning.tiling import Route, Tiling
 from coralsim.compiler.targets.movers import ROW_BYTES, Move
 
@@ -30,7 +29,7 @@ class Unroller:
     def jobs(self) -> list[Job]:
         routes, turns = {route.task: route for route in self._tiling.routes}, dict.fromkeys(self._nest.tasks, 0)
         # A batch ends later than its single transfers would, so the waits are found here.
-        for action in Schedule.of(self._nest, self._tiling.slots):
+        for action in self._tiling.schedule:
             if isinstance(action, Issue):
                 step = turns[action.task] * self._nest.period(action.task)
                 turns[action.task] += 1

@@ -1,4 +1,4 @@
-"""The built-in operators: each is a description of a loop, and the same in NumPy."""
+"""The built-in operators: each is a description of a loop, the same as a layer, and the same in NumPy."""
 
 from collections.abc import Callable, Mapping
 from math import log2, prod, sqrt
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from coralsim.compiler.graph import Draft, Expression, Tensor, load, total
 from coralsim.engines.matrix import BLOCK
 from coralsim.pipeline.language.loop import Loop
 from coralsim.pipeline.language.spans import Span
@@ -44,6 +45,7 @@ class Definition(NamedTuple):
     # The orders in which the axes of the output may nest.
     orders: tuple[str, ...]
     describe: Callable[[Loop, Problem, Mapping[str, int], str], None]
+    as_layer: Callable[[Problem, Draft, Mapping[str, Tensor]], object]
     reference: Callable[[Array, Array, Problem], Array]
     # The products in each sum, or None for an operator that has none.
     depth: Callable[[Shape], int] | None
@@ -92,6 +94,24 @@ def _describe_gemm(loop: Loop, problem: Problem, tile: Mapping[str, int], order:
     sums = loop.buffer("sums", "int32", (m, n))
     loop.matmul(a, b, sums)
     _finish(loop, sums, (rows, columns), problem.shift)
+
+
+def _product_layer(problem: Problem, draft: Draft, tensors: Mapping[str, Tensor], a: Tensor, b: Tensor) -> None:
+    """`b` has the columns first, and then the axes that are summed over."""
+    result: Expression = total(np.int32)
+    if problem.shift is not None:
+        result = (result + load(tensors["bias"])).shift_nearest(problem.shift).saturate(np.int8).maximum(0)
+    draft.reduce("add", load(a).cast(np.int32) * load(b).cast(np.int32), len(b.shape) - 1, result, tensors["c"])
+
+
+def _gemm_layer(problem: Problem, draft: Draft, tensors: Mapping[str, Tensor]) -> None:
+    _product_layer(problem, draft, tensors, tensors["a"][:, None], tensors["b"].transposed(1))
+
+
+def _convolution_layer(problem: Problem, draft: Draft, tensors: Mapping[str, Tensor]) -> None:
+    padded = draft.pad(tensors["a"], [(problem.padding, problem.padding)] * 2 + [(0, 0)], 0)
+    windows = padded.windows(0, 3).windows(1, 3).transposed(0, 1, 3, 4, 2)
+    _product_layer(problem, draft, tensors, windows[:, :, None], tensors["b"].transposed(3))
 
 
 def _as_gemm(problem: Problem) -> Problem:
@@ -154,16 +174,29 @@ def _describe_add(loop: Loop, problem: Problem, tile: Mapping[str, int], _order:
 
 DEFINITIONS = {
     "gemm": Definition(
-        "M N K", _gemm_extents, ("mn", "nm"), _describe_gemm, lambda a, b, _: _multiply(a, b), lambda shape: shape[2]
+        "M N K",
+        _gemm_extents,
+        ("mn", "nm"),
+        _describe_gemm,
+        _gemm_layer,
+        lambda a, b, _: _multiply(a, b),
+        lambda shape: shape[2],
     ),
     "conv3x3": Definition(
-        "H W C F", _convolution_extents, ("nyx", "yxn"), _describe_convolution, _convolve, lambda shape: 9 * shape[2]
+        "H W C F",
+        _convolution_extents,
+        ("nyx", "yxn"),
+        _describe_convolution,
+        _convolution_layer,
+        _convolve,
+        lambda shape: 9 * shape[2],
     ),
     "pointwise": Definition(
         "H W C F",
         lambda problem: _gemm_extents(_as_gemm(problem)),
         ("mn", "nm"),
         lambda loop, problem, tile, order: _describe_gemm(loop, _as_gemm(problem), tile, order),
+        _gemm_layer,
         lambda a, b, _: _multiply(a, b),
         lambda shape: shape[2],
     ),
@@ -172,6 +205,7 @@ DEFINITIONS = {
         lambda problem: {"i": prod(problem.shape)},
         ("i",),
         _describe_add,
+        lambda _, draft, tensors: draft.map(load(tensors["a"]).add_saturating(tensors["b"]), tensors["c"]),
         lambda a, b, _: np.clip(a.astype(np.int16) + b, -128, 127).astype(np.int8),
         None,
         granule=128,

@@ -2,27 +2,40 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import product
-from typing import Any
+from math import inf
+from typing import Any, NamedTuple
 
+from coralsim.compiler.planning.search import Rungs, improved, sizes_along
+from coralsim.compiler.targets import target_of
 from coralsim.config import load_config
 from coralsim.errors import CoralsimError, suggest
 from coralsim.machine import DEFAULT_MAX_CYCLES, Machine, Result
 from coralsim.pipeline.builtin.definitions import DEFINITIONS, MOST_SHIFT, Problem, default_shift
-from coralsim.pipeline.builtin.tiling import Candidate, Tile, choose, explore, sizes_along
 from coralsim.pipeline.builtin.verify import Report, run_and_compare
+from coralsim.pipeline.builtin.whole import Whole
 from coralsim.pipeline.compiler import MachineName, Pipeline
 from coralsim.pipeline.language.loop import Loop
-from coralsim.pipeline.language.nest import Nest
 from coralsim.pipeline.language.spans import positive
+from coralsim.pipeline.language.steps import Steps
 from coralsim.pipeline.language.storage import tensor_sections
 from coralsim.pipeline.placing.plan import DtcmOverflow, capacity
 from coralsim.pipeline.placing.slots import DEFAULT_SLOTS, SlotRequest, assign_slots, role_of, unusable_slots
-from coralsim.pipeline.targets import target_of
 
 OPERATORS = tuple(DEFINITIONS)
 PADDINGS = {"same": 1, "valid": 0}
+
+_FINALISTS = 12
+_FINALISTS_OF_A_KIND = 3
+
+Tile = tuple[int, ...]
+
+
+class Candidate(NamedTuple):
+    tile: Tile
+    order: str
+    pipeline: Pipeline | Whole
 
 
 class Operator:
@@ -90,7 +103,7 @@ class Operator:
         return f"{self.name} {_spell(self.shape)}{f', padding {self._padding}' if self._padding else ''}{fused}"
 
     @property
-    def pipeline(self) -> Pipeline:
+    def pipeline(self) -> Pipeline | Whole:
         return self._chosen.pipeline
 
     @property
@@ -112,11 +125,11 @@ class Operator:
     @property
     def notes(self) -> list[str]:
         """Each buffer that has fewer slots than were asked for, although it could use them, and why."""
-        asked = assign_slots(Nest(self.pipeline.loop), self._slots, self._target).counts
+        asked = assign_slots(Steps(self.pipeline.loop), self._slots, self._target).counts
         held = [
             f"{buffer.name} stays while other tiles pass, and the cost model gives it 1 slot, not {count}"
             for buffer, count in asked.items()
-            if self.pipeline.slots.counts[buffer] < count
+            if isinstance(self.pipeline, Pipeline) and self.pipeline.slots.counts[buffer] < count
         ]
         return self.pipeline.notes + held + unusable_slots(self._slots, self._target)
 
@@ -153,13 +166,21 @@ class Operator:
 
     @cached_property
     def _chosen(self) -> Candidate:
-        tensor_sections(self._describe(tuple(self._extents.values()), self.orders[0]).tensors, self.config)
+        extents = tuple(self._extents.values())
+        tile = tuple(map(min, self._tile or (1,) * len(extents), extents))
+        loop = self._describe(extents, self.orders[0])
+        tensor_sections(loop.tensors, self.config)
+        assign_slots(Steps(loop), self._slots, self._target)
+        layer = partial(self._definition.as_layer, self._problem)
+        whole = Whole.of(loop, layer, self.config) if self._tile is None or tile == extents else None
+        wholes = [Candidate(extents, self.orders[0], whole)] if whole else []
+        if whole and (self._tile or whole.is_near_ideal):
+            return wholes[0]
         if self._tile is None:
             for sizes in self._sizes_to_try():
-                found = [each for order in self.orders for each in explore(sizes, partial(self._variants, order))]
+                found = [each for order in self.orders for each in self._explored(sizes, order)]
                 if found:
-                    return choose(found)
-        tile = tuple(map(min, self._tile or (1,) * len(self._extents), self._extents.values()))
+                    return _best(wholes + [each for each in found if not wholes or each.tile != extents])
         fitting, overflows = [], []
         for order in self.orders:
             try:
@@ -170,26 +191,44 @@ class Operator:
                 overflows.append(overflow)
         if not fitting:
             raise min(overflows, key=lambda overflow: overflow.needed)
-        return fitting[0] if len(fitting) == 1 else choose(fitting)
+        return fitting[0] if len(fitting) == 1 else _best(fitting)
 
     def _sizes_to_try(self) -> list[list[list[int]]]:
         """Parts of a block are for when no whole one fits."""
         granule = self._definition.granule
         return [
-            [sizes_along(extent, granule >> halvings, self._capacity) for extent in self._extents.values()]
+            [
+                [size for size in sizes_along(extent, granule >> halvings) if size <= self._capacity] or [1]
+                for extent in self._extents.values()
+            ]
             for halvings in range(granule.bit_length())
         ]
+
+    def _explored(self, sizes: list[list[int]], order: str) -> list[Candidate]:
+        """A whole axis changes the loop's structure, so each mix of whole and least is a start."""
+        seen, lengths = [], list(map(len, sizes))
+
+        @cache
+        def cost(rungs: Rungs) -> float:
+            found = self._variants(order, tuple(along[rung] for along, rung in zip(sizes, rungs, strict=True)))
+            seen.extend(found)
+            return min((each.pipeline.estimate for each in found), default=inf)
+
+        for start in product(*({0, length - 1} for length in lengths)):
+            if cost(start) < inf:
+                improved(lengths, cost, start, max(lengths))
+        return seen
 
     def _variants(self, order: str, tile: Tile) -> list[Candidate]:
         """As far as they fit: with the slots asked for, then with one for more and more of the held buffers."""
         loop = self._describe(tile, order)
-        nest = Nest(loop)
-        asked = assign_slots(nest, self._slots, self._target).counts
+        steps = Steps(loop)
+        asked = assign_slots(steps, self._slots, self._target).counts
         requests = [{buffer.name: count for buffer, count in asked.items()}]
         named = self._slots if isinstance(self._slots, Mapping) else {}
         for buffer in [] if self._strict else sorted(asked, key=lambda each: -each.size):
-            is_free = buffer.name not in named and role_of(nest, buffer) not in named
-            if is_free and asked[buffer] > 1 and nest.is_held(buffer):
+            is_free = buffer.name not in named and role_of(steps, buffer) not in named
+            if is_free and asked[buffer] > 1 and steps.is_held(buffer):
                 requests.append(requests[-1] | {buffer.name: 1})
         found = []
         for request in requests:
@@ -204,6 +243,22 @@ class Operator:
 
     def _compile(self, loop: Loop, slots: SlotRequest, strict: bool) -> Pipeline:
         return Pipeline(loop, self.config, slots=slots, strict=strict, **self._options)
+
+
+def _best(candidates: list[Candidate]) -> Candidate:
+    """Placing is slow, so only the likeliest are placed: a few for each mix of slots, as that decides the conflicts."""
+    best: Candidate | None = None
+    placed: list[tuple[int, ...]] = []
+    for candidate in sorted(candidates, key=lambda each: each.pipeline.estimate):
+        if best and (len(placed) == _FINALISTS or candidate.pipeline.estimate >= best.pipeline.placed_estimate):
+            break
+        kind = tuple(candidate.pipeline.slot_counts.values())
+        if placed.count(kind) < _FINALISTS_OF_A_KIND:
+            placed.append(kind)
+            if best is None or candidate.pipeline.placed_estimate < best.pipeline.placed_estimate:
+                best = candidate
+    assert best is not None
+    return best
 
 
 def _spell(sizes: Sequence[object]) -> str:

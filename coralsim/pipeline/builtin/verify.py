@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from coralsim.compiler.targets import target_of
 from coralsim.errors import CoralsimError
 from coralsim.machine import Machine, Result
 from coralsim.pipeline.builtin.definitions import Definition, Problem, requantize, spread_of_sums
+from coralsim.pipeline.builtin.whole import Whole
 from coralsim.pipeline.compiler import Pipeline
-from coralsim.pipeline.targets import target_of
 
 # NumPy's copies in wider types take about ten times as much.
 MOST_CHECKED_BYTES = 128 << 20
@@ -44,7 +45,7 @@ class Report:
 
 
 def run_and_compare(
-    pipeline: Pipeline,
+    pipeline: Pipeline | Whole,
     definition: Definition,
     problem: Problem,
     machine: Machine,

@@ -3,22 +3,22 @@
 Statements run ahead of and behind each other, so none of this is shared. It is kept in the DTCM, at offsets from gp.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from coralsim.pipeline.language.nest import Nest
 from coralsim.pipeline.language.spans import Axis, Run, Span
 from coralsim.pipeline.language.statements import Statement
+from coralsim.pipeline.language.steps import Steps
 from coralsim.pipeline.language.storage import Storage, Window
 from coralsim.pipeline.listing import Listing
 from coralsim.pipeline.placing.slots import Counts
 
 
-def slot_label(buffer: Storage, slot: int) -> str:
-    return f"{buffer.name}.slot{slot}"
+def slot_label(buffer: str, slot: int) -> str:
+    return f"{buffer}.slot{slot}"
 
 
-def record_label(buffer: Storage, slot: int) -> str:
-    return f"{buffer.name}.record{slot}"
+def record_label(buffer: str, slot: int) -> str:
+    return f"{buffer}.record{slot}"
 
 
 def register_of(axis: Axis) -> str:
@@ -26,18 +26,24 @@ def register_of(axis: Axis) -> str:
 
 
 class Cursor:
-    def __init__(self, statement: Statement, nest: Nest, counts: Counts, out: Listing) -> None:
-        self.statement, self._nest, self._counts, self._out = statement, nest, counts, out
-        self._axes = nest.axes[: nest.depth[statement]]
+    def __init__(self, statement: Statement, steps: Steps, counts: Counts, out: Listing) -> None:
+        self.statement, self._steps, self._counts, self._out = statement, steps, counts, out
+        self._axes = steps.axes[: steps.depth[statement]]
         self._rotating = [buffer for buffer in statement.buffers if counts[buffer] > 1]
 
     def fields(self) -> dict[str, str]:
         """The name of each word, and its first value."""
         starts = {self._field(axis): "0" for axis in self._axes}
-        return starts | {self._field(buffer): record_label(buffer, 0) for buffer in self.statement.buffers}
+        return starts | {self._field(buffer): record_label(buffer.name, 0) for buffer in self.statement.buffers}
 
     def _field(self, of: Axis | Storage) -> str:
         return f"{self.statement.name}.{of.name}"
+
+    @staticmethod
+    def axes_of(windows: Sequence[Window]) -> list[Axis]:
+        """Those on which their places in their buffers, or their sizes, depend."""
+        moving = [axis for window in windows for start in window.starts for axis in start.axes]
+        return moving + [axis for window in windows for span in window.spans for axis in span.ragged]
 
     def load_axes(self, axes: Iterable[Axis]) -> None:
         for axis in sorted(set(axes)):
@@ -56,7 +62,7 @@ class Cursor:
             out(f"lw {target}, SLOT.ADDRESS({target})")
             out.add(target, target, offset)
         else:
-            symbol = slot_label(storage, 0) if storage in self._counts else storage.name
+            symbol = slot_label(storage.name, 0) if storage in self._counts else storage.name
             out(f"la {target}, {symbol}{f'{offset:+}' if offset else ''}", str(window))
         for start, stride in placed:
             for axis in start.axes:
@@ -90,7 +96,7 @@ class Cursor:
         out, done = self._out, self._out.fresh("moved")
         for axis in reversed(self._axes):
             for buffer in self._rotating:
-                if self._nest.depth[buffer] == axis.depth + 1:
+                if self._steps.depth[buffer] == axis.depth + 1:
                     self.load_record("t0", buffer, f"on to the next slot of {buffer.name}")
                     out(f"lw t0, SLOT.NEXT(t0); sw t0, {self._field(buffer)}(gp)")
             out(f"lw t0, {self._field(axis)}(gp)", f"on to the next tile of {axis.name}")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from coralsim.compiler.sizes import ceil_div
 from coralsim.errors import CoralsimError
 
 
@@ -12,14 +13,6 @@ def positive(value: Any, what: str) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or value < 1:
         raise CoralsimError(f"{what} must be a whole number of at least 1, not {value!r}")
     return operator.index(value)
-
-
-def ceil_div(value: int, divisor: int) -> int:
-    return -(-value // divisor)
-
-
-def round_up(value: int, multiple: int) -> int:
-    return ceil_div(value, multiple) * multiple
 
 
 class Axis(NamedTuple):

@@ -17,6 +17,10 @@ class Statement:
     inputs: tuple[Window, ...]
     output: Window
 
+    @property
+    def windows(self) -> tuple[Window, ...]:
+        return (*self.inputs, self.output)
+
     @cached_property
     def reads(self) -> list[Storage]:
         """The buffers among its inputs."""
@@ -31,7 +35,7 @@ class Statement:
         raise NotImplementedError
 
     def validate(self) -> None:
-        for window in (*self.inputs, self.output):
+        for window in self.windows:
             if isinstance(window.storage, Buffer) and not window.is_inside:
                 held = ", ".join(map(str, window.storage.spans))
                 raise CoralsimError(f"{self}: {window} is not inside its buffer, which holds [{held}]")
@@ -136,10 +140,10 @@ class Kernel(Statement):
 
     @property
     def widest(self) -> int:
-        return max(ITEM_BYTES[window.storage.dtype] for window in (*self.inputs, self.output))
+        return max(ITEM_BYTES[window.storage.dtype] for window in self.windows)
 
     def find_problem(self) -> str:
-        if not all(isinstance(window.storage, Buffer) for window in (*self.inputs, self.output)):
+        if not all(isinstance(window.storage, Buffer) for window in self.windows):
             return "a kernel works on buffers; copy the tensor into one"
         if len(self.inputs) > MOST_KERNEL_INPUTS:
             return f"a kernel has at most {MOST_KERNEL_INPUTS} inputs"

@@ -5,9 +5,10 @@ from functools import cached_property
 from math import prod
 from types import EllipsisType
 
+from coralsim.compiler.sizes import round_up
 from coralsim.config import Config
 from coralsim.errors import CoralsimError
-from coralsim.pipeline.language.spans import Axis, Run, Span, as_span, merge, round_up
+from coralsim.pipeline.language.spans import Axis, Run, Span, as_span, merge
 
 ITEM_BYTES = {"int8": 1, "uint8": 1, "int16": 2, "uint16": 2, "int32": 4, "uint32": 4, "float32": 4}
 TENSOR_ALIGNMENT = 64

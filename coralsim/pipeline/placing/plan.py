@@ -4,25 +4,27 @@ from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
+from coralsim.compiler.planning.banks import Arranger, Banks
+from coralsim.compiler.planning.estimate import Estimate, Ring
+from coralsim.compiler.planning.rivalries import Item, rivalries
+from coralsim.compiler.sizes import ceil_div, round_up
+from coralsim.compiler.targets import Target
+from coralsim.compiler.targets.dma import LONGEST_RUN
 from coralsim.config import Config
 from coralsim.engines.dma import DESCRIPTOR_BYTES
 from coralsim.errors import CoralsimError
-from coralsim.pipeline.cost.estimate import Estimate, Ring
-from coralsim.pipeline.language.nest import Nest
-from coralsim.pipeline.language.spans import ceil_div, round_up
+from coralsim.pipeline.code.calls import CALL_BYTES
+from coralsim.pipeline.language.steps import Steps
 from coralsim.pipeline.language.storage import Storage
-from coralsim.pipeline.placing.banks import Arranger, Banks
-from coralsim.pipeline.placing.rivalries import Item, rivalries
 from coralsim.pipeline.placing.slots import Counts
-from coralsim.pipeline.targets import Target
 
 PLACEMENTS = ("banked", "packed", "one-bank")
 SLOT_RECORD_BYTES = 12
-LONGEST_TRANSFER = (1 << 24) - 1
 
 _ALIGNMENT = DESCRIPTOR_BYTES
 _FEWEST_DESCRIPTORS = 8
 _SHORT_CHAIN = 4
+_COMPARISONS = 150_000
 # The part of the memory that descriptors may take, if it is free.
 _DESCRIPTOR_SHARE = 1 / 16
 
@@ -39,6 +41,9 @@ class Fit(NamedTuple):
     counts: Counts
     ring: Ring
     notes: list[str]
+    state_bytes: int
+    room: int
+    """What is left for kernels to work in."""
 
 
 @dataclass(frozen=True)
@@ -78,26 +83,29 @@ def capacity(config: Config, placement: str) -> int:
     return Banks(config).stripe
 
 
-def _state_bytes(nest: Nest, counts: Counts, target: Target) -> int:
-    cursors = sum(nest.depth[statement] + len(statement.buffers) for statement in nest.statements)
-    return round_up(4 * (cursors + target.operand_words) + SLOT_RECORD_BYTES * sum(counts.values()), _ALIGNMENT)
+def _state_bytes(steps: Steps, counts: Counts, target: Target) -> int:
+    cursors = sum(steps.depth[statement] + len(statement.buffers) for statement in steps.statements)
+    calls = 0 if target.dma.counts_starts else CALL_BYTES
+    return round_up(4 * cursors + SLOT_RECORD_BYTES * sum(counts.values()), _ALIGNMENT) + round_up(calls, _ALIGNMENT)
 
 
-def _bytes_needed(nest: Nest, counts: Counts, target: Target) -> int:
+def _bytes_needed(steps: Steps, counts: Counts, target: Target) -> int:
     slots = sum(count * round_up(buffer.size, _ALIGNMENT) for buffer, count in counts.items())
-    return slots + _state_bytes(nest, counts, target) + target.has_engines * _FEWEST_DESCRIPTORS * DESCRIPTOR_BYTES
+    return (
+        slots + _state_bytes(steps, counts, target) + target.dma.counts_starts * _FEWEST_DESCRIPTORS * DESCRIPTOR_BYTES
+    )
 
 
-def fit(nest: Nest, wanted: Counts, target: Target, placement: str, chains: bool, strict: bool) -> Fit:
+def fit(steps: Steps, wanted: Counts, target: Target, placement: str, chains: bool, strict: bool) -> Fit:
     """On overflow, the buffer that turns over least often, and so gains least, is the first to lose its spare slots."""
     counts, notes = dict(wanted), []
     available = capacity(target.config, placement)
     room = "one bank" if placement == "one-bank" else "the DTCM"
 
     def loss(buffer: Storage) -> tuple[int, int]:
-        return nest.times(buffer), -buffer.size
+        return steps.times(buffer), -buffer.size
 
-    while (needed := _bytes_needed(nest, counts, target)) > available:
+    while (needed := _bytes_needed(steps, counts, target)) > available:
         problem = f"the buffers need {needed:,} bytes, and {available:,} are available in {room}"
         spare = [buffer for buffer, count in counts.items() if count > 1]
         if strict or not spare:
@@ -107,33 +115,37 @@ def fit(nest: Nest, wanted: Counts, target: Target, placement: str, chains: bool
         buffer = min(spare, key=loss)
         notes.append(f"overflow: {problem}, so {buffer.name} gives up multi-buffering: 1 slot, not {counts[buffer]}")
         counts[buffer] = 1
-    if not target.has_engines:
-        return Fit(counts, Ring(0, 0), notes)
-    for copy in nest.copies:
-        if copy.runs[0].size > LONGEST_TRANSFER:
-            raise DtcmOverflow(f"{copy}: a descriptor moves at most {LONGEST_TRANSFER:,} bytes: use a smaller tile")
+    state_bytes = _state_bytes(steps, counts, target)
+    if not target.dma.counts_starts:
+        return Fit(counts, Ring(), notes, state_bytes, available - needed)
+    for copy in steps.copies:
+        if copy.runs[0].size > LONGEST_RUN:
+            raise DtcmOverflow(f"{copy}: a descriptor moves at most {LONGEST_RUN:,} bytes: use a smaller tile")
     spare_bytes = min(available - needed, int(available * _DESCRIPTOR_SHARE))
-    return Fit(counts, _ring(nest, counts, _FEWEST_DESCRIPTORS + spare_bytes // DESCRIPTOR_BYTES, chains), notes)
+    ring = _ring(steps, counts, _FEWEST_DESCRIPTORS + spare_bytes // DESCRIPTOR_BYTES, chains)
+    return Fit(counts, ring, notes, state_bytes, 0)
 
 
-def _ring(nest: Nest, counts: Counts, room: int, chains: bool) -> Ring:
+def _ring(steps: Steps, counts: Counts, room: int, chains: bool) -> Ring:
     """Enough for every transfer that can be under way at once, so that the core need not wait for a descriptor."""
-    rows = [(prod(run.size for run in copy.runs[1:]), counts[copy.in_dtcm.storage]) for copy in nest.copies]
+    rows = [(prod(run.size for run in copy.runs[1:]), counts[copy.in_dtcm.storage]) for copy in steps.copies]
     transfers = max(sum(slots for _, slots in rows), 2)
     length = min(max((count for count, _ in rows), default=1), max(room // transfers, _SHORT_CHAIN)) if chains else 1
     wanted = sum(slots * ceil_div(count, length) for count, slots in rows)
     return Ring(max(min(wanted, room // length), 2), length)
 
 
-def plan_addresses(nest: Nest, fitted: Fit, model: Estimate, target: Target, placement: str) -> Plan:
-    counts, ring, notes = fitted
+def plan_addresses(fitted: Fit, model: Estimate, scratch_bytes: int, target: Target, placement: str) -> Plan:
     sizes: dict[Item, int] = {
-        (buffer, slot): round_up(buffer.size, _ALIGNMENT) for buffer, count in counts.items() for slot in range(count)
+        (buffer, slot): round_up(buffer.nbytes, _ALIGNMENT)
+        for buffer, count in model.slots.items()
+        for slot in range(count)
     }
-    sizes[None] = ring.descriptors * DESCRIPTOR_BYTES + _state_bytes(nest, counts, target)
+    ring, notes = fitted.ring, fitted.notes
+    sizes[None] = ring.descriptors * DESCRIPTOR_BYTES + fitted.state_bytes + round_up(scratch_bytes, _ALIGNMENT)
     banks = Banks(target.config)
-    arranger = Arranger(sizes, _ALIGNMENT, banks, model)
-    offsets, estimate = arranger.banked() if placement == "banked" else arranger.packed()
+    arranger = Arranger(sizes, range(0, target.config.dtcm.size, _ALIGNMENT), banks, model, {})
+    offsets, estimate = arranger.banked(_COMPARISONS) if placement == "banked" else arranger.packed()
     used = {item: banks.shares(offsets[item], sizes[item]).keys() for item in sizes}
     shared = {
         f"{each.first[0].name} and {each.second[0].name}": None

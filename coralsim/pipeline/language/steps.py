@@ -13,10 +13,10 @@ from coralsim.pipeline.language.storage import Buffer, Storage
 MOST_STEPS = 1 << 30
 
 
-class Nest:
-    """Something at `depth` d happens once for each tile of the d outermost axes, so once in `period` steps.
+class Steps:
+    """Something at `depth` d happens once for each tile of the d outermost axes, so once in a period of steps.
 
-    A statement runs in the first step of its period, or in the last if it needs a sum over that period.
+    A statement runs in the first step of its period, or in the last if it is `late`: it needs a sum over that period.
     """
 
     def __init__(self, loop: Loop) -> None:
@@ -26,31 +26,24 @@ class Nest:
         self.copies = [each for each in self.statements if isinstance(each, Copy)]
         self.matmuls = [each for each in self.statements if isinstance(each, Matmul)]
         self.buffers: list[Storage] = list(loop.buffers)
-        self._periods = [prod(axis.tiles for axis in self.axes[depth:]) for depth in range(len(self.axes) + 1)]
-        self.steps = self._periods[0]
+        self.count = prod(axis.tiles for axis in self.axes)
         self.depth: dict[Statement | Storage, int] = {}
         self.writer: dict[Storage, Statement] = {}
         self.readers: dict[Storage, list[Statement]] = {buffer: [] for buffer in self.buffers}
         self._varies_with: dict[Storage, set[Axis]] = {}
-        self._late: set[Statement | Storage] = set()
+        self.late: set[Statement | Storage] = set()
         for statement in self.statements:
             self._place(statement)
         if not self.statements:
             raise CoralsimError("the loop has no statements")
         if unread := [buffer.name for buffer in self.buffers if not self.readers[buffer]]:
             raise CoralsimError(f"nothing reads the buffer {unread[0]}: store it, or leave it out")
-        if self.steps > MOST_STEPS:
-            raise CoralsimError(f"the loop has {self.steps:,} steps, and the limit is {MOST_STEPS:,}: use larger tiles")
-
-    def period(self, thing: Statement | Storage) -> int:
-        return self._periods[self.depth[thing]]
+        if self.count > MOST_STEPS:
+            raise CoralsimError(f"the loop has {self.count:,} steps, and the limit is {MOST_STEPS:,}: use larger tiles")
 
     def times(self, thing: Statement | Storage) -> int:
         """How often a statement runs, or how many tiles pass through a buffer."""
-        return self.steps // self.period(thing)
-
-    def phase(self, statement: Statement) -> int:
-        return self.period(statement) - 1 if statement in self._late else 0
+        return prod([axis.tiles for axis in self.axes[: self.depth[thing]]])
 
     def summed_axes(self, statement: Statement) -> list[Axis]:
         return self.axes[self.depth[statement.output.storage] : self.depth[statement]]
@@ -71,13 +64,13 @@ class Nest:
             yield prod(times for times, _ in mix), {axis: short for axis, (_, short) in zip(axes, mix, strict=True)}
 
     def _place(self, statement: Statement) -> None:
-        axes = set[Axis]().union(*(window.axes for window in (*statement.inputs, statement.output)))
+        axes = set[Axis]().union(*(window.axes for window in statement.windows))
         axes = axes.union(*(self._varies_with[buffer] for buffer in statement.reads))
         self.depth[statement] = _depth_of(axes)
         for buffer in statement.reads:
             self.readers[buffer].append(statement)
-            if buffer in self._late:
-                self._late.add(statement)
+            if buffer in self.late:
+                self.late.add(statement)
                 if self.depth[statement] > self.depth[buffer]:
                     inner = self.axes[self.depth[statement] - 1].name
                     raise CoralsimError(f"{statement}: it runs for each {inner}, before {buffer.name} is complete")
@@ -93,8 +86,8 @@ class Nest:
                 f"{statement}: the axes that it sums over must come directly inside those of {target.name}; "
                 f"move the axis {min(misplaced).name}"
             )
-        if summed or statement in self._late:
-            self._late.add(target)
+        if summed or statement in self.late:
+            self.late.add(target)
 
 
 def _depth_of(axes: set[Axis]) -> int:

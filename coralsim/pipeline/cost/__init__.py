@@ -1,1 +1,0 @@
-"""What a loop costs: its roofline, and a guess that ranks its forms."""

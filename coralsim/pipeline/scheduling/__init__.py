@@ -1,1 +1,0 @@
-"""When each statement runs, and what it waits for."""
