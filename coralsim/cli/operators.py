@@ -16,7 +16,7 @@ from coralsim.cli.session import max_cycles_option
 from coralsim.errors import CoralsimError
 from coralsim.files import STANDARD_OUTPUT, atomic_writer
 from coralsim.machine import Machine
-from coralsim.pipeline import PLACEMENTS, Operator, Report
+from coralsim.pipeline import PLACEMENTS, Operator, Pipeline, Report
 
 PASSES = ("loop", "slots", "plan", "schedule", "assembly")
 SIZE = click.IntRange(min=1)
@@ -135,13 +135,13 @@ def _print(operator: Operator, report: Report | None, passes: dict[str, str], as
 
 def _choices(operator: Operator) -> list[tuple[str, str]]:
     parameters, pipeline, config = operator.parameters, operator.pipeline, operator.config
+    slots = ", ".join(f"{name} {count}" for name, count in pipeline.slot_counts.items())
     order = f", in the order {parameters['order']}" if len(parameters["order"]) > 1 else ""
     return [
         ("operator", operator.title),
         ("machine", ", ".join([config.preset, *(f"{key}={value}" for key, value in config.changes.items())])),
         ("tile", "x".join(map(str, parameters["tile"])) + order),
-        ("slots", ", ".join(f"{name} {count}" for name, count in pipeline.slot_counts.items())),
-        ("preloading", "on" if pipeline.preload else "off"),
+        *([("slots", slots), ("preloading", "on" if pipeline.preload else "off")] * isinstance(pipeline, Pipeline)),
         *(("note", note) for note in operator.notes),
         ("DTCM", f"{pipeline.dtcm_bytes:,} of {config.dtcm.size:,} bytes"),
     ]
