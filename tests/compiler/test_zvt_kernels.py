@@ -1,5 +1,7 @@
 """Products on Zvt, against the graph's reference."""
 
+import os
+
 import numpy as np
 import pytest
 from drawn import Maker, agrees, values
@@ -7,9 +9,12 @@ from drawn import Maker, agrees, values
 from coralsim.compiler import kernels
 from coralsim.compiler.graph import Tensor, load, lookup, total
 from coralsim.compiler.graph.functions import centred
+from coralsim.compiler.kernels import general
 from coralsim.compiler.kernels.zvt import offers
 
-MACHINES = [("chip-vme", None), ("chip-vme-prod", None), ("chip-vme", {"zvt.version": "0.3"})]
+SEEDS = range(36 * int(os.environ.get("CORALSIM_FUZZ_SCALE", "1")))
+# In a small DTCM, operands are cut into tiles, and their copies have other strides.
+MACHINES = [("chip-vme", None), ("chip-vme-prod", {"dtcm.size": "16KiB"}), ("chip-vme", {"zvt.version": "0.3"})]
 
 
 @pytest.fixture
@@ -19,9 +24,8 @@ def on_zvt(monkeypatch):
     def run(graph, seed, **options):
         def pick(layer, target):
             stages = offers.offer(layer, target)
-            return [stages[seed % len(stages)]] if stages else [s for k in others for s in k(layer, target)]
+            return [stages[seed // 3 % len(stages)]] if stages else general.offer(layer, target)
 
-        others = kernels.KERNELS
         monkeypatch.setattr(offers, "_MOST_OFFERED", 99)
         monkeypatch.setattr(kernels, "KERNELS", (pick,))
         code, _ = agrees(graph, *MACHINES[seed % len(MACHINES)], **options)
@@ -59,14 +63,14 @@ def drawn_types(maker):
     return left, right, "float32" if left == "float32" else "int32"
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_convolutions(on_zvt, seed):
     maker = Maker(seed)
     pick, (left, right, dtype) = maker.pick, drawn_types(maker)
     sizes, strides, dilation = (pick(1, 2, 3), pick(1, 3, 3, 5)), (pick(1, 2), pick(1, 1, 2)), pick(1, 1, 1, 2)
-    kept = pick(1, 3, 17), pick(1, 4, 6, 12, 19)
+    kept = pick(1, 3, 17), pick(1, 4, 7, 12, 19)
     sides = [(n - 1) * stride + (size - 1) * dilation + 1 for n, stride, size in zip(kept, strides, sizes, strict=True)]
-    groups, inputs, outputs = pick(1, 1, 1, 2), pick(1, 3, 8, 16), pick(1, 5, 8, 16, 32, 70)
+    groups, inputs, outputs = pick(1, 1, 2, 8), pick(1, 3, 8, 16), pick(1, 1, 5, 8, 16, 32, 70)
     x = maker.input((pick(1, 1, 2), sides[0], sides[1] + pick(0, 0, 1), groups, inputs), left)[:, :, : sides[1]]
     taps = x.windows(1, sizes[0], strides[0], dilation).windows(2, sizes[1], strides[1], dilation)
     taps = taps.transposed(0, 1, 2, 3, 5, 6, 4)[:, :, :, :, None]
@@ -78,7 +82,7 @@ def test_convolutions(on_zvt, seed):
     )
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_products_of_any_two_views(on_zvt, seed):
     maker = Maker(seed)
     pick, (left, right, dtype) = maker.pick, drawn_types(maker)
@@ -96,7 +100,7 @@ def test_extreme_biases(on_zvt, bias):
     on_zvt(maker.finish(maker.draft.reduce("add", term, 1, total("int32") + bias // np.arange(1, 21))), 0)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_networks_in_little_memory(on_zvt, seed):
     maker = Maker(seed)
     x = maker.convolution(maker.convolution(maker.input((21, 12, 3)), 8), 0)

@@ -17,9 +17,8 @@ from coralsim.isa.mtype import EDGE
 
 # The low bits of what names a row of sums count the rows, and have room for a gap past the last.
 _ROW_BITS = 4 * EDGE - 1
-# Measured on the timing model.
-_LOOP_CYCLES, _CYCLES_PER_UOP, _LEAST_CYCLES, _ACCESS_CYCLES = 4, 0.5, 1.5, 2
-_STALLING = 1.3
+ROW_TURNS = "row turns"
+"""For the estimate, how often the loop over rows of sums runs."""
 
 
 class Finish(NamedTuple):
@@ -63,7 +62,6 @@ class Epilogue:
         self._moving = [each for each in finish.accesses if each not in finish.steady]
         self._lowering = Lowering(build, finish.formula)
         self._row, self._line_end, self._length = Scalar("row"), Scalar("line end"), Scalar("length")
-        self.row_cycles = 0.0
 
     def finish_strip(self) -> None:
         """The block's column moves past it."""
@@ -152,22 +150,21 @@ class Epilogue:
         is_in_the_way = any(_touches(each, store[-1].reads) for each in first)
         build.insert(read + first)
         build.jump(started := Label("started"))
-        with build.loop(1) as next_row:
+        with build.loop(lambda fields: fields[ROW_TURNS]) as next_row:
             build.insert(read + last + (store + first if is_in_the_way else first + store))
             build.place(started)
             build.advance(row, 1)
             build.insert(middle)
             build.branch("bne", row, stop, next_row)
-            build.branch("bne", row, line_end, done := Label("done"))
-            for each in self._moving:
-                self._walkers[each].step("lines")
-            build.advance(row, build.field("gap"))
-            build.add(row, build.field("width"), line_end)
-            build.scalar("minu", line_end, block_end(), into=stop)
-            build.branch("bltu", row, stop, next_row)
+        build.branch("bne", row, line_end, done := Label("done"))
+        for each in self._moving:
+            self._walkers[each].step("lines")
+        build.advance(row, build.field("gap"))
+        build.add(row, build.field("width"), line_end)
+        build.scalar("minu", line_end, block_end(), into=stop)
+        build.branch("bltu", row, stop, next_row)
         build.place(done)
         build.insert(last + store)
-        self.row_cycles = _cycles(read + first + middle + last + store) * (1 if self._style.overlaps else _STALLING)
 
     def _steps(self, sums: Vector) -> tuple[list[Instruction], ...]:
         """A row's work in four parts. The last two need neither its sums nor its cursors."""
@@ -202,13 +199,3 @@ def _touches(instruction: Instruction, values: Sequence[Value]) -> bool:
 
 def _is_narrow(instruction: Instruction) -> bool:
     return any(isinstance(each, Vector) and each.bits == 16 for each in instruction.writes)
-
-
-def _cycles(code: Sequence[Instruction]) -> float:
-    """Of a loop around it."""
-    working = accessing = 0.0
-    for each in code:
-        if uops := max((v.registers for v in each.reads + each.writes if isinstance(v, Vector)), default=0):
-            working += max(uops * _CYCLES_PER_UOP, _LEAST_CYCLES)
-        accessing += each.transactions and each.transactions + _ACCESS_CYCLES
-    return max(working, accessing + _LOOP_CYCLES, (working + accessing) * 0.7)

@@ -1,5 +1,6 @@
 """The routine for a product. A block is 16 rows, and it takes the columns in strips of up to four tiles."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from coralsim.compiler.graph.tensor import DType
 from coralsim.compiler.jobs import Routine
 from coralsim.compiler.kernels.walk import Access, Cursor, nested
 from coralsim.compiler.kernels.zvt import unit
-from coralsim.compiler.kernels.zvt.epilogue import STYLES, Block, Epilogue, Finish, Style
+from coralsim.compiler.kernels.zvt.epilogue import ROW_TURNS, STYLES, Block, Epilogue, Finish, Style
 from coralsim.isa.mtype import EDGE
 
 Turn = tuple[tuple[tuple[int, int], ...], ...]
@@ -39,6 +40,8 @@ class Design(NamedTuple):
     has_bias: bool
     keeps_left: bool
     """Whether a block's left operands are first put in scratch, from where each strip loads them sooner."""
+    shifts_left: bool
+    """Whether the later left operands of a turn are the first one shifted."""
     finish: Finish
 
 
@@ -76,7 +79,9 @@ class _Writer:
     def built(self) -> Built:
         levels = {f"outer{index}": 0 for index in range(self._design.outer)}
         nested(self._build, levels, [self._left, *self._panels, *self._epilogue.cursors.values()], self._blocks)
-        return Built(self._build.finish().routine, self._style.lanes, self._epilogue.row_cycles)
+        kernel = self._build.finish()
+        once, twice = (kernel.cycles(defaultdict(lambda: 1, {ROW_TURNS: turns})) for turns in (1, 2))
+        return Built(kernel.routine, self._style.lanes, twice - once)
 
     def _blocks(self) -> None:
         """The rows are all lines end to end, with the gaps between them. A block never starts in a gap."""
@@ -91,7 +96,7 @@ class _Writer:
             with build.loop(1) as next_strip:
                 bias = panel if design.has_bias else None
                 unit.start_sums(build, design.finish.across, design.finish.down, self._sum, bias)
-                self._multiply(panel, build.scalar("minu", rows_left, EDGE))
+                self._multiply(panel)
                 self._epilogue.finish_strip()
                 build.branch("bne", column, build.field("columns"), next_strip)
             taken = self._epilogue.end_block()
@@ -102,7 +107,8 @@ class _Writer:
     def _each_turn(self, body: Callable[[Callable[[int], Vector]], None]) -> None:
         """`body` gets a way to load each left operand of a turn, in their order."""
         build, design = self._build, self._design
-        lane_step, tap_step = build.field("left.lanes"), build.field("left.tap") if len(design.turn) > 1 else 0
+        lane_step = build.constant(design.terms) if design.shifts_left else build.field("left.lanes")
+        tap_step = build.field("left.tap") if len(design.turn) > 1 and not design.shifts_left else 0
         cursor = Cursor(build, self._left.access, build.add(self._left.pointer))
         levels = {f"depth{index}": 0 for index in range(design.depth)}
         for level in levels:
@@ -125,27 +131,37 @@ class _Writer:
         kept, centre = build.field("kept"), build.field("left.centre") if design.stored != design.left else ZERO
 
         def turn(load: Callable[[int], Vector]) -> None:
-            for each in [load(tap) for tap in range(len(design.turn))]:
-                operand = unit.widened(build, each, design.left, centre)
-                unit.store_operand(build, operand, kept, operand.registers * REGISTER_BYTES)
+            taps = [tap for tap, products in enumerate(design.turn) if products]
+            # A store holds up the loads behind it until it has its data, so they go in pairs.
+            for first in range(0, len(taps), 2):
+                for each in [load(tap) for tap in taps[first : first + 2]]:
+                    operand = unit.widened(build, each, design.left, centre)
+                    unit.store_operand(build, operand, kept, operand.registers * REGISTER_BYTES)
 
         build.length = rows
         self._each_turn(turn)
 
-    def _multiply(self, panel: Scalar, rows: Scalar) -> None:
-        build, design = self._build, self._design
+    def _multiply(self, panel: Scalar) -> None:
+        build, design, rows_left = self._build, self._design, self._block.rows_left
+        rows = build.constant(unit.SHIFTED_OPERANDS) if design.shifts_left else build.scalar("minu", rows_left, EDGE)
+
+        def shifted(left: Vector) -> Vector:
+            build.sets_types, build.length = True, None
+            left = build.vector("vsrl", left.typed(INT32), left.bits).typed(left.dtype)
+            configure()
+            return left
 
         def turn(load: Callable[[int], Vector]) -> None:
-            rights: dict[int, Vector] = {}
+            lefts, rights = list[Vector](), dict[int, Vector]()
             for tap, products in enumerate(design.turn):
                 if products:
-                    left = load(tap)
+                    lefts.append(shifted(lefts[-1]) if design.shifts_left and tap else load(tap))
                 for tile, number in products:
                     if number not in rights:
                         rights[number] = unit.next_operand(build, panel, design.right, design.terms)
-                    unit.multiply(build, tile, left, rights[number])
+                    unit.multiply(build, tile, lefts[-1], rights[number])
 
-        with unit.multiplying(build, design.left, design.terms, rows):
+        with unit.multiplying(build, design.left, design.terms, rows) as configure:
             if not design.keeps_left:
                 self._each_turn(turn)
                 return

@@ -4,12 +4,13 @@ An operand is a group of registers with 16 lanes for each of a few terms. The ri
 across it, so the vector length is the count of rows both when they are loaded and when they are multiplied.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 import numpy as np
 
 from coralsim.compiler.builder import ZERO, Builder, Length, Scalar, Vector
+from coralsim.compiler.builder.values import Argument
 from coralsim.compiler.graph import Array
 from coralsim.compiler.graph.expression import FLOAT32, INT16
 from coralsim.compiler.graph.tensor import DType
@@ -18,6 +19,8 @@ from coralsim.isa.vtype import ALTFMT, SEW_SHIFT
 
 TILES = 4
 OPERAND_BYTES = 128
+SHIFTED_OPERANDS = 4
+"""With a single row only the first lane counts, so each byte of the first word can be an operand in its turn."""
 FIRST_ROW, NEXT_TILE = SUBSET_COLUMN, 4 << SUBSET_TILE_SHIFT
 """What names the first row of sums, and what moves that to the next tile."""
 
@@ -32,32 +35,33 @@ def most_terms(dtype: DType) -> int:
 
 
 def packed_bias(bias: Array) -> Array:
-    """From tiles and their lanes to the bytes of operands, each of which serves two tiles."""
-    bias = np.pad(bias, [(0, 0)] * (bias.ndim - 2) + [(0, bias.shape[-2] % 2), (0, 0)])
-    pairs = bias.reshape(*bias.shape[:-2], -1, 2 * EDGE)
+    """Its last axis becomes the bytes of operands, each of which serves two tiles."""
+    pairs = bias.reshape(*bias.shape[:-1], -1, 2 * EDGE)
     if bias.dtype != FLOAT32:
         high, low = np.divmod(pairs.astype(np.int64) + 0x7FFF, _BIAS_FACTOR)
         pairs = np.stack([low - 0x7FFF, high], -2).astype(INT16)
-    return np.ascontiguousarray(pairs).reshape(*bias.shape[:-2], -1).view(np.uint8)
+    return np.ascontiguousarray(pairs).reshape(*bias.shape[:-1], -1).view(np.uint8)
 
 
 @contextmanager
-def _configured(build: Builder, length: Length) -> Iterator[None]:
-    """Any other setting of the vector type would turn the unit off, so the builder must make none."""
-    build.do("msettn", ZERO, length)
-    build.sets_types = False
-    yield
+def _configured(build: Builder, length: Length, *setting: Argument) -> Iterator[Callable[[], None]]:
+    """Any other setting of the vector type turns the unit off, so the builder makes none. It gives a way back."""
+
+    def configure() -> None:
+        build.do("msetmtype" if isinstance(setting[0], Scalar) else "msetmtypei", *setting)
+        build.do("msettn", ZERO, length)
+        build.sets_types = False
+
+    configure()
+    yield configure
     build.sets_types = True
 
 
-@contextmanager
-def multiplying(build: Builder, left: DType, terms: int, rows: Length) -> Iterator[None]:
+def multiplying(build: Builder, left: DType, terms: int, rows: Length) -> AbstractContextManager[Callable[[], None]]:
     """For operands of so many terms."""
     width = left.itemsize.bit_length() - 1
-    mtype = EDGE << TM_SHIFT | (terms + 1) // 2 << TK_SHIFT | 3 - width
-    build.do("msetmtype", mtype, width << SEW_SHIFT | ALTFMT * (left.kind == "i"))
-    with _configured(build, rows):
-        yield
+    mtype = build.constant(EDGE << TM_SHIFT | (terms + 1) // 2 << TK_SHIFT | 3 - width)
+    return _configured(build, rows, mtype, build.constant(width << SEW_SHIFT | ALTFMT * (left.kind == "i")))
 
 
 def multiply(build: Builder, tile: int, left: Vector, right: Vector) -> None:
@@ -119,7 +123,6 @@ def widened(build: Builder, operand: Vector, dtype: DType, centre: Scalar) -> Ve
 
 def read_sums(build: Builder, sums: Vector, row: Scalar, next_tile: Scalar, length: Scalar) -> None:
     """That row of one tile, or of two."""
-    build.do("msetmtypei", "e32", "w1")
-    with _configured(build, length):
+    with _configured(build, length, "e32", "w1"):
         for tile in range(sums.lanes // EDGE):
             build.do("vtmv.v.t", sums.part(tile, EDGE), build.add(row, next_tile) if tile else row).unsettles = True

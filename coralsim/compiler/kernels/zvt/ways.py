@@ -1,252 +1,202 @@
-"""The ways to lay a product over the tiles."""
+"""The ways to lay a product over the tiles, and about how long each takes."""
 
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from math import gcd, prod
+from typing import NamedTuple
 
-import numpy as np
-
-from coralsim.compiler.graph import Array, Shape, Tensor
-from coralsim.compiler.graph.expression import FLOAT32, INT8, INT16
-from coralsim.compiler.graph.tensor import DType
-from coralsim.compiler.kernels.formula import Split, split
-from coralsim.compiler.kernels.products.product import Product
+from coralsim.compiler.builder.values import REGISTER_BYTES
+from coralsim.compiler.graph import Shape, Tensor
+from coralsim.compiler.graph.expression import FLOAT32
+from coralsim.compiler.jobs import CYCLES_PER_JOB
 from coralsim.compiler.kernels.zvt import unit
-from coralsim.compiler.kernels.zvt.routine import Turn
-from coralsim.compiler.sizes import ceil_div
+from coralsim.compiler.kernels.zvt.panel import Panel
+from coralsim.compiler.kernels.zvt.problem import COLUMNS, LINES, WIDTH, Problem, is_steady
+from coralsim.compiler.sizes import ceil_div, round_up
+from coralsim.compiler.stages import Bound
 from coralsim.isa.mtype import EDGE
 
-LINES, WIDTH, COLUMNS = -3, -2, -1
+_MOST_TAPS = 20
+# Cycles, measured on the timing model.
+_ACCESS, _MULTIPLY, _SHIFT, _WIDENING = 2, 4, 3, 6
+_LINE_END, _TILES_READ, _STRIP, _BLOCK, _JOB = 10, 30, 40, 15, 50
 
-_MOST_TAPS, _MOST_GROUPINGS = 20, 2
-# The registers hold one left operand and these.
-_HELD_RIGHTS = 3
+
+class Piece(NamedTuple):
+    """The rows of one job, which are groups. The first lies `start` rows along the problem's width."""
+
+    start: int
+    lines: int
+    width: int
+    is_upright: bool
+    """Whether its lines are the problem's width, and the other way round."""
+
+    def steps(self, line: int, group: int) -> tuple[int, int]:
+        """Along its lines and its width, given those along the problem's."""
+        return (group, line) if self.is_upright else (line, group)
+
+    def pitch(self, line: int, group: int) -> int:
+        """How many rows apart the lines of the left factor start, or 0 if blocks cannot run on from one to the next."""
+        line, row = self.steps(line, group)
+        pitch = line // row if self.lines > 1 and row and line % row == 0 else 0
+        return pitch if self.width <= pitch < round_up(self.width, EDGE) else 0
+
+
+class Pace(NamedTuple):
+    """The epilogue takes so many cycles for so many lanes of a row."""
+
+    lanes: int
+    cycles: float
 
 
 @dataclass(frozen=True, eq=False)
 class Way:
-    """Every tensor has some outer axes, then lines, width and columns. The factors then have the depth.
+    problem: Problem
+    panel: Panel
+    is_upright: bool
+    keeps_left: bool
 
-    The last axis of the depth is the run, along which the elements of the left factor are neighbours.
-    """
+    def __str__(self) -> str:
+        panel = self.panel
+        notes = {
+            f"{panel.down} by {panel.across} tiles": True,
+            f"{panel.group} rows as one": panel.is_joined,
+            "upright": self.is_upright,
+            "left kept": self.keeps_left,
+            "left shifted": panel.shifts_left,
+            "16 bits": self.problem.types[0].itemsize == 2,
+            "in groups": bool(self.problem.product.batch) and self.problem.is_packed,
+            "swapped": self.problem.output.strides[COLUMNS] > 1,
+        }
+        return ", ".join(["Zvt", *filter(notes.get, notes)])
 
-    product: Product
-    types: tuple[DType, DType]
-    """Of the left operands and of the right."""
-    finish: Split
-    output: Tensor
-    loads: tuple[Tensor, ...]
-    left: Tensor
-    right: Tensor
-    is_packed: bool
-    """Whether the panel is a constant. It then has the bias too."""
-    group: int = 1
-    shift: int = 0
-    """So many neighbouring rows count as one with more columns, and the run of each starts this much further on."""
+    def pieces(self, shape: Shape) -> list[Piece]:
+        """If groups do not fill the width, one more ends with it and computes some rows again."""
+        lines, (groups, rest) = shape[LINES], divmod(shape[WIDTH], self.panel.group)
+        whole = Piece(0, groups, lines, True) if self.is_upright else Piece(0, lines, groups, False)
+        return [whole, *[Piece(shape[WIDTH] - self.panel.group, 1, lines, True)] * bool(rest)]
 
-    @property
-    def rank(self) -> int:
-        return len(self.output.shape)
+    def left_steps(self, left: Tensor) -> tuple[int, int]:
+        """In bytes, to the next line and to the next group."""
+        line, row = left.byte_strides[self.problem.outer :][:2]
+        return line, row * self.panel.group
 
-    @property
-    def depth(self) -> Shape:
-        return self.left.shape[self.rank :]
+    def blocks(self, piece: Piece) -> int:
+        pitch = piece.pitch(*self.left_steps(self.problem.left))
+        return (
+            ceil_div((piece.lines - 1) * pitch + piece.width, EDGE)
+            if pitch
+            else piece.lines * ceil_div(piece.width, EDGE)
+        )
 
-    @property
-    def terms(self) -> int:
-        """Of an operand. Integers past the end of a run meet zeros, but floats there might not be numbers."""
-        most = unit.most_terms(self.types[0])
-        return gcd(most, self.depth[-1]) if self.types[0] == FLOAT32 else most
-
-    @cached_property
-    def taps(self) -> int:
-        """The left operands of a turn. They lie as far apart as the rows of a group, so those can share them."""
-        if self.group == 1:
-            return 1
-        apart = gcd(self.shift, self.depth[-1])
-        return ceil_div(self.depth[-1], self.terms if apart % self.terms else apart)
-
-    @property
-    def loops(self) -> Shape:
-        """The counts of those around a turn."""
-        return (*self.depth[:-1], ceil_div(self.depth[-1], self.terms * self.taps))
-
-    def turn(self, tiles: int, down: int = 1) -> Turn:
-        if self.group > 1:
-            return self._sparse[0]
-        return tuple(tuple((row * tiles + tile, tile) for tile in range(tiles)) for row in range(down))
-
-    @cached_property
-    def _sparse(self) -> tuple[Turn, list[tuple[int, int]]]:
-        """A turn that skips operands of zeros and loads equal ones once, and the tap and tile of each that it loads."""
-        operands = self._operands(ceil_div(self.output.shape[COLUMNS], EDGE))
-        kinds: dict[bytes, int] = {}
-        uses = [
-            (tap, tile, kinds.setdefault(each.tobytes(), len(kinds)))
-            for tap in range(self.taps)
-            for tile in reversed(range(operands.shape[-3]))
-            if (each := operands[..., tap, tile, :, :]).any()
-        ]
-        turn, loaded = [list[tuple[int, int]]() for _ in range(self.taps)], list[tuple[int, int]]()
-        held: dict[int, int] = {}
-        for index, (tap, tile, kind) in enumerate(uses):
-            if kind not in held:
-                if len(held) == _HELD_RIGHTS:
-                    del held[max(held, key=[*(each for *_, each in uses[index:]), *held].index)]
-                held[kind] = len(loaded)
-                loaded.append((tap, tile))
-            turn[tap].append((tile, held[kind]))
-        return tuple(map(tuple, turn)), loaded
-
-    @property
-    def _varying(self) -> tuple[slice | int, ...]:
-        return (*(slice(None if step else 1) for step in self.right.strides[: self.rank + LINES]), 0, 0)
-
-    def _operands(self, tiles: int) -> Array:
-        """By outer axes, strip, loops, tap, tile, term and lane."""
-        weights = self.right[self._varying].data
-        assert weights is not None
-        weights = (weights - weights.dtype.type(self.product.right.centre)).astype(self.types[1])
-        outer, columns, run = weights.shape[: self.rank + LINES], weights.shape[self.rank + LINES], weights.shape[-1]
-        strips, runs = ceil_div(columns * self.group, tiles * EDGE), prod(self.depth[:-1])
-        shape = prod(outer), strips * tiles * EDGE, runs, self.taps * self.loops[-1] * self.terms
-        matrix = np.zeros(shape, weights.dtype)
-        for row in range(self.group):
-            place = matrix[:, row * columns :, :, row * self.shift :][:, :columns, :, :run]
-            place[...] = weights.reshape(place.shape)
-        return matrix.reshape(-1, strips, tiles, EDGE, runs, self.taps, self.loops[-1], self.terms).transpose(
-            0, 1, 4, 6, 5, 2, 7, 3
+    def left_rows(self, piece: Piece) -> float:
+        """How many rows of memory a left operand touches."""
+        left, steps = self.problem.left, self.left_steps(self.problem.left)
+        spanned = (piece.lines - 1) * (piece.pitch(*steps) or piece.width) + piece.width
+        lanes, size = spanned / self.blocks(piece), self.panel.terms * left.dtype.itemsize
+        straddling = (size - gcd(size, *steps, *left.byte_strides[self.problem.outer + 2 : -1])) / REGISTER_BYTES
+        return min(
+            lanes * (1 + straddling), (lanes - 1) * abs(piece.steps(*steps)[1]) / REGISTER_BYTES + 1 + straddling
         )
 
     @cached_property
-    def bias(self) -> Array | None:
-        """By the batch and the columns of the product."""
-        return start if self.is_packed and (start := self.product.start()).any() else None
+    def lefts(self) -> int:
+        """How many operands a block loads from the left factor, for one strip or for all."""
+        return prod(self.panel.loops) * (1 if self.panel.shifts_left else sum(map(bool, self.panel.turn)))
 
-    def panel(self, tiles: int) -> Tensor:
-        """Bytes, with one index for each strip of columns."""
-        operands = len({number for tap in self.turn(tiles) for _, number in tap}) * prod(self.loops)
-        size = operands * self.terms * EDGE * self.types[1].itemsize
-        size += ceil_div(tiles, 2) * unit.OPERAND_BYTES * (self.bias is not None)
-        strips = ceil_div(self.output.shape[COLUMNS], tiles * EDGE)
-        shape = (*self.right[self._varying].shape[: self.rank + LINES], 1, 1, strips, size)
-        if self.is_packed:
-            key: Hashable = "zvt", self.product.key, self.types, self.group, self.shift, self.depth, tiles
-            panel = Tensor.packed(shape, np.uint8, key, lambda: self._packed(tiles))
-        else:
-            panel = Tensor.empty(shape, np.uint8)
-        return panel.broadcast_to((*self.output.shape[:COLUMNS], strips, size))
+    @property
+    def kept_bytes(self) -> int:
+        return self.keeps_left * self.lefts * self.panel.terms * EDGE * self.problem.types[0].itemsize
 
-    def _packed(self, tiles: int) -> Array:
-        operands = self._operands(tiles)
-        if self.group > 1:
-            operands = np.stack([operands[..., tap, tile, :, :] for tap, tile in self._sparse[1]], -3)
-        packed = np.ascontiguousarray(operands).reshape(*operands.shape[:2], -1).view(np.uint8)
-        if self.bias is None:
-            return packed
-        bias = np.tile(self.bias.reshape(len(packed), -1), self.group)
-        bias = np.pad(bias, [(0, 0), (0, -bias.shape[1] % (tiles * EDGE))])
-        return np.concatenate([unit.packed_bias(bias.reshape(*packed.shape[:2], tiles, EDGE)), packed], -1)
+    @property
+    def least_scratch(self) -> int:
+        return self.kept_bytes + (0 if self.problem.is_packed else self.panel.tensor.shape[-1])
 
-    def is_steady(self, tensor: Tensor) -> bool:
-        return not any(tensor.strides[LINES:COLUMNS])
+    def packed_operands(self, shape: Shape) -> int:
+        """Those that a job makes of the right factor."""
+        planes = prod(size for size, step in zip(shape[:LINES], self.problem.right.strides, strict=False) if step)
+        return planes * ceil_div(shape[COLUMNS], EDGE) * prod(self.panel.loops)
 
-    def upright(self) -> "Way":
-        """With lines and width the other way round."""
-        order = *range(self.rank + LINES), self.rank + WIDTH, self.rank + LINES
-        output, left, right, *loads = (t.transposed(*order) for t in (self.output, self.left, self.right, *self.loads))
-        return replace(self, output=output, left=left, right=right, loads=tuple(loads))
+    @cached_property
+    def right_rows(self) -> float:
+        """How many rows of memory one of those comes from."""
+        right = self.problem.right
+        step = abs(right.byte_strides[self.problem.outer + 2])
+        return EDGE if right.strides[-1] == 1 else self.panel.terms * min(max(step, 1), EDGE)
 
-    def grouped(self) -> Iterator["Way"]:
-        """With few columns, neighbouring rows fill the tiles, and what their windows share is loaded only once."""
-        *outer, width, columns = self.output.shape
-        shift = self.left.strides[self.rank + WIDTH]
+    def vectors(self, shape: Shape, lanes: int) -> int:
+        """How many turns of the epilogue a group takes."""
+        panel = self.panel
+        strips, rest = divmod(shape[COLUMNS] * panel.group // panel.down, panel.across * EDGE)
+        return panel.down * (strips * ceil_div(panel.across * EDGE, lanes) + ceil_div(rest, lanes))
 
-        def follows(tensor: Tensor) -> bool:
-            return tensor.strides[WIDTH] == columns * tensor.strides[COLUMNS] or columns == 1
+    @property
+    def usual_pace(self) -> Pace:
+        lanes = min(self.panel.across, 2) * EDGE
+        return Pace(lanes, 10 + lanes / 4 + lanes * (self.problem.output.strides[COLUMNS] > 1))
 
-        def joined(tensor: Tensor, group: int) -> Tensor:
-            shape = *outer, width // group, columns * group
-            if follows(tensor):
-                step = tensor.strides[COLUMNS if columns > 1 else WIDTH]
-                strides = *tensor.strides[:WIDTH], tensor.strides[WIDTH] * group, step
-                return replace(tensor, shape=shape, strides=strides)
-            values = np.tile(np.asarray(tensor[(*[slice(None)] * len(outer), slice(1))].distinct().data), group)
-            return Tensor.packed(values.shape, values.dtype, values.tobytes(), lambda: values).broadcast_to(shape)
-
-        is_joinable = (follows(t) or (self.is_steady(t) and t.data is not None) for t in (self.output, *self.loads))
-        if not self.is_packed or self.types[0] == FLOAT32 or shift <= 0 or not all(is_joinable):
-            return
-        groups = [group for group in range(2, unit.TILES * EDGE // columns + 1) if width % group == 0]
-        ways = []
-        for group in groups:
-            output, *loads = (joined(each, group) for each in (self.output, *self.loads))
-            shape = *output.shape, *self.depth[:-1], self.depth[-1] + (group - 1) * shift
-            strides = list(self.left.strides)
-            strides[self.rank + WIDTH], strides[-1] = shift * group, 1
-            left = replace(self.left, shape=shape, strides=tuple(strides))
-            ways.append(replace(self, output=output, loads=tuple(loads), left=left, group=group, shift=shift))
-        yield from [each for each in ways if each.taps <= _MOST_TAPS][-_MOST_GROUPINGS:]
+    def cycles(self, shape: Shape, pace: Pace) -> dict[Bound, float]:
+        problem, panel = self.problem, self.panel
+        planes, strips, turns = prod(shape[:LINES]), ceil_div(shape[COLUMNS], panel.strip), prod(panel.loops)
+        operand = panel.terms * problem.types[0].itemsize + _ACCESS
+        multiplying = turns * sum(map(len, panel.turn)) * min(panel.terms, 2) * _MULTIPLY
+        rights = turns * (panel.rights * operand + panel.shifts_left * _SHIFT)
+        loads = requantising = overhead = 0.0
+        for piece in self.pieces(shape):
+            blocks = planes * self.blocks(piece)
+            left = self.left_rows(piece) + panel.terms * problem.left.dtype.itemsize + _ACCESS
+            if self.keeps_left:
+                loads += (
+                    blocks * self.lefts * (left + operand + 1 + _WIDENING * (problem.left.dtype != problem.types[0]))
+                )
+            loads += blocks * strips * max(self.lefts * (operand if self.keeps_left else left) + rights, multiplying)
+            rows = planes * piece.lines * (piece.width * pace.cycles + _LINE_END)
+            requantising += self.vectors(shape, pace.lanes) * (rows + blocks * _TILES_READ)
+            overhead += CYCLES_PER_JOB + _JOB + blocks * (_BLOCK + strips * _STRIP)
+        if not problem.is_packed:
+            accessing = operand if problem.right.strides[-1] == 1 else panel.terms * _ACCESS
+            loads += self.packed_operands(shape) * (self.right_rows + accessing + operand + 1)
+            overhead += CYCLES_PER_JOB + _JOB
+        return {"loads": loads, "requantising": requantising, "overhead": overhead}
 
 
-def ways_of(product: Product) -> Iterator[Way]:
-    if not (plain := _plain(product)):
-        return
-    for way in plain, *plain.grouped():
-        yield way
-        if way.output.shape[LINES] > 1:
-            yield way.upright()
+def ways_of(problem: Problem) -> Iterator[Way]:
+    must_keep = problem.left.dtype != problem.types[0]
+    for panel in _panels(problem):
+        may_keep = problem.shape[COLUMNS] > 2 * panel.strip and not panel.shifts_left
+        if panel.taps <= _MOST_TAPS and panel.rights:
+            for is_upright in sorted({False, problem.shape[LINES] > 1}):
+                for keeps_left in sorted({must_keep, must_keep or may_keep}):
+                    yield Way(problem, panel, is_upright, keeps_left)
 
 
-def _plain(product: Product) -> Way | None:
-    if not (types := _types(product)):
-        return None
-    is_packed = _can_pack(product, types)
-    finish = split(product.finish if is_packed else product.result)
-    batch, rows, rank = len(product.batch), len(product.rows), len(product.output.shape)
-    order = *range(batch), *range(batch + rows, rank - 1), *range(batch, batch + rows), rank - 1
-    has_runs = product.left.tensor.strides[-1] == 1 or product.depth == (1,)
-
-    def arranged(tensor: Tensor) -> Tensor:
-        tensor = tensor.transposed(*order)
-        tensor = tensor[(*[slice(None)] * (rank - 2), None)] if rows == 1 else tensor
-        is_factor = len(tensor.shape) > rank + (rows == 1)
-        return tensor[(*[slice(None)] * len(tensor.shape), None)] if is_factor and not has_runs else tensor
-
-    output, left, right, *loads = map(arranged, (product.output, product.left[0], product.right[0], *finish.loads))
-    return Way(product, types, finish, output, tuple(loads), left, right, is_packed)
-
-
-def _types(product: Product) -> tuple[DType, DType] | None:
-    """Bytes stay bytes if the centres can be taken off in advance."""
-    left, right = product.left, product.right
-    types = left.tensor.dtype, right.tensor.dtype
-    if types == (FLOAT32, FLOAT32):
-        return types
-    for tensor, centre in left, right:
-        if tensor.dtype.itemsize == 1 and tensor.dtype.kind in "iu":
-            if not np.iinfo(tensor.dtype).min <= centre <= np.iinfo(tensor.dtype).max:
-                return None
-        elif tensor.dtype != INT16 or centre:
-            return None
-    if INT16 not in types:
-        if not left.centre and not right.centre:
-            return types
-        weights = product.weights
-        if weights is not None and _can_pack(product, types):
-            if not right.centre:
-                return types
-            if -128 <= int(weights.min()) - right.centre and int(weights.max()) - right.centre < 128:
-                return types[0], INT8
-    return INT16, INT16
+def _panels(problem: Problem) -> Iterator[Panel]:
+    *_, lines, width, columns = problem.shape
+    needed = ceil_div(columns, EDGE)
+    is_one_row = lines * width == 1 and problem.is_packed and problem.types[0].itemsize == 1
+    for across in [needed] if needed <= unit.TILES else range(2, unit.TILES + 1):
+        yield Panel(problem, across)
+        if is_one_row:
+            yield Panel(problem, across, shifts_left=True)
+    # A row that is computed twice must not see its own first result.
+    may_repeat = lines > 1 and all(map(is_steady, problem.loads))
+    groups = [group for group in range(2, min(width, unit.TILES * EDGE) + 1) if may_repeat or width % group == 0]
+    if needed > 1 and 2 in groups:
+        yield Panel(problem, 2, 2)
+    is_exact = problem.types[0] != FLOAT32 or columns % EDGE == 0
+    if problem.is_packed and is_exact and all(can_join(each) for each in (problem.output, *problem.loads)):
+        groups = [group for group in groups if group * columns <= unit.TILES * EDGE]
+        fullest = {ceil_div(group * columns, EDGE): group for group in groups}
+        for group in sorted({*fullest.values(), *[each for each in groups if width % each == 0][-2:]}):
+            yield Panel(problem, ceil_div(group * columns, EDGE), group, is_joined=True)
 
 
-def _can_pack(product: Product, types: tuple[DType, DType]) -> bool:
-    """Constants never grow: weights that must be widened are widened as they are needed."""
-    if product.weights is None or tuple(each.itemsize for each in types) != (
-        product.left.tensor.dtype.itemsize,
-        product.weights.itemsize,
-    ):
-        return False
-    return types[0] == FLOAT32 or int(np.abs(product.start().astype(np.int64)).max()) <= unit.LARGEST_BIAS
+def runs_on(tensor: Tensor) -> bool:
+    """Whether each row goes on where the one before ended."""
+    return tensor.shape[COLUMNS] == 1 or tensor.strides[WIDTH] == tensor.shape[COLUMNS] * tensor.strides[COLUMNS]
+
+
+def can_join(tensor: Tensor) -> bool:
+    """A constant that is the same in every row can be repeated."""
+    return runs_on(tensor) or (is_steady(tensor) and tensor.data is not None)
