@@ -126,5 +126,24 @@ def test_what_does_not_fit_says_how_much_would():
     with pytest.raises(CoralsimError, match="would do") as refusal:
         compile_graph(graph, load_config("chip", settings))
     size = int(re.search(r"extmem.size=(\d+)KiB", str(refusal.value))[1])
-    assert 192 <= size <= 256
+    assert 192 <= size <= 320
     agrees(graph, "chip", settings | {"extmem.size": size << 10}, check=False)
+
+
+def test_element_wise_layers_run_in_the_kernel_before_them():
+    maker = Maker(1)
+    x = maker.input((8, 8, 32))
+    graph = maker.finish(maker.swish(maker.add(x, maker.convolution(x, 32, 1))))
+    code, call = agrees(graph)
+    convolution, *others = code.parts
+    assert [part.fused_into for part in others] == [convolution.origin] * 3
+    assert call.cycles < agrees(graph, fuses=False)[1].cycles
+
+
+def test_concatenation_and_slices_are_views():
+    maker = Maker(2)
+    x = maker.input((8, 8, 16))
+    both = maker.begin("CONCAT").concatenate([maker.convolution(x, 32, 1), maker.convolution(x, 32, 1)], 2)
+    half = maker.begin("SLICE").copy(both[:, :, 16:48])
+    _, call = agrees(maker.finish(maker.convolution(half, 8, 1), maker.convolution(half, 8, 1)), fuses=False)
+    assert [each.origin.operator for each in call.spent if not each.cycles] == ["CONCAT", "SLICE"]

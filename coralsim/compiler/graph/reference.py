@@ -169,6 +169,7 @@ _OPERATIONS: dict[str, Callable[..., object]] = {
     "subtract": np.subtract,
     "multiply": np.multiply,
     "divide": _divide,
+    "multiply_add": lambda a, b, c: a.astype(np.float64) * b + c,
     "absolute": np.abs,
     "square_root": np.sqrt,
     "minimum": np.fmin,

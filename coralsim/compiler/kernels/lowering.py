@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from coralsim.compiler.builder import Builder, Scalar, Vector
+from coralsim.compiler.builder import Builder, Float, Scalar, Vector
 from coralsim.compiler.builder.values import Value
 from coralsim.compiler.graph.expression import BOOL, FLOAT32, INT32
 from coralsim.compiler.graph.tensor import DType
@@ -37,6 +37,7 @@ _INSTRUCTIONS = {
 }
 _WIDENING = {"add": ("vwadd", "vwaddu"), "subtract": ("vwsub", "vwsubu"), "multiply": ("vwmul", "vwmulu")}
 _ORDERED = ("subtract", "divide", "less", "less_or_equal", "shift_left", "shift_right", "shift_nearest")
+_REVERSED = {"vsub": "vrsub", "vfsub": "vfrsub", "vfdiv": "vfrdiv", "vmflt": "vmfgt", "vmfle": "vmfge"}
 _COMPARISONS = ("less", "less_or_equal", "equal", "unequal")
 _ROWS_PER_LOOKUP = 0.5
 
@@ -53,7 +54,7 @@ class Lowering:
     def __init__(self, builder: Builder, formula: Formula) -> None:
         self._builder, self._formula = builder, formula
         self._uses = Counter(each for node in formula for each in node.operands)
-        self._held: dict[int | str, Scalar] = {}
+        self._held: dict[Node, Scalar] = {}
         # A last bit can change which whole number a float becomes, so what leads to that is rounded step by step.
         self._exact: set[int] = set()
         for index, node in reversed(list(enumerate(formula))):
@@ -62,7 +63,11 @@ class Lowering:
 
     def hold(self) -> None:
         """Keep its numbers and tables in registers from here on. Otherwise each is loaded where it is used."""
-        self._held = {node.detail: self._scalar(node) for node in self._formula if isinstance(node.detail, str)}
+        for node in self._formula:
+            if node.operation == "number" and node.dtype.kind == "f":
+                self._held[node] = self._builder.scalar("fmv.w.x", self._scalar(node), into=Float())
+            elif isinstance(node.detail, str):
+                self._held[node] = self._scalar(node)
 
     def emit(self, lanes: int, load: Callable[[int], Values], totals: Sequence[Vector] = ()) -> list[Vector]:
         """`load` gives one of the formula's loads: a value for each vector, or one for all. `totals` may change.
@@ -89,9 +94,9 @@ class Lowering:
         self._done: dict[int, Values] = {}
 
     def _scalar(self, node: Node) -> Scalar:
-        if isinstance(node.detail, int):
-            return self._builder.constant(node.detail)
-        return self._held.get(node.detail) or self._builder.field(node.detail)
+        if node in self._held:
+            return self._held[node]
+        return self._builder.constant(node.detail) if isinstance(node.detail, int) else self._builder.field(node.detail)
 
     def _values(self, index: int) -> Values:
         node = self._formula[index]
@@ -106,7 +111,13 @@ class Lowering:
         return [self._spread(each, dtype) for each in self._values(index)]
 
     def _spread(self, value: Value, dtype: DType) -> Vector:
+        if isinstance(value, Float):
+            return self._builder.vector("vfmv.v", value, into=self._builder.new(dtype, self._lanes))
         return value if isinstance(value, Vector) else self._builder.splat(value, dtype, self._lanes)
+
+    def _source(self, value: Value, dtype: DType) -> Value:
+        """As an instruction's other operand, which is a float only from a float register."""
+        return self._spread(value, dtype) if dtype.kind == "f" and not isinstance(value, Float) else value
 
     def _compute(self, index: int, node: Node) -> Values:
         build, dtype = self._builder, node.dtype
@@ -127,7 +138,14 @@ class Lowering:
             case "where":
                 condition, chosen, otherwise = node.operands
                 pairs = _zipped(self._values(chosen), self._vectors(otherwise), self._masks(condition))
-                return [build.vector("vmerge", second, first, mask()) for first, second, mask in pairs]
+                names = {True: "vfmerge", False: "vmerge"}
+                return [build.vector(names[isinstance(a, Float)], b, a, mask()) for a, b, mask in pairs]
+            case "multiply_add":
+                left, right, addend = node.operands
+                sums = [self._spread(each, dtype) for each in self._values(addend)]
+                factors = _zipped(self._values(left), self._values(right))
+                copies = [build.vector("vmv.v", each) for each, _ in _zipped(sums, factors)]
+                return self._accumulate("vfmacc", copies, factors, dtype)
             case "nearest":
                 return [build.vector("vfcvt.x.f", each, dtype=INT32) for each in self._vectors(node.operands[0])]
             case "square_root":
@@ -147,9 +165,10 @@ class Lowering:
 
         def apply(first: Value, second: Value) -> Callable[[], Vector]:
             name = instruction_for(node.operation, dtype)
-            if dtype.kind != "f" and isinstance(first, Scalar) and (name == "vsub" or node.operation not in _ORDERED):
-                name, first, second = name.replace("vsub", "vrsub"), self._spread(second, dtype), first
-            sources = self._spread(first, dtype), self._spread(second, dtype) if dtype.kind == "f" else second
+            if isinstance(first, Scalar) and (name in _REVERSED or node.operation not in _ORDERED):
+                if isinstance(first, Float) or dtype.kind != "f":
+                    name, first, second = _REVERSED.get(name, name), second, first
+            sources = self._spread(first, dtype), self._source(second, dtype)
             return lambda: self._builder.vector(name, *sources, dtype=node.dtype)
 
         return [apply(*pair) for pair in _zipped(*map(self._values, node.operands))]
@@ -201,10 +220,12 @@ class Lowering:
         halves = self._halves(node.operands)
         dtype = self._formula[halves[0]].dtype if halves else node.dtype
         name = "vfmacc" if dtype.kind == "f" else f"vwmacc{'u' * (dtype.kind != 'i')}" if halves else "vmacc"
-        for total, (first, second) in _zipped(totals, self._factors(product)):
+        return self._accumulate(name, totals, self._factors(product), dtype)
+
+    def _accumulate(self, name: str, totals: Sequence[Vector], factors: Sequence[Values], dtype: DType) -> Values:
+        for total, (first, second) in _zipped(totals, factors):
             first, second = (second, first) if isinstance(second, Scalar) else (first, second)
-            first = self._spread(first, dtype) if dtype.kind == "f" else first
-            self._builder.vector(name, first, self._spread(second, dtype), into=total)
+            self._builder.vector(name, self._source(first, dtype), self._spread(second, dtype), into=total)
         return totals
 
     def _absolute(self, value: Vector) -> Vector:

@@ -52,7 +52,7 @@ def simplified(root: Expression, totals: Range | None = None) -> Expression:
     ranges = Ranges(totals)
     root = _shared(rewritten(root, lambda node: _folded(node, ranges)))
     root = with_tables(rewritten(root, as_linear))
-    root = rewritten(root, _without_hidden_ties)
+    root = rewritten(rewritten(root, _without_division), _without_hidden_ties)
     root = rewritten(root, lambda node: _narrowed_early(node, ranges))
     return _shared(rewritten(root, lambda node: _in_halves(node, ranges)))
 
@@ -93,6 +93,27 @@ def _folded(node: Expression, ranges: Ranges) -> Expression:
     return node
 
 
+def _without_division(node: Expression) -> Expression:
+    """Of twice a float over a number, made whole, which is how a float is quantised. The core divides slowly.
+
+    By Markstein's theorem, one fused correction of the product with the reciprocal gives the very quotient.
+    """
+    doubled = node.operands[0] if node.operation == "cast" and node.dtype == INT32 else node
+    if doubled.operation != "multiply" or doubled is node or doubled.operands[1].value != 2.0:
+        return node
+    quotient = doubled.operands[0]
+    if quotient.operation != "divide" or quotient.dtype.kind != "f" or _varies(quotient.operands[1]):
+        return node
+    divisor = np.float32(quotient.operands[1].value) / np.float32(2)
+    has_every_bit = int(divisor.view(INT32)) & 0x7FFFFF == 0x7FFFFF
+    if has_every_bit or not 2.0**-60 < divisor < 2.0**60:
+        return node
+    # What lies beyond saturates anyway, and must not overflow on the way.
+    value, reciprocal = quotient.operands[0].minimum(divisor * 2.0**32).maximum(divisor * -(2.0**32)), 1 / divisor
+    guess = value * reciprocal
+    return guess.apply("multiply_add", -divisor, value).apply("multiply_add", reciprocal, guess).cast(INT32)
+
+
 def _quantising(node: Expression) -> tuple[Expression, int] | None:
     """If it saturates a value plus a zero point, those two."""
     if node.operation != "saturate" or node.operands[0].dtype != INT32:
@@ -130,6 +151,8 @@ def _narrowed_early(node: Expression, ranges: Ranges) -> Expression:
         shifted, amount = value.operands
         if value.operation == "shift_nearest":
             value = shifted.shift_nearest(_like(amount, bits, INT16))
+        elif node.dtype.itemsize == 1 and bits.max() <= 2 and not _varies(amount) and abs(zero_point) < 1 << 12:
+            value = shifted.saturate(INT16).shift_away(bits.item())
         elif _ties_can_be_scaled_away(shifted, bits, node.dtype, ranges):
             bits = np.maximum(bits - 2, 0)
             value = shifted.multiply_high(_QUARTER_LESS_TIES).shift_nearest(_like(amount, bits, INT16))

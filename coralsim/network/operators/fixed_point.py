@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coralsim.compiler.graph import Array, Expression, Tensor, load, lookup, number, reference, where
-from coralsim.compiler.graph.expression import INT32, INT64
+from coralsim.compiler.graph.expression import FLOAT32, INT32, INT64
 from coralsim.compiler.graph.functions import rescale
 from coralsim.network.operators.values import Unsupported, Value, nearest
 
@@ -75,11 +75,10 @@ def shifted_left(values: Expression, bits: int) -> Expression:
 
 def normalized(values: Expression) -> tuple[Expression, Expression]:
     """A positive int32 shifted left until it is at least 2 ** 30, and by how many bits."""
-    bits = number(0, INT32)
-    for step in 16, 8, 4, 2, 1:
-        shift = ((values - (1 << 31 - step)) >> 31) & step
-        values, bits = values << shift, bits + shift
-    return values, bits
+    # With the bit below its first cleared, it cannot round up to the next power of two.
+    exponent = (values & (values >> 1 ^ -1)).cast(FLOAT32).bits_as(INT32) >> 23
+    bits = (157 - exponent).minimum(31)
+    return values << bits, bits
 
 
 def exponential(values: Expression, integer_bits: int) -> Expression:

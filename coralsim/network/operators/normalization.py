@@ -16,6 +16,8 @@ from coralsim.network.operators.values import Value, require
 
 _LONGEST_SUM = 4095
 """Of exponentials in Q12.19."""
+# For so few elements, a layer of its own costs more than computing a row's value for each.
+_FEW = 16
 
 
 def _rows(node: Node) -> Value:
@@ -73,7 +75,9 @@ def softmax(node: Node) -> Expression:
     normal, headroom = fixed_point.normalized(sums)
     # Where a row's exponentials add up to 512 or more, TFLite Micro aborts. Here each of its shares rounds to zero.
     shift = 42 - bits - headroom
-    inverse, shift = _kept(node, where(shift > 31, 0, fixed_point.reciprocal(normal))), _kept(node, shift.minimum(31))
+    inverse, shift = where(shift > 31, 0, fixed_point.reciprocal(normal)), shift.minimum(31)
+    if source.tensor.size > _FEW:
+        inverse, shift = _kept(node, inverse), _kept(node, shift)
     return output.from_steps(lookup(table, below).multiply_fraction(inverse).shift_nearest(shift))
 
 
