@@ -133,17 +133,18 @@ def test_what_does_not_fit_says_how_much_would():
 def test_element_wise_layers_run_in_the_kernel_before_them():
     maker = Maker(1)
     x = maker.input((8, 8, 32))
-    graph = maker.finish(maker.swish(maker.add(x, maker.convolution(x, 32, 1))))
+    graph = maker.finish(maker.swish(maker.add(x, maker.convolution(x, 32))))
     code, call = agrees(graph)
     convolution, *others = code.parts
     assert [part.fused_into for part in others] == [convolution.origin] * 3
-    assert call.cycles < agrees(graph, fuses=False)[1].cycles
+    assert [each.cycles for each in call.spent[1:]] == [0, 0, 0]
 
 
 def test_concatenation_and_slices_are_views():
     maker = Maker(2)
     x = maker.input((8, 8, 16))
-    both = maker.begin("CONCAT").concatenate([maker.convolution(x, 32, 1), maker.convolution(x, 32, 1)], 2)
+    parts = [maker.convolution(x, 32, 1), maker.convolution(x, 32, 1)]
+    both = maker.begin("CONCAT").concatenate(parts, 2)
     half = maker.begin("SLICE").copy(both[:, :, 16:48])
     _, call = agrees(maker.finish(maker.convolution(half, 8, 1), maker.convolution(half, 8, 1)), fuses=False)
     assert [each.origin.operator for each in call.spent if not each.cycles] == ["CONCAT", "SLICE"]

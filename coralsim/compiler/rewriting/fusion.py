@@ -10,7 +10,7 @@ from coralsim.compiler.steps import Step
 # More would leave a kernel short of registers.
 _MOST_NODES, _MOST_TENSORS = 120, 8
 # A tensor that never reaches memory is worth a few cycles.
-_WORTH_THE_MEMORY = 1.02
+_WORTH_THE_MEMORY = 1.04
 
 
 def fuse(flow: Flow, cycles: Cycles) -> None:
