@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
 _WORD = 0xFFFF_FFFF
+_SCALAR_SIZES = (1, 2, 4)
 
 
 class AccessFault(BaseException):
@@ -94,11 +95,13 @@ class CoreMemory(Accesses):
         rows += [row & _WORD for row in touched[goes_on:]]
         self._port.wrote = self._port.wrote or is_store
         self.accesses.append((address, size, is_store))
+        if size in _SCALAR_SIZES:
+            return [(address, size)]
         words = [(address + offset & _WORD, 4) for offset in range(0, size - 3, 4)]
         return words + [(address + (size & ~(2 * each - 1)) & _WORD, each) for each in (2, 1) if size & each]
 
 
 def _scalar_size(size: int) -> int:
-    if size not in (1, 2, 4):
+    if size not in _SCALAR_SIZES:
         raise ValueError(f"load and store take a size of 1, 2 or 4, not {size}; read and write take arrays")
     return size

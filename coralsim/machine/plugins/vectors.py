@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from coralsim.core.vector.legality import Group
 from coralsim.core.vector.state import VectorState
 from coralsim.isa.vtype import VLENB
+from coralsim.memory.pages import write_bytes
 
 _TAIL_AGNOSTIC, _MASK_AGNOSTIC = 0x40, 0x80
 _UNSIGNED = {bits: numpy.dtype(f"<u{bits // 8}") for bits in (8, 16, 32)}
@@ -19,22 +20,22 @@ def _active(vector: VectorState) -> NDArray[numpy.bool_]:
     return bits.view(numpy.bool_)
 
 
-def _content(vector: VectorState, group: Group) -> Callable[[], bytearray]:
-    registers, read = range(group.first, group.end), vector.read_register
-    return lambda: bytearray().join(map(read, registers))
+def _view(vector: VectorState, group: Group) -> NDArray[Any]:
+    """Of the registers themselves. It can only be read."""
+    content = memoryview(vector.registers)[group.first * VLENB : group.end * VLENB]
+    return numpy.frombuffer(content, _UNSIGNED[group.bits])
 
 
 def reader(vector: VectorState, group: Group, is_masked: bool) -> Callable[[], NDArray[Any]]:
-    content, dtype = _content(vector, group), _UNSIGNED[group.bits]
+    view = _view(vector, group)
     if is_masked:
-        return lambda: numpy.frombuffer(content(), dtype, vector.vl)[_active(vector)]
-    return lambda: numpy.frombuffer(content(), dtype, vector.vl)
+        return lambda: view[: vector.vl][_active(vector)]
+    return lambda: view[: vector.vl].copy()
 
 
 def writer(vector: VectorState, group: Group, is_masked: bool) -> Callable[[Any], None]:
-    content, dtype = _content(vector, group), _UNSIGNED[group.bits]
-    capacity = (group.end - group.first) * VLENB // dtype.itemsize
-    places = [(group.first + index, index * VLENB) for index in range(group.end - group.first)]
+    view, registers, start = _view(vector, group), vector.registers, group.first * VLENB
+    dtype = view.dtype
     fills_tail = vector.agnostic_ones and vector.vtype & _TAIL_AGNOSTIC
     fills_masked_off = vector.agnostic_ones and vector.vtype & _MASK_AGNOSTIC
 
@@ -42,10 +43,10 @@ def writer(vector: VectorState, group: Group, is_masked: bool) -> Callable[[Any]
         length = vector.vl
         if length == 0:
             return
-        if length == capacity and not is_masked:
+        if not (is_masked or fills_tail):
             data = _elements(result, dtype, length).tobytes()
         else:
-            elements = numpy.frombuffer(content(), dtype)
+            elements = view.copy()
             if is_masked:
                 active = _active(vector)
                 elements[:length][active] = _elements(result, dtype, int(active.sum()))
@@ -56,14 +57,15 @@ def writer(vector: VectorState, group: Group, is_masked: bool) -> Callable[[Any]
             if fills_tail:
                 elements[length:] = ~dtype.type(0)
             data = elements.tobytes()
-        for register, start in places:
-            vector.write_register(register, data[start : start + VLENB])
+        write_bytes(registers, start, data, 0, len(data))
 
     return write
 
 
 def _elements(result: Any, dtype: numpy.dtype[Any], count: int) -> NDArray[Any]:
     """Integers wrap, floats are rounded to float32, and a single number goes to every element."""
+    if type(result) is numpy.ndarray and result.size == count and result.dtype.kind in "biu":
+        return result.astype(dtype, copy=False).ravel()
     array = numpy.asarray(result & 0xFFFF_FFFF if isinstance(result, int) else result)
     if array.dtype.kind == "f" and dtype.itemsize == 4:
         array = array.astype("<f4").view(dtype)
