@@ -45,7 +45,7 @@ from coralsim.isa.row import Row
 from coralsim.isa.table import BY_MNEMONIC, ROWS
 
 _IMMEDIATES = range(-2048, 2048)
-_SHORTEST_GATHER = 3
+_SHORTEST_GATHER, _ROW_BYTES = 3, 16
 # An operand's elements, in eighths of SEW.
 _EIGHTHS = {Width.SINGLE: 8, Width.ELEMENT: 8, Width.WIDE: 16, Width.WIDE_ELEMENT: 16, Width.HALF: 4, Width.QUARTER: 2}
 _UNSAFE = ("vfwcvt", "vfncvt.x", "vfncvt.rtz", "vsux", "vsox")
@@ -380,23 +380,31 @@ class Builder:
         if is_changed and orders is None:
             # It was found in another routine, which may have had more registers to spare.
             with suppress(OutOfRegisters):
-                return self._finish(root)
+                return self._finish(root, is_changed)
             return self.finish({})
-        return self._finish(root)
+        return self._finish(root, is_changed)
 
-    def _finish(self, root: Region) -> Kernel:
+    def _finish(self, root: Region, aligns: bool) -> Kernel:
         root.items.append(Instruction("ret", falls_through=False))
         whole = Region(root.trips, [root, *self._late])
         insert_settings(whole)
         registers = allocate(whole.instructions())
         hold_fields(whole, registers)
         code = whole.instructions()
+        code = _padding(code) + code if aligns else code
         labels = {each.label: index for index, each in enumerate(code) if each.label}
         lines = tuple(_spell(each, registers, labels) for each in code)
         routine = Routine(
             self.name, self.purpose, lines, tuple(self._fields), sum(each.nbytes for each in code), builder=self
         )
         return Kernel(routine, Cost(root))
+
+
+def _padding(code: Sequence[Instruction]) -> list[Instruction]:
+    """It puts the innermost loop at the start of a row. An order is at its best only where it was measured."""
+    loop = max(range(len(code)), key=lambda index: (code[index].depth if code[index].label else -1, index))
+    missing = -sum(each.nbytes for each in code[:loop]) % _ROW_BYTES
+    return [Instruction(f".balign {_ROW_BYTES}", nbytes=_ROW_BYTES - 4), *[Instruction("nop")] * (missing // 4)]
 
 
 def _fits(operand: Operand, source: Argument) -> bool:

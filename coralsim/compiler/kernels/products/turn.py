@@ -47,7 +47,8 @@ def turns(
                     shared.value(step + 1)
                 sums.add(step, row, own.value(*wanted), vector)
 
-    cut = count - min(_LOOKAHEAD - count % 2, count // 2, count - turn.taps) * own.are_scalars
+    # The end must not need the first element, whose register the next turn loads.
+    cut = count - min(3 if count == 4 else _LOOKAHEAD - count % 2, count - turn.taps) * own.are_scalars
     with build.kept() as scalars:
         own.prefetch(owned(0, 1))
     with build.kept() as vector:
@@ -69,7 +70,9 @@ def turns(
     has_room = shared.has_room_ahead and (loads % 2 == 0 or not design.group)
     early = max(len(end) - _passable(vector, end[::-1]), last_product) if has_room else len(end)
     late = _passable(widening, body) * own.are_scalars
-    between = scalars + end[:early] + vector + end[early:] + body[:late] + widening + body[late:]
+    # The next turn's scalars follow a product, so that the vector unit has work while their addresses are found.
+    busy = min(early, next((index + 1 for index, each in enumerate(end) if multiplies(each)), 0))
+    between = end[:busy] + scalars + end[busy:early] + vector + end[early:] + body[:late] + widening + body[late:]
     return Turns(scalars + vector + body, between, end + widening)
 
 
