@@ -33,15 +33,22 @@ class _Piece(NamedTuple):
 
 
 def _pieces(design: Design, lines: int, rows: int) -> list[_Piece]:
-    """Rows that are left over make blocks across the lines. For the last few, all rows of a block are the same one."""
-    blocks, rest = divmod(rows, design.rows)
-    pieces, done = [_Piece(design, lines, blocks)], rows - rest
+    """The rows that are left over in each line make blocks across the lines, or else have a routine of their own."""
+    (blocks, rest), (across, last) = divmod(rows, design.rows), divmod(lines, design.rows)
+    pieces, done, turned = [_Piece(design, lines, blocks)], rows - rest, ((0, 1), (1, 0))
     if design.turn.taps > 1 or "lines" not in design.levels:
         pieces.append(_Piece(design._replace(rows=rest), lines, rest and 1, (0, done)))
-    else:
-        across, last = divmod(lines, design.rows)
-        pieces.append(_Piece(design, rest, across, (0, done), (0, 1), (1, 0)))
-        pieces += [_Piece(design, rest, 1, (lines - 1 - line, done), (0, 1), (0, 0)) for line in range(last)]
+    elif rest:
+        pieces.append(_Piece(design, rest, across, (0, done), *turned))
+        # An output may be made again, unless it has overwritten what the epilogue loads.
+        may_repeat = all(each.home != "tensor" for each in design.loads)
+        if last and may_repeat and blocks and (last <= rest or not across):
+            pieces.append(_Piece(design, last, 1, (lines - last, rows - design.rows)))
+        elif last and may_repeat and across:
+            pieces.append(_Piece(design, rest, 1, (lines - design.rows, done), *turned))
+        else:
+            # All rows of each of these blocks are the same one.
+            pieces += [_Piece(design, rest, 1, (lines - 1 - line, done), (0, 1), (0, 0)) for line in range(last)]
     return [each for each in pieces if each.lines and each.blocks]
 
 

@@ -142,11 +142,12 @@ def ways(whole: Product, loads: Sequence[Tensor]) -> Iterator[Way]:
             ):
                 yield way
 
-    if shape[-1] > _FEW / 2:
-        yield from arranged(columns[-1], rows, left, right)
+    longest = max(rows, key=lambda axis: (min(shape[axis], 2 * _FEW), axis))
     is_depthwise = bool(whole.batch) and shape[-1] == 1 and left.tensor.strides[first_row - 1] == 1
-    if shape[rows[-1]] >= _FEW and (shape[-1] < 2 * _FEW or whole.weights is None) and not is_depthwise:
-        yield from arranged(rows[-1], columns, right, left)
+    if shape[-1] > _FEW / 2 or shape[longest] < _FEW and not is_depthwise:
+        yield from arranged(columns[-1], rows, left, right)
+    if shape[longest] >= _FEW and (shape[-1] < 2 * _FEW or whole.weights is None) and not is_depthwise:
+        yield from arranged(longest, columns, right, left)
     if whole.batch and shape[-1] < _FEW:
         lanes, tensors = first_row - 1, [left.tensor, whole.output, *loads, right.tensor]
         can_run_on = whole.weights is not None and all(
