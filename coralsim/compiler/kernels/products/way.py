@@ -10,6 +10,7 @@ import numpy as np
 from coralsim.compiler.graph import Array, Shape, Tensor
 from coralsim.compiler.graph.layers import Factor
 from coralsim.compiler.kernels.products.product import Product
+from coralsim.compiler.sizes import round_up
 
 LINES, ROWS, WIDTH = -3, -2, -1
 """The last of the output's axes. Rows make a line, and the lanes lie along the width."""
@@ -17,6 +18,8 @@ LINES, ROWS, WIDTH = -3, -2, -1
 _FEW = 8
 _MOST_TAPS = 7
 _SHORT_DEPTH = 32
+# The share of the time that it takes.
+_GATHERING = 0.1
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,11 @@ def distinct(tensor: Tensor, rank: int) -> Array:
     return data
 
 
+def _filled(width: int) -> float:
+    """The share of the lanes that do useful work."""
+    return width / round_up(width, 4 * _FEW)
+
+
 def ways(whole: Product, loads: Sequence[Tensor]) -> Iterator[Way]:
     """Those that can fill a fair share of the lanes."""
     shape, first_row = whole.output.shape, len(whole.batch)
@@ -146,7 +154,8 @@ def ways(whole: Product, loads: Sequence[Tensor]) -> Iterator[Way]:
     is_depthwise = bool(whole.batch) and shape[-1] == 1 and left.tensor.strides[first_row - 1] == 1
     if shape[-1] > _FEW / 2 or shape[longest] < _FEW and not is_depthwise:
         yield from arranged(columns[-1], rows, left, right)
-    if shape[longest] >= _FEW and (shape[-1] < 2 * _FEW or whole.weights is None) and not is_depthwise:
+    is_better_across = shape[-1] < 2 * _FEW or _filled(shape[longest]) > _filled(shape[-1]) + _GATHERING
+    if shape[longest] >= _FEW and (is_better_across or whole.weights is None) and not is_depthwise:
         yield from arranged(longest, columns, right, left)
     if whole.batch and shape[-1] < _FEW:
         lanes, tensors = first_row - 1, [left.tensor, whole.output, *loads, right.tensor]
