@@ -156,6 +156,10 @@ def _narrowed_early(node: Expression, ranges: Ranges) -> Expression:
         elif _ties_can_be_scaled_away(shifted, bits, node.dtype, ranges):
             bits = np.maximum(bits - 2, 0)
             value = shifted.multiply_high(_QUARTER_LESS_TIES).shift_nearest(_like(amount, bits, INT16))
+        else:
+            # The core takes ties up, so a negative value first loses 1, unless nothing is shifted out.
+            sign = shifted >> 31 if bits.min() else shifted.multiply_high(_like(amount, np.minimum(bits, 1), INT32))
+            value = shifted.add_saturating(sign).shift_nearest(_like(amount, bits, INT16))
     return _plus(value.saturate(INT16), zero_point).saturate(node.dtype) if node.dtype != "u2" else node
 
 

@@ -1,7 +1,7 @@
 """The stage for a design: its operands, and the jobs that cover a tile with blocks."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from math import prod
 from typing import NamedTuple
 
@@ -19,6 +19,8 @@ from coralsim.compiler.stages import Operand, Stage
 
 # The share of a whole strip's time that is saved where half its lanes are unused.
 _SAVED_BY_HALF = 0.2
+# With so few rows, and such a depth, a row that is made twice costs more than a second routine.
+_FEW_AND_ODD, _DEEP = range(3, 26, 2), 64
 
 
 class _Piece(NamedTuple):
@@ -32,8 +34,11 @@ class _Piece(NamedTuple):
     row_step: tuple[int, int] = (0, 1)
 
 
-def _pieces(design: Design, lines: int, rows: int) -> list[_Piece]:
-    """The rows that are left over in each line make blocks across the lines, or else have a routine of their own."""
+def _pieces(design: Design, lines: int, rows: int, is_exact: bool) -> list[_Piece]:
+    """The rows that are left over in each line make blocks across the lines, or else have a routine of their own.
+
+    If it `is_exact`, so has a last single row.
+    """
     (blocks, rest), (across, last) = divmod(rows, design.rows), divmod(lines, design.rows)
     pieces, done, turned = [_Piece(design, lines, blocks)], rows - rest, ((0, 1), (1, 0))
     if design.turn.taps > 1 or "lines" not in design.levels:
@@ -42,7 +47,9 @@ def _pieces(design: Design, lines: int, rows: int) -> list[_Piece]:
         pieces.append(_Piece(design, rest, across, (0, done), *turned))
         # An output may be made again, unless it has overwritten what the epilogue loads.
         may_repeat = all(each.home != "tensor" for each in design.loads)
-        if last and may_repeat and blocks and (last <= rest or not across):
+        if is_exact:
+            pieces.append(_Piece(design._replace(rows=1), last, 1, (lines - 1, done)))
+        elif last and may_repeat and blocks and (last <= rest or not across):
             pieces.append(_Piece(design, last, 1, (lines - last, rows - design.rows)))
         elif last and may_repeat and across:
             pieces.append(_Piece(design, rest, 1, (lines - design.rows, done), *turned))
@@ -53,13 +60,24 @@ def _pieces(design: Design, lines: int, rows: int) -> list[_Piece]:
 
 
 def stage_for(way: Way, design: Design, finish: Split) -> Stage | None:
-    designs = {each.design for each in _pieces(design, *way.shape[LINES:WIDTH])}
+    lines, rows, _ = way.shape[LINES:]
+    is_exact = design.rows == 2 and lines * rows in _FEW_AND_ODD and prod(way.depth) >= _DEEP
+    pieces = partial(_pieces, design, is_exact=is_exact)
+    designs = dict.fromkeys(each.design for each in pieces(lines, rows))
     kernels = {each: kernel for each in designs if (kernel := kernel_for(each))}
-    return _Blocks(way, design, finish, kernels).stage() if len(kernels) == len(designs) else None
+    return _Blocks(way, design, finish, kernels, pieces).stage() if len(kernels) == len(designs) else None
 
 
 class _Blocks:
-    def __init__(self, way: Way, design: Design, finish: Split, kernels: dict[Design, Kernel]) -> None:
+    def __init__(
+        self,
+        way: Way,
+        design: Design,
+        finish: Split,
+        kernels: dict[Design, Kernel],
+        pieces: Callable[[int, int], list[_Piece]],
+    ) -> None:
+        self._pieces = pieces
         self._way, self._design, self._finish, self._kernels = way, design, finish, kernels
         self._rank, self._operands = len(way.shape), list(self._find_operands())
         self._loops = {"own": _loops("depth", way.depth, design.turn.elements)}
@@ -72,17 +90,17 @@ class _Blocks:
         kind = (
             "depthwise" if design.own.access.spacing else "product" if design.output.spacing == 1 else "product across"
         )
-        name = f"{kind} {design.rows}x{design.strip}" + f", {design.turn.taps} taps" * (design.turn.taps > 1)
+        name = f"{kind} {design.rows}x{design.lanes}" + f", {design.turn.taps} taps" * (design.turn.taps > 1)
         name += f", {design.group} at once" * (design.group > 2) + ", gathered" * way.gathers
-        grains = (*[1] * (self._rank + ROWS), design.rows, design.strip)
-        first = _pieces(design, *shape[LINES:WIDTH])[0]
+        grains = (*[1] * (self._rank + ROWS), design.rows, design.lanes)
+        first = self._pieces(*shape[LINES:WIDTH])[0]
         bound = self._kernels[first.design].bound(self._counts(shape, first))
         routines = tuple(each.routine for each in self._kernels.values())
         return Stage(name, shape, grains, tuple(self._operands), cache(self._cycles), self._jobs, routines, bound)
 
     def _find_operands(self) -> Iterator[Operand]:
         way, design, turn = self._way, self._design, self._design.turn
-        used = min(design.strip, way.shape[WIDTH])
+        used = min(design.lanes, way.shape[WIDTH])
         vectors = prod(way.shape[:WIDTH]) * ceil_div(way.shape[WIDTH], used)
         steps = vectors / design.rows * prod(way.depth) * way.taps
         places = ((design.rows - 1) * turn.stride + turn.taps) / turn.taps
@@ -111,13 +129,13 @@ class _Blocks:
         return counts | {level: turns for loops in self._loops.values() for level, (_, turns, _) in loops.items()}
 
     def _cycles(self, shape: Shape) -> float:
-        design, pieces = self._design, _pieces(self._design, *shape[LINES:WIDTH])
-        strips, is_half = ceil_div(shape[WIDTH], design.strip), 0 < shape[WIDTH] % design.strip <= design.lanes / 2
+        design, pieces = self._design, self._pieces(*shape[LINES:WIDTH])
+        strips, is_half = ceil_div(shape[WIDTH], design.lanes), 0 < shape[WIDTH] % design.lanes <= design.lanes / 2
         cycles = sum(self._kernels[each.design].cycles(self._counts(shape, each)) for each in pieces)
         return cycles * (1 - _SAVED_BY_HALF * (is_half and design.stack == 1) / strips)
 
     def _jobs(self, shape: Shape, parts: Sequence[Tensor]) -> Iterator[Job]:
-        for piece in _pieces(self._design, *shape[LINES:WIDTH]):
+        for piece in self._pieces(*shape[LINES:WIDTH]):
             counts = self._counts(shape, piece)
             fields: dict[str, Word] = {**counts, **self._finish.numbers}
             fields |= {"own.centre": self._way.own.centre, "shared.centre": self._way.shared.centre}
@@ -132,7 +150,7 @@ class _Blocks:
         corner, line, row = (a * line + b * row for a, b in (piece.corner, piece.line_step, piece.row_step))
         fields: dict[str, Word] = {name: Address.of(part).plus(corner), f"{name}.lanes": lane}
         levels = {level: (counts[level], stride) for level, stride in zip(design.levels, outer, strict=False)}
-        levels["width"] = ceil_div(counts["width"], design.strip), lane * (design.strip if name != "panel" else 1)
+        levels["width"] = ceil_div(counts["width"], design.lanes), lane * (design.lanes if name != "panel" else 1)
         if name not in (*self._loops, "records"):
             inner = {"lines": (piece.lines, line), "rows": (piece.blocks * design.rows, row)}
             return fields | step_fields(

@@ -70,8 +70,6 @@ class Design(NamedTuple):
     """All that a routine depends on."""
 
     lanes: int
-    strip: int
-    """How many of the lanes are used."""
     rows: int
     levels: tuple[str, ...]
     """The loops around a block, outermost first. "width" goes over strips, and "rows" over blocks."""

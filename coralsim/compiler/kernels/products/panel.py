@@ -39,13 +39,13 @@ def panel_for(way: Way, design: Design) -> Tensor | None:
     if not tensors:
         return None
     *outer, width = np.broadcast_shapes(*(each.distinct().shape[:rank] for each in tensors))
-    strips = 1 if way.period else ceil_div(width, design.strip)
+    strips = ceil_div(way.shape[WIDTH], design.lanes) if width > 1 else 1
     steps = prod(way.depth[:-1]) * ceil_div(way.depth[-1], design.turn.elements) * len(design.turn.steps)
     nbytes = design.offsets["weights"] + steps * design.lanes * design.weight_bits // 8
 
     def records(values: Array) -> Array:
         """From an axis for the width and one for the steps. Lanes past the width repeat those before."""
-        lanes = (np.arange(strips)[:, None] * design.strip + np.arange(design.lanes)) % values.shape[-2]
+        lanes = (np.arange(strips * design.lanes).reshape(strips, -1)) % values.shape[-2]
         values = np.take(values, lanes, -2).swapaxes(-1, -2)
         return np.broadcast_to(values, (*outer, *values.shape[-3:]))
 
@@ -62,9 +62,9 @@ def panel_for(way: Way, design: Design) -> Tensor | None:
 
     weights: Hashable = _first_row(way.shared.tensor, rank) if design.weight_bits else None
     small = tuple((each.dtype, each.distinct().shape, distinct(each, rank).tobytes()) for each in loads)
-    key = weights, way.shared.centre, small, design.lanes, design.strip, design.copies, design.turn, design.weight_bits
+    key = weights, way.shared.centre, small, design.lanes, design.copies, design.turn, design.weight_bits
     panel = Tensor.packed((*outer, strips, nbytes), np.uint8, key, make)
-    grains = (*[1] * (rank + LINES + 1), design.rows, design.strip)
+    grains = (*[1] * (rank + LINES + 1), design.rows, design.lanes)
     return panel.broadcast_to((*map(ceil_div, way.shape, grains), nbytes))
 
 

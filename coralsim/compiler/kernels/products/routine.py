@@ -62,7 +62,7 @@ class _Writer:
         build, levels = self._build, self._design.levels
 
         def plane() -> None:
-            with strips(build, "width", self._design.strip, self._all):
+            with strips(build, "width", self._design.lanes, self._all):
                 self._length = build.length
                 if self._source:
                     self._gather(self._source)
@@ -86,7 +86,9 @@ class _Writer:
         """Accesses run in order. So that a block's stores hold nothing up, they follow the next block's first loads."""
         build, design, totals = self._build, self._design, self._sums.totals
         build.length = self._length if design.stack == 1 else None
-        first, between, last = turns(build, design, self._own, self._shared, self._sums, self._move_on)
+        # Floats, a single row and a depthwise layer wait for their loads, as the estimate finds by itself.
+        with build.section("multipliers" * (self._own.are_scalars and design.rows > 1 and design.dtype.kind != "f")):
+            first, between, last = turns(build, design, self._own, self._shared, self._sums, self._move_on)
         first_product = next(index for index, each in enumerate(first) if multiplies(each))
         first_sum = next((index for index, each in enumerate(first) if totals[0] in each.writes), len(first))
         with build.kept() as opening:

@@ -67,7 +67,7 @@ def turns(
     last_product = max((index for index, each in enumerate(end) if multiplies(each)), default=0)
     # Two buffers can take turns all round the loop only if it has an even number of loads.
     loads = sum(bool(each.transactions and isinstance(each.writes[0], Vector)) for each in vector + body + end)
-    has_room = shared.has_room_ahead and (loads % 2 == 0 or not design.group)
+    has_room = shared.has_room_ahead and loads % 2 == 0
     early = max(len(end) - _passable(vector, end[::-1]), last_product) if has_room else len(end)
     late = _passable(widening, body) * own.are_scalars
     # The next turn's scalars follow a product, so that the vector unit has work while their addresses are found.

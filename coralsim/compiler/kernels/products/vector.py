@@ -29,9 +29,15 @@ def offer(layer: Layer, target: Target) -> list[Stage]:
 
 
 def _stages(way: Way, finish: Split) -> Iterator[tuple[Design, Stage]]:
-    for design in designs(way, finish, _turn(way), _blocks(way)):
-        if stage := stage_for(way, design, finish):
-            yield design, stage
+    """An epilogue that is short of registers leaves room for only a small block."""
+    turn, small = _turn(way), [(16, min(3, way.shape[ROWS]))] * (way.taps == 1)
+    for blocks in _blocks(way), small:
+        found = [
+            (each, stage) for each in designs(way, finish, turn, blocks) if (stage := stage_for(way, each, finish))
+        ]
+        yield from found
+        if found:
+            return
 
 
 def stages_by_way(layer: Layer, offered: Callable[[Way, Split], Iterable[tuple[Design, Stage]]]) -> list[Stage]:
@@ -82,11 +88,10 @@ def designs(way: Way, finish: Split, turn: Turn, blocks: Iterable[tuple[int, int
         # With 32 lanes, integer scalars keep up even if rows share none.
         if way.taps > 1 and depth and not (own.access.spacing or lanes == 16 or own.access.dtype == FLOAT32):
             continue
-        strip = lanes // way.period * way.period if way.period else lanes
         are_neighbours = not has_lines and way.output.strides[ROWS] == 1
         for group in groups:
             yield Design(
-                lanes, strip, block, levels, depth, turn, own, shared, gather, weight_bits, group,
+                lanes, block, levels, depth, turn, own, shared, gather, weight_bits, group,
                 start, tuple(loads), finish.formula, output, are_neighbours,
             )  # fmt: skip
 
