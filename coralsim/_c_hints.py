@@ -10,7 +10,6 @@ from collections.abc import Iterable, Mapping
 # instruction passes through, where the calls would cost as much as the work.
 INLINED = {
     "check.live.claims": ("Claims.find", "Claims.may_have"),
-    "check.live.errata": ("Errata.concerns", "Errata.follow", "Errata._vector_case"),
     "check.live.initialized": ("_word_for", "_bits_for"),
     "check.live.ownership": ("Ownership.forbids",),
     "check.live.interrupts": ("Interrupts.concerns",),
@@ -19,7 +18,7 @@ INLINED = {
     "core.bits": ("signed", "extended", "put_word"),
     "core.hart": ("Hart.execute", "Hart.read_x", "Hart.write_x", "Hart.read_f", "Hart.write_f"),
     "core.decoder": ("DecodeCache.at",),
-    "core.integer": ("Arithmetic.execute", "compute"),
+    "core.integer": ("Arithmetic.execute", "Arithmetic.result", "compute"),
     "core.control": ("Branch.execute", "Jump.execute", "is_taken", "jump_target"),
     "core.access": ("Load.execute", "Store.execute", "effective_address", "sign_bit_of"),
     "core.floating": ("FloatArithmetic._compute", "FloatArithmetic.try_execute"),
@@ -47,6 +46,8 @@ INLINED = {
     "engines.dma": ("Dma._act", "Dma._claim"),
     "engines.matrix": ("Matrix._claim", "Matrix._compute", "Matrix._read_row", "Matrix._write_line", "_add_line"),
     "engines.engine": ("Engine.report_access",),
+    "machine.errata.differences": ("Differences.is_following",),
+    "machine.errata.watch": ("Watch.concerns", "Watch.allows_sprint"),
     "machine.runner": ("Runner._report", "Runner._is_at_breakpoint"),
     "profile.recording.recorder": (
         "Recorder._account_for",

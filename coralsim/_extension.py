@@ -22,6 +22,7 @@ COMPILED = (
     "isa/kinds.py",
     "isa/mtype.py",
     "isa/vtype.py",
+    "machine/errata/*.py",
     "machine/polling.py",
     "machine/runner.py",
     "machine/sprint.py",

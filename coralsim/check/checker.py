@@ -7,7 +7,7 @@ from coralsim.check.layout import Range, end_of_data_below, loaded_ranges, stack
 from coralsim.check.live.initialized import EVERYTHING, Initialized
 from coralsim.check.live.monitor import Monitor
 from coralsim.check.live.stack import SP
-from coralsim.check.reports import Reports
+from coralsim.check.reports import ErrataReports, Reports
 from coralsim.check.silences import Silence, Silenced, parse_silences
 from coralsim.machine import Machine
 
@@ -84,6 +84,7 @@ class _Follower:
         self._reports = reports = Reports(machine, lambda: self.checker.stop_on_error)
         reports.monitor = Monitor(machine.hart, machine.decoder, machine.engines, self._initialized, reports)
         machine.attach(reports.monitor)
+        machine.execution.runner.errata.check_with(ErrataReports(reports))
         self.silence(())
         return reports
 
@@ -109,4 +110,5 @@ class _Follower:
 
     def leave(self) -> None:
         self._machine.detach(self._current.monitor)
+        self._machine.execution.runner.errata.check_with(None)
         self._machine.remove_companion(self)

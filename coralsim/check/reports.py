@@ -12,9 +12,9 @@ from coralsim.check.live.monitor import Monitor
 from coralsim.check.silences import Silenced
 from coralsim.check.slower import SlowerEngine
 from coralsim.core.errata import Erratum
-from coralsim.core.instruction import Instruction
 from coralsim.events import CORE, DMA, MATRIX, Descriptor, Job
 from coralsim.machine import Machine
+from coralsim.machine.errata.watch import ErrataListener
 from coralsim.machine.result import locate
 
 MOST_OF_A_KIND = 100
@@ -43,6 +43,17 @@ _ROLES = {
     claims.INPUT: "input",
     claims.OUTPUT: "output",
 }
+
+
+class ErrataReports(ErrataListener):
+    def __init__(self, reports: "Reports") -> None:
+        self._reports = reports
+
+    def is_silenced(self, pc: int) -> bool:
+        return self._reports.silenced.covers(KIND_NAMES[findings.ERRATUM], pc)
+
+    def on_erratum(self, pc: int, case: Erratum, message: str) -> None:
+        self._reports.erratum(pc, case, message)
 
 
 class Reports(Findings):
@@ -179,12 +190,9 @@ class Reports(Findings):
             self._machine.give_up("deadlock", *found)
             self.monitor.stop()
 
-    def erratum(self, instruction: Instruction, case: Erratum) -> None:
-        machine = self._machine
-        here = Job(CORE, 0, machine.hart.cycle, instruction.pc)
-        effect, remedy = f"on the chip, {instruction.row.mnemonic} {case.effect}", f"way round: {case.remedy}"
-        warns = case.is_doubt or not machine.config.is_chip
-        self._report(findings.ERRATUM, here, effect, remedy, warns=warns, case=case.case)
+    def erratum(self, pc: int, case: Erratum, message: str) -> None:
+        here = Job(CORE, 0, self._machine.hart.cycle, pc)
+        self._report(findings.ERRATUM, here, *message.split("\n  "), warns=True, case=case.case)
 
     def _report(
         self,

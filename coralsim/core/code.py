@@ -53,6 +53,7 @@ class Code:
         self._shortcut_of_word: Final[dict[int, int]] = {}
         self.floats = vec[FloatArithmetic]()
         self._stops: set[int] = set()
+        self._long_ways: Final[set[int]] = set()
         self.version: i64 = 0
         self._difference = 0  # a hash of how the words differ from what they were when first read
         self._versions: Final[dict[int, int]] = {0: 0}
@@ -116,7 +117,13 @@ class Code:
         # A run stops only after an instruction that took the long way, which alone has a known cycle.
         is_stop = len(self._stops) > 0 and (pc in self._stops or pc + 4 in self._stops)
         slot = self.slot(pc)
-        self.shortcuts[slot] = i64(shortcuts.NONE) if is_stop else shortcut
+        self.shortcuts[slot] = i64(shortcuts.NONE) if is_stop or pc in self._long_ways else shortcut
+
+    def take_long_way(self, pc: i64) -> None:
+        """From now on the instruction there has no shortcut."""
+        self._long_ways.add(pc)
+        slot = self.slot(pc)
+        self.shortcuts[slot] = shortcuts.UNKNOWN
 
     def stop_at(self, addresses: set[int]) -> None:
         for address in addresses ^ self._stops:

@@ -95,11 +95,11 @@ def write_csr(hart: Hart, number: i64, value: i64) -> None:
         count = int(hart.instructions)
         hart.minstret_offset = _with_half(count + hart.minstret_offset, number == csrs.MINSTRETH, value) - count
     elif number == csrs.FFLAGS:
-        hart.fflags = value & 0x1F
+        hart.fflags = hart.scalar_fflags = value & 0x1F
     elif number == csrs.FRM:
         hart.frm = value & 7
     elif number == csrs.FCSR:
-        hart.fflags = value & 0x1F
+        hart.fflags = hart.scalar_fflags = value & 0x1F
         hart.frm = value >> 5 & 7
     elif number == csrs.VSTART:
         hart.vector.vstart = value & (VLEN - 1)

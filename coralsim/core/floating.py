@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Final, final
 
 from mypy_extensions import i64
 
-from coralsim.core import softfloat
+from coralsim.core import chip_divider, softfloat
 from coralsim.core.bits import HALF_BOX, SIGN_BIT, WORD, signed
+from coralsim.core.errata import WITHOUT_READ_PORT_0
 from coralsim.core.instruction import Instruction, operand_value
 from coralsim.core.softfloat import FLAGS_SHIFT, NEAREST_AWAY
 from coralsim.isa.row import Row
@@ -62,21 +63,42 @@ class FloatArithmetic(Instruction):
         self._rounding: Final[i64] = operand_value(row, word, "rm")
         self._product_sign: Final[i64] = SIGN_BIT if row.operation in ("fnmsub.s", "fnmadd.s") else 0
         self._addend_sign: Final[i64] = SIGN_BIT if row.operation in ("fmsub.s", "fnmadd.s") else 0
+        self.moves_half: Final = self._operation == _MOVE_FROM_HALF or self._operation == _MOVE_TO_HALF
+        # A vector instruction that reads the result waits for it, and so finds the port free.
+        takes_port = row.operation not in WITHOUT_READ_PORT_0
+        self._port_victims: Final[i64] = WORD & ~(i64(1) << self.rs1 | self.f_writes) if takes_port else 0
 
     def execute(self, hart: Hart) -> None:
-        earlier, hart.fflags = hart.fflags, 0
         if not self.try_execute(hart):
             self._trap_rounding(hart)
-        hart.division_flags = hart.fflags
-        hart.fflags |= earlier
+
+    def _mode(self, hart: Hart) -> i64:
+        return hart.frm if self._rounding == _DYNAMIC_ROUNDING else self._rounding
+
+    def has_reserved_rounding(self, hart: Hart) -> bool:
+        return self._mode(hart) > NEAREST_AWAY
+
+    def misrounds_on_chip(self, hart: Hart) -> bool:
+        if self._operation != _DIVIDE and self._operation != _SQUARE_ROOT:
+            return False
+        a, b, mode = hart.read_f(self.rs1), hart.read_f(self.rs2), self._mode(hart)
+        return (self._divide(a, b, mode, True) ^ self._divide(a, b, mode, False)) & WORD != 0
+
+    def _divide(self, a: i64, b: i64, mode: i64, as_chip: bool) -> i64:
+        if self._operation == _DIVIDE:
+            return chip_divider.divide(a, b, mode) if as_chip else softfloat.divide(a, b, mode)
+        return chip_divider.square_root(a, mode) if as_chip else softfloat.square_root(a, mode)
 
     def try_execute(self, hart: Hart) -> bool:
         """False, with nothing done, if it would trap."""
-        mode: i64 = hart.frm if self._rounding == _DYNAMIC_ROUNDING else self._rounding
+        mode: i64 = self._mode(hart)
         if mode > NEAREST_AWAY:
             return False
         result: i64 = self._compute(hart, mode)
         hart.fflags |= result >> FLAGS_SHIFT
+        hart.scalar_fflags |= result >> FLAGS_SHIFT
+        hart.float_port_word, hart.float_port_value = self.word, hart.read_f(self.rs1)
+        hart.float_port_victims = self._port_victims
         if self.f_writes != 0:
             hart.write_f(self.rd, result)
         else:
@@ -101,10 +123,8 @@ class FloatArithmetic(Instruction):
             return softfloat.subtract(a, b, mode)
         if operation == _MULTIPLY:
             return softfloat.multiply(a, b, mode)
-        if operation == _DIVIDE:
-            return softfloat.divide(a, b, mode)
-        if operation == _SQUARE_ROOT:
-            return softfloat.square_root(a, mode)
+        if operation == _DIVIDE or operation == _SQUARE_ROOT:
+            return self._divide(a, b, mode, hart.has_chip_divider)
         if operation == _TO_SIGNED:
             return softfloat.to_integer(a, 32, True, mode)
         if operation == _TO_UNSIGNED:

@@ -47,7 +47,10 @@ _PLAIN_STATE: Final = (
     "handler_installed", "in_handler", "trap_pc", "trap_cause", "trap_message",
 )
 # Snapshots of the first release lack these.
-_LATER_STATE: Final = ("trap_instruction", "traps_in_a_row", "untimed")
+_LATER_STATE: Final = (
+    "trap_instruction", "traps_in_a_row", "untimed",
+    "scalar_fflags", "float_port_word", "float_port_value", "float_port_victims",
+)
 # fmt: on
 
 
@@ -121,8 +124,15 @@ class Hart:
         self.traps_in_a_row: i64 = 0  # from one place
         self.untimed: i64 = 0
 
-        self.has_errata = False  # a setting: stop where the chip would hang
-        self.division_flags: i64 = 0  # those that the last scalar division or square root raised
+        self.has_chip_divider = False
+        # Whether an instruction that may meet an erratum must take the long way, and what is kept to tell if it does.
+        self.watches_errata = False
+        self.scalar_fflags: i64 = 0  # without those that only vector instructions raised
+        # Of the last scalar float operation: its word, the f register in its field of rs1 as it found it, and a bit for
+        # each register that a vector instruction could be given that one for.
+        self.float_port_word: i64 = 0
+        self.float_port_value: i64 = 0
+        self.float_port_victims: i64 = 0
 
     def add_zvt(self, is_version_0_3: bool) -> None:
         self.tiles = Tiles(self, is_version_0_3)
@@ -198,9 +208,10 @@ class Hart:
         self.pc = pc
         self.state = state
 
-    def hang(self, pc: i64, message: str) -> None:
+    def hang(self, pc: i64, culprit: i64, message: str) -> None:
+        """End the run at `pc`, for an erratum of the instruction at `culprit`."""
         self.trapped = True
-        self.trap_pc, self.trap_cause, self.trap_message = pc, causes.ILLEGAL_INSTRUCTION, message
+        self.trap_pc, self.trap_cause, self.trap_message = culprit, causes.ILLEGAL_INSTRUCTION, message
         self.stop(pc, HUNG)
 
     def record_cause(self, cause: i64) -> None:
@@ -231,7 +242,7 @@ class Hart:
         for name in _PLAIN_STATE:
             setattr(self, name, saved[name])
         for name in _LATER_STATE:
-            setattr(self, name, saved.get(name, 0))
+            setattr(self, name, saved.get(name, self.fflags if name == "scalar_fflags" else 0))
         for number in range(32):
             self.write_x(number, saved["x"][number])
             self.write_f(number, saved["f"][number])

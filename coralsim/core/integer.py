@@ -154,7 +154,9 @@ class Arithmetic(Instruction):
         self.constant: Final[i64] = constant & WORD
 
     def execute(self, hart: Hart) -> None:
+        hart.write_x(self.rd, self.result(hart.read_x(self.rs1), hart.read_x(self.rs2)))
+
+    def result(self, a: i64, b: i64) -> i64:
         # A register that the row lacks is x0, and a constant that it lacks is 0.
-        a: i64 = hart.read_x(self.rs1)
-        b: i64 = hart.read_x(self.rs2) | self.constant
-        hart.write_x(self.rd, a + b if self.operation == ADD else compute(self.operation, a, b))
+        b |= self.constant
+        return a + b if self.operation == ADD else compute(self.operation, a, b)

@@ -41,8 +41,8 @@ COMPUTE: Final = 18  # plus the operation
 
 SIGNED: Final = 4
 
-# These know nothing of time or of interrupts.
-_UNIT_CSRS: Final = (csrs.FFLAGS, csrs.FRM, csrs.FCSR, csrs.VXSAT, csrs.VXRM, csrs.VL, csrs.VTYPE, csrs.VLENB)
+# These know nothing of time, of interrupts or of errata.
+_UNIT_CSRS: Final = (csrs.FRM, csrs.VXSAT, csrs.VXRM, csrs.VL, csrs.VTYPE, csrs.VLENB)
 _CONTIGUOUS: Final = (Addressing.UNIT_STRIDE, Addressing.MASK, Addressing.WHOLE_REGISTERS)
 
 
@@ -75,9 +75,9 @@ def of(template: Instruction, float_index: i64) -> i64:
     if isinstance(template, Jump):
         return _pack(JUMP if template.kind == kinds.JAL else JUMP_INDIRECT, rd, rs1, 0, imm)
     if isinstance(template, FloatArithmetic):
-        return _pack(FLOAT, 0, 0, 0, float_index)
+        return i64(NONE) if template.moves_half else _pack(FLOAT, 0, 0, 0, float_index)
     if isinstance(template, Configure):
-        return _pack(CONFIGURE, rd, rs1, 0, template.request) if template.knows_vlmax else i64(TIMELESS)
+        return _pack(CONFIGURE, rd, rs1, 0, template.request) if template.knows_vlmax else i64(NONE)
     if template.kind == kinds.CSR and template.csr in _UNIT_CSRS:
         # Compilers read vlenb, which never changes, wherever they spill a vector.
         return _pack(SUM, rd, 0, 0, VLENB) if template.csr == csrs.VLENB else i64(TIMELESS)

@@ -76,13 +76,13 @@ def _normal_significand(a: i64) -> i64:
     return a & _FRACTION | _HIDDEN_BIT
 
 
-def _exponent(a: i64) -> i64:
+def exponent_of(a: i64) -> i64:
     """The exponent field of a finite nonzero number once normalized, which is below 1 for a subnormal."""
     return _exponent_field(a) if a & INFINITY != 0 else significant_bits(a & _FRACTION) - 23
 
 
-def _significand(a: i64) -> i64:
-    """The 24-bit significand that goes with `_exponent`."""
+def significand_of(a: i64) -> i64:
+    """The 24-bit significand that goes with `exponent_of`."""
     fraction: i64 = a & _FRACTION
     return _normal_significand(a) if a & INFINITY != 0 else fraction << (24 - significant_bits(fraction))
 
@@ -201,8 +201,8 @@ def _add_unusual(a: i64, b: i64, mode: i64) -> i64:
         return b
     if b & MAGNITUDE == 0:
         return a
-    first: i64 = _with_sign_of(a, _significand(a))
-    return _add_terms(first, _exponent(a), _with_sign_of(b, _significand(b)), _exponent(b), mode)
+    first: i64 = _with_sign_of(a, significand_of(a))
+    return _add_terms(first, exponent_of(a), _with_sign_of(b, significand_of(b)), exponent_of(b), mode)
 
 
 def add(a: i64, b: i64, mode: i64) -> i64:
@@ -214,7 +214,7 @@ def subtract(a: i64, b: i64, mode: i64) -> i64:
     return add(a, b ^ SIGN, mode)
 
 
-def _is_finite_nonzero(a: i64) -> bool:
+def is_finite_nonzero(a: i64) -> bool:
     return 0 < a & MAGNITUDE < INFINITY
 
 
@@ -234,9 +234,9 @@ def _round_product(sign: i64, product: i64, exponents: i64, mode: i64) -> i64:
 
 
 def _multiply_unusual(a: i64, b: i64, mode: i64) -> i64:
-    if not (_is_finite_nonzero(a) and _is_finite_nonzero(b)):
+    if not (is_finite_nonzero(a) and is_finite_nonzero(b)):
         return _special_product(a, b)
-    return _round_product((a ^ b) & SIGN, _significand(a) * _significand(b), _exponent(a) + _exponent(b), mode)
+    return _round_product((a ^ b) & SIGN, significand_of(a) * significand_of(b), exponent_of(a) + exponent_of(b), mode)
 
 
 def multiply(a: i64, b: i64, mode: i64) -> i64:
@@ -251,15 +251,17 @@ def _add_to_product(product: i64, exponents: i64, addend: i64, exponent: i64, mo
 
 
 def _multiply_add_unusual(a: i64, b: i64, c: i64, mode: i64) -> i64:
-    if not (_is_finite_nonzero(a) and _is_finite_nonzero(b)):
+    if not (is_finite_nonzero(a) and is_finite_nonzero(b)):
         special: i64 = _special_product(a, b)
         return add(special & 0xFFFF_FFFF, c, mode) | special & INVALID
     if c & MAGNITUDE == 0:
         return multiply(a, b, mode)
     if c & MAGNITUDE >= INFINITY:
         return add(0, c, mode)
-    product: i64 = _with_sign_of(a ^ b, _significand(a) * _significand(b))
-    return _add_to_product(product, _exponent(a) + _exponent(b), _with_sign_of(c, _significand(c)), _exponent(c), mode)
+    product: i64 = _with_sign_of(a ^ b, significand_of(a) * significand_of(b))
+    return _add_to_product(
+        product, exponent_of(a) + exponent_of(b), _with_sign_of(c, significand_of(c)), exponent_of(c), mode
+    )
 
 
 def multiply_add(a: i64, b: i64, c: i64, mode: i64) -> i64:
@@ -270,7 +272,7 @@ def multiply_add(a: i64, b: i64, c: i64, mode: i64) -> i64:
 
 def divide(a: i64, b: i64, mode: i64) -> i64:
     sign: i64 = (a ^ b) & SIGN
-    if not (_is_finite_nonzero(a) and _is_finite_nonzero(b)):
+    if not (is_finite_nonzero(a) and is_finite_nonzero(b)):
         if _is_nan(a) or _is_nan(b):
             return _propagate_nan(a, b)
         if a & MAGNITUDE == b & MAGNITUDE:
@@ -278,11 +280,11 @@ def divide(a: i64, b: i64, mode: i64) -> i64:
         if a & MAGNITUDE == INFINITY:
             return sign | INFINITY
         return sign | INFINITY | DIVIDE_BY_ZERO if b & MAGNITUDE == 0 else sign
-    dividend: i64 = _significand(a) << 37
-    divisor: i64 = _significand(b)
+    dividend: i64 = significand_of(a) << 37
+    divisor: i64 = significand_of(b)
     quotient: i64 = dividend // divisor
     return round_scaled(
-        sign, _exponent(a) - _exponent(b) - 60, quotient << 23 | i64(quotient * divisor != dividend), mode
+        sign, exponent_of(a) - exponent_of(b) - 60, quotient << 23 | i64(quotient * divisor != dividend), mode
     )
 
 
@@ -293,10 +295,10 @@ def square_root(a: i64, mode: i64) -> i64:
         return a
     if a & SIGN != 0:
         return CANONICAL_NAN | INVALID
-    exponent: i64 = _exponent(a)
+    exponent: i64 = exponent_of(a)
     shift: i64 = 28 - (exponent & 1)
     # Below 2**52, the truncated root of a double is the exact integer root.
-    radicand: i64 = _significand(a) << shift
+    radicand: i64 = significand_of(a) << shift
     root: i64 = i64(math.sqrt(float(radicand)))
     return round_scaled(
         0, ((exponent - _SCALE_BIAS - shift) >> 1) - 35, root << 35 | i64(root * root != radicand), mode
@@ -367,9 +369,9 @@ def to_integer(a: i64, bits: i64, signed: bool, mode: i64) -> i64:
         return 0
     if _is_nan(a):
         return highest | INVALID
-    exponent: i64 = _exponent(a)
+    exponent: i64 = exponent_of(a)
     if exponent <= _SCALE_BIAS + 8:
-        quarters: i64 = shift_right_sticky(_significand(a) << 10, _SCALE_BIAS + 8 - exponent)
+        quarters: i64 = shift_right_sticky(significand_of(a) << 10, _SCALE_BIAS + 8 - exponent)
         value: i64 = _with_sign_of(a, _shift_right_rounding(a & SIGN, quarters, 2, mode))
         if lowest <= value <= highest:
             return value & all_ones | i64(quarters & 3 != 0) << FLAGS_SHIFT
@@ -380,9 +382,9 @@ def to_bfloat16(a: i64, mode: i64) -> i64:
     """Narrow to a 16-bit pattern, which the caller NaN-boxes if it goes to an f register."""
     if _is_nan(a):
         return CANONICAL_BFLOAT16_NAN | _invalid_if_signaling(a)
-    if not _is_finite_nonzero(a):
+    if not is_finite_nonzero(a):
         return a >> 16
-    rounded: i64 = _round_to_precision(a & SIGN, _exponent(a), _significand(a) << _SPARE_BITS, mode, 8)
+    rounded: i64 = _round_to_precision(a & SIGN, exponent_of(a), significand_of(a) << _SPARE_BITS, mode, 8)
     return (rounded >> 16) & 0xFFFF | rounded >> FLAGS_SHIFT << FLAGS_SHIFT
 
 
@@ -398,13 +400,13 @@ def unbox_bfloat16(register: i64) -> i64:
 
 def reciprocal_estimate(a: i64, mode: i64) -> i64:
     """The result of `vfrec7`."""
-    if not _is_finite_nonzero(a):
+    if not is_finite_nonzero(a):
         return divide(0x3F80_0000, a, mode)
-    exponent: i64 = 253 - _exponent(a)
+    exponent: i64 = 253 - exponent_of(a)
     if exponent > 254:
         return _overflow(a & SIGN, mode, 1)
     # The specification's table holds the rounded reciprocal of the middle of each of 128 intervals.
-    middle: i64 = _significand(a) >> 15 | 1
+    middle: i64 = significand_of(a) >> 15 | 1
     significand: i64 = ((i64(1 << 17) // middle + 1) >> 1) << 16
     if exponent < 1:
         return a & SIGN | significand >> (1 - exponent)
@@ -413,11 +415,11 @@ def reciprocal_estimate(a: i64, mode: i64) -> i64:
 
 def reciprocal_square_root_estimate(a: i64) -> i64:
     """The result of `vfrsqrt7`."""
-    if a & SIGN != 0 or not _is_finite_nonzero(a):
+    if a & SIGN != 0 or not is_finite_nonzero(a):
         root: i64 = square_root(a, NEAREST_EVEN)
         return divide(0x3F80_0000, root & 0xFFFF_FFFF, NEAREST_EVEN) | root & INVALID
-    exponent: i64 = _exponent(a)
+    exponent: i64 = exponent_of(a)
     # As above, with 64 intervals for odd exponents and 64 for even ones.
-    middle: i64 = (_significand(a) >> 16 | 1) << (~exponent & 1)
+    middle: i64 = (significand_of(a) >> 16 | 1) << (~exponent & 1)
     significand: i64 = i64(math.sqrt(8388608.0 / float(middle)) + 0.5) << 16
     return (380 - exponent) >> 1 << 23 | significand & _FRACTION

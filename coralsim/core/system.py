@@ -7,7 +7,6 @@ from mypy_extensions import i64
 from coralsim.config.presets import presets_with_csr
 from coralsim.core import causes
 from coralsim.core.csr_file import NO_SUCH_CSR, read_csr, write_csr
-from coralsim.core.errata import FENCE_TSO
 from coralsim.core.hart import AT_EBREAK, HALTED, WAITING, Hart
 from coralsim.core.instruction import Instruction
 from coralsim.isa import csrs
@@ -24,7 +23,7 @@ _INSTEAD: Final = {
 }
 
 
-class _CsrAccess(Instruction):
+class CsrAccess(Instruction):
     def written(self, old: i64, source: i64) -> i64:
         raise NotImplementedError
 
@@ -57,7 +56,7 @@ class _CsrAccess(Instruction):
 
 
 @final
-class CsrWrite(_CsrAccess):
+class CsrWrite(CsrAccess):
     def writes(self) -> bool:
         return True
 
@@ -66,13 +65,13 @@ class CsrWrite(_CsrAccess):
 
 
 @final
-class CsrSet(_CsrAccess):
+class CsrSet(CsrAccess):
     def written(self, old: i64, source: i64) -> i64:
         return old | source
 
 
 @final
-class CsrClear(_CsrAccess):
+class CsrClear(CsrAccess):
     def written(self, old: i64, source: i64) -> i64:
         return old & ~source
 
@@ -81,8 +80,6 @@ class CsrClear(_CsrAccess):
 class Fence(Instruction):
     def execute(self, hart: Hart) -> None:
         """Accesses are already in order, and a write to code drops its decoded form at once."""
-        if hart.has_errata and self.row.operation == "fence.tso":
-            hart.hang(self.pc, FENCE_TSO.explain(self.row.mnemonic))
 
 
 @final

@@ -26,6 +26,8 @@ class Ending(NamedTuple):
     pc: int
     exit_code: int | None = None
     cause: int | None = None
+    # Of an erratum.
+    case: str = ""
 
 
 def explain_end(runner: Runner, program: Program, exit_code: int | None) -> Ending:
@@ -36,7 +38,7 @@ def explain_end(runner: Runner, program: Program, exit_code: int | None) -> Endi
     if runner.engines.dma.runaway_pc >= 0:
         return Ending("dma-runaway", runner.engines.dma.last_problem, hart.pc)
     if hart.state == HUNG:
-        return Ending("erratum", hart.trap_message, hart.pc)
+        return Ending("erratum", hart.trap_message, hart.trap_pc, case=runner.errata.case)
     symbol = program.find_symbol("_ret")
     stored = BUS_ERROR if symbol is None else runner.memory.peek(symbol.address, 4)
     returned = None if stored in (BUS_ERROR, MAIN_RUNNING) else signed(stored)

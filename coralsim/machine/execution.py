@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import coralsim
 from coralsim.config import Config
+from coralsim.core.errata import Erratum
 from coralsim.core.hart import HALTED, INTERRUPT, MEMORY_FAULT, RUNNING, VECTOR_TRAP, VSTART
 from coralsim.engines.accelerator import Accelerator
 from coralsim.engines.dma import Dma
@@ -15,6 +16,7 @@ from coralsim.machine.companion import Companion
 from coralsim.machine.early_inputs import EarlyInput, after_start_up, exposed_parts, write_again
 from coralsim.machine.endings import Ending, explain_deadlock, explain_end, explain_limit
 from coralsim.machine.endless import skip_endless_loop
+from coralsim.machine.errata.watch import ErrataListener
 from coralsim.machine.guest_files import GuestFiles
 from coralsim.machine.host import Host
 from coralsim.machine.interruption import deferred_interrupt
@@ -48,12 +50,21 @@ _STOP_REASONS = {
 }
 
 
+class _ErrataWarnings(ErrataListener):
+    def __init__(self, execution: "Execution") -> None:
+        self._execution = execution
+
+    def on_erratum(self, pc: int, case: Erratum, message: str) -> None:
+        self._execution.warn("erratum", message, pc, {"case": case.case})
+
+
 class Execution:
     def __init__(self, config: Config, functional: bool, files: GuestFiles, companions: list[Companion]) -> None:
         self.companions = companions
         self.config = config
         self.runner = Runner(config, functional)
-        self.host = Host(self.runner.memory, files, self._exit_with, self._warn, self._report_host_access)
+        self.runner.errata.listener = _ErrataWarnings(self)
+        self.host = Host(self.runner.memory, files, self._exit_with, self._warn_of_host_call, self._report_host_access)
         self.runner.engines.devices.on_text = self.host.emit
         self.program = Program(entry=0, segments=(), name="the empty machine")
         self.diagnostics: tuple[Diagnostic, ...] = ()
@@ -130,6 +141,8 @@ class Execution:
                     if self.has_returned:
                         break
             if self.has_returned:
+                runner.errata.on_return()
+            if self.has_returned:
                 hart.stop(RETURN_ADDRESS, HALTED)
         if hart.state == HALTED:
             for companion in self.companions:
@@ -164,7 +177,8 @@ class Execution:
     def _conclude(self, status: Status, ending: Ending) -> Result:
         if not ending.kind:
             return self.result(status, ending.message, ending.exit_code)
-        details = {} if ending.cause is None else {"mcause": ending.cause}
+        details: dict[str, Any] = {} if ending.cause is None else {"mcause": ending.cause}
+        details |= {"case": ending.case} if ending.case else {}
         diagnostic = self.diagnose(ending.kind, ending.message, ending.pc, "error", self.runner.hart.cycle, details)
         return self.result(status, ending.message, ending.exit_code, (diagnostic,))
 
@@ -174,6 +188,7 @@ class Execution:
         runner, cycles = self.runner, self.cycles
         dma, matrix = runner.engines.dma, runner.engines.matrix
         assumptions = () if cycles is None else self._assumptions()
+        assumptions += ("later core",) * (self.config["core.revision"] == "later")
         return Result(
             status=status,
             reason=reason,
@@ -230,11 +245,13 @@ class Execution:
         self.exit_code = code
         self.runner.hart.stop(self.runner.hart.pc - 4, HALTED)
 
-    def _warn(self, kind: str, message: str) -> None:
+    def _warn_of_host_call(self, kind: str, message: str) -> None:
+        self.warn(kind, message, self.runner.hart.pc - 4, {})
+
+    def warn(self, kind: str, message: str, pc: int, details: dict[str, Any]) -> None:
         earlier = [each.message for each in self.diagnostics if each.severity == "warning"]
         if message not in earlier and len(earlier) < MOST_WARNINGS:
-            hart = self.runner.hart
-            self.diagnostics += (self.diagnose(kind, message, hart.pc - 4, "warning", hart.cycle, {}),)
+            self.diagnostics += (self.diagnose(kind, message, pc, "warning", self.runner.hart.cycle, details),)
 
     def _report_host_access(self, address: int, size: int, is_write: bool) -> None:
         hart, observer = self.runner.hart, self.runner.observer
@@ -250,6 +267,7 @@ class Execution:
             "hart": runner.hart.save(),
             "engines": runner.engines.save(),
             "pipeline": runner.pipeline.save(),
+            "errata": runner.errata.save(),
             "plugins": self.plugins and self.plugins.save(),
             "host": host,
             "exit_code": self.exit_code,
@@ -278,6 +296,7 @@ class Execution:
         runner, state = self.runner, snapshot._state
         runner.cycles = state["cycles"]
         runner.hart.restore(state["hart"])
+        runner.errata.restore(state.get("errata", {}))
         runner.engines.restore(state["engines"])
         runner.pipeline.restore(state.get("pipeline") or {**self.blank._state["pipeline"], "cycle": state["cycles"]})
         if self.plugins:

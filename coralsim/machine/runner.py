@@ -27,6 +27,7 @@ from coralsim.engines.plic import CLAIM
 from coralsim.events import CORE, Broadcast, Observer
 from coralsim.isa.csrs import DMA_CTRL
 from coralsim.isa.kinds import CSR, WFI
+from coralsim.machine.errata.watch import Watch
 from coralsim.machine.polling import Polling
 from coralsim.machine.sprint import OVERRUN, Sprint
 from coralsim.memory.memory import AccessObserver, Memory
@@ -147,13 +148,13 @@ class Runner:
             self.memory.fetch_end = config.itcm.end
         self.hart: Final = Hart(self.memory, config.misa)
         self.hart.vector.agnostic_ones = bool(config["vector.agnostic_ones"])
-        self.hart.has_errata = config.is_chip
         if config.has("Zvt"):
             self.hart.add_zvt(config["zvt.version"] == 0.3)
         self.decoder: Final = DecodeCache(self.memory, config.extension_names, config.added_rows)
         self.engines: Final = Engines(config, self.memory, functional)
         self.code: Final = Code(self.memory, config.extension_names, config.added_rows)
         self.pipeline: Final = CorePipeline(config, self.hart, self.code, self.engines)
+        self.errata: Final = Watch(config, self.hart, self.code, self.decoder, None if functional else self.pipeline)
         self._polling: Final = Polling(self.hart, self.decoder, self.pipeline, self.engines)
         self._sprint: Final = Sprint(self.hart, self.code, self.decoder, self.pipeline, self.engines, not functional)
         # How many jobs had started or ended when the engines' footprint was surveyed, whether it was known, and the
@@ -205,6 +206,7 @@ class Runner:
         engines = self.engines
         pipeline = self.pipeline
         decoder = self.decoder
+        errata = self.errata
         # A sprint learns its cycles afterwards, so it must end well before any cycle that matters.
         margin: i64 = i64(OVERRUN) if self.functional else pipeline.longest_wait
         self.reached_limit = False
@@ -261,7 +263,12 @@ class Runner:
             hart.cycle = cycle
             if hart.state == RUNNING:
                 self.cycles = cycle + 1
-                hart.execute(instruction)
+                if errata.concerns(instruction):
+                    errata.execute(instruction)
+                else:
+                    hart.execute(instruction)
+                if hart.trapped:
+                    errata.after_trap(instruction)
                 if not self.functional:
                     pipeline.dispatch(instruction)
                 count -= 1
@@ -284,7 +291,8 @@ class Runner:
 
     def _may_sprint(self) -> bool:
         pc = self.hart.pc
-        return self.hart.state == RUNNING and pc & 3 == 0 and (self.functional or self.pipeline.may_sprint(pc))
+        is_in_step = self.hart.state == RUNNING and pc & 3 == 0 and (self.functional or self.pipeline.may_sprint(pc))
+        return is_in_step and self.errata.allows_sprint(pc)
 
     def _may_run_beside_engines(self) -> bool:
         hart, engines = self.hart, self.engines

@@ -36,15 +36,17 @@ class Memo:
         self._pool = vec[i64]()
         self.states: Final[list[bytes]] = []
         self.operations = vec[Operation]()
+        self.float_unit_is_busy: Final[list[bool]] = []
         self.intervals = vec[Interval]()
         self._nodes: Final[dict[bytes, int]] = {}
         self.size: i64 = 0  # about the bytes of all that
 
-    def node_of(self, state: bytes, operation: Operation) -> i64:
-        """The state tells the operation too."""
+    def node_of(self, state: bytes, operation: Operation, float_unit_is_busy: bool) -> i64:
+        """The state tells the other two."""
         node: i64 = self._nodes.setdefault(state, len(self.states))
         if node == len(self.states):
             self.states.append(state)
+            self.float_unit_is_busy.append(float_unit_is_busy)
             self.operations = append(self.operations, operation)
             self.size += _NODE_BYTES + len(state)
         return node
@@ -75,6 +77,7 @@ class Memo:
         self.edges.clear()
         self._pool = vec[i64]()
         self.states.clear()
+        self.float_unit_is_busy.clear()
         self.operations = vec[Operation]()
         self.intervals = vec[Interval]()
         self._nodes.clear()

@@ -226,6 +226,9 @@ class Model:
         units, timing = self._own_units, operation.own_unit
         return units is not None and timing is not None and units.is_busy(timing.unit)
 
+    def is_float_unit_busy(self) -> bool:
+        return self._conditions & _FLOAT_UNIT_BUSY != 0
+
     def _drain_obstacle(self, operation: Operation) -> i64:
         conditions = self._conditions
         if operation.kind == kinds.CSR and (

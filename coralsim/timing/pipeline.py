@@ -121,6 +121,10 @@ class CorePipeline:
     def _awaited(self) -> Operation:
         return self._operation if self._node == _NO_NODE else self._memo.operations[self._node]
 
+    def is_float_unit_busy(self) -> bool:
+        """After `wait`: whether the scalar float unit holds an operation in that cycle."""
+        return self._model.is_float_unit_busy() if self._node == _NO_NODE else self._memo.float_unit_is_busy[self._node]
+
     def dispatch(self, instruction: Instruction) -> None:
         hart = self._hart
         if instruction.kind == kinds.ALU and not hart.trapped:
@@ -212,7 +216,8 @@ class CorePipeline:
             tape = Tape(b"", self.demands.accesses)
             model.record(tape)
             tape.number(instruction.word)
-            self._node = self._model_node = self._memo.node_of(tape.finish(), self._operation)
+            self._node = self._memo.node_of(tape.finish(), self._operation, model.is_float_unit_busy())
+            self._model_node = self._node
             if is_recorded:
                 self._memo.add_edge(start, key, self.run, self._node, interval)
 

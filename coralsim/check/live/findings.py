@@ -5,8 +5,6 @@ from typing import Final
 from mypy_extensions import i64, mypyc_attr
 
 from coralsim.check.live.claims import Claim
-from coralsim.core.errata import Erratum
-from coralsim.core.instruction import Instruction
 from coralsim.events import Descriptor, Job
 
 DMA_RACE: Final = 0
@@ -67,9 +65,6 @@ class Findings:
     def jobs_awaited(self, pc: int, engine: int, finished: int) -> int:
         """The instruction at `pc` needed `finished` jobs to do what it did. How many of them does it wait for?"""
         return finished
-
-    def erratum(self, instruction: Instruction, case: Erratum) -> None:
-        """The chip would not have executed it as it just was."""
 
     def possible_deadlock(self) -> None:
         """The program may be in a loop that nothing can end: look, and report it if so."""

@@ -7,7 +7,6 @@ from mypy_extensions import i64
 
 from coralsim.check.live import claims, findings
 from coralsim.check.live.claims import Claim
-from coralsim.check.live.errata import Errata
 from coralsim.check.live.findings import Findings
 from coralsim.check.live.initialized import Initialized
 from coralsim.check.live.interrupts import Interrupts
@@ -65,7 +64,6 @@ class Monitor(Observer):
         self.interrupts: Final = Interrupts(hart, engines, self.knowledge)
         self.ownership: Final = Ownership(engines, self.knowledge, initialized, found)
         self.stack: Final = Stack()
-        self._errata: Final = Errata(hart, found)
         self.last_jobs: dict[int, Job] = {}  # by engine
         self.previous_dma: Job | None = None
         self._status_reads: Final = _Streak()
@@ -88,8 +86,6 @@ class Monitor(Observer):
             self.interrupts.follow(self._decoder.at(pc))
         if self.knowledge.is_following():
             self.knowledge.follow(self._decoder.at(pc))
-        if self._errata.concerns(kind):
-            self._errata.follow(self._decoder.at(pc))
         if self.stack.concerns(word):
             self._follow_stack(pc)
         if self._hart.instructions >= self.next_search:
@@ -211,7 +207,6 @@ class Monitor(Observer):
 
     def on_trap(self, cycle: i64, pc: i64, cause: i64) -> None:
         self.interrupts.on_trap(cause & INTERRUPT_BIT != 0)
-        self._errata.on_trap(self._decoder.at(pc), cause)
 
     def _extend(self, streak: _Streak) -> None:
         if self._engines_will_change():
@@ -250,7 +245,6 @@ class Monitor(Observer):
         return [
             (self, "previous_dma next_search"),
             (self.stack, "floor bottom top derived half_set has_strayed"),
-            (self._errata, "vstart flags vector_flags"),
             (self._status_reads, "length patience"),
             (self._repeated_loads, "length patience"),
         ]

@@ -59,8 +59,8 @@ class Configure(Instruction):
         super().__init__(pc, word, row)
         self._vtype: Final[i64] = operand_value(row, word, "vtype")
         self._has_vtype: Final = row.operand("vtype") is not None
-        # Whether altfmt is legal depends on the machine.
-        self.knows_vlmax: Final = self._has_vtype and self._vtype & ALTFMT == 0
+        # What altfmt and the bits above it do depends on the machine.
+        self.knows_vlmax: Final = self._has_vtype and self._vtype < ALTFMT
         source: i64 = _FROM_REGISTER if self.rs1 != 0 else _LONGEST if self.rd != 0 else _UNCHANGED
         if row.operand("imm") is not None:
             source = self.imm
@@ -71,9 +71,11 @@ class Configure(Instruction):
         if self.knows_vlmax:
             configure(state, self.request, register)
         else:
-            vtype: i64 = self._vtype if self._has_vtype else hart.read_x(self.rs2)
-            state.configure(vtype, _length(state, self.request, register))
+            state.configure(self.vtype_asked(hart), _length(state, self.request, register))
         hart.write_x(self.rd, state.vl)
+
+    def vtype_asked(self, hart: Hart) -> i64:
+        return self._vtype if self._has_vtype else hart.read_x(self.rs2)
 
 
 def decode_vector(pc: i64, word: i64, row: Row) -> Instruction:

@@ -5,7 +5,7 @@ from typing import Final
 from mypy_extensions import i64
 
 from coralsim.core import softfloat
-from coralsim.core.errata import ILLEGAL_VECTOR, vector_hang
+from coralsim.core.bits import HALF_BOX
 from coralsim.core.hart import VECTOR_TRAP, VSTART, Hart
 from coralsim.core.instruction import Instruction
 from coralsim.core.vector.legality import broken_rule, why_vill
@@ -33,14 +33,7 @@ class VectorInstruction(Instruction):
         if plan is not None:
             self.run(hart, hart.vector, plan)
             return
-        verdict = self._judge(hart)
-        if hart.has_errata and (isinstance(verdict, str) or not _is_harmless(verdict, hart) or hart.vector.vstart != 0):
-            if (hang := vector_hang(hart, self, hart.vector.vstart)) is not None:
-                hart.hang(
-                    self.pc, hang.explain(self.row.mnemonic, f". It is illegal: {verdict}" * (hang is ILLEGAL_VECTOR))
-                )
-                self.plan = None
-                return
+        verdict = self.judge(hart)
         hart.untimed |= VSTART if hart.vector.vstart != 0 else 0
         if isinstance(verdict, str):
             self.plan = None
@@ -51,27 +44,31 @@ class VectorInstruction(Instruction):
             self.run(hart, hart.vector, verdict)
 
     def usual_plan(self, hart: Hart) -> VectorPlan | None:
-        """The plan to `run` now, if that begins at element 0 and cannot trap or hang, but for a memory fault."""
+        """The plan to `run` now, if it begins at element 0 and can meet no erratum and no trap but a memory fault."""
         state = hart.vector
         if state.vstart != 0 or hart.frm > softfloat.NEAREST_AWAY:
             return None
         plan = self.plan
-        if plan is not None and plan.vtype == state.vtype and state.vl >= plan.shortest_harmless:
-            return plan
-        return self._change_plan(hart)
+        if plan is None or plan.vtype != state.vtype or state.vl < plan.shortest_harmless:
+            plan = self._change_plan(hart)
+        return None if plan is not None and plan.has_risky_scalar and self._risks_scalar(hart, plan) else plan
+
+    def _risks_scalar(self, hart: Hart, plan: VectorPlan) -> bool:
+        if not hart.watches_errata:
+            return False
+        if plan.scalar_kind != F_SCALAR or self.f_reads & hart.float_port_victims != 0:
+            return True
+        return plan.sew < 32 and hart.read_f(plan.scalar) < HALF_BOX
 
     def _change_plan(self, hart: Hart) -> VectorPlan | None:
-        verdict = self._judge(hart)
+        verdict = self.judge(hart)
         if isinstance(verdict, str) or not _is_harmless(verdict, hart):
             return None
         self.plan = verdict
         return verdict
 
-    def is_harmless(self, hart: Hart) -> bool:
-        """Whether its last execution surely would not hang the chip, if vstart was 0."""
-        return self.plan is not None and _is_harmless(self.plan, hart)
-
-    def _judge(self, hart: Hart) -> VectorPlan | str:
+    def judge(self, hart: Hart) -> VectorPlan | str:
+        """Its plan as things stand, or else the rule that it breaks."""
         state = hart.vector
         vtype = int(state.vtype)
         if vtype == VILL and self.row.sews is not None:

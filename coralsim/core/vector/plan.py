@@ -62,6 +62,8 @@ class VectorPlan:
         scalar = row.operand("rs1") or row.operand("imm")
         scalar_kind = NO_SCALAR if scalar is None else _SCALAR_KINDS.get(scalar.syntax, NO_SCALAR)
         self.scalar_kind: Final[i64] = scalar_kind
+        # The chip may get an f register wrong on its way in, and a narrow element on its way out.
+        self.has_risky_scalar: Final = scalar_kind == F_SCALAR or (code == operations.TO_SCALAR and sew < 32)
         self.code: Final[i64] = code if scalar_kind == NO_SCALAR else operations.BY_SCALAR.get(code, code)
         # A register's number, or an immediate's 32 bits.
         self.scalar: Final[i64] = 0 if scalar is None or scalar_kind == NO_SCALAR else scalar.decode(word) & WORD

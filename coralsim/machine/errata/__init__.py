@@ -1,0 +1,1 @@
+"""Noticing where the chip would not do what the specification says. `core.errata` lists the cases."""
