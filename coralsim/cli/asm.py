@@ -33,6 +33,7 @@ def command(
         raise CoralsimError(f"the output is an ELF file, so it must not take a source's name, {output}; name another")
     claim_outputs(output)
     config = load_config(machine, settings)
+    image: bytes
     if Path(output).suffix == ".a":
         from coralsim.toolchain import compile_archive
 
@@ -49,5 +50,7 @@ def command(
         for warning in assembly.warnings:
             click.echo(warning, err=True)
         image = assembly.elf()
+    for note in getattr(image, "notes", ()):
+        click.echo(f"note: {note}", err=True)
     warn_of_idle_defines(files, config, defines, include_dirs)
     write_atomically(output, image)

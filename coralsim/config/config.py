@@ -119,6 +119,11 @@ class Config(Mapping[str, Any]):
         return not self.has_engines
 
     @property
+    def has_measured_errata(self) -> bool:
+        """Whether those of them that upstream has since fixed bite too."""
+        return self.is_chip and self["core.revision"] == "measured"
+
+    @property
     def largest_preset(self) -> str:
         """The preset of this kind that has the largest TCMs."""
         return DESCRIPTIONS[self.preset].largest

@@ -26,9 +26,6 @@ def _listed(case: str, gravity: int, effect: str, remedy: str, is_fixed: bool = 
 
 
 SHORTEST_INDEXED: Final = 3
-# Every other operation of the scalar float unit takes the read port that vector instructions get their scalar from.
-WITHOUT_READ_PORT_0: Final = ("fadd.s", "fsub.s", "fmv.w.x")
-
 _DROPPED: Final = "is never retired, and the core hangs once its retirement buffer is full or must drain"
 _FEW_INDICES: Final = "with vl of 1 or 2 and elements of 16 or 32 bits"
 _MORE_INDICES: Final = "raise vl to 3 for it, or use scalar accesses"

@@ -8,10 +8,10 @@ from mypy_extensions import i64
 
 from coralsim.core import chip_divider, softfloat
 from coralsim.core.bits import HALF_BOX, SIGN_BIT, WORD, signed
-from coralsim.core.errata import WITHOUT_READ_PORT_0
 from coralsim.core.instruction import Instruction, operand_value
 from coralsim.core.softfloat import FLAGS_SHIFT, NEAREST_AWAY
 from coralsim.isa.row import Row
+from coralsim.isa.traits import WITHOUT_READ_PORT_0
 
 if TYPE_CHECKING:
     from coralsim.core.hart import Hart

@@ -1,9 +1,14 @@
 """What timing knows of a row: the traits of its class, and those that set it apart within the class."""
 
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from coralsim.isa import kinds
+
+# The most instructions that dispatch in one cycle.
+LANES: Final = 4
+# Every other operation of the scalar float unit takes the read port that vector instructions get their scalar from.
+WITHOUT_READ_PORT_0: Final = ("fadd.s", "fsub.s", "fmv.w.x")
 
 
 class Unit(Enum):
@@ -37,7 +42,7 @@ class TimingClass(NamedTuple):
     is_jump: bool = False
     # Fetch cannot predict it, and starts again behind it.
     redirects: bool = False
-    # Its time in its unit: a fixed one, or one that follows the values of its operands.
+    # Its time in its unit: a fixed one, or at most this long if it is a scalar float one that follows its operands.
     cycles: int = 1
     timed_by_operands: bool = False
     # Only the last of its micro-ops has a result.
@@ -73,8 +78,8 @@ CLASSES = {
     kinds.FLOAT_LOAD: TimingClass(Unit.LSU),
     kinds.FLOAT_STORE: TimingClass(Unit.LSU, stores=True),
     kinds.FLOAT_ARITHMETIC: TimingClass(Unit.FLOAT),
-    kinds.FLOAT_DIVIDE: TimingClass(Unit.FLOAT, timed_by_operands=True),
-    kinds.FLOAT_SQRT: TimingClass(Unit.FLOAT, timed_by_operands=True),
+    kinds.FLOAT_DIVIDE: TimingClass(Unit.FLOAT, cycles=14, timed_by_operands=True),
+    kinds.FLOAT_SQRT: TimingClass(Unit.FLOAT, cycles=14, timed_by_operands=True),
     kinds.FLOAT_COMPARE: TimingClass(Unit.FLOAT),
     kinds.FLOAT_CONVERT: TimingClass(Unit.FLOAT, cycles=4),
     kinds.FLOAT_MOVE: TimingClass(Unit.FLOAT),

@@ -201,7 +201,7 @@ class Execution:
             dma_busy_cycles=None if cycles is None else dma.busy_cycles_at(cycles),
             matrix_busy_cycles=None if cycles is None else matrix.busy_cycles_at(cycles),
             assumptions=assumptions,
-            notes=self._notes(assumptions) + (WRITTEN_AGAIN,) * self.wrote_again,
+            notes=self.program.notes + self._notes(assumptions) + (WRITTEN_AGAIN,) * self.wrote_again,
         )
 
     def _notes(self, assumptions: tuple[str, ...]) -> tuple[str, ...]:

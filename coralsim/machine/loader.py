@@ -73,15 +73,15 @@ def _compile_files(files: Paths, config: Config, defines: Defines, include_dirs:
     from coralsim.toolchain import compile_files
 
     image = compile_files(files, config, defines, include_dirs, fallback_for(config, may_switch))
-    return program_of_elf(image, str(files[0]))
+    return dataclasses.replace(program_of_elf(bytes(image), str(files[0])), notes=image.notes)
 
 
 def _compile_text(text: str, config: Config, defines: Defines, include_dirs: Folders, may_switch: bool) -> Program:
     from coralsim.toolchain import compile_text
 
     image = compile_text(text, _C_TEXT_NAME, config, defines, include_dirs, fallback_for(config, may_switch))
-    program = program_of_elf(image, _C_TEXT_NAME)
-    return dataclasses.replace(program, sources={_C_TEXT_NAME: text})
+    program = program_of_elf(bytes(image), _C_TEXT_NAME)
+    return dataclasses.replace(program, sources={_C_TEXT_NAME: text}, notes=image.notes)
 
 
 def is_source_text(source: str) -> bool:

@@ -7,12 +7,12 @@ from coralsim.config import Config
 from coralsim.engines.arbiter import LINE_BYTES
 from coralsim.engines.matrix import peak_macs
 from coralsim.isa import kinds
+from coralsim.isa.traits import LANES
 from coralsim.isa.vtype import VLEN
 from coralsim.memory.memory import REGION_NAMES
 from coralsim.profile.recording.meter import Meter
 from coralsim.profile.recording.sites import Site
 from coralsim.profile.timeline import Time
-from coralsim.timing.model import LANES
 
 DRAM_REGIONS = ("EXTMEM", "DDR")
 STORES = (kinds.STORE, kinds.FLOAT_STORE, kinds.VECTOR_STORE, kinds.TILE_STORE)

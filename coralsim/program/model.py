@@ -83,6 +83,8 @@ class Program:
     sources: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
     # The ELF file that it came from, if any, for its DWARF.
     image: bytes = field(default=b"", repr=False, compare=False)
+    # What the user should know of how it was built. Each result repeats them.
+    notes: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
     def find_symbol(self, name: str) -> Symbol | None:
         """The symbol of that name; a global one wins over local ones."""

@@ -9,7 +9,6 @@ from coralsim.core.hart import Hart
 from coralsim.timing.operation import Operation
 
 _DIVIDER_SETUP: Final = 2
-_FLOAT_DIVIDE: Final = 14
 _FLOAT_DIVIDE_SPECIAL: Final = 5
 
 _INFINITY: Final = 0x7F800000
@@ -37,4 +36,4 @@ def float_divider_cycles(hart: Hart, operation: Operation) -> i64:
         special = is_special(first) or first & SIGN_BIT != 0
     else:
         special = is_special(first) or is_special(hart.read_f(operation.instruction.rs2))
-    return _FLOAT_DIVIDE_SPECIAL if special else _FLOAT_DIVIDE
+    return _FLOAT_DIVIDE_SPECIAL if special else operation.cycles

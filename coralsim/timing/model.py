@@ -12,6 +12,7 @@ from mypy_extensions import i64, mypyc_attr
 
 from coralsim.core.code import Code
 from coralsim.isa import kinds
+from coralsim.isa.traits import LANES
 from coralsim.timing import causes
 from coralsim.timing.access import MOST_CELLS
 from coralsim.timing.arithmetic import Arithmetic
@@ -32,7 +33,6 @@ from coralsim.timing.state import EMPTY
 from coralsim.timing.tape import Tape
 from coralsim.timing.vector.unit import VectorUnit
 
-LANES: Final = 4
 # The most instructions in one step of the memo.
 LONGEST_RUN: Final = 511
 MOST_NOTES_A_RUN: Final = 64

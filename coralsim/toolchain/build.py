@@ -15,6 +15,7 @@ from coralsim.toolchain.cache import Cache
 from coralsim.toolchain.compilers import INSTALL_ZIGLANG, Gcc, find_compiler, named_compiler
 from coralsim.toolchain.kits import GccKit, Kit, LibraryKit
 from coralsim.toolchain.link import DoesNotFit, archive, link
+from coralsim.toolchain.mending import describe, may_need_mending, mend
 from coralsim.toolchain.sources import Paths, Sources, sources_of_files, sources_of_text
 from coralsim.toolchain.tools import flags_in, run, side_by_side
 from coralsim.toolchain.ziglang import Ziglang
@@ -28,9 +29,15 @@ _MISSING_LIBRARY = re.compile(r"undeclared library function|#include <|exception
 _WEAK_GLOBAL = re.compile(r".*warning: \S+ changed binding to STB_WEAK\n.*\n.*\n?")
 
 
+class Built(bytes):
+    """A file's content, with what the user should know of how it was made."""
+
+    notes: tuple[str, ...] = ()
+
+
 def compile_files(
     files: Paths, config: Config, defines: Mapping[str, object], include_dirs: Paths, fallback: Config | None = None
-) -> bytes:
+) -> Built:
     """An ELF executable from C and C++ files, and any assembly, objects, archives and linker script beside them.
 
     A program that needs the libraries, and with them outgrows the ITCM, is linked for `fallback` with a warning.
@@ -38,7 +45,7 @@ def compile_files(
     return _build(sources_of_files(files), config, defines, include_dirs, partial(link, config, fallback))
 
 
-def compile_archive(files: Paths, config: Config, defines: Mapping[str, object], include_dirs: Paths) -> bytes:
+def compile_archive(files: Paths, config: Config, defines: Mapping[str, object], include_dirs: Paths) -> Built:
     """A static library, of which a program later takes only the functions and variables that it uses."""
     sources = sources_of_files(files)
     if others := [*sources.scripts, *(file for file in sources.objects if file.suffix == ".a")]:
@@ -62,7 +69,7 @@ def compile_text(
     defines: Mapping[str, object],
     include_dirs: Paths,
     fallback: Config | None = None,
-) -> bytes:
+) -> Built:
     """The same from one C or C++ source, which messages and the line table call `name`."""
     return _build(sources_of_text(text, name), config, defines, include_dirs, partial(link, config, fallback))
 
@@ -74,7 +81,7 @@ def _build(
     include_dirs: Paths,
     join: Callable[[Kit, Sources, Sequence[Path], Path], tuple[bytes, list[str]]],
     more_flags: Sequence[str] = (),
-) -> bytes:
+) -> Built:
     flags = ["-g", *more_flags, *flags_in("CORALSIM_CFLAGS")]
     flags += [f"-D{macro}={_macro_text(value)}" for macro, value in defines.items()]
     flags += [f"-I{Path(folder).absolute()}" for folder in include_dirs]
@@ -84,7 +91,12 @@ def _build(
         try:
             with tempfile.TemporaryDirectory(prefix="coralsim-") as scratch:
                 more = _write_plugins_header(config, Path(scratch))
-                objects, messages = _compile(kit, sources, flags + more, cxx_flags + more, Path(scratch))
+                commands = [
+                    [*kit.compile_command(unit.language), *(cxx_flags if unit.language == "c++" else flags), *more]
+                    for unit in sources.units
+                ]
+                objects, messages = _compile(kit, sources, commands, Path(scratch))
+                notes = _mend(sources, commands, objects) if config.has_measured_errata else ()
                 image, remarks = join(kit, sources, objects, Path(scratch))
         except DoesNotFit:
             raise
@@ -93,7 +105,9 @@ def _build(
             continue
         for message in filter(None, (*messages, *remarks)):
             warnings.warn(message, CoralsimWarning, stacklevel=2)
-        return image
+        built = Built(image)
+        built.notes = notes
+        return built
     raise failure
 
 
@@ -127,15 +141,13 @@ def _kits(sources: Sources, config: Config, rtti: bool) -> Iterator[Kit]:
             yield LibraryKit(compiler, config, cache, library)
 
 
-def _compile(
-    kit: Kit, sources: Sources, flags: Sequence[str], cxx_flags: Sequence[str], scratch: Path
-) -> tuple[list[Path], list[str]]:
+def _compile(kit: Kit, sources: Sources, commands: Sequence[list[str]], scratch: Path) -> tuple[list[Path], list[str]]:
     """The object files, and the compiler's warnings."""
     objects = [scratch / f"{index}.o" for index in range(len(sources.units))]
 
     def compile_unit(index: int) -> str:
         language, arguments, text = sources.units[index]
-        command = [*kit.compile_command(language), *(cxx_flags if language == "c++" else flags)]
+        command = list(commands[index])
         if language != "assembler":
             command += ["-MMD", "-MF", str(objects[index].with_suffix(".d"))]
         try:
@@ -150,6 +162,27 @@ def _compile(
         for name in _MAKE_WORD.findall(os.fsdecode(rule.read_bytes()))[1:]:
             note_input(_MAKE_ESCAPE.sub("", name))
     return objects, messages
+
+
+def _mend(sources: Sources, commands: Sequence[list[str]], objects: Sequence[Path]) -> tuple[str, ...]:
+    """Make again, by way of mended assembly, the objects of C and C++ that would meet an erratum. Return a note."""
+    compiled = [index for index, unit in enumerate(sources.units) if unit.language in ("c", "c++")]
+    if not any(objects[index].exists() and may_need_mending(objects[index].read_bytes()) for index in compiled):
+        return ()
+
+    def listing_of(index: int) -> list[str]:
+        _, arguments, text = sources.units[index]
+        listing = objects[index].with_suffix(".s")
+        run([*commands[index], "-S", *arguments, "-o", listing], text=text)
+        return listing.read_text(encoding="latin-1").split("\n")
+
+    listings = side_by_side(listing_of, compiled)
+    mends = mend(listings)
+    for position in {each.statement.unit for each in mends}:
+        index = compiled[position]
+        command = [*commands[index], "-w", "-g0", "-c", "-xassembler", "-", "-o", str(objects[index])]
+        run(command, text="\n".join(listings[position]).encode("latin-1"))
+    return (describe(mends),) if mends else ()
 
 
 def _macro_text(value: object) -> object:
