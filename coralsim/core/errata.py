@@ -81,13 +81,13 @@ LEFT_OVER_MASK: Final = _listed(
     "masked-load-tail", WRONG,
     "under a mask, with a register of its group that is all tail, spoils the next vector store, and any masked or "
     "indexed access",
-    "choose vl to fill 1, 2, 4 or 8 registers at least in part, or load unmasked and merge")
+    "choose vl to fill 1, 2, 4 or 8 registers at least in part, or load unmasked and merge", is_fixed=True)
 COLLIDING_STORE: Final = _listed(
     "colliding-store", WRONG, "keeps an earlier element, and not the last, where elements overlap",
     "use vsoxei, whose order is defined")
 FIRST_FAULT: Final = _listed(
     "first-fault", WRONG, "does not trim vl at the end of memory, but traps or hangs",
-    "choose a vl that stays inside the memory")
+    "choose a vl that stays inside the memory", is_fixed=True)
 RESERVED_TYPE: Final = _listed(
     "reserved-vtype", WRONG, "ignores the bits of its type above bit 7, and does not set vill", "clear those bits")
 LATE_TRAP: Final = _listed(
