@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import coralsim
 from coralsim.config import Config
 from coralsim.core.errata import Erratum
-from coralsim.core.hart import HALTED, INTERRUPT, MEMORY_FAULT, RUNNING, VECTOR_TRAP, VSTART
+from coralsim.core.hart import HALTED, HUNG, INTERRUPT, MEMORY_FAULT, RUNNING, VECTOR_TRAP, VSTART
 from coralsim.engines.accelerator import Accelerator
 from coralsim.engines.dma import Dma
 from coralsim.events import HOST
@@ -140,7 +140,7 @@ class Execution:
                     # The probe executes instructions, and one of them may be the function's return.
                     if self.has_returned:
                         break
-            if self.has_returned:
+            if self.has_returned and hart.state < HALTED:
                 runner.errata.on_return()
             if self.has_returned:
                 hart.stop(RETURN_ADDRESS, HALTED)
@@ -168,7 +168,7 @@ class Execution:
 
     @property
     def has_returned(self) -> bool:
-        return self.calling and self.runner.hart.pc == RETURN_ADDRESS
+        return self.calling and self.runner.hart.pc == RETURN_ADDRESS and self.runner.hart.state != HUNG
 
     @property
     def cycles(self) -> int | None:

@@ -5,6 +5,7 @@ from typing import BinaryIO
 
 from coralsim.core.causes import CAUSE_NAMES, FETCH_FAULT, ILLEGAL_INSTRUCTION, INTERRUPT_BIT, MISALIGNED_TARGET
 from coralsim.core.csr_file import read_csr
+from coralsim.core.hart import HUNG
 from coralsim.core.instruction import Instruction
 from coralsim.core.vector.instruction import VectorInstruction
 from coralsim.core.vector.legality import register_groups
@@ -78,7 +79,9 @@ class InstructionTrace(Observer):
                 f"{pc:08x} {word:08x} {disassemble(word, pc, machine.program, machine.config):36}"
             )
         instruction = machine.instruction_at(pc)
-        if machine.hart.trapped:
+        if machine.hart.state == HUNG:
+            effects = ["erratum"]
+        elif machine.hart.trapped:
             effects = [f"trap: {CAUSE_NAMES[machine.hart.trap_cause]}"]
         else:
             effects = self._registers(instruction) if instruction.word == word else []

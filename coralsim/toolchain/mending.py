@@ -4,7 +4,6 @@ Inline assembly is the user's, and stays as it is. A run still ends at any case 
 """
 
 import re
-import struct
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -22,7 +21,7 @@ _WITH_FLOAT_SCALAR = [
 ]
 _VICTIMS = {row.mnemonic for row in _WITH_FLOAT_SCALAR}
 _SUSPECTS = [(row.mask, row.match) for row in ROWS if row in _WITH_FLOAT_SCALAR or row.mnemonic == "vmv.x.s"]
-_VECTOR_OPCODE = 0x57
+_VECTOR_WORD = re.compile(rb"(?=([\x57\xd7]...))", re.DOTALL)
 
 # For how many cycles each instruction of the scalar float unit takes the read port.
 _HOLDS = {row.mnemonic: row.timing_class.cycles for row in ROWS if row.timing_class.unit is Unit.FLOAT}
@@ -44,8 +43,9 @@ def may_need_mending(object_file: bytes) -> bool:
     """It may take data for code, but misses nothing."""
     if not object_file.startswith(ELF_MAGIC):
         return False
-    words = struct.unpack_from(f"<{len(object_file) // 4}I", object_file)
-    return any(word & mask == bits for word in words if word & 0x7F == _VECTOR_OPCODE for mask, bits in _SUSPECTS)
+    # Until the linker relaxes it, padding may leave code at any offset.
+    words = {int.from_bytes(found, "little") for found in _VECTOR_WORD.findall(object_file)}
+    return any(word & mask == bits for word in words for mask, bits in _SUSPECTS)
 
 
 def mend(listings: Sequence[list[str]]) -> list[Mend]:

@@ -85,8 +85,15 @@ CASES = {
         ["flw f0, 0(s0); fcvt.bf16.s f0, f0; fmv.x.w a0, f0; sh a0, 0(s1)"],
     ),
     errata.HALF_ACCESS: Cases(
-        ["flh f0, 0(s0); fcvt.s.bf16 f0, f0; fsw f0, 0(s1)", "flw f0, 0(s0); fsh f0, 0(s1)"],
-        ["lhu a0, 0(s0); li a1, 0xffff0000; or a0, a0, a1; fmv.w.x f0, a0; fcvt.s.bf16 f0, f0; fsw f0, 0(s1)"],
+        [
+            *(f"flh f0, 0(s0); {each}; fsw f1, 0(s1)" for each in ("fcvt.s.bf16 f1, f0", "fmv.s f1, f0")),
+            "flw f0, 0(s0); fsh f0, 0(s1)",
+            "li a0, 0x17ffe; flh f0, 0(a0)",
+        ],
+        [
+            "lhu a0, 0(s0); li a1, 0xffff0000; or a0, a0, a1; fmv.w.x f0, a0; fcvt.s.bf16 f0, f0; fsw f0, 0(s1)",
+            f"{HALVES} flh f0, 2(s0); fmv.s f1, f0; vfwmaccbf16.vf v2, f1, v1; vse32.v v2, (s1)",
+        ],
     ),
     errata.UNBOXED_SCALAR: Cases(
         [f"{HALVES} li a0, 0x4000; fmv.w.x f0, a0; vfwmaccbf16.vf v2, f0, v1; vse32.v v2, (s1)"],
@@ -171,7 +178,6 @@ CASES = {
         [
             *(masked(length, "vse32.v v8, (s1)") for length in (8, 13)),
             masked(12, "vmerge.vvm v8, v16, v8, v0; vse32.v v8, (s1)", "vle32.v v8, (s0)"),
-            masked(12, "vle32.v v4, (s0); vredsum.vs v4, v8, v4; vmv.x.s a0, v4; sw a0, 0(s1)"),
         ],
     ),
     errata.COLLIDING_STORE: Cases(

@@ -5,7 +5,7 @@ import pytest
 from coralsim import Machine
 from coralsim.check import check
 from coralsim.core import errata
-from tests.machine.errata_cases import BYTES, CASES, HANDLED, WORDS, moved, port, steps, whole
+from tests.machine.errata_cases import BYTES, CASES, HANDLED, WORDS, masked, moved, port, steps, whole
 from tests.support import run_cli
 
 LATER = {"core.revision": "later"}
@@ -119,6 +119,18 @@ def test_a_difference_is_blamed_on_its_source_and_stops_where_it_is_used():
 def test_a_function_must_not_return_the_difference(rest, is_wrong):
     machine = loaded(f"f: la s0, data; {moved(rest)}; ret")
     assert found(machine.call("f")) == [("vmv-x-s-sign", "error")] * is_wrong
+
+
+@pytest.mark.parametrize(
+    ("body", "case"),
+    [
+        ("flh f0, 0(s0)", "half-access"),
+        (f"{BYTES} csrwi vstart, 1; vadd.vv v1, v2, v3", "vstart-stays"),
+        (masked(12, "vadd.vv v8, v8, v8"), "masked-load-tail"),
+    ],
+)
+def test_what_is_left_amiss_at_the_end_counts(body, case):
+    assert found(run(body)) == found(loaded(f"f: la s0, data; {body}; ret").call("f")) == [(case, "error")]
 
 
 def test_a_functional_run_warns_only_of_the_instruction_straight_after():

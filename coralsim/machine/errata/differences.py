@@ -1,7 +1,8 @@
 """Values that the chip would have otherwise, followed until they make a difference or are overwritten.
 
 One passes through integer arithmetic, and through the stack, where compilers save registers. Anything else that it
-changes counts: a branch, an address, other memory, or an operand of another unit.
+changes counts: a branch, an address, other memory, or an operand of another unit. An f register can differ in its upper
+half, which counts for all but a copy and a vector instruction on bfloat16.
 """
 
 from typing import Any, Final, final
@@ -10,7 +11,7 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from coralsim.core.access import Load, effective_address
-from coralsim.core.bits import WORD, extended
+from coralsim.core.bits import WORD, extended, trailing_zeros
 from coralsim.core.code import Code
 from coralsim.core.control import Branch, is_taken
 from coralsim.core.decoder import DecodeCache
@@ -33,6 +34,10 @@ _OPEN_ENDS: Final = (kinds.JALR, kinds.MRET, kinds.ECALL, kinds.EBREAK, kinds.MP
 _LONGEST_WALK: Final = 512
 
 
+def _takes_low_half(instruction: Instruction) -> bool:
+    return instruction.is_vector and instruction.row.extension == "Zvfbfwma"
+
+
 @final
 class Differences:
     def __init__(self, hart: Hart, code: Code, decoder: DecodeCache) -> None:
@@ -42,22 +47,31 @@ class Differences:
         # A bit for each x register that differs, and for those of them that nothing has read.
         self.registers: i64 = 0
         self._unread: i64 = 0
+        # The same for the f registers.
+        self._floats: i64 = 0
+        self._unread_floats: i64 = 0
+        self._float_origins: Final = vec[i64]([0] * 32)
         self._wrong_bits: Final = vec[i64]([0] * 32)
         self._origins: Final = vec[i64]([0] * 32)
         # For each byte of the stack that differs, its origin above its wrong bits.
         self.saved: Final[dict[int, int]] = {}
         # Each a pc and registers, from which no sprint can reach an instruction that touches one of those.
-        self._fenced: Final[set[int]] = set()
+        self._fenced: Final[set[tuple[int, int, int]]] = set()
         self._fenced_at: i64 = -1
 
     def is_following(self) -> bool:
-        return self.registers != 0 or len(self.saved) > 0
+        return self.registers | self._floats != 0 or len(self.saved) > 0
 
     def put(self, register: i64, wrong_bits: i64, origin: i64) -> None:
         bit: i64 = (i64(1) << register) & ~1
         self.registers = self.registers | bit if wrong_bits != 0 else self.registers & ~bit
         self._unread |= bit
         self._wrong_bits[register], self._origins[register] = wrong_bits, origin
+
+    def put_float(self, register: i64, origin: i64) -> None:
+        self._floats |= i64(1) << register
+        self._unread_floats |= i64(1) << register
+        self._float_origins[register] = origin
 
     def on_chip(self, register: i64) -> i64:
         return self._hart.read_x(register) ^ self._wrong_in(register)
@@ -68,8 +82,28 @@ class Differences:
     def origin_if_unread(self, register: i64) -> i64:
         return self._origins[register] if (self.registers & self._unread) >> register & 1 else i64(NOWHERE)
 
+    def origin_of_unread_float(self) -> i64:
+        unread: i64 = self._floats & self._unread_floats
+        return self._float_origins[trailing_zeros(unread)] if unread != 0 else i64(NOWHERE)
+
     def follow(self, instruction: Instruction) -> i64:
         """Before it executes. Return the origin of a difference that it lets take effect."""
+        origin: i64 = self._follow_floats(instruction) if self._floats != 0 else i64(NOWHERE)
+        return self._follow_integers(instruction) if origin == NOWHERE else origin
+
+    def _follow_floats(self, instruction: Instruction) -> i64:
+        reads: i64 = instruction.f_reads & self._floats
+        self._floats &= ~instruction.f_writes
+        self._unread_floats &= ~reads
+        if reads == 0 or _takes_low_half(instruction):
+            return NOWHERE
+        origin: i64 = self._float_origins[trailing_zeros(reads)]
+        if instruction.row.operation != "fsgnj.s" or instruction.rs1 != instruction.rs2:
+            return origin
+        self.put_float(instruction.rd, origin)
+        return NOWHERE
+
+    def _follow_integers(self, instruction: Instruction) -> i64:
         hart, rs1, rs2 = self._hart, instruction.rs1, instruction.rs2
         reads: i64 = instruction.x_reads & self.registers
         origin: i64 = self._origins[rs1 if reads >> rs1 & 1 else rs2] if reads != 0 else i64(NOWHERE)
@@ -140,17 +174,18 @@ class Differences:
         if self._fenced_at != self._hart.memory.code_writes:
             self._fenced.clear()
             self._fenced_at = self._hart.memory.code_writes
-        registers: i64 = self.registers << 30
-        if registers | pc >> 2 in self._fenced:
+        registers, floats = self.registers, self._floats
+        if (pc, registers, floats) in self._fenced:
             return True
         pending, budget = [int(pc)], _LONGEST_WALK
         while pending:
             here: i64 = pending.pop()
-            if registers | here >> 2 in self._fenced:
+            if (here, registers, floats) in self._fenced:
                 continue
-            self._fenced.add(registers | here >> 2)
+            self._fenced.add((here, registers, floats))
             instruction, budget = self._decoder.at(here), budget - 1
-            touches = (instruction.x_reads | instruction.x_writes) & self.registers != 0
+            touches = (instruction.x_reads | instruction.x_writes) & registers != 0
+            touches = touches or (instruction.f_reads | instruction.f_writes) & floats != 0
             if touches or instruction.kind in _OPEN_ENDS or budget < 0:
                 self._code.take_long_way(here)
             else:
@@ -162,16 +197,20 @@ class Differences:
 
     def save(self) -> dict[str, Any]:
         numbers = [number for number in range(32) if self.registers >> number & 1]
+        floats = [number for number in range(32) if self._floats >> number & 1]
         return {
             "registers": [[each, self._wrong_bits[each], self._origins[each]] for each in numbers],
-            "unread": self._unread & self.registers,
+            "floats": [[each, self._float_origins[each]] for each in floats],
+            "unread": [self._unread & self.registers, self._unread_floats & self._floats],
             "saved": [[address, value] for address, value in self.saved.items()],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.registers = 0
+        self.registers = self._floats = 0
+        for register, origin in state.get("floats", ()):
+            self.put_float(register, origin)
         for register, wrong_bits, origin in state.get("registers", ()):
             self.put(register, wrong_bits, origin)
-        self._unread = state.get("unread", 0)
+        self._unread, self._unread_floats = state.get("unread", (0, 0))
         self.saved.clear()
         self.saved.update(state.get("saved", ()))

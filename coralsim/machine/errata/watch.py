@@ -10,6 +10,7 @@ from mypy_extensions import i64, mypyc_attr
 from coralsim.config import Config
 from coralsim.config.devices import device_at
 from coralsim.core import causes, errata
+from coralsim.core.access import effective_address
 from coralsim.core.bits import WORD
 from coralsim.core.code import Code
 from coralsim.core.decoder import DecodeCache
@@ -27,6 +28,7 @@ from coralsim.isa import csrs, kinds
 from coralsim.isa.vtype import ALTFMT, VILL, VLENB
 from coralsim.machine.errata import vectors
 from coralsim.machine.errata.differences import NOWHERE, Differences
+from coralsim.memory.memory import UNMAPPED
 from coralsim.timing.pipeline import CorePipeline
 
 _PLAIN_KINDS: Final[i64] = sum(
@@ -37,10 +39,11 @@ _A0: Final = 10
 _FLAGS: Final = 0x1F
 _TYPE_BITS: Final = 0xFF
 # A difference's origin is a pc, with an index into these in its lowest bits.
-_DIFFERING: Final = (errata.UNSIGNED_MOVE, errata.SILENT_FLAGS, errata.STALE_START)
+_DIFFERING: Final = (errata.UNSIGNED_MOVE, errata.SILENT_FLAGS, errata.STALE_START, errata.HALF_ACCESS)
 _FROM_MOVE: Final = 0
 _FROM_FLAGS: Final = 1
 _FROM_START: Final = 2
+_FROM_HALF_LOAD: Final = 3
 _PLAIN_STATE: Final = ("stale_start", "stale_start_pc", "left_over_mask_pc", "late_trap_pc", "case")
 
 
@@ -100,7 +103,8 @@ class Watch:
         """In place of `Hart.execute`, for an instruction that it `concerns`."""
         hart = self._hart
         if self._differences.is_following() and not self._is_flags_write(instruction):
-            self._meet_difference(self._differences.follow(instruction), instruction)
+            if (origin := self._differences.follow(instruction)) != NOWHERE:
+                self._meet_difference(origin, instruction.pc, f", and {_place(instruction)} uses the bits that differ")
         if isinstance(instruction, CsrAccess) and hart.state < HALTED:
             self._access_csr(instruction)
             return
@@ -134,22 +138,41 @@ class Watch:
 
     def on_return(self) -> None:
         """From a function that the host called. A value in a0 that it has not used itself must be its result."""
-        origin: i64 = self._differences.origin_if_unread(_A0)
-        if origin != NOWHERE:
-            self._meet(_DIFFERING[origin & 3], origin & ~3, origin & ~3, ", and the function returns that value")
+        pc: i64 = self._hart.pc
+        self._meet_difference(self._differences.origin_if_unread(_A0), pc, ", and the function returns that value")
+        self._before_end(pc)
+
+    def _before_end(self, pc: i64) -> None:
+        """What is still amiss would spoil the code that runs next."""
+        self._meet_difference(self._differences.origin_of_unread_float(), pc, "")
+        if self.stale_start != 0:
+            self._meet(errata.STALE_START, self.stale_start_pc, pc)
+        if self.left_over_mask_pc != NOWHERE:
+            self._meet(errata.LEFT_OVER_MASK, self.left_over_mask_pc, pc)
+        if self.late_trap_pc != NOWHERE:
+            # A handler that only records the trap and halts may well be right.
+            self._meet(errata.LATE_TRAP._replace(gravity=DOUBTFUL), self.late_trap_pc, pc)
 
     def _before_other(self, instruction: Instruction) -> None:
         kind, pc = instruction.kind, instruction.pc
-        if kind == kinds.FLOAT_LOAD or kind == kinds.FLOAT_STORE:
-            if instruction.access_size == 2:
-                self._meet(errata.HALF_ACCESS, pc, pc)
+        if kind == kinds.FLOAT_LOAD and instruction.access_size == 2 and not self._is_later:
+            self._before_half_load(instruction)
+        elif kind == kinds.FLOAT_STORE and instruction.access_size == 2:
+            self._meet(errata.HALF_ACCESS, pc, pc)
         elif kind == kinds.FENCE and instruction.row.operation == "fence.tso":
             self._meet(errata.FENCE_TSO, pc, pc)
-        elif self.late_trap_pc != NOWHERE and (kind == kinds.MRET or kind == kinds.MPAUSE):
-            # A handler that only records the trap and halts may well be right.
-            case = errata.LATE_TRAP if kind == kinds.MRET else errata.LATE_TRAP._replace(gravity=DOUBTFUL)
+        elif kind == kinds.MRET and self.late_trap_pc != NOWHERE:
             culprit, self.late_trap_pc = self.late_trap_pc, NOWHERE
-            self._meet(case, culprit, pc)
+            self._meet(errata.LATE_TRAP, culprit, pc)
+        elif kind == kinds.MPAUSE:
+            self._before_end(pc)
+
+    def _before_half_load(self, load: Instruction) -> None:
+        memory, address = self._hart.memory, effective_address(self._hart.read_x(load.rs1), load.imm)
+        if memory.region(address, 4) != UNMAPPED:
+            self._differences.put_float(load.rd, load.pc | _FROM_HALF_LOAD)
+        elif memory.region(address, 2) != UNMAPPED:
+            self._meet(errata.HALF_ACCESS, load.pc, load.pc, ", and so reads past the end of the memory")
 
     def _before_float(self, instruction: FloatArithmetic) -> None:
         hart, pc = self._hart, instruction.pc
@@ -239,9 +262,9 @@ class Watch:
             self.stale_start = 0 if instruction.writes() else self.stale_start
         hart.execute(instruction)
 
-    def _meet_difference(self, origin: i64, user: Instruction) -> None:
+    def _meet_difference(self, origin: i64, pc: i64, detail: str) -> None:
         if origin != NOWHERE:
-            self._meet(_DIFFERING[origin & 3], origin & ~3, user.pc, f", and {_place(user)} uses the bits that differ")
+            self._meet(_DIFFERING[origin & 3], origin & ~3, pc, detail)
 
     def _meet(self, case: Erratum, culprit: i64, pc: i64, detail: str = "", subject: str = "") -> None:
         """The instruction at `culprit` has the erratum, which takes effect at `pc`."""
