@@ -210,7 +210,7 @@ class Watch:
             self._meet(errata.LEFT_OVER_MASK, culprit, pc, f", here {_place(instruction)}")
         if (case := vectors.access_case(hart, instruction)) is not None:
             self._meet(case, pc, pc)
-        if vectors.leaves_mask_over(hart, instruction):
+        if vectors.leaves_mask_over(hart, instruction) and not self._is_later:
             self.left_over_mask_pc = pc
 
     def _before_unusual(self, instruction: VectorInstruction) -> None:
