@@ -5,7 +5,9 @@ from typing import Final
 MISALIGNED_TARGET: Final = 0
 FETCH_FAULT: Final = 1
 ILLEGAL_INSTRUCTION: Final = 2
+MISALIGNED_LOAD: Final = 4
 LOAD_FAULT: Final = 5
+MISALIGNED_STORE: Final = 6
 STORE_FAULT: Final = 7
 ECALL: Final = 11
 EBREAK: Final = 25
@@ -23,9 +25,9 @@ CAUSE_NAMES: Final[dict[int, str]] = {
     STORE_FAULT: "store access fault",
     ECALL: "ecall",
     EBREAK: "ebreak",
+    MISALIGNED_LOAD: "misaligned load",
+    MISALIGNED_STORE: "misaligned store",
     # Only a plug-in raises these.
-    4: "misaligned load",
-    6: "misaligned store",
     **dict.fromkeys((24, 26, 27, 28, 29, 30, 31), "custom trap"),
     SOFTWARE_INTERRUPT: "software interrupt",
     TIMER_INTERRUPT: "timer interrupt",

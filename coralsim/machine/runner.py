@@ -148,6 +148,7 @@ class Runner:
             self.memory.fetch_end = config.itcm.end
         self.hart: Final = Hart(self.memory, config.misa)
         self.hart.vector.agnostic_ones = bool(config["vector.agnostic_ones"])
+        self.hart.vector.computes_whole_masks = config.has_measured_errata and not config["vector.agnostic_ones"]
         if config.has("Zvt"):
             self.hart.add_zvt(config["zvt.version"] == 0.3)
         self.decoder: Final = DecodeCache(self.memory, config.extension_names, config.added_rows)

@@ -170,3 +170,20 @@ def test_a_hang_cannot_be_silenced():
     machine = loaded(CASES[errata.EMPTY_VECTOR].wrong[0])
     check(machine).silence("erratum")
     assert machine.run().status == "fault"
+
+
+@pytest.mark.parametrize(
+    ("preset", "settings", "expected"), [("chip", None, 0x7E), ("chip", LATER, 0x06), ("coralnpu", None, 0x06)]
+)
+def test_mask_logic_goes_on_into_the_tail_as_on_the_rtl(preset, settings, expected):
+    machine = loaded(f"{BYTES} vsetivli zero, 3, e8, m1, tu, mu; vmnot.m v2, v1; vsm.v v2, (s1)", preset, settings)
+    assert machine.run().ok and machine.read_bytes("out", 1)[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("access", "offset", "kind"),
+    [("vtle32", 1, "misaligned-load"), ("vtse32", 2, "misaligned-store"), ("vtle16", 2, None), ("vtse8", 1, None)],
+)
+def test_a_tile_access_must_be_aligned(access, offset, kind):
+    body = f"msetmtypei e32, w1; li t0, 4; msettn zero, t0; addi a0, s0, {offset}; {access} zero, (a0)"
+    assert [each.kind for each in run(body, "chip-vme").diagnostics] == [kind] * (kind is not None)

@@ -79,6 +79,8 @@ def _compute_with_care(hart: Hart, state: VectorState, plan: VectorPlan, scalar:
         return
     if plan.code == operations.SLIDE_UP:
         start = min(max(start, scalar), end)
+    if plan.is_mask_to_mask and state.computes_whole_masks:
+        end = VLEN
     _spread_sources(plan, data, end)
     result_bits: i64 = i64(VLEN) if state.agnostic_ones else end
     if plan.result_mask != NO_MASK:
@@ -88,6 +90,7 @@ def _compute_with_care(hart: Hart, state: VectorState, plan: VectorPlan, scalar:
     else:
         state.active_elements = end - start
         _compute(hart, state, plan, start, end, scalar, 0)
+    state.active_elements = min(state.active_elements, state.vl)
     skip_tail(state, plan, end)
     if plan.result_mask != NO_MASK:
         pack_mask(data, plan.result_mask, RESULT_MASK, result_bits)

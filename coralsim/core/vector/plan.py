@@ -113,6 +113,7 @@ class VectorPlan:
         self.result_mask: Final[i64] = _mask_place(vd)
         self.left_mask: Final[i64] = _mask_place(left)
         self.right_mask: Final[i64] = _mask_place(right)
+        self.is_mask_to_mask: Final = is_mask and self.left_mask != NO_MASK
         # An elementwise instruction that can go straight to its loop.
         has_masks = self.masked or max(self.destination, self.left, self.right, self.third) > ZEROS
         self.is_plain: Final = not has_masks and code < operations.PERMUTATION

@@ -37,6 +37,8 @@ class VectorState:
     def __init__(self) -> None:
         # A setting: fill agnostic elements with ones instead of leaving them undisturbed.
         self.agnostic_ones = False
+        # As the measured RTL does, go on into the tail in mask logic, vmsbf, vmsif and vmsof.
+        self.computes_whole_masks = False
         self.has_altfmt = False
         self.registers: Final = new_registers()
         self.vl: i64 = 0

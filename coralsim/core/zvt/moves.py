@@ -4,6 +4,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from coralsim.core import causes
 from coralsim.core.bits import WORD
 from coralsim.core.hart import Hart
 from coralsim.core.vector.legality import broken_rule, register_groups
@@ -27,12 +28,21 @@ class TileTransfer(TileInstruction):
     def run(self, hart: Hart, vector: VectorState, tiles: Tiles) -> None:
         start, end = vector.vstart, tn_of(vector)
         vector.base_address = hart.read_x(self.rs1)
+        if start < end and vector.base_address & (self.access_size - 1) != 0:
+            self._trap_misaligned(hart, (vector.base_address + start * self.access_size) & WORD)
+            return
         vector.active_elements = max(end - start, 0)
         vector.vstart = 0
         if self.kind == kinds.TILE_LOAD:
             tiles.status.tiles = DIRTY
         if start < end and not (start == 0 and self._move_block(hart, tiles, end)):
             self._move_singly(hart, tiles, start, end)
+
+    def _trap_misaligned(self, hart: Hart, address: i64) -> None:
+        hart.vector.active_elements = 0
+        cause: i64 = causes.MISALIGNED_STORE if self.kind == kinds.TILE_STORE else causes.MISALIGNED_LOAD
+        message = f"{self.row.mnemonic} at {address:#x}: Zvt needs each element at a multiple of {self.access_size}"
+        hart.trap(self.pc, cause, address, message)
 
     def _move_block(self, hart: Hart, tiles: Tiles, count: i64) -> bool:
         data, address, subset = hart.vector.registers, hart.vector.base_address, hart.read_x(self.rs2)
