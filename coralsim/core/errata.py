@@ -33,6 +33,7 @@ _THROUGH_X: Final = (
     "move a half float with fmv.x.w and sh, or with lhu, an or with 0xffff0000 and fmv.w.x. "
     "In C, keep a lone bfloat16 in a uint16_t, and shift it to and from a float's upper half"
 )
+_SCALAR_LOOP: Final = "In C, put `#pragma clang loop vectorize(disable) unroll(disable)` before the loop"
 _WAIT_FOR_THE_PORT: Final = "put `fmv.s fN, fN` before it, where fN is its scalar"
 
 # fmt: off
@@ -51,7 +52,7 @@ WHOLE_WITHOUT_TYPE: Final = _listed(
     "run any vsetvli first", is_fixed=True)
 HALF_CONVERSION: Final = _listed(
     "16-bit-conversion", STOPS, f"between float32 and 16-bit integers {_DROPPED}",
-    "convert at 32 bits, and widen with vsext or vzext or narrow with vnsrl")
+    f"convert at 32 bits, and widen with vsext or vzext or narrow with vnsrl. {_SCALAR_LOOP}")
 SHORT_SCATTER: Final = _listed(
     "short-indexed-store", STOPS, f"{_FEW_INDICES} {_DROPPED}", _MORE_INDICES, is_fixed=True)
 FENCE_TSO: Final = _listed(

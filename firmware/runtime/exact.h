@@ -1,4 +1,4 @@
-// The chip's scalar fdiv.s and fsqrt.s are one unit in the last place low on some inputs. Its vector unit is exact.
+// The chip's scalar fdiv.s and fsqrt.s are one unit in the last place off on some inputs. Its vector unit is exact.
 #include <riscv_vector.h>
 
 static inline float divide_exactly(float dividend, float divisor) {
