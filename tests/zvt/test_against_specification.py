@@ -111,7 +111,8 @@ class Pair:
         elif mnemonic.startswith("mset"):
             self.step(f"{mnemonic} a0, a1", lambda: getattr(model, mnemonic)(size), size)
         elif mnemonic.startswith(("vtle", "vtse")):
-            offset, move = generator.randrange(MEMORY_BYTES - 64), getattr(model, mnemonic[:4])
+            offset = generator.randrange(0, MEMORY_BYTES - 64, int(mnemonic[4:]) // 8)
+            move = getattr(model, mnemonic[:4])
             self.step(f"{mnemonic} a2, (a1)", lambda: move(int(mnemonic[4:]), tss, offset), MEMORY + offset, tss)
         elif mnemonic == "vtmv.v.t":
             self.step(f"vtmv.v.t v{register}, a1", lambda: model.vtmv_v_t(register, tss), tss)
