@@ -6,7 +6,6 @@ from typing import Any
 from coralsim.check.layout import Range, end_of_data_below, loaded_ranges, stack_bounds, stack_bounds_in_call
 from coralsim.check.live.initialized import EVERYTHING, Initialized
 from coralsim.check.live.monitor import Monitor
-from coralsim.check.live.stack import SP
 from coralsim.check.reports import ErrataReports, Reports
 from coralsim.check.silences import Silence, Silenced, parse_silences
 from coralsim.machine import Machine
@@ -70,7 +69,7 @@ class _Follower:
     def on_call(self, arguments: Collection[tuple[int, int]]) -> None:
         self._start_afresh()
         machine, ranges = self._machine, [(address, address + size) for address, size in arguments]
-        self._bound_stack(stack_bounds_in_call(machine.program, machine.config, machine.hart.read_x(SP), ranges))
+        self._bound_stack(stack_bounds_in_call(machine.program, machine.config, machine.stack_pointer, ranges))
         for start, end in ranges:
             self._current.monitor.stack.occupy(start, end)
 
@@ -96,7 +95,7 @@ class _Follower:
     def _bound_stack(self, bounds: Range | None) -> None:
         if bounds is not None:
             floor = end_of_data_below(self._machine.program, self._machine.config, bounds[0])
-            self._current.monitor.stack.set_bounds(floor, *bounds, self._machine.hart.read_x(SP))
+            self._current.monitor.stack.set_bounds(floor, *bounds, self._machine.stack_pointer)
 
     def save(self) -> Any:
         reports = self._current

@@ -62,7 +62,7 @@ class Reports(Findings):
     def __init__(self, machine: Machine, stops_on_error: Callable[[], bool]) -> None:
         super().__init__()
         self._machine = machine
-        self._agent = machine.engines.name_of
+        self._agent = machine.agent_name
         self._stops_on_error = stops_on_error
         self._places: set[Hashable] = set()
         self._counts: Counter[int] = Counter()
@@ -99,13 +99,13 @@ class Reports(Findings):
 
     def early_write(self, pc: int, earlier: Job) -> None:
         message = f"the {self._agent(earlier.engine)} ignores a write to this register while it is busy, as it may be"
-        self._engine_error(Job(CORE, 0, self._machine.hart.cycle, pc), message, earlier)
+        self._engine_error(Job(CORE, 0, self._machine.now, pc), message, earlier)
 
     def redirected_start(self, pc: int, latched: Job, earlier: Job) -> None:
         message = (
             f"this write to DESC_ADDR may redirect {self._start(latched)}, which reads it only when its turn comes"
         )
-        self._engine_error(Job(CORE, 0, self._machine.hart.cycle, pc), message, earlier)
+        self._engine_error(Job(CORE, 0, self._machine.now, pc), message, earlier)
 
     def _engine_error(self, job: Job, message: str, earlier: Job) -> None:
         lines = message, f"busy with: {self._start(earlier)}", f"missing: {self._wait_for(earlier)}"
@@ -161,7 +161,7 @@ class Reports(Findings):
             )
         else:
             message = f"sp goes {pointer - top:,} bytes above {stack}: more was popped than pushed"
-        here = Job(CORE, 0, self._machine.hart.cycle, pc)
+        here = Job(CORE, 0, self._machine.now, pc)
         self._report(findings.STACK_OVERFLOW, here, message, warns=is_harmless, sp=pointer, bottom=bottom, top=top)
 
     def unfinished(self) -> None:
@@ -191,7 +191,7 @@ class Reports(Findings):
             self.monitor.stop()
 
     def erratum(self, pc: int, case: Erratum, message: str) -> None:
-        here = Job(CORE, 0, self._machine.hart.cycle, pc)
+        here = Job(CORE, 0, self._machine.now, pc)
         self._report(findings.ERRATUM, here, *message.split("\n  "), warns=True, case=case.case)
 
     def _report(

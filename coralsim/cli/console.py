@@ -101,7 +101,7 @@ def summarize(machine: Machine, result: Result) -> str:
         ),
         "matrix engine": _engine_summary(matrix, result.cycles, f"{matrix['macs']:,} MACs"),
     }
-    if not machine.config.has_engines:
+    if "matrix" not in machine.config.units:
         del rows["matrix engine"]
     if machine.config.preset != "coralnpu":
         rows["machine"] = machine.config.preset

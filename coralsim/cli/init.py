@@ -58,7 +58,7 @@ def command(folder: Path, assembly: bool, examples: bool, machine: str) -> None:
 def _adapted(text: str, config: Config) -> str:
     """A shell or its tests, for another preset than the default."""
     text = re.sub(r"(Guest\(SOURCE, .*)\)", rf'\1, machine="{config.preset}")', text)
-    if config.has_engines:
+    if config.dma_outruns_core:
         return text
     copy = (_STARTER / "copy_on_the_chip.s").read_text()
     # The chip's DMA has no bursts, so the budget of cycles is larger.

@@ -12,7 +12,6 @@ from coralsim.compiler.graph import Array, Origin, Storage, Tensor
 from coralsim.compiler.jobs import Address
 from coralsim.machine import Machine, Result
 from coralsim.machine.machine import DEFAULT_MAX_CYCLES
-from coralsim.timing.causes import NAMES
 
 
 @dataclass
@@ -113,9 +112,9 @@ class Session:
         machine, steps = self.machine, self.code.source.table.steps
         ddr_bytes = {each.step: each.ddr_bytes for each in self.code.selected}
         self._begin(inputs, {self._addresses[STEP_DONE]})
-        machine.pipeline.count_stalls()
+        machine.count_stalls()
         comparison = self._comparison(inputs) if compare else None
-        step, cycles, stalls = steps.get(0), 0, machine.pipeline.stall_cycles()
+        step, cycles, stalls = steps.get(0), 0, machine.stall_cycles()
         spent = None
         while step:
             spent = spent or Spent(step.layer.origin)
@@ -133,10 +132,8 @@ class Session:
             else:
                 step = None
             if not step or step.layer.origin is not spent.origin:
-                before, stalls = stalls, machine.pipeline.stall_cycles()
-                spent.stalls.update(
-                    {name: n - then for name, n, then in zip(NAMES, stalls, before, strict=True) if n > then}
-                )
+                before, stalls = stalls, machine.stall_cycles()
+                spent.stalls.update(stalls - before)
                 spent.cycles, cycles = (self.result.cycles or 0) - cycles, self.result.cycles or 0
                 yield spent
                 spent = None

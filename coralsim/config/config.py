@@ -114,6 +114,16 @@ class Config(Mapping[str, Any]):
         return self.has(ENGINES.name)
 
     @property
+    def units(self) -> tuple[str, ...]:
+        """Those that work beside the core, as reports name them."""
+        return "vector", *["matrix"] * self.has_engines, *["zvt"] * self.has("Zvt"), "dma"
+
+    @property
+    def dma_outruns_core(self) -> bool:
+        """Whether its DMA makes bursts. One that does not is slower than a copy by the core."""
+        return self.has_engines
+
+    @property
     def is_chip(self) -> bool:
         """Whether it has only what upstream builds, so that the errata of the RTL bite."""
         return not self.has_engines

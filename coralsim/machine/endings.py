@@ -55,7 +55,7 @@ def explain_end(runner: Runner, program: Program, exit_code: int | None) -> Endi
     return Ending(name.replace(" ", "-"), message, hart.trap_pc, cause=hart.trap_cause)
 
 
-def explain_deadlock(runner: Runner, has_engines: bool) -> Ending:
+def explain_deadlock(runner: Runner) -> Ending:
     hart, dma, matrix = runner.hart, runner.engines.dma, runner.engines.matrix
     polling = f"the DMA polls for a value that nothing will write (descriptor at {dma.descriptor_address:#x})"
     if hart.state != WAITING:
@@ -64,7 +64,7 @@ def explain_deadlock(runner: Runner, has_engines: bool) -> Ending:
     if (devices.clint.next_cycle != NEVER or devices.clint.expired) and not hart.mie & TIMER_INTERRUPT_BIT:
         why = "the timer interrupt is not enabled; set bit 7 of mie"
     elif not (dma.interrupts or matrix.interrupts):
-        why = _why_no_source(runner, has_engines)
+        why = _why_no_source(runner)
     elif not hart.mie & EXTERNAL_INTERRUPT_BIT:
         why = "the external interrupt is not enabled; set bit 11 of mie"
     elif dma.interrupts and dma.jobs:
@@ -74,7 +74,7 @@ def explain_deadlock(runner: Runner, has_engines: bool) -> Ending:
     return Ending("deadlock", f"nothing can wake this wfi: {why}", hart.pc - 4)
 
 
-def _why_no_source(runner: Runner, has_engines: bool) -> str:
+def _why_no_source(runner: Runner) -> str:
     enabled, plic = runner.hart.mie, runner.engines.devices.plic
     if plic.enabled and not enabled & EXTERNAL_INTERRUPT_BIT:
         return "the external interrupt is not enabled; set bit 11 of mie"
@@ -87,7 +87,8 @@ def _why_no_source(runner: Runner, has_engines: bool) -> str:
             return f"the {engine.name} is idle, and its line is not raised"
     if plic.enabled:
         return "no line of the PLIC is raised; from Python, call Machine.set_interrupt_line and run on"
-    engines = "set dma.interrupt=true or matrix.interrupt=true" if has_engines else "poll the DMA, which raises none"
+    has_switches = runner.hart.engine_csrs is runner.port
+    engines = "set dma.interrupt=true or matrix.interrupt=true" if has_switches else "poll the DMA, which raises none"
     return f"no interrupt has a source; {engines}, set mtimecmp, or end with mpause"
 
 

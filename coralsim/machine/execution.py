@@ -152,7 +152,7 @@ class Execution:
         if self.hopeless is not None:
             return self._conclude("fault", self.hopeless)
         if outcome == outcomes.DEADLOCKED:
-            return self._conclude("fault", explain_deadlock(runner, self.config.has_engines))
+            return self._conclude("fault", explain_deadlock(runner))
         if outcome == outcomes.AT_CYCLE and limit < until:
             return self._conclude("limit", explain_limit(runner, self.program, limit, is_endless))
         return self.result("stopped", _STOP_REASONS[outcome])

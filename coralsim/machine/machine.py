@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ from coralsim.config import Config, load_config
 from coralsim.config.devices import device_at
 from coralsim.core.bits import signed
 from coralsim.core.decoder import DecodeCache
-from coralsim.core.hart import HALTED, Hart
+from coralsim.core.hart import HALTED, WAITING, Hart
 from coralsim.core.instruction import Instruction
 from coralsim.engines.engines import Engines
 from coralsim.engines.plic import LAST_LINE
@@ -31,9 +32,10 @@ from coralsim.machine.places import Where, find_place
 from coralsim.machine.registers import Registers, is_float
 from coralsim.machine.result import Diagnostic, Result, Severity
 from coralsim.machine.snapshot import Snapshot, damaged, read_snapshot
-from coralsim.memory.memory import UNMAPPED, Memory
+from coralsim.memory.memory import BUS_ERROR, UNMAPPED, Memory
 from coralsim.program import Program
 from coralsim.program.firmware import Heap, note_constructed, pending_constructors
+from coralsim.timing.causes import NAMES
 from coralsim.timing.pipeline import CorePipeline
 
 if TYPE_CHECKING:
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
     from coralsim.hardware.plugin import Source as PluginSource
 
 DEFAULT_MAX_CYCLES = 20_000_000_000
+_STACK_POINTER = 2
 # How long a trial run waits for start-up code to clear .bss.
 _START_UP_INSTRUCTIONS, _CLEARING_INSTRUCTIONS_A_BYTE = 10_000, 5
 
@@ -435,7 +438,51 @@ class Machine:
         """The state and the counters of the DMA, the matrix engine, plug-ins' devices and the banks, as plain data."""
         return self.engines.describe(self._execution.runner.cycles)
 
-    # The parts, for coralsim's own tools. They are not a stable interface, and `load` may replace them.
+    # What coralsim's own tools ask of it. This is not a stable interface.
+
+    @property
+    def findings(self) -> tuple[Diagnostic, ...]:
+        """All that has been reported in this run, without the fault that ended it."""
+        return self._execution.diagnostics
+
+    @property
+    def now(self) -> int:
+        """The cycle of the instruction that an observer is being told of."""
+        return self.hart.cycle
+
+    @property
+    def stack_pointer(self) -> int:
+        return self.hart.read_x(_STACK_POINTER)
+
+    @property
+    def is_asleep(self) -> bool:
+        """Whether it waits in a `wfi`."""
+        return self.hart.state == WAITING
+
+    @property
+    def trap_message(self) -> str:
+        """What caused the latest trap."""
+        return self.hart.trap_message
+
+    def agent_name(self, agent: int) -> str:
+        """Of an engine or a device, as events number it."""
+        return self.engines.name_of(agent)
+
+    def bank_of(self, address: int) -> int:
+        return self.engines.arbiter.bank_of(address)
+
+    def word_at(self, address: int) -> int | None:
+        """None if there is no memory. No device sees the access."""
+        word = self.memory.peek(address, 4)
+        return None if word == BUS_ERROR else word
+
+    def count_stalls(self) -> None:
+        """From now on, for `stall_cycles`. It costs less than an observer does."""
+        self.pipeline.count_stalls()
+
+    def stall_cycles(self) -> Counter[str]:
+        """By cause."""
+        return Counter(dict(zip(NAMES, self.pipeline.stall_cycles(), strict=True)))
 
     def clone(self, settings: Mapping[str, object]) -> "Machine":
         """A machine in this state and with these inputs, but with other timing settings and no observers."""
@@ -446,30 +493,6 @@ class Machine:
     def is_self_contained(self) -> bool:
         """Whether it cannot touch the host's files, so that a clone can run again with no side effect."""
         return self._files.folder is None
-
-    @property
-    def execution(self) -> Execution:
-        return self._execution
-
-    @property
-    def hart(self) -> Hart:
-        return self._execution.runner.hart
-
-    @property
-    def memory(self) -> Memory:
-        return self._execution.runner.memory
-
-    @property
-    def engines(self) -> Engines:
-        return self._execution.runner.engines
-
-    @property
-    def pipeline(self) -> CorePipeline:
-        return self._execution.runner.pipeline
-
-    @property
-    def decoder(self) -> DecodeCache:
-        return self._execution.runner.decoder
 
     @property
     def companions(self) -> tuple[Companion, ...]:
@@ -497,6 +520,33 @@ class Machine:
 
     def instruction_at(self, address: int) -> Instruction:
         return self._execution.runner.decoder.at(address)
+
+    # The parts, for the tools that run inside the core: the checker's monitor, the profiler's recorder, and the
+    # debugger's probe and replay. `load` may replace them.
+
+    @property
+    def execution(self) -> Execution:
+        return self._execution
+
+    @property
+    def hart(self) -> Hart:
+        return self._execution.runner.hart
+
+    @property
+    def memory(self) -> Memory:
+        return self._execution.runner.memory
+
+    @property
+    def engines(self) -> Engines:
+        return self._execution.runner.engines
+
+    @property
+    def pipeline(self) -> CorePipeline:
+        return self._execution.runner.pipeline
+
+    @property
+    def decoder(self) -> DecodeCache:
+        return self._execution.runner.decoder
 
 
 def _count(value: int, what: str) -> int:

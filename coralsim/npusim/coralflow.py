@@ -142,7 +142,7 @@ class CoralFlowFixture:
                 raise TimeoutError(f"the program was still running after timeout_sec={seconds}")
 
         if self.cycle_count is not None:
-            self._machine.execution.restart_at(self._machine.program.entry)
+            self._machine.restart()
         try:
             self.sim.result = result = self._machine.run(cycles, progress=check_the_time)
         finally:

@@ -105,8 +105,7 @@ def dram_use(traffic: Traffic, config: Config, cycles: int) -> DramUse:
     )
     moved, burst = by_core + by_devices + min(by_dma, dma_bytes(traffic)), config["dma.burst_bytes"]
     peak = burst / (config["dram.latency"] + config["dram.jitter"] / 2 + burst / config["dma.bytes_per_cycle"])
-    if not config.has_engines:
-        # The chip's DMA has no bursts, so the core is the faster.
+    if not config.dma_outruns_core:
         in_sram, in_ddr = (sum(sum(each.values()) for each in traffic[region].values()) for region in DRAM_REGIONS)
         cycles_a_read = config["extmem.latency" if in_sram >= in_ddr else "dram.latency"] + _BUS_CYCLES
         peak = LINE_BYTES * min(1, config["lsu.outstanding_reads"] / cycles_a_read)

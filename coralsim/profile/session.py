@@ -66,7 +66,7 @@ def profile_with(
         raise CoralsimError("a range of cycles means other work in a what-if run; pick a function, or nothing")
     limit = FOREVER if max_cycles is None else min(max_cycles, FOREVER)
     begin, end = _bounds(cycles, limit)
-    may_measure = cycles is None and machine.config.has_engines and machine.is_self_contained
+    may_measure = cycles is None and "matrix" in machine.config.units and machine.is_self_contained
     start = machine.clone({}) if what_if or may_measure else None
 
     recorder, functions, picked, result = _record(run, machine, function, begin, end, limit, cycles is None, trace)

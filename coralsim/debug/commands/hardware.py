@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from coralsim.core.hart import WAITING
 from coralsim.debug.commands.table import COMMANDS, INFO, takes_nothing
 from coralsim.debug.prompt.reports import instruction_line, start_text
 from coralsim.debug.prompt.session import Session
@@ -37,7 +36,7 @@ def info_stall(session: Session, arguments: str) -> None:
         session.say("The program has ended.")
         return
     session.say(instruction_line(session, machine.pc))
-    if machine.hart.state == WAITING:
+    if machine.is_asleep:
         session.say(_stall_line(causes.SLEEP))
         return
     outlook, instruction = look_ahead(session.debugger.timeline), machine.instruction_at(machine.pc)
@@ -258,4 +257,4 @@ def info_findings(session: Session, arguments: str) -> None:
     The warnings up to this moment, and with --check the errors."""
     takes_nothing(arguments)
     nothing = "Nothing so far." + " To look for races, start with --check." * (session.debugger.checker is None)
-    session.say("\n".join(map(str, session.machine.execution.diagnostics)) or nothing)
+    session.say("\n".join(map(str, session.machine.findings)) or nothing)

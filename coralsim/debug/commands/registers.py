@@ -39,11 +39,11 @@ def _scalar(session: Session, name: str, value: Value) -> str:
 
 def _lanes(session: Session, value: Value) -> str:
     """A bar parts the first vl lanes from the tail."""
-    vector = session.machine.hart.vector
+    vtype, length = (session.machine.registers[name] for name in ("vtype", "vl"))
     lanes = [session.show(value.element(index)) for index in range(value.type.count)]
-    is_whole_group = value.type.size * 8 >= VLENB * lmul_eighths_of(vector.vtype)
-    if is_whole_group and 0 < vector.vl < len(lanes):
-        return f"{{{', '.join(lanes[: vector.vl])} | {', '.join(lanes[vector.vl :])}}}"
+    is_whole_group = value.type.size * 8 >= VLENB * lmul_eighths_of(vtype)
+    if is_whole_group and 0 < length < len(lanes):
+        return f"{{{', '.join(lanes[:length])} | {', '.join(lanes[length:])}}}"
     return f"{{{', '.join(lanes)}}}"
 
 

@@ -72,7 +72,7 @@ class Register(NamedTuple):
 
 def vector_register(debugger: "Debugger", name: str) -> Value:
     """Its lanes under the present vtype: those of a whole group, if it is the first of one. Bytes while vill is set."""
-    vtype = debugger.machine.hart.vector.vtype
+    vtype = debugger.machine.registers["vtype"]
     width, group = (1, 1) if vtype & VILL else (sew_of(vtype) // 8, max(lmul_eighths_of(vtype) // 8, 1))
     size = VLENB * (1 if V_NUMBERS[name] % group else group)
     lane = integer(width, True)

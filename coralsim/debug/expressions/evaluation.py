@@ -84,7 +84,7 @@ class Evaluator:
 
     def _refuse_label_against_count(self, name: str, label: Value, literal: Value | None) -> None:
         """`count == 5` would silently never hold."""
-        region = self._names.debugger.machine.memory.region
+        region = self._names.debugger.machine.config.region_at
         if label.type.kind == "label" and literal is not None and region(literal.whole % 2**32) != region(label.offset):
             raise CoralsimError(f"the label {name} stands for its address; the word there is *{name}")
 

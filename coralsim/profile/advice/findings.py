@@ -208,7 +208,9 @@ def _direct_dram(report: Figures) -> Iterator[Finding]:
                 f"bytes, at {report.config[setting]} cycles for each 16-byte row; "
                 f"{worst.stalls[DRAM]:,} of the cycles are waits for {_place(report, worst.pc)}."
             )
-            mover = "Let the DMA move the data" if report.config.has_engines else "Copy what is used more than once"
+            mover = (
+                "Let the DMA move the data" if report.config.dma_outruns_core else "Copy what is used more than once"
+            )
             message = f"{who} {' and '.join(verbs)} {memory_name(region, report.config)} directly."
             yield Finding("direct_dram", message, evidence, f"{mover} to the DTCM and back.", cycles, worst.pc)
 

@@ -125,8 +125,7 @@ def unit_table(report: Figures) -> Table:
         notes[unit] = f"MAC utilisation {percent(use.utilisation)}{star if use.macs else ''}"
         notes[unit] += f": {use.macs:,} MACs, at a peak of {peak}" if use.macs else ""
     names = {"core": "core", "lsu": "LSU", "vector": "vector unit", "matrix": "matrix engine", "dma": "DMA"}
-    if not report.config.has_engines:
-        del names["matrix"]
+    names = {unit: name for unit, name in names.items() if unit in ("core", "lsu", *report.config.units)}
     if "zvt" in notes:
         names["zvt"] = "Zvt unit"
     names |= report.timeline.devices
@@ -142,8 +141,8 @@ def unit_table(report: Figures) -> Table:
 
 
 def bytes_table(report: Figures) -> Table:
-    shown = {"core": "core", "dma": "DMA"}
-    shown |= {"matrix": "matrix engine"} if report.config.has_engines else {}
+    agents = {"core": "core", "dma": "DMA", "matrix": "matrix engine"}
+    shown = {agent: name for agent, name in agents.items() if agent in ("core", *report.config.units)}
     shown |= {"devices": "devices"} if report.timeline.devices else {}
     rows = [
         (
@@ -160,7 +159,7 @@ def bytes_table(report: Figures) -> Table:
 
 
 def timeline_rows(report: Figures) -> dict[str, str]:
-    own = {unit: name for unit, name in UNITS.items() if unit != "matrix" or report.config.has_engines}
+    own = {unit: name for unit, name in UNITS.items() if unit in ("core", *report.config.units)}
     return own | report.timeline.devices
 
 
