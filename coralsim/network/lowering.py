@@ -183,20 +183,24 @@ class Lowering:
     def _called(self, operation: Operation, known: dict[StoredTensor, Value], key: str) -> list[Value]:
         """The user's function takes the operator's place, and the operator becomes its reference."""
         is_known = operation.operator in OPERATORS
-        values = [self._find(known, each) if each else None for each in operation.inputs]
+        given = [self.as_stored(each, self._find(known, each).tensor) if each else None for each in operation.inputs]
         with self.draft.block() as expected:
             results = self._results(operation, known) if is_known else []
             if results and not expected and all(each.tensor.storage.is_constant for each in results):
                 return results
-            outputs = [self.draft.copy(each.tensor, Tensor.empty(each.shape, each.dtype)) for each in results]
+            made = [
+                self.as_stored(stored, each.tensor) for stored, each in zip(operation.outputs, results, strict=False)
+            ]
+            outputs = [self.draft.copy(each, Tensor.empty(each.shape, each.dtype)) for each in made]
         for stored in () if is_known else operation.outputs:
             check_size(stored.name, stored.shape)
-            outputs.append(Tensor.empty(stored.shape, Format.of(stored).dtype, stored.name))
+            held = Format.of(stored)
+            outputs.append(Tensor.empty(stored.shape, np.uint8 if held.was_unsigned else held.dtype, stored.name))
             self._bounded.spend(outputs[-1].nbytes)
         keeps_state = any(each.storage.is_state for layer in expected for each in (*layer.reads, *layer.writes))
         require(outputs and not keeps_state, "a function cannot replace it, since it keeps state")
-        require(len(values) + len(outputs) <= MOST_POINTERS, f"a function can take at most {MOST_POINTERS} tensors")
-        inputs = tuple(self.draft.dense(each.tensor) if each else None for each in values)
+        require(len(given) + len(outputs) <= MOST_POINTERS, f"a function can take at most {MOST_POINTERS} tensors")
+        inputs = tuple(each and self.draft.dense(each) for each in given)
         self.draft.layers.append(External(self.draft.origin, self._functions[key], inputs, (*outputs,), (*expected,)))
         self.replaced.add(key)
         return [_holding(stored, each) for stored, each in zip(operation.outputs, outputs, strict=True)]
