@@ -27,7 +27,7 @@ def _finished(sums: Expression, channels: int, dtype: DTypeLike, has_relu: bool)
 
 def convolution(
     pixels: tuple[int, int], inputs: int, outputs: int, window: tuple[int, int] = (1, 1), stride: int = 1,
-    dtype: str = "int8", most: int = 127, has_relu: bool = True,
+    dtype: str = "int8", most: int = 127, has_relu: bool = True, adds: bool = False,
 ) -> Graph:  # fmt: skip
     """`pixels` is the size of the output. With no `outputs` it is depthwise. No weight is larger than `most`."""
     source = Tensor.empty([*((n - 1) * stride + size for n, size in zip(pixels, window, strict=True)), inputs], dtype)
@@ -39,7 +39,12 @@ def convolution(
     term = centred(taps, centre, wide) * centred(Tensor.constant(weights), 3 * (dtype == "uint8"), wide)
     draft = Draft(Origin("CONV_2D"))
     output = draft.reduce("add", term, len(shape) - 1, _finished(total(wide), shape[0], dtype, has_relu))
-    return draft.finish([End("input", source)], [End("output", output)])
+    inputs = [End("input", source)]
+    if adds:
+        inputs.append(End("residual", Tensor.empty(output.shape, dtype)))
+        first, second = (rescale(centred(each, 3) << 20, 3 << 29, -1) for each in (output, inputs[1].tensor))
+        output = draft.map(to_quantized(rescale(first + second, 3 << 29, -19), 3, dtype))
+    return draft.finish(inputs, [End("output", output)])
 
 
 def matrices(rows: int, columns: int, depth: int, dtype: str = "int8", centre: int = 0, turned: bool = False) -> Graph:
@@ -62,6 +67,7 @@ KINDS: dict[str, Callable[[], Graph]] = {
     "pointwise 16 to 32": partial(convolution, (24, 24), 16, 32),
     "pointwise 96 to 32, no ReLU": partial(convolution, (12, 12), 96, 32, has_relu=False),
     "pointwise 96 to 16, no ReLU": partial(convolution, (12, 12), 96, 16, has_relu=False),
+    "pointwise 96 to 32, with a residual sum": partial(convolution, (12, 12), 96, 32, has_relu=False, adds=True),
     "pointwise 8 to 16": partial(convolution, (24, 24), 8, 16),
     "pointwise 8 to 32": partial(convolution, (24, 24), 8, 32),
     "pointwise 16 to 8": partial(convolution, (24, 24), 16, 8),

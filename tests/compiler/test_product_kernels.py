@@ -40,8 +40,9 @@ class Products(Maker):
         if self.wide == "int32" and self.rng.random() < 0.8:
             result = self.requantised(result, 2.0 ** -self.pick(6, 10, 18), self.pick(1, shape[-1]))
             result = self.pick(result, result, lookup(values(self.rng, 256, "int8"), result))
-        if self.rng.random() < 0.3:
-            result = result.maximum(load(self.pick(self.view, self.input)(shape, result.dtype)))
+        other = load(self.pick(self.view, self.input)(shape, result.dtype))
+        residual = (result.cast(self.wide) * 3 + other.cast(self.wide)).cast(result.dtype)
+        result = self.pick(result, result, result, result.maximum(other), residual)
         output = self.draft.reduce("add", term, axes, result)
         return self.finish(self.draft.pad(output, [(self.pick(0, 1),) * 2] * len(shape), 0))
 

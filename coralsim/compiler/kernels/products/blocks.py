@@ -118,7 +118,7 @@ class _Blocks:
         if records := records_for(way, design):
             yield Operand("records", records, vectors * records.shape[-1])
         if design.gather:
-            room = Tensor.empty((way.depth[0] * design.lanes,), design.shared.access.dtype)
+            room = Tensor.empty((way.depth[0] * design.lanes,), design.packed_dtype)
             yield Operand("scratch", room.broadcast_to((*way.shape, room.size)), use="scratch")
         for name, table in self._finish.tables.items():
             yield Operand(name, table.broadcast_to((*way.shape, table.size)), prod(way.shape) / 2)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from coralsim.compiler.builder import Builder, Scalar, Vector
+from coralsim.compiler.graph.expression import INT16
 from coralsim.compiler.graph.tensor import DType
 from coralsim.compiler.kernels.formula import Formula
 from coralsim.compiler.kernels.walk import Access
@@ -95,6 +96,16 @@ class Design(NamedTuple):
     @property
     def dtype(self) -> DType:
         return self.start.access.dtype
+
+    @property
+    def widens_first(self) -> bool:
+        """Whether scratch holds 16 bits for each byte of the shared factor, with its zero point taken off."""
+        return bool(self.gather) and not self.group and self.shared.access.dtype.itemsize == 1
+
+    @property
+    def packed_dtype(self) -> DType:
+        """Of the shared factor in a panel or in scratch."""
+        return INT16 if self.widens_first else self.shared.access.dtype
 
     @property
     def stack(self) -> int:

@@ -47,8 +47,13 @@ class Strided:
                 self._bits(element, place)
 
     def loads(self) -> Iterator[list[Vector]]:
-        """All elements as they are, a load at a time."""
-        return (self._loaded(first, 0) for first in range(0, self._elements, self._a_load))
+        """All elements as scratch is to hold them, in runs of neighbouring registers."""
+        for first in range(0, self._elements, self._a_load):
+            parts = self._loaded(first, 0)
+            if self._design.widens_first:
+                yield from [[_multiplicand(self._build, self._design, each, self._centre)] for each in parts]
+            else:
+                yield parts
 
     def _find_address(self, element: int, place: int) -> Scalar:
         if place:
@@ -95,11 +100,13 @@ class Weights:
     def __init__(self, build: Builder, design: Design) -> None:
         self._build, self._design = build, design
         self.pointer = Scalar("weights")
-        self._centre = build.field("shared.centre") if design.shared.is_centred else None
+        self._centre = build.field("shared.centre") if design.shared.is_centred and not design.widens_first else None
         self._loaded: list[Vector] = []
-        self._size = design.lanes * design.shared.access.dtype.itemsize
+        self._size = design.lanes * design.packed_dtype.itemsize
         # A load costs two cycles beside its rows, so it takes as many steps as there are registers for.
-        self._room = REGISTER_BYTES * (_MOST_REGISTERS if design.rows == 1 else _MOST_REGISTERS // 2)
+        self._room = REGISTER_BYTES * (
+            _MOST_REGISTERS if design.rows == 1 or design.widens_first else _MOST_REGISTERS // 2
+        )
         self._room >>= design.weight_bits == 4
         self.has_room_ahead = 2 * max(self._room, self._size) <= REGISTER_BYTES * design.spare_registers
         self.value = cache(self._find_value)
@@ -109,7 +116,7 @@ class Weights:
         if (index := step >> has_nibbles) == len(self._loaded):
             left = (len(design.turn.steps) >> has_nibbles) - index
             count = 1 << max(1, min(self._room // self._size, left)).bit_length() - 1
-            loaded = build.load_whole(build.new(design.shared.access.dtype, count * design.lanes), self.pointer)
+            loaded = build.load_whole(build.new(design.packed_dtype, count * design.lanes), self.pointer)
             build.advance(self.pointer, count * self._size)
             self._loaded += [loaded.part(each, design.lanes) for each in range(count)]
         value = self._loaded[index]

@@ -9,6 +9,8 @@ from math import prod
 from coralsim.compiler.builder import ZERO, Builder, Kernel, Label, OutOfRegisters, Scalar, Vector
 from coralsim.compiler.builder.order import Block
 from coralsim.compiler.builder.values import Value
+from coralsim.compiler.graph.expression import INT32
+from coralsim.compiler.kernels.formula import Formula, Node
 from coralsim.compiler.kernels.lowering import Lowering
 from coralsim.compiler.kernels.products.design import Design, Load
 from coralsim.compiler.kernels.products.factors import Strided, Weights
@@ -38,7 +40,7 @@ class _Writer:
         self._source = Strided(build, design, design.shared, design.gather[0]) if design.gather else None
         is_packed = design.weight_bits or design.gather
         self._shared = Weights(build, design) if is_packed else Strided(build, design, design.shared, turn.elements)
-        self._sums, self._finish = Sums(build, design), Lowering(build, design.finish)
+        self._sums = Sums(build, design)
         self._output = Cursor(build, design.output)
         loads = design.start, *design.loads
         self._cursors = {each: Cursor(build, each.access) for each in loads if each.home == "tensor"}
@@ -154,16 +156,20 @@ class _Writer:
             build.add(pointer, build.field("span"), end)
 
     def _results(self) -> list[Vector]:
-        design, totals, results = self._design, self._sums.totals, list[Vector]()
+        design, values = self._design, self._sums.totals
 
         def load(some: range, index: int) -> list[Value]:
             return self._loaded(design.loads[index], some)
 
         with self._build.section("requantising"):
-            for first in range(0, len(totals), count := len(totals) if self._together else 1):
-                some = range(first, first + count)
-                results += self._finish.emit(totals[0].lanes, partial(load, some), totals[first : some.stop])
-        return results
+            for index, formula in enumerate(_halves(design.finish)):
+                lowering, count = Lowering(self._build, formula), len(values) if self._together and not index else 1
+                rows = [range(first, first + count) for first in range(0, len(values), count)]
+                lanes = design.lanes * design.stack
+                values = [
+                    v for some in rows for v in lowering.emit(lanes, partial(load, some), values[some[0] :][:count])
+                ]
+        return values
 
     def _load_word(self, load: Load, row: int) -> Scalar:
         words = self._design.in_records
@@ -200,3 +206,16 @@ class _Writer:
                 output.store(row)
             output.step("rows")
         build.length = length
+
+
+def _halves(formula: Formula) -> list[Formula]:
+    """A residual sum takes the requantised byte back to 32 bits, and then has registers for only one row at a time."""
+    needs: list[set[int]] = []
+    for index, node in enumerate(formula):
+        needs.append(inside := {index}.union(*(needs[each] for each in node.operands)))
+        outside = [each for place, each in enumerate(formula) if place not in inside]
+        shared = {place for each in outside for place in each.operands if formula[place].operation != "number"} & inside
+        has_total = any(formula[place].operation == "total" for place in inside)
+        if node.dtype.itemsize == 1 and has_total and shared == {index} and any(e.dtype == INT32 for e in outside):
+            return [formula[: index + 1], (*formula[:index], Node("total", node.dtype), *formula[index + 1 :])]
+    return [formula]

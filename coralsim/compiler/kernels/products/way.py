@@ -102,10 +102,12 @@ class Way:
         return factor._replace(tensor=replace(factor.tensor, shape=shape, strides=strides))
 
     def gathered(self) -> "Way | None":
-        """If the shared factor is scattered, and several blocks load it."""
+        """If the shared factor is scattered or must be widened, and several blocks load it."""
         (own, centre), shared, depth, rank = self.own, self.shared.tensor, prod(self.depth), len(self.shape)
-        is_scattered = shared.data is None and (self.lane_stride(shared) != 1 or len(self.depth) > 1)
-        if not is_scattered or prod(self.shape[LINES:WIDTH]) < _FEW / 2 or self.lane_stride(own):
+        is_slow = (
+            self.lane_stride(shared) != 1 or len(self.depth) > 1 or own.data is None and shared.dtype.itemsize == 1
+        )
+        if not is_slow or shared.data is not None or prod(self.shape[LINES:WIDTH]) < _FEW / 2 or self.lane_stride(own):
             return None
         flat = own.reshaped((*self.shape, depth, 1))
         if own.data is not None and own.dtype.kind != "f":
