@@ -103,7 +103,7 @@ class Layout:
         spare = room - self._scratch.size
         # A small DTCM serves better as room for tiles than as a home for some of the weights.
         beside_all = spare - sum(padded(each.nbytes) for each in constants) * 5 // 4 - limits.dtcm // _TABLE_SHARE
-        spare = min(beside_all if beside_all >= _LEAST_SCRATCH else spare, _MOST_SCRATCH)
+        spare = beside_all if beside_all >= _LEAST_SCRATCH else min(spare, _MOST_SCRATCH)
         spare = spare if limits.written is None else max(0, min(spare, limits.written - self.least_written))
         self._scratch_end = self._scratch.size + spare & -ALIGNMENT
         self._free[config.dtcm] -= spare + padded(MOST_RECORD_BYTES)

@@ -83,12 +83,15 @@ class Way:
         return line, row * self.panel.group
 
     def blocks(self, piece: Piece) -> int:
-        pitch = piece.pitch(*self.left_steps(self.problem.left))
-        return (
-            ceil_div((piece.lines - 1) * pitch + piece.width, EDGE)
-            if pitch
-            else piece.lines * ceil_div(piece.width, EDGE)
-        )
+        """One that would start in a gap starts with the next line."""
+        pitch, start, count = piece.pitch(*self.left_steps(self.problem.left)), 0, 1
+        if not pitch:
+            return piece.lines * ceil_div(piece.width, EDGE)
+        if pitch == piece.width:
+            return ceil_div(piece.lines * pitch, EDGE)
+        while 0 < (start := start + EDGE) % pitch < piece.width and start < piece.lines * pitch:
+            count += 1
+        return ceil_div(count * piece.lines, min(ceil_div(start, pitch), piece.lines))
 
     def left_rows(self, piece: Piece) -> float:
         """How many rows of memory a left operand touches."""
