@@ -54,7 +54,7 @@ class Instructions:
             self.output.emit(known)
             return
         if mnemonic not in mnemonics():
-            raise _unknown(statement)
+            raise _unknown(statement, self.own_rows)
         forms = forms_of(mnemonic)
         if mnemonic == "la" and self.is_position_independent:
             forms = (forms[0], *forms_of("lga"))
@@ -185,15 +185,16 @@ def _pack(words: list[int]) -> bytes:
     return struct.pack(f"<{len(words)}I", *words)
 
 
-def _unknown(statement: Statement) -> Problem:
+def _unknown(statement: Statement, own_rows: Mapping[str, Row]) -> Problem:
     mnemonic = statement.keyword
     written = statement.text.split()[0]
     for pattern, what in _MISSING_EXTENSIONS:
         if re.fullmatch(pattern, mnemonic[:40]):
             return Problem(f"the CoralNPU lacks {what}, so it has no '{written}'; compile with -march={MARCH}")
-    forms = sorted(name for name in mnemonics() if name.startswith(f"{mnemonic}."))
+    known = sorted({*mnemonics(), *own_rows})
+    forms = [name for name in known if name.startswith(f"{mnemonic}.")]
     hint = f"; did you mean {' or '.join(forms)}?" if forms else ""
-    hint = look_alike_hint(statement.text) or hint or suggest(mnemonic[:40], sorted(mnemonics()))
+    hint = look_alike_hint(statement.text) or hint or suggest(mnemonic[:40], known)
     if not hint and not statement.rest:
         hint = "; a label ends in a colon"
     return Problem(f"there is no instruction or macro '{written}'{hint}")

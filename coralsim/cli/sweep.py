@@ -113,7 +113,8 @@ def command(
     \b
         coralsim sweep kernel.s -D TILE=16,32 --set dram.latency=10..100:10 -o kernel.csv --plot kernel.svg
     """
-    axes, plugins = _parse_axes("--set", settings), named_plugins().get(PLUGINS, ())
+    axes, loaded = _parse_axes("--set", settings), named_plugins().get(PLUGINS)
+    plugins = loaded.plugins if loaded else ()
     shared: dict[str, Any] = {"settings": axes, "machine": machine, "plugins": plugins, "max_cycles": max_cycles}
     if is_model(file) and (defines or files or stdin):
         raise CoralsimError(f"{file} is a network, so it takes no -D, --files or --stdin")

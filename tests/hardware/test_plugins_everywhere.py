@@ -44,6 +44,8 @@ def test_asm_and_disasm():
     assert "absdiff a0, a1, a2 # 00000000: 02c5850b" in listed
     assert "absdiff" not in run_cli("disasm", "all.elf").stdout
     assert "--plugin" in run_cli("run", "all.elf").stderr
+    Path("typo.s").write_text("absdif a0, a1, a2\n")
+    assert "did you mean absdiff" in run_cli("run", "typo.s", "--plugin", SAMPLES).stderr
     Path("csr.s").write_text("csrr a0, gain\n")
     assert run_cli("asm", "csr.s", "-o", "csr.elf").exit_code != 0
 

@@ -104,7 +104,7 @@ class Router:
         return self._cycles(tile) * (FIXED_SHARE * steps + (1 - FIXED_SHARE) * full_tiles)
 
     def _moved(self, route: Route, trip: Trip, is_overlapped: bool, is_longest: bool) -> Route:
-        issuing = self.issuing + _PRICE_OF_A_RUN * (trip.runs - 1)
+        issuing = self.issuing + self._target.dma.start_cycles + _PRICE_OF_A_RUN * (trip.runs - 1)
         by_core, awaited = trip.core + self._record_cycles / 2, trip.dma + issuing
         by_dma, buffer, is_load = is_overlapped or awaited < by_core, route.buffer, route.parts.operand.use == "read"
         held = trip.dma * (1 - is_longest / trip.runs) if is_overlapped and not self._target.dma.has_queue else 0

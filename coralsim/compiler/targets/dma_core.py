@@ -19,6 +19,10 @@ class PassDma(Mover):
     name = "DmaCore"
     has_queue = False
 
+    @property
+    def start_cycles(self) -> int:
+        return int(_REGISTER_ACCESSES * (self.config["device.latency"] + 2))
+
     def takes(self, move: Move) -> bool:
         return move.alignment == BEAT and move.length <= LONGEST
 
@@ -29,8 +33,7 @@ class PassDma(Mover):
         waits = ceil_div(BEAT, config["dma_core.outstanding"]) - 1
         pauses = latency + 2 + waits * max(latency + 1 - config["dma_core.outstanding"], 0)
         moving = 2 * ceil_div(move.length, BEAT) + ceil_div(move.length, PASS_BYTES) * pauses
-        starting: int = _REGISTER_ACCESSES * (config["device.latency"] + 2)
-        return float(move.runs * (starting + moving * (not config["whatif.free_transfers"])))
+        return float(move.runs * (self.start_cycles + moving * (not config["whatif.free_transfers"])))
 
     def starts(self, batches: Sequence[Sequence[Move]]) -> list[list[Job]]:
         ordered = (sorted(batch, key=lambda move: move.length) for batch in batches)

@@ -87,6 +87,11 @@ class Mover(ABC):
     def __init__(self, config: Config) -> None:
         self.config = config
 
+    @property
+    def start_cycles(self) -> int:
+        """For which a start holds the core, beside its job and one poll."""
+        return 0
+
     def takes(self, move: Move) -> bool:
         """The core makes the moves that a DMA does not take."""
         return True
