@@ -4,19 +4,21 @@ import re
 
 from coralsim.errors import CoralsimError
 
-_CONVERT = "Convert it to a .tflite file first: docs/networks.md shows how, under 'Other formats'"
+_CONVERT = "this is {}. Convert it to a .tflite file with {}, as docs/networks.md shows under 'Other formats'"
+_KERAS = _CONVERT.format("a Keras model", "tf.lite.TFLiteConverter")
+_PYTORCH = _CONVERT.format("a PyTorch model", "litert-torch")
 # Each is matched at the start of the file.
 _FOREIGN = {
     rb"\Z": "the file is empty",
     rb"version https://git-lfs": "this is a Git LFS pointer, not the model: fetch that with `git lfs pull`",
     rb"\x7fELF": "this is an ELF program, not a model: `coralsim run` takes it",
-    rb"\x89HDF": f"this is a Keras model. {_CONVERT}",
-    rb"PK\x03\x04.{26}(metadata|config)\.json": f"this is a Keras model. {_CONVERT}",
-    rb"PK\x03\x04.{26}[^/]*/(data[./]|archive_format|serialized_|version)": f"this is a PyTorch model. {_CONVERT}",
-    rb"\x80\x02\x8a\x0a|....ET\d\d": f"this is a PyTorch model. {_CONVERT}",
+    rb"\x89HDF": _KERAS,
+    rb"PK\x03\x04.{26}(metadata|config)\.json": _KERAS,
+    rb"PK\x03\x04.{26}[^/]*/(data[./]|archive_format|serialized_|version)": _PYTORCH,
+    rb"\x80\x02\x8a\x0a|....ET\d\d": _PYTORCH,
     rb"PK\x03\x04|\x1f\x8b|\xfd7zXZ|BZh|7z\xbc\xaf|.{257}ustar": "this is an archive: unpack the .tflite file in it",
-    rb"\x08\x01\x12[\x80-\xff]": f"this is a TensorFlow SavedModel. {_CONVERT}",
-    rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]|....ORTM": f"this is an ONNX model. {_CONVERT}",
+    rb"\x08\x01\x12[\x80-\xff]": _CONVERT.format("a TensorFlow SavedModel", "tf.lite.TFLiteConverter"),
+    rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]|....ORTM": _CONVERT.format("an ONNX model", "onnx2tf"),
     rb'.{8}\{"|GGUF': "this file holds only weights. `coralsim generate` takes the folder of a language model",
     rb"\s*(?i:<!doctype html|<html)": "this is a web page, not the model: download the raw file",
 }

@@ -13,6 +13,7 @@ from coralsim.network import compile_model, example
 from coralsim.network.ends import random_inputs
 from coralsim.network.reading import read
 from tests.network import graphs
+from tests.network.drawing import Drawing
 from tests.network.peers import assert_close, public_model, tflite_micro
 from tests.support import outside_program
 
@@ -128,3 +129,13 @@ def test_a_function_can_be_called_twice_from_c(machine, tmp_path, compiler):
     simulator.write("in", np.stack(inputs))
     assert simulator.run().ok
     assert simulator.read_bytes("out") == b"".join(network.run(each).outputs[0].tobytes() for each in inputs)
+
+
+def test_int4_weights_stay_packed_when_they_come_from_afar():
+    d = Drawing(0, "int4")
+    x = d.activation((1, 1024))
+    case = d.case(d.apply("FULLY_CONNECTED", x, *d.weights(x, (200, 1024), 0, False)), calls=1)
+    network = compile_model(case.content, "chip", {"extmem.latency": 20})
+    run = network.run(case.inputs, check=True)
+    assert run.ok and network.footprint["constants"] < 0.75 * 200 * 1024
+    assert_close([list(run.outputs)], tflite_micro(case.content, case.calls))
