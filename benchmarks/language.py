@@ -14,7 +14,7 @@ from coralsim.language.examples import GEMMA
 from coralsim.language.generation import Cost, by_kind
 from coralsim.language.report import cycles_as_upstream_counts
 
-QUESTION, TOKENS = "Why is the sky blue?", 32
+QUESTION, TOKENS = "Why is the sky blue?", 16
 # The machine, its DDR's latency, the weights, and the new tokens. Those with one have a prompt of 64 tokens.
 RUNS = [
     ("chip-highmem", 20, "int8", TOKENS),
