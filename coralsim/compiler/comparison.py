@@ -33,6 +33,9 @@ class Comparison:
             meanings, is_known = [step.meaning] if step.meaning else [], True
         problem = None
         for written, meaning in zip(layer.writes, meanings, strict=False):
+            if written == meaning and written.size > written.storage.size:
+                # The rows of a scatter's table may overlap many times over.
+                written = meaning = Tensor(written.storage, (written.storage.size,), (1,))
             found, expected = self._read(written), self.values.of(meaning)
             if is_known and not problem and difference(found, expected):
                 problem = difference(found, expected, self._rounding(layer))

@@ -19,6 +19,7 @@ from coralsim.files import note_input
 from coralsim.language import hub
 from coralsim.language.architecture import HEAD, Architecture, read_architecture
 from coralsim.language.text import Codec
+from coralsim.text import printable
 
 _FLOATS = ("F32", "F16", "BF16", "F64")
 _PREFIXES = ("model.", "language_model.", "model.")
@@ -69,7 +70,10 @@ class _Folder:
     def require(self, file: str, why: str = "") -> Path:
         if path := self.find(file):
             return path
-        raise CoralsimError(f"{self.name} has no {file}{why}")
+        raise CoralsimError(f"{self.name} has no {printable(file)}{why}")
+
+    def damaged(self, part: str, cause: object) -> CoralsimError:
+        return CoralsimError(printable(f"{self.name}: {part} is damaged: {cause}"))
 
     def text(self, file: str) -> str:
         try:
@@ -83,7 +87,7 @@ class _Folder:
         try:
             value = json.loads(self.text(file))
         except (ValueError, RecursionError) as error:
-            raise CoralsimError(f"{self.name}: {file} is damaged: {error}") from None
+            raise self.damaged(file, error) from None
         if not isinstance(value, dict):
             raise CoralsimError(f"{self.name}: {file} is not a JSON object")
         return value
@@ -110,7 +114,7 @@ def _codec(folder: _Folder) -> Codec:
     try:
         tokenizer = Tokenizer.from_str(text)
     except Exception as error:  # The library raises nothing narrower.
-        raise CoralsimError(f"{folder.name}: tokenizer.json is damaged: {error}") from None
+        raise folder.damaged("tokenizer.json", error) from None
     tokenizer.no_truncation()
     tokenizer.no_padding()
     settings = folder.json("special_tokens_map.json", True) | folder.json("tokenizer_config.json", True)
@@ -147,7 +151,7 @@ def _open(folder: _Folder, path: Path) -> Any:
     try:
         return safe_open(path, "numpy")
     except SafetensorError as error:
-        raise CoralsimError(f"{folder.name}: {path.name} is damaged: {error}") from None
+        raise folder.damaged(path.name, error) from None
 
 
 def _stored_tensors(folder: _Folder) -> Iterator[tuple[str, _Stored]]:
@@ -181,7 +185,7 @@ def _reader(folder: _Folder, architecture: Architecture) -> Callable[[str, slice
         start, stop, _ = rows.indices(shapes[name][0])
         values: Array = mapped(name)[start:stop].astype(np.float32)
         if not np.isfinite(values).all():
-            raise CoralsimError(f"{folder.name}: {name} is damaged: it has values that are not finite")
+            raise folder.damaged(name, "it has values that are not finite")
         return values
 
     return read

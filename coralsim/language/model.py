@@ -151,6 +151,8 @@ class _Run:
         if kind != CHOICE or self.session.result.status == "fault":
             return False
         tokens, scores = self.session.outputs
+        if not self.difference and not np.isfinite(scores).all():
+            raise CoralsimError("the model's scores overflow float32, so its weights are probably damaged")
         self._chosen.append((int(tokens[len(self._chosen)]), scores[0, : self._vocabulary], self._costs))
         self._costs = {}
         return True

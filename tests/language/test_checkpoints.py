@@ -149,3 +149,11 @@ def test_a_name_that_cannot_be_fetched(tmp_path, monkeypatch):
     assert "no folder, and no name" in refusal(tmp_path / "missing")
     (tmp_path / "model.gguf").touch()
     assert "is a file" in refusal(tmp_path / "model.gguf")
+
+
+@pytest.mark.slow
+def test_weights_that_overflow_are_refused(folder):
+    huge = {"model.norm.weight": np.full(40, 3e38, np.float32)}
+    save_file(load_file(path := folder / "model.safetensors") | huge, path)
+    with pytest.raises(CoralsimError, match="overflow float32"):
+        load_model(folder).generate([1], 1)
