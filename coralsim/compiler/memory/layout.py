@@ -76,10 +76,10 @@ class Layout:
 
     def __init__(self, graph: Graph, steps: Sequence[Step], config: Config, limits: Limits, is_near: bool) -> None:
         self._config, self._limits = config, limits
-        for_code = min(_MOST_OVERLAID, config.extmem.size // 4) if config.itcm.size < _MOST_OVERLAID else 0
+        self._for_code = min(_MOST_OVERLAID, config.extmem.size // 4) if config.itcm.size < _MOST_OVERLAID else 0
         self._free = {
             config.dtcm: limits.dtcm,
-            config.extmem: config.extmem.size - for_code,
+            config.extmem: config.extmem.size - self._for_code,
             config.ddr: config.ddr.size,
         }
         self.is_banked: bool = limits.owns_dtcm and config["dtcm.banks"] > 1
@@ -174,8 +174,8 @@ class Layout:
         return Address(storage)
 
     def reserve_for_code(self, nbytes: int) -> None:
-        """In the SRAM."""
-        self._free[self._config.extmem] -= nbytes
+        """In the SRAM, in place of what was kept for it."""
+        self._free[self._config.extmem] += self._for_code - nbytes
         if self._free[self._config.extmem] < 0:
             raise OutOfMemory
 
