@@ -14,10 +14,13 @@ from setuptools.command.build_ext import build_ext
 from setuptools.command.build_py import build_py
 from setuptools.errors import BaseError, CCompilerError
 
+# A build front end does not put this folder on the path.
+sys.path.insert(0, str(Path(__file__).parent))
+from compiling.functions import functions_of
+from compiling.regrouping import hot_ones, regroup
+from compiling.rewrites import REWRITES
+
 extension = runpy.run_path("coralsim/_extension.py")
-hints = runpy.run_path("coralsim/_c_hints.py")
-trim = runpy.run_path("coralsim/_c_trim.py")
-units = runpy.run_path("coralsim/_c_units.py")
 
 LIBRARY = "coralsim__mypyc"
 MODULE_FILE = "__native_coralsim___"
@@ -25,39 +28,27 @@ MODULE_FILE = "__native_coralsim___"
 # A tree of branches picks an operation faster than a jump table on hosts that restrict indirect prediction.
 OPTIMISED = ["-ftree-vectorize", "-fno-jump-tables"]
 UNOPTIMISED = ["-O0"]
+# A new compiler's new warning must not cost a user the extension. These two would mean that a rewrite has gone wrong.
+WARNINGS = ["-Wno-error", "-Werror=implicit-function-declaration", "-Werror=return-type"]
 
 
-def write_units(sources: list[str]) -> dict[Path, list[str]]:
-    """Regroup the library's C files. Return each unit with its flags, the longest to compile first."""
+def write_files(sources: list[str]) -> dict[Path, list[str]]:
+    """Regroup the library's C files. Return each with its flags, the longest to compile first."""
     paths = {Path(source) for source in sources}
     (runtime,) = (path for path in paths if not path.name.startswith(MODULE_FILE))
     modules = {
         path.stem.removeprefix(MODULE_FILE).replace("___", "."): path.read_text(encoding="utf-8")
         for path in sorted(paths - {runtime})
     }
-    functions = units["functions_of"](modules)
-    homes = {name: each.module for name, each in functions.items()}
-    inlined = set(hints["c_names"](hints["INLINED"], homes).values())
-    bodies = {f"{module}.{name}": body for module, casts in hints["CASTS"].items() for name, body in casts.items()}
-    for hinted, name in hints["c_names"](hints["CASTS"], homes).items():
-        functions[name] = units["with_body"](functions[name], bodies[hinted])
-        inlined.add(name)
-    finals = trim["final_attributes"](extension["compiled_sources"]())
-    infallible = trim["infallible"]({name: each.text for name, each in functions.items()})
-    for name, each in functions.items():
-        text = trim["with_likely_indices"](trim["borrowing"](each.text, finals))
-        functions[name] = each._replace(text=trim["trusting"](text, infallible))
-    for name in hints["c_names"](hints["WIDE"], homes).values():
-        functions |= units["with_wide_copy"](name, functions[name])
-        inlined.add(name)
-    cold = hints["cold_names"](functions)
-    hot = {name: function for name, function in functions.items() if name not in cold}
+    functions = functions_of(modules)
+    for rewrite in REWRITES:
+        functions |= rewrite(functions)
     written = {runtime: []}
-    regrouped = units["regroup"](runtime.read_text(encoding="utf-8"), modules, hot, inlined)
-    for unit in sorted(regrouped, key=lambda unit: (not unit.optimised, -len(unit.text))):
-        path = runtime.with_name(f"unit_{unit.name}.c")
-        path.write_text(unit.text, encoding="utf-8")
-        written[path] = OPTIMISED if unit.optimised else UNOPTIMISED
+    regrouped = regroup(runtime.read_text(encoding="utf-8"), modules, hot_ones(functions))
+    for file in sorted(regrouped, key=lambda file: (not file.is_optimised, -len(file.text))):
+        path = runtime.with_name(f"group_{file.name}.c")
+        path.write_text(file.text, encoding="utf-8")
+        written[path] = OPTIMISED if file.is_optimised else UNOPTIMISED
     return written
 
 
@@ -76,22 +67,22 @@ class BuildIfPossible(build_ext):
         self.parallel = self.force = True
         if self.compiler.compiler_type == "unix":
             for each in self.extensions:
-                each.extra_compile_args = [*each.extra_compile_args, "-w", *UNOPTIMISED * (each.name != LIBRARY)]
-            self.compile_units(next(each for each in self.extensions if each.name == LIBRARY))
+                each.extra_compile_args = [*each.extra_compile_args, *WARNINGS, *UNOPTIMISED * (each.name != LIBRARY)]
+            self.compile_files(next(each for each in self.extensions if each.name == LIBRARY))
         super().build_extensions()
 
-    def compile_units(self, library: Extension) -> None:
+    def compile_files(self, library: Extension) -> None:
         """setuptools would compile one extension's files one after another, and all with the same flags."""
 
-        def compile_unit(path: Path, flags: list[str]) -> str:
+        def compile_file(path: Path, flags: list[str]) -> str:
             arguments = library.extra_compile_args + flags
             return self.compiler.compile([str(path)], self.build_temp, None, library.include_dirs, 0, None, arguments)[
                 0
             ]
 
-        written = write_units(library.sources)
+        written = write_files(library.sources)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            library.extra_objects = list(pool.map(compile_unit, written, written.values()))
+            library.extra_objects = list(pool.map(compile_file, written, written.values()))
         library.sources = []
 
 
@@ -107,7 +98,8 @@ class BuildWithResources(build_py):
 
 
 modules = []
-if not os.environ.get("CORALSIM_UNCOMPILED"):
+# The primitives read a guest's words as the host's own.
+if not os.environ.get("CORALSIM_UNCOMPILED") and sys.byteorder == "little":
     digest = extension["source_digest"]()
     gc.disable()  # mypyc makes millions of objects and frees few
     modules = mypycify(

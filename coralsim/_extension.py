@@ -54,8 +54,7 @@ def visible_sources() -> list[Path]:
 
 
 def source_digest() -> str:
-    sources = [*visible_sources(), *sorted(PACKAGE.glob("_c_*.py"))]
-    return f"{zlib.crc32(b''.join(path.read_bytes() for path in sources)):08x}"
+    return f"{zlib.crc32(b''.join(path.read_bytes() for path in visible_sources())):08x}"
 
 
 def choose_implementation() -> str | None:

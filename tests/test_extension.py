@@ -30,7 +30,7 @@ def test_the_source_runs_and_says_why(tmp_path, stamp, has_extension, reason):
     assert "running uncompiled" in result.stderr and reason in result.stderr
 
 
-@pytest.mark.parametrize("name", ["isa/row.py", "isa/operands.py", "core/hart.py", "core/__init__.py", "_c_hints.py"])
+@pytest.mark.parametrize("name", ["isa/row.py", "isa/operands.py", "core/hart.py", "core/__init__.py"])
 def test_the_digest_covers_what_mypyc_bakes_in(tmp_path, name):
     package = shutil.copytree(PACKAGE, tmp_path / "coralsim", ignore=shutil.ignore_patterns("*.so", "*.pyc"))
     digest = runpy.run_path(package / "_extension.py")["source_digest"]

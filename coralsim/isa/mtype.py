@@ -17,4 +17,3 @@ TM_MASK: Final = 0x3FFF << TM_SHIFT
 SUBSET_TILE_SHIFT: Final = 27
 SUBSET_COLUMN: Final = 1 << 24
 # The hardware ignores every other bit.
-SUBSET_FIELDS: Final = (TILES - 1) << SUBSET_TILE_SHIFT | SUBSET_COLUMN | EDGE - 1

@@ -25,7 +25,7 @@ from coralsim.machine.runner import Runner
 from coralsim.machine.snapshot import Snapshot
 from coralsim.memory.memory import BUS_ERROR, DDR, EXTMEM
 from coralsim.program import Program
-from coralsim.timing import buses
+from coralsim.timing.targets import TO_DDR, TO_DEVICE, TO_EXTMEM
 
 if TYPE_CHECKING:
     from coralsim.machine.plugins.port import Plugins
@@ -216,13 +216,13 @@ class Execution:
         movers: list[Dma | Accelerator] = [dma, *self.runner.engines.added]
         extmem, ddr = (
             pipeline.has_used(target) or any(each.bytes_read[region] or each.bytes_written[region] for each in movers)
-            for target, region in ((buses.EXTMEM, EXTMEM), (buses.DDR, DDR))
+            for target, region in ((TO_EXTMEM, EXTMEM), (TO_DDR, DDR))
         )
         assumed = {
             "SRAM": extmem and self.config.is_chip,
             "DRAM": ddr or (extmem and not self.config.is_chip),
             "outstanding reads": self.config["lsu.outstanding_reads"] > 1 and (extmem or ddr),
-            "devices": dma.used_devices or pipeline.has_used(buses.DEVICE),
+            "devices": dma.used_devices or pipeline.has_used(TO_DEVICE),
             "DMA": dma.started,
             "matrix engine": self.runner.engines.matrix.started,
             "Zvt unit": tiles is not None and tiles.used,

@@ -10,8 +10,8 @@ from librt.strings import BytesWriter, read_i64_le, write_i64_le
 from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
-from coralsim.timing.buses import ROW_BYTES, Buses
 from coralsim.timing.state import EMPTY
+from coralsim.timing.targets import ROW_BYTES, Targets
 
 MOST_CELLS: Final = 128
 # A set of cells is up to four numbers, each with a bit for this many.
@@ -21,8 +21,7 @@ CELLS_A_WORD: Final = 32
 DONE: Final = 0
 AWAITS_OPERANDS: Final = 1  # its mask bit, index or store data, from the vector unit
 AWAITS_BUS: Final = 2
-AWAITS_RESPONSE: Final = 3
-AWAITS_WRITEBACK: Final = 4
+AWAITS_WRITEBACK: Final = 4  # 3 is the wait for a response, in which no cell begins
 
 # Flags of an access.
 WRITES: Final = 1
@@ -151,8 +150,8 @@ class KnownAccesses:
 class AccessBuilder:
     """`begin`, `add` each cell, and `finish`."""
 
-    def __init__(self, buses: Buses) -> None:
-        self._buses: Final = buses
+    def __init__(self, targets: Targets) -> None:
+        self._targets: Final = targets
         self._writer: Final = BytesWriter()
         # A hash table of this access's rows: each has the access's stamp above its address, and then its cell.
         self._rows: Final = vec[i64]([0] * (2 * _ROW_SLOTS))
@@ -195,7 +194,7 @@ class AccessBuilder:
             if rows[slot] & ~0xFFFF_FFFF == self._stamp:
                 slot = (slot + 2) & (2 * _ROW_SLOTS - 2)
             else:
-                rows[slot], rows[slot + 1] = key, active_cell(self._row_count, 0, self._buses.target(row), origin)
+                rows[slot], rows[slot + 1] = key, active_cell(self._row_count, 0, self._targets.target(row), origin)
                 self._row_count += 1
         self._row, self._row_cell, self._chunks_of_row = row, rows[slot + 1], 0
 

@@ -12,7 +12,7 @@ from mypy_extensions import i64
 from coralsim.engines.arbiter import Arbiter
 from coralsim.memory.unchecked import unchecked_item, unchecked_set
 from coralsim.timing.access import ELEMENT_SHIFT, MOST_CELLS
-from coralsim.timing.buses import ROW_BYTES
+from coralsim.timing.targets import ROW_BYTES
 
 # More than a run and the LSU can hold.
 _ACCESSES: Final = 1024

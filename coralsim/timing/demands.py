@@ -14,12 +14,13 @@ from coralsim.core.vector.state import VectorState
 from coralsim.isa import kinds
 from coralsim.timing.access import Access, AccessBuilder, KnownAccesses, encode_scalar
 from coralsim.timing.addresses import Addresses
-from coralsim.timing.buses import DTCM, ROW_BYTES, Buses
+from coralsim.timing.buses import Buses
 from coralsim.timing.demand import Demand
 from coralsim.timing.latencies import divider_cycles, float_divider_cycles
 from coralsim.timing.operation import Operation
 from coralsim.timing.state import EMPTY
 from coralsim.timing.table import Table
+from coralsim.timing.targets import ROW_BYTES, TO_DTCM
 from coralsim.timing.vector.accesses import VectorAccess, bytes_moved
 from coralsim.timing.vector.latencies import IntegerDivider, operand_cycles, scalar_source
 from coralsim.timing.vector.split import Shape, registers_for, split_arithmetic
@@ -114,7 +115,7 @@ class Demands:
         targets: i64 = self._buses.target(address)
         if address ^ last >= ROW_BYTES:
             targets |= (self._buses.target(last) + 1) << 8
-        return i64(USUAL) if targets == DTCM else targets << VALUE_SHIFT | _ACCESSED
+        return i64(USUAL) if targets == TO_DTCM else targets << VALUE_SHIFT | _ACCESSED
 
     def demand(self, operation: Operation, key: i64) -> Demand:
         kind, value = key & (1 << VALUE_SHIFT) - 1, key >> VALUE_SHIFT

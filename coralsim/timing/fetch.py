@@ -10,10 +10,11 @@ from librt.vecs import vec
 from mypy_extensions import i64
 
 from coralsim.core.code import Code
-from coralsim.timing.buses import CODE_READER, ITCM, ROW_BYTES, Buses
+from coralsim.timing.buses import CODE_READER, Buses
 from coralsim.timing.operation import is_predicted_taken
 from coralsim.timing.state import EMPTY
 from coralsim.timing.tape import Queue, Tape
+from coralsim.timing.targets import ROW_BYTES, TO_ITCM
 
 _RECENT_ROWS: Final = 256
 _REQUESTS: Final = 2
@@ -49,7 +50,7 @@ class Fetch:
         self.stood_still = False  # in this cycle, but for counting down
 
     def on_ebus(self) -> bool:
-        return self._buses.target(self._pc) > ITCM
+        return self._buses.target(self._pc) > TO_ITCM
 
     def step(self, lsu_reads_itcm: bool) -> None:
         redirected = self.redirect != EMPTY
@@ -97,7 +98,7 @@ class Fetch:
     def _bus_takes_request(self, lsu_reads_itcm: bool) -> bool:
         # The bus switches back to the ITCM a cycle late.
         was_outside = self._left_itcm
-        self._left_itcm = self._offered != EMPTY and not lsu_reads_itcm and self._buses.target(self._offered) != ITCM
+        self._left_itcm = self._offered != EMPTY and not lsu_reads_itcm and self._buses.target(self._offered) != TO_ITCM
         if self.bus_wait > 0:
             self.bus_wait -= 1
         if self._offered == EMPTY or self._requests.count == _REQUESTS or lsu_reads_itcm:

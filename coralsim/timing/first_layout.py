@@ -3,10 +3,10 @@
 import struct
 
 from coralsim.timing.access import ELEMENT_SHIFT, active_cell, any_cell, header
-from coralsim.timing.buses import DDR, DTCM, ITCM
+from coralsim.timing.targets import TO_DDR, TO_DTCM, TO_ITCM
 
 # Any other target was a bank.
-_TARGETS = {254: ITCM, 255: DDR}
+_TARGETS = {254: TO_ITCM, 255: TO_DDR}
 
 
 def converted_access(old: bytes) -> tuple[bytes, int, list[int]]:
@@ -20,6 +20,6 @@ def converted_access(old: bytes) -> tuple[bytes, int, list[int]]:
         cells.append(any_cell(chunk, first_state))
         if is_active:
             banks[row] = 0 if target in _TARGETS else target
-            cells[-1] |= active_cell(row, lane, _TARGETS.get(target, DTCM), row << ELEMENT_SHIFT)
+            cells[-1] |= active_cell(row, lane, _TARGETS.get(target, TO_DTCM), row << ELEMENT_SHIFT)
     cells.append(header(flags, chunks, registers, chunks_per_register, len(banks)))
     return struct.pack(f"<{len(cells)}q", *cells), event, list(banks.values())

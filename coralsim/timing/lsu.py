@@ -17,10 +17,11 @@ from coralsim.timing.access import (
     CELLS_A_WORD,
     Access,
 )
-from coralsim.timing.buses import DATA_READER, DDR, DEVICE, ITCM, Buses
+from coralsim.timing.buses import DATA_READER, Buses
 from coralsim.timing.retirement import FLOAT_WRITE, NOTHING, Retirement
 from coralsim.timing.state import EMPTY
 from coralsim.timing.tape import Queue, Tape
+from coralsim.timing.targets import TO_DDR, TO_DEVICE, TO_ITCM
 
 _WINDOW_CELLS: Final = 16
 # Where the set of the cells in each state begins. A spare word after each lets a window reach past the last.
@@ -165,7 +166,7 @@ class Lsu:
         if lead >= slot.cells:
             return
         if self.ebus_wait > 1:
-            self._bus_completes(DDR, slot)  # any target on EBUS: the wait is under way
+            self._bus_completes(TO_DDR, slot)  # any target on EBUS: the wait is under way
             return
         end: i64 = min(lead + _WINDOW_CELLS, slot.cells)
         # The lead waits until the whole window has its operands, so as to serve it in fewer transactions.
@@ -179,7 +180,7 @@ class Lsu:
 
     def _bus_completes(self, target: i64, slot: Access) -> bool:
         self.target = target
-        if target <= ITCM:
+        if target <= TO_ITCM:
             return True
         self.on_ebus = True
         if self.ebus_wait == EMPTY:
@@ -194,7 +195,7 @@ class Lsu:
 
     def _cycles_of_next(self, target: i64, slot: Access) -> i64:
         """A group's later answers follow its first at once, and each answer lets a read of the next group go."""
-        is_serial = slot.writes or slot.in_order or target == DEVICE
+        is_serial = slot.writes or slot.in_order or target == TO_DEVICE
         group: i64 = i64(1) if is_serial else self._buses.outstanding_reads
         earlier, cycles = self._grouped, self._buses.ebus_cycles(target)
         self._grouped = earlier + 1 if earlier < group else i64(1)

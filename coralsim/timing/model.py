@@ -11,12 +11,13 @@ from librt.vecs import append, vec
 from mypy_extensions import i64, mypyc_attr
 
 from coralsim.core.code import Code
+from coralsim.engines.engine import NEVER
 from coralsim.isa import kinds
 from coralsim.isa.traits import LANES
 from coralsim.timing import causes
 from coralsim.timing.access import MOST_CELLS
 from coralsim.timing.arithmetic import Arithmetic
-from coralsim.timing.buses import CODE_READER, DATA_READER, DTCM, ITCM, ROW_BYTES, Buses
+from coralsim.timing.buses import CODE_READER, DATA_READER, Buses
 from coralsim.timing.demand import Demand
 from coralsim.timing.fetch import Fetch
 from coralsim.timing.lsu import Lsu
@@ -31,6 +32,7 @@ from coralsim.timing.retirement import (
 )
 from coralsim.timing.state import EMPTY
 from coralsim.timing.tape import Tape
+from coralsim.timing.targets import ROW_BYTES, TO_DTCM, TO_ITCM
 from coralsim.timing.vector.unit import VectorUnit
 
 # The most instructions in one step of the memo.
@@ -39,7 +41,6 @@ MOST_NOTES_A_RUN: Final = 64
 RECORD_SHIFT: Final = 8
 STALL_SHIFT: Final = 2 * RECORD_SHIFT
 ACCESS_SHIFT: Final = 28
-_NEVER: Final = 1 << 40
 
 # What held at the start of the cycle, or has come to hold through what dispatched in it.
 _LSU_ACTIVE: Final = 1
@@ -162,12 +163,12 @@ class Model:
     def _skip(self, interval: Interval, cause: i64, most: i64) -> None:
         """After a cycle in which nothing moved, pass all that will be like it, or `most` if that is fewer and not 0."""
         lsu, fetch, divider, float_unit = self.lsu, self.fetch, self.arithmetic.divider, self.arithmetic.float_unit
-        nearest: i64 = lsu.ebus_wait if lsu.ebus_wait > 0 else i64(_NEVER)
-        nearest = min(nearest, fetch.bus_wait if fetch.bus_wait > 0 else i64(_NEVER))
-        nearest = min(nearest, divider.cycles if divider.cycles > 0 else i64(_NEVER))
-        nearest = min(nearest, float_unit.cycles if float_unit.cycles > 0 else i64(_NEVER))
+        nearest: i64 = lsu.ebus_wait if lsu.ebus_wait > 0 else i64(NEVER)
+        nearest = min(nearest, fetch.bus_wait if fetch.bus_wait > 0 else i64(NEVER))
+        nearest = min(nearest, divider.cycles if divider.cycles > 0 else i64(NEVER))
+        nearest = min(nearest, float_unit.cycles if float_unit.cycles > 0 else i64(NEVER))
         nearest = self.vector.dividers.shortest_wait(nearest)
-        assert most > 0 or nearest < _NEVER, "the timing model is waiting for nothing"
+        assert most > 0 or nearest < NEVER, "the timing model is waiting for nothing"
         cycles: i64 = min(nearest - 1, most) if most > 0 else nearest - 1
         if cycles == 0:
             return
@@ -394,13 +395,13 @@ class Model:
             lsu.step(vector.lsu_operands > 0, vector.wants_register())
             vector_wrote = vector.step(port_free, not lsu.wrote_float, lsu.took_chunk, lsu.returned_register)
         arithmetic.step_float(port_free and not vector_wrote)
-        self.fetch.step(lsu.target == ITCM)
+        self.fetch.step(lsu.target == TO_ITCM)
         if self._buses.new_readers != 0:
             loser = self._buses.arbitrate()
             lsu.ebus_wait += 1 if loser == DATA_READER else 0
             self.fetch.bus_wait += 1 if loser == CODE_READER else 0
         retired = retirement.retire(self.fetch.available > 0)
-        if lsu.target == DTCM:
+        if lsu.target == TO_DTCM:
             interval.add_row_access(lsu.behind, lsu.origin)
         return is_quiet and lsu.stood_still and vector.stood_still and self.fetch.stood_still and not retired
 

@@ -21,7 +21,7 @@ from coralsim.isa import kinds
 from coralsim.timing import causes
 from coralsim.timing.access import ELEMENT_SHIFT
 from coralsim.timing.addresses import Addresses
-from coralsim.timing.buses import DTCM, Buses
+from coralsim.timing.buses import Buses
 from coralsim.timing.demands import JUMPED, NO_KEY, UNRECORDED, USUAL, VALUE_SHIFT, Demands
 from coralsim.timing.memo import Memo, accesses_rows, cycles_in, edge_start, interval_in, node_in
 from coralsim.timing.model import ACCESS_SHIFT, MOST_NOTES_A_RUN, RECORD_SHIFT, STALL_SHIFT, Interval, Model
@@ -29,6 +29,7 @@ from coralsim.timing.operation import Operation, Operations
 from coralsim.timing.run import Run, play
 from coralsim.timing.state import EMPTY
 from coralsim.timing.tape import Tape
+from coralsim.timing.targets import TO_DTCM
 from coralsim.timing.verifier import Verifier
 
 _MEMO_BYTES: Final = 96 << 20
@@ -327,7 +328,7 @@ class CorePipeline:
         return model.describe() | {
             "stall": None if cause == causes.DISPATCH else causes.NAMES[cause],
             "lsu_bank": self.addresses.bank(model.accesses_since_step + lsu.behind, lsu.origin)
-            if lsu.target == DTCM
+            if lsu.target == TO_DTCM
             else None,
         }
 

@@ -28,7 +28,7 @@ _COMMENT_OR_STRING = re.compile(r'//.*|/\*(?s:.*?)(?:\*/|\Z)|(?<=")(?!C")[^"\n]*
 _CXX_SIGN = re.compile(r'#\s*include\s*<\w+>|\w::\w|extern\s*"C"|\b(namespace|class)\s+\w*\s*[{:]|\btemplate\s*<')
 
 
-class Unit(NamedTuple):
+class TranslationUnit(NamedTuple):
     """The arguments that name one source to the compiler, and its standard input."""
 
     language: Language
@@ -39,7 +39,7 @@ class Unit(NamedTuple):
 @dataclass
 class Sources:
     name: str
-    units: list[Unit] = field(default_factory=list)
+    units: list[TranslationUnit] = field(default_factory=list)
     objects: list[Path] = field(default_factory=list)
     scripts: list[Path] = field(default_factory=list)
 
@@ -54,7 +54,7 @@ class Sources:
         from coralsim.program.plugin_header import assembler_prelude
         from coralsim.program.portable import spell_for_clang
 
-        def respelt(unit: Unit) -> Unit:
+        def respelt(unit: TranslationUnit) -> TranslationUnit:
             text = "\n".join([*assembler_prelude(config), spell_for_clang(unit.text.decode("latin-1"), config)])
             return unit._replace(text=text.encode("latin-1"))
 
@@ -66,7 +66,7 @@ class Sources:
 def sources_of_text(text: str, name: str) -> Sources:
     language: Language = "c++" if _CXX_SIGN.search(_COMMENT_OR_STRING.sub("", text)) else "c"
     arguments = [f"-fdebug-prefix-map={Path.cwd()}=.", *_ENGINE_NAMES, f"-x{language}", "-"]
-    return Sources(name, [Unit(language, arguments, f'#line 1 "{name}"\n{text}'.encode())])
+    return Sources(name, [TranslationUnit(language, arguments, f'#line 1 "{name}"\n{text}'.encode())])
 
 
 def sources_of_files(files: Paths) -> Sources:
@@ -79,7 +79,7 @@ def sources_of_files(files: Paths) -> Sources:
             language: Language = "c++" if is_cxx(file) else "c"
             # A name that starts with - or @ would be an option to the compiler.
             name = f"./{file}" if str(file).startswith(("-", "@")) else str(file)
-            sources.units.append(Unit(language, [*_ENGINE_NAMES, f"-x{language}", name]))
+            sources.units.append(TranslationUnit(language, [*_ENGINE_NAMES, f"-x{language}", name]))
         elif file.suffix in _ASSEMBLY:
             sources.units.append(_assembly_unit(file, content))
         elif file.suffix in (".o", ".a"):
@@ -93,9 +93,11 @@ def sources_of_files(files: Paths) -> Sources:
     return sources
 
 
-def _assembly_unit(file: Path, content: bytes) -> Unit:
+def _assembly_unit(file: Path, content: bytes) -> TranslationUnit:
     language, line_marker = _ASSEMBLY[file.suffix]
     prelude = _ASSEMBLY_PRELUDE + (_INIT_AS_CODE if _BARE_INIT_SECTION.search(content) else "")
     prelude += f"{line_marker} {json.dumps(str(file), ensure_ascii=False)}\n"
     arguments = [f"-I{file.absolute().parent}", f"-I{INCLUDE}", f"-x{language}", "-"]
-    return Unit(language, arguments, (prelude + text_of_file(content, file)).encode(errors="surrogateescape"))
+    return TranslationUnit(
+        language, arguments, (prelude + text_of_file(content, file)).encode(errors="surrogateescape")
+    )

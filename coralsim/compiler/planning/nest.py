@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import Literal, NamedTuple
 
-Unit = Literal["core", "dma", "engine"]
+Worker = Literal["core", "dma", "engine"]
 
 
 @dataclass(eq=False, slots=True)
@@ -39,7 +39,7 @@ class Task:
     """It runs in the first step of its period, or if it `is_late`, and so needs a sum over that period, in the last."""
 
     name: str
-    unit: Unit
+    unit: Worker
     depth: int
     reads: tuple[Buffer, ...]
     writes: tuple[Buffer, ...]

@@ -9,7 +9,7 @@ from coralsim.core.plugged import PluginPort
 from coralsim.machine.arrays import bytes_of, read_array
 from coralsim.memory.memory import BUS_ERROR
 from coralsim.timing.access import MOST_CELLS
-from coralsim.timing.buses import ROW_BYTES
+from coralsim.timing.targets import ROW_BYTES
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray

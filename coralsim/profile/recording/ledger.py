@@ -9,6 +9,7 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
+from coralsim.engines.engine import NEVER
 from coralsim.engines.engines import Engines
 from coralsim.events import DMA, FIRST_DEVICE, MATRIX
 from coralsim.profile.recording.meter import Meter
@@ -31,7 +32,6 @@ COMPUTING: Final = 2
 VECTOR_COLUMN: Final[i64] = 4 * causes.COUNT
 _BUCKETS: Final = 1024
 _CHANGE_BITS: Final = 6
-NEVER: Final = 1 << 62
 
 
 @final

@@ -13,12 +13,13 @@ from mypy_extensions import i64
 from coralsim.config import Config
 from coralsim.core.calls import CallStack
 from coralsim.core.causes import INTERRUPT_BIT
+from coralsim.engines.engine import NEVER
 from coralsim.events import DMA, DROPPED, MATRIX, Descriptor, Job, Observer
 from coralsim.isa import kinds
 from coralsim.machine.runner import Runner
 from coralsim.profile.recording.excerpt import Excerpt
 from coralsim.profile.recording.jobs import Jobs
-from coralsim.profile.recording.ledger import NEVER, Ledger
+from coralsim.profile.recording.ledger import Ledger
 from coralsim.profile.recording.meter import Meter
 from coralsim.profile.recording.polls import Polls
 from coralsim.profile.recording.sites import FLOWS, JUMPS, Function, Site, Sites

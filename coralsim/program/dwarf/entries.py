@@ -80,7 +80,7 @@ class Entry:
     __slots__ = ("unit", "offset", "tag", "forms", "attributes", "parent", "children")
 
     def __init__(
-        self, unit: "Unit", offset: int, tag: str, forms: dict[str, str], attributes: dict[str, Any], parent: Any
+        self, unit: "DwarfUnit", offset: int, tag: str, forms: dict[str, str], attributes: dict[str, Any], parent: Any
     ) -> None:
         self.unit, self.offset, self.tag, self.forms, self.attributes = unit, offset, tag, forms, attributes
         self.parent: Entry | None = parent
@@ -114,7 +114,7 @@ class Entry:
         return None
 
 
-class Unit:
+class DwarfUnit:
     """A compilation unit or a type unit. `header` is pyelftools' object for it, and `home` names its section."""
 
     def __init__(self, header: Any, file: "DwarfFile", home: str) -> None:
@@ -167,22 +167,22 @@ class Unit:
         return int(struct.unpack_from("<I", self.section(section), at)[0])
 
 
-def _text(section: str, unit: Unit, offset: int) -> bytes:
+def _text(section: str, unit: DwarfUnit, offset: int) -> bytes:
     return _string(unit.section(section), offset)[0]
 
 
-def _indexed_text(unit: Unit, index: int) -> bytes:
+def _indexed_text(unit: DwarfUnit, index: int) -> bytes:
     return _text("str", unit, unit.indexed("str_offsets", "DW_AT_str_offsets_base", index))
 
 
-def _list_offset(section: str, unit: Unit, index: int) -> int:
+def _list_offset(section: str, unit: DwarfUnit, index: int) -> int:
     base = f"DW_AT_{section}_base"
     return int(unit.top.attributes[base]) + unit.indexed(section, base, index)
 
 
-_LOOK_UPS: dict[str, Callable[[Unit, int], Any]] = {
+_LOOK_UPS: dict[str, Callable[[DwarfUnit, int], Any]] = {
     **{f"strx{size}": _indexed_text for size in ("", *"1234")},
-    **{f"addrx{size}": Unit.address for size in ("", *"1234")},
+    **{f"addrx{size}": DwarfUnit.address for size in ("", *"1234")},
     "strp": partial(_text, "str"),
     "line_strp": partial(_text, "line_str"),
     "loclistx": partial(_list_offset, "loclists"),
@@ -196,21 +196,21 @@ class DwarfFile:
     def __init__(self, image: bytes) -> None:
         self._dwarf = ELFFile(BytesIO(image)).get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
         self.section = cache(self._section)
-        self.unit_of = cache(partial(Unit, file=self, home="info"))
+        self.unit_of = cache(partial(DwarfUnit, file=self, home="info"))
 
     def _section(self, name: str) -> bytes:
         return bytes(getattr(self._dwarf, f"debug_{name}_sec").stream.getvalue())
 
-    def compilation_units(self) -> Iterator[Unit]:
+    def compilation_units(self) -> Iterator[DwarfUnit]:
         return (self.unit_of(header) for header in self._dwarf.iter_CUs() if "type_signature" not in header.header)
 
     @cached_property
-    def type_units(self) -> dict[int, Unit]:
+    def type_units(self) -> dict[int, DwarfUnit]:
         """By signature. DWARF 4 has them in a section of their own, and DWARF 5 among the compilation units."""
-        older = {header["signature"]: Unit(header, self, "types") for header in self._dwarf.iter_TUs()}
+        older = {header["signature"]: DwarfUnit(header, self, "types") for header in self._dwarf.iter_TUs()}
         newer = (header for header in self._dwarf.iter_CUs() if "type_signature" in header.header)
         return older | {header["type_signature"]: self.unit_of(header) for header in newer}
 
 
-def read_units(image: bytes) -> Iterator[Unit]:
+def read_units(image: bytes) -> Iterator[DwarfUnit]:
     return DwarfFile(image).compilation_units()

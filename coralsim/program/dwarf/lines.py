@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 
-from coralsim.program.dwarf.entries import Unit, read_units, signed, unsigned
+from coralsim.program.dwarf.entries import DwarfUnit, read_units, signed, unsigned
 from coralsim.program.dwarf.rows import (
     ADD_CONSTANT,
     ADVANCE_FIXED,
@@ -38,7 +38,7 @@ def read_line_sequences(image: bytes, symbols: Iterable[Symbol]) -> list[LineSeq
     return sequences
 
 
-def _owns_zero(unit: Unit, names_at_zero: set[str]) -> bool:
+def _owns_zero(unit: DwarfUnit, names_at_zero: set[str]) -> bool:
     """A linker moves the lines of a function that it drops to address 0, where this machine has real code."""
     if unit.top.attributes.get("DW_AT_language", ASSEMBLY_LANGUAGE) == ASSEMBLY_LANGUAGE:
         return True
@@ -46,7 +46,7 @@ def _owns_zero(unit: Unit, names_at_zero: set[str]) -> bool:
     return any(decoded_name(child.value("DW_AT_name")) in names_at_zero for child in named)
 
 
-def unit_files(unit: Unit) -> dict[int, str]:
+def unit_files(unit: DwarfUnit) -> dict[int, str]:
     """The paths of a unit's source files, by the numbers that its line table uses."""
     table = unit.header.dwarfinfo.line_program_for_CU(unit.header)
     folders = [decoded_name(folder) for folder in table["include_directory"]]
@@ -61,7 +61,7 @@ def unit_files(unit: Unit) -> dict[int, str]:
     }
 
 
-def _sequences(unit: Unit) -> Iterator[LineSequence]:
+def _sequences(unit: DwarfUnit) -> Iterator[LineSequence]:
     table = unit.header.dwarfinfo.line_program_for_CU(unit.header)
     if table is None:
         return

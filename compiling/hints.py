@@ -3,11 +3,9 @@
 Each table holds a module, then its functions and methods. A name that matches nothing fails the build.
 """
 
-import re
-from collections.abc import Iterable, Mapping
-
 # mypyc's error handling makes even a one-line function look too big to inline. These are what every simulated
-# instruction passes through, where the calls would cost as much as the work.
+# instruction passes through, where the calls would cost as much as the work, and the loops that take their element
+# sizes as constants.
 INLINED = {
     "check.live.claims": ("Claims.find", "Claims.may_have"),
     "check.live.initialized": ("_word_for", "_bits_for"),
@@ -78,7 +76,7 @@ INLINED = {
         "CorePipeline._pass",
         "CorePipeline._report",
     ),
-    "timing.buses": ("Buses.target",),
+    "timing.targets": ("Targets.target",),
     "timing.memo": ("Memo.find",),
     "timing.run": ("Run.add", "Run.is_at", "Run.has_room"),
     "machine.sprint": ("_write",),
@@ -99,39 +97,6 @@ INLINED = {
     "timing.table": ("Table.find",),
     "timing.tape": ("Queue.at", "Queue.push", "Queue.pop", "Queue.put"),
 }
-_UNALIGNED = (
-    "typedef uint16_t __attribute__((aligned(1), may_alias)) half; "
-    "typedef uint32_t __attribute__((aligned(1), may_alias)) word;"
-)
-# Python has no cheap way to count or reinterpret bits, or to move a few words. Each of these gets this C in place of
-# its body, and is inlined.
-CASTS = {
-    "memory.unchecked": {
-        "unchecked_item": "return ((int64_t *)cpy_r_items.items)[cpy_r_index];",
-        "unchecked_set": "((int64_t *)cpy_r_items.items)[cpy_r_index] = cpy_r_value; return 1;",
-        "unchecked_read": f"{_UNALIGNED} uint8_t *at = cpy_r_data.items + cpy_r_start; "
-        "return cpy_r_size == 4 ? *(word *)at : cpy_r_size == 1 ? *at : *(half *)at;",
-        "unchecked_write": f"{_UNALIGNED} uint8_t *at = cpy_r_data.items + cpy_r_start; "
-        "if (cpy_r_size == 4) *(word *)at = cpy_r_value; else if (cpy_r_size == 1) *at = cpy_r_value; "
-        "else *(half *)at = cpy_r_value; return 1;",
-        "unchecked_move": "uint8_t *into = cpy_r_into.items + cpy_r_first, *from = cpy_r_source.items + cpy_r_start; "
-        "if (cpy_r_size == 16) memmove(into, from, 16); else memmove(into, from, cpy_r_size); return 1;",
-        "unchecked_import": "memcpy(cpy_r_into.items + cpy_r_first, PyBytes_AS_STRING(cpy_r_source) + cpy_r_start, "
-        "cpy_r_size); return 1;",
-    },
-    "timing.table": {
-        "Table.cell": "return ((int64_t *)((coralsim___timing___table___TableObject *)cpy_r_self)->_cells.items)"
-        "[cpy_r_index];",
-    },
-    "core.bits": {
-        "trailing_zeros": "return __builtin_ctzll(cpy_r_value);",
-        "significant_bits": "return cpy_r_value ? 64 - __builtin_clzll(cpy_r_value) : 0;",
-    },
-    "core.softfloat": {
-        "_double_of": "union { uint32_t bits; float value; } cast = { cpy_r_a }; return cast.value;",
-        "_bits_of": "union { double value; int64_t bits; } cast = { cpy_r_double }; return cast.bits;",
-    },
-}
 # On x86 these get a second copy for hosts with AVX2, as the baseline has no 32-bit SIMD multiplication or minimum.
 WIDE = {
     "core.vector.fixed_point": ("run",),
@@ -144,35 +109,3 @@ WIDE = {
 COLD = (
     "__top_level__", "restore*", "describe*", "explain*", "trap_*", "_trap_*",
 )  # fmt: skip
-
-
-class UnmatchedHint(Exception):
-    pass
-
-
-def c_names(table: Mapping[str, Iterable[str]], modules: Mapping[str, str]) -> dict[str, str]:
-    """The C name of each `module.function` of a table. `modules` gives the module of each C name."""
-    found = {}
-    for module, functions in table.items():
-        candidates = [name for name, home in modules.items() if home == module]
-        for function in functions:
-            # mypyc joins the parts with three underscores, and keeps a package's name only where it needs it.
-            ending = f"_{module.rpartition('.')[2]}___{function.replace('.', '___')}"
-            name = next((name for name in candidates if name.endswith(ending)), None)
-            if name is None:
-                raise UnmatchedHint(
-                    f"coralsim/_c_hints.py names {module}.{function}, but nothing compiled is called so"
-                )
-            found[f"{module}.{function}"] = name
-    return found
-
-
-def cold_names(names: Iterable[str]) -> set[str]:
-    listed, cold = list(names), set()
-    for hint in COLD:
-        pattern = re.compile(f"[^_]___{hint.replace('*', '[a-z_]*')}$")
-        matches = {name for name in listed if pattern.search(name)}
-        if not matches:
-            raise UnmatchedHint(f"coralsim/_c_hints.py calls {hint} cold, but nothing compiled is called so")
-        cold |= matches
-    return cold
