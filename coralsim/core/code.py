@@ -15,6 +15,7 @@ from coralsim.core import shortcuts
 from coralsim.core.decoder import decode
 from coralsim.core.floating import FloatArithmetic
 from coralsim.core.instruction import Instruction
+from coralsim.core.vector.plan import NO_PLAN, VectorPlan
 from coralsim.isa import kinds
 from coralsim.isa.row import Row
 from coralsim.isa.table import ROWS
@@ -46,6 +47,8 @@ class Code:
         # For each slot, its word's shortcut, and the word as it was last read.
         self.shortcuts = vec[i64]()
         self._words = vec[i64]()
+        # And the plan by which a sprint last ran it, if it is a vector instruction that then needed no care.
+        self.plans = vec[VectorPlan]()
         self._first_slots: Final[dict[int, int]] = {}
         # Direct-mapped, in front of that: a page above its first slot.
         self._recent: Final = vec[i64]([-1] * _RECENT_PAGES)
@@ -73,6 +76,7 @@ class Code:
             first = self._first_slots[page] = len(self._words)
             for index in range(_SLOTS_A_PAGE):
                 self._words = append(self._words, _UNREAD)
+                self.plans = append(self.plans, NO_PLAN)
                 is_end = index == _SLOTS_A_PAGE - 1
                 self.shortcuts = append(self.shortcuts, shortcuts.PAGE_END if is_end else shortcuts.UNKNOWN)
         self._recent[page & (_RECENT_PAGES - 1)] = page << 32 | first
@@ -117,6 +121,7 @@ class Code:
         # A run stops only after an instruction that took the long way, which alone has a known cycle.
         is_stop = len(self._stops) > 0 and (pc in self._stops or pc + 4 in self._stops)
         slot = self.slot(pc)
+        self.plans[slot] = NO_PLAN
         self.shortcuts[slot] = i64(shortcuts.NONE) if is_stop or pc in self._long_ways else shortcut
 
     def take_long_way(self, pc: i64) -> None:

@@ -36,7 +36,7 @@ FLOAT: Final = 13  # the constant is an index into a list
 CONFIGURE: Final = 14  # the constant is its request
 TIMELESS: Final = 15  # it cannot trap, and needs no cycle
 VECTOR: Final = 16
-VECTOR_ACCESS: Final = 17  # a contiguous one
+VECTOR_ACCESS: Final = 17  # a contiguous one; in place of rd: 1 for a store
 COMPUTE: Final = 18  # plus the operation
 
 SIGNED: Final = 4
@@ -85,5 +85,5 @@ def of(template: Instruction, float_index: i64) -> i64:
         if template.row.traits.addressing is None:
             return VECTOR
         if template.row.traits.addressing in _CONTIGUOUS and not template.masked:
-            return _pack(VECTOR_ACCESS, 0, rs1, 0, 0)
+            return _pack(VECTOR_ACCESS, i64(template.kind == kinds.VECTOR_STORE), rs1, 0, 0)
     return NONE

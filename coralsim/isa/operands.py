@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import Enum, auto
+from functools import cache
 from typing import NamedTuple
 
 from coralsim.isa.mtype import TILES
@@ -43,6 +44,11 @@ class Width(Enum):
     WHOLE = auto()  # `Row.fields` whole registers, whatever LMUL is
 
 
+@cache
+def bits_of(slices: tuple[tuple[int, int, int], ...]) -> int:
+    return sum(((1 << length) - 1) << position for position, length, _ in slices)
+
+
 class Operand(NamedTuple):
     name: str
     syntax: Syntax
@@ -60,7 +66,7 @@ class Operand(NamedTuple):
     @property
     def bits(self) -> int:
         """The bits of the word that hold this operand."""
-        return sum(((1 << length) - 1) << position for position, length, _ in self.slices)
+        return bits_of(self.slices)
 
     @property
     def values(self) -> range:

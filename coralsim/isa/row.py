@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Final, NamedTuple
 
-from coralsim.isa.operands import Operand
+from coralsim.isa.operands import Operand, bits_of
 from coralsim.isa.traits import CLASSES, ORDINARY, TimingClass, Traits
 
 # The extension of every row that a plug-in adds.
@@ -52,10 +52,13 @@ class Row(NamedTuple):
     @property
     def mask(self) -> int:
         """The bits that identify the instruction: all that no operand holds."""
-        return 0xFFFFFFFF ^ sum(operand.bits for operand in self.operands)
+        return 0xFFFFFFFF ^ sum([bits_of(operand.slices) for operand in self.operands])
 
     def operand(self, name: str) -> Operand | None:
-        return next((operand for operand in self.operands if operand.name == name), None)
+        for operand in self.operands:
+            if operand.name == name:
+                return operand
+        return None
 
     def encode(self, values: Sequence[int]) -> int:
         """The word for one value per operand, each within its operand's `values`."""

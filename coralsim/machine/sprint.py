@@ -18,21 +18,24 @@ from coralsim.core.control import is_taken, jump_target
 from coralsim.core.decoder import DecodeCache
 from coralsim.core.hart import Hart
 from coralsim.core.integer import compute
-from coralsim.core.vector.arithmetic import Elementwise
+from coralsim.core.vector import operations
+from coralsim.core.vector.arithmetic import compute_plain
 from coralsim.core.vector.decode import configure
-from coralsim.core.vector.instruction import VectorInstruction
-from coralsim.core.vector.transfer import VectorAccess, segments_of
+from coralsim.core.vector.instruction import VectorInstruction, allows_usual_plans
+from coralsim.core.vector.transfer import move_run, segments_of
+from coralsim.engines.engine import NEVER
 from coralsim.engines.engines import Engines
 from coralsim.isa import kinds
 from coralsim.memory.memory import DTCM
 from coralsim.memory.unchecked import unchecked_item
-from coralsim.timing.demands import USUAL, configuration_of
+from coralsim.timing.demands import USUAL, given_to
 from coralsim.timing.model import LONGEST_RUN
 from coralsim.timing.pipeline import CorePipeline
 
 # So many may be executed past `budget`.
 OVERRUN: Final[i64] = LONGEST_RUN + 1
 _EVERYWHERE: Final = 1 << 32
+_NOT_NOTED: Final = -1
 
 
 @final
@@ -47,6 +50,10 @@ class Sprint:
         self._engines: Final = engines
         self._is_timed: Final = is_timed
         self._beside_engines = False
+        # The vl of the run's last note.
+        self._length: i64 = _NOT_NOTED
+        self._last_instruction: i64 = 0
+        self._until: i64 = 0
 
     def run(self, budget: i64, until: i64, beside_engines: bool) -> i64:
         """Run until an instruction needs the long way, or a jump ends past `budget` instructions or the cycle `until`.
@@ -54,102 +61,112 @@ class Sprint:
         Return how many of the last instructions the pipeline has not been told of.
         """
         hart, code, pipeline = self._hart, self._code, self._pipeline
-        memory = hart.memory
         x = hart.x
         # This lets the C compiler drop the checks of the registers' numbers.
         assert len(x) == 32
-        self._beside_engines = beside_engines
-        start: i64 = hart.pc  # of those instructions
-        pc: i64 = start
-        slot: i64 = code.slot(pc)
+        self._beside_engines, self._length = beside_engines, _NOT_NOTED
+        self._last_instruction, self._until = hart.instructions + budget, until if self._is_timed else i64(NEVER)
+        # Few variables live from one instruction to the next, so that the host can keep them in registers.
+        slot: i64 = code.slot(hart.pc)
+        first: i64 = slot  # of those instructions, had they all been in this page. `hart.pc` is its address
         table = code.shortcuts
-        done: i64 = 0
         while True:
             shortcut: i64 = unchecked_item(table, slot)  # a jump stays in its page, and each page ends with a mark
             kind: i64 = shortcut & 0xFF
-            rd: i64 = shortcut >> 8 & 31
-            constant: i64 = shortcut >> 32
             a: i64 = i64(x[shortcut >> 16 & 31])
-            rs2: i64 = shortcut >> 24 & 31
             target: i64 = -1
             if kind == shortcuts.SUM:
-                _write(x, rd, a + i64(x[rs2]) + constant)
+                _write(x, shortcut, a + _second(x, shortcut) + (shortcut >> 32))
             elif kind >= shortcuts.COMPUTE:
-                _write(x, rd, compute(kind - shortcuts.COMPUTE, a, i64(x[rs2]) | constant & WORD))
+                _write(x, shortcut, compute(kind - shortcuts.COMPUTE, a, _second(x, shortcut) | shortcut >> 32 & WORD))
             elif kind == shortcuts.BRANCH:
-                if is_taken(rd, a, i64(x[rs2])):
-                    target, rd = (pc + constant) & WORD, 0
+                if is_taken(_rd(shortcut), a, _second(x, shortcut)):
+                    target = (self._pc(slot - first) + (shortcut >> 32)) & WORD
             elif shortcuts.LOAD_WORD <= kind <= shortcuts.STORE_FLOAT:
-                address: i64 = effective_address(a, constant)
-                if self._beside_engines and self._engines.footprint.forbids(address, 4, kind >= shortcuts.STORE):
+                if not self._try_access(x, shortcut, effective_address(a, shortcut >> 32), slot - first):
                     break
-                value: i64
-                if kind == shortcuts.LOAD_WORD:
-                    if (value := memory.try_load(address, 4, DTCM)) >= 0:
-                        _write(x, rd, value)
-                elif kind == shortcuts.LOAD_FLOAT:
-                    if (value := memory.try_load(address, 4, DTCM)) >= 0:
-                        hart.write_f(rd, value)
-                elif kind == shortcuts.LOAD_NARROW:
-                    if (value := memory.try_load(address, rs2 & 3, DTCM)) >= 0:
-                        _write(x, rd, extended(value, sign_bit_of(rs2 & 3, rs2 & shortcuts.SIGNED != 0)))
-                else:
-                    value = i64(x[rs2]) if kind == shortcuts.STORE else hart.read_f(rs2)
-                    if not memory.try_store(address, rd, value, DTCM):
-                        value = -1
-                if value < 0 and not self._try_other_access(pc, (pc - start) >> 2, address, kind >= shortcuts.STORE):
-                    break
-                pipeline.addresses.note(address)
             elif kind == shortcuts.VECTOR:
-                if not self._try_vector(pc, (pc - start) >> 2):
+                if not self._try_vector(slot, slot - first):
                     break
             elif kind == shortcuts.CONFIGURE:
-                _write(x, rd, configure(hart.vector, constant, a))
+                _write(x, shortcut, configure(hart.vector, shortcut >> 32, a))
             elif kind == shortcuts.VECTOR_ACCESS:
-                if not self._try_vector_access(pc, (pc - start) >> 2, a):
+                if not self._try_vector_access(slot, slot - first, a, _rd(shortcut) != 0):
                     break
             elif kind == shortcuts.FLOAT:
-                if not code.floats[constant].try_execute(hart):
+                if not code.floats[shortcut >> 32].try_execute(hart):
                     break
             elif kind == shortcuts.JUMP or kind == shortcuts.JUMP_INDIRECT:
-                target = jump_target(pc if kind == shortcuts.JUMP else a, constant)
+                target = jump_target(self._pc(slot - first) if kind == shortcuts.JUMP else a, shortcut >> 32)
                 if target & 3 != 0 or hart.flow is not None:
                     break
             elif kind == shortcuts.ADD_TO_PC:
-                _write(x, rd, pc + constant)
+                _write(x, shortcut, self._pc(slot - first) + (shortcut >> 32))
             elif kind == shortcuts.TIMELESS:
-                self._decoder.at(pc).execute(hart)
+                self._decoder.at(self._pc(slot - first)).execute(hart)
+                self._length = _NOT_NOTED
             elif kind == shortcuts.UNKNOWN:
-                code.prepare(pc)
+                code.prepare(self._pc(slot - first))
                 continue
-            elif kind == shortcuts.PAGE_END and pc - start < 4 * LONGEST_RUN - PAGE_BYTES and self._may_enter(pc):
-                slot = code.slot(pc)
-                table = code.shortcuts
+            elif kind == shortcuts.PAGE_END and slot - first < LONGEST_RUN - PAGE_BYTES // 4:
+                if not self._may_enter(self._pc(slot - first)):
+                    break
+                position: i64 = slot - first
+                slot = code.slot(self._pc(position))
+                first, table = slot - position, code.shortcuts
                 continue
             else:
                 break
             if target < 0:
-                pc += 4
                 slot += 1
                 continue
-            count: i64 = (pc - start) >> 2
-            if self._is_timed and not pipeline.try_jump(count, target):
+            pc: i64 = self._pc(slot - first)
+            if self._is_timed and not pipeline.try_jump(slot - first, target):
                 break
-            _write(x, rd, pc + 4)
-            done += count + 1
+            if kind != shortcuts.BRANCH:
+                _write(x, shortcut, pc + 4)
+            hart.instructions += slot - first + 1
+            hart.pc, self._length = target, _NOT_NOTED
             if target ^ pc < PAGE_BYTES:
                 slot += (target - pc) >> 2
             else:
                 slot = code.slot(target)
                 table = code.shortcuts
-            start = pc = target
-            if self._beside_engines and not self._bring_engines_along(pc):
+            first = slot
+            if self._beside_engines and not self._bring_engines_along(target):
                 break
-            if done >= budget or (self._is_timed and pipeline.cycle >= until):
+            if hart.instructions >= self._last_instruction or pipeline.cycle >= self._until:
                 break
-        hart.pc = pc & WORD
-        hart.instructions += done + ((pc - start) >> 2)
-        return (pc - start) >> 2
+        hart.pc = self._pc(slot - first) & WORD
+        hart.instructions += slot - first
+        return slot - first
+
+    def _pc(self, position: i64) -> i64:
+        return self._hart.pc + 4 * position
+
+    def _try_access(self, x: vec[u32], shortcut: i64, address: i64, position: i64) -> bool:
+        hart, memory, kind = self._hart, self._hart.memory, shortcut & 0xFF
+        if self._beside_engines and self._engines.footprint.forbids(address, 4, kind >= shortcuts.STORE):
+            return False
+        value: i64
+        if kind == shortcuts.LOAD_WORD:
+            if (value := memory.try_load(address, 4, DTCM)) >= 0:
+                _write(x, shortcut, value)
+        elif kind == shortcuts.LOAD_FLOAT:
+            if (value := memory.try_load(address, 4, DTCM)) >= 0:
+                hart.write_f(_rd(shortcut), value)
+        elif kind == shortcuts.LOAD_NARROW:
+            size: i64 = _rs2(shortcut) & 3
+            if (value := memory.try_load(address, size, DTCM)) >= 0:
+                _write(x, shortcut, extended(value, sign_bit_of(size, _rs2(shortcut) & shortcuts.SIGNED != 0)))
+        else:
+            value = _second(x, shortcut) if kind == shortcuts.STORE else hart.read_f(_rs2(shortcut))
+            if not memory.try_store(address, _rd(shortcut), value, DTCM):
+                value = -1
+        if value < 0 and not self._try_other_access(position, address, kind >= shortcuts.STORE):
+            return False
+        self._pipeline.addresses.note(address)
+        return True
 
     def _may_enter(self, pc: i64) -> bool:
         return pc < (self._hart.memory.itcm_size if self._beside_engines else i64(_EVERYWHERE))
@@ -160,9 +177,9 @@ class Sprint:
             self._engines.advance(self._pipeline.cycle)
         return self._engines.busy and self._may_enter(pc)
 
-    def _try_other_access(self, pc: i64, position: i64, address: i64, writes: bool) -> bool:
+    def _try_other_access(self, position: i64, address: i64, writes: bool) -> bool:
         """A scalar one that is not aligned, or not to a known page of the DTCM."""
-        instruction, run = self._decoder.at(pc), self._pipeline.run
+        instruction, run = self._decoder.at(self._pc(position)), self._pipeline.run
         if not (run.has_room() and self._hart.memory.is_plain(address, instruction.access_size, writes)):
             return False
         instruction.execute(self._hart)
@@ -171,43 +188,75 @@ class Sprint:
             run.add(position, key)
         return True
 
-    def _try_vector(self, pc: i64, position: i64) -> bool:
-        hart, run, instruction = self._hart, self._pipeline.run, self._decoder.at(pc)
-        if not run.has_room():
-            return False
-        if isinstance(instruction, Elementwise):
-            # The same as for the others, but the call is a direct one.
-            if (plan := instruction.usual_plan(hart)) is None:
-                return False
-            instruction.run(hart, hart.vector, plan)
-        elif isinstance(instruction, VectorInstruction) and (plan := instruction.usual_plan(hart)) is not None:
-            instruction.run(hart, hart.vector, plan)
-        else:
-            return False
-        if self._is_timed:
-            run.add(position, configuration_of(hart.vector))
+    def _try_vector(self, slot: i64, position: i64) -> bool:
+        hart, plan = self._hart, self._code.plans[slot]
+        if plan.vtype != hart.vector.vtype or not (hart.vector.vl == self._length or self._try_note(position, 0)):
+            return self._try_unprepared(slot, position)
+        compute_plain(hart, hart.vector, plan)
         return True
 
-    def _try_vector_access(self, pc: i64, position: i64, address: i64) -> bool:
-        hart, pipeline, instruction = self._hart, self._pipeline, self._decoder.at(pc)
-        if not isinstance(instruction, VectorAccess) or not pipeline.run.has_room():
+    def _try_vector_access(self, slot: i64, position: i64, address: i64, writes: bool) -> bool:
+        state, plan = self._hart.vector, self._code.plans[slot]
+        if plan.vtype != state.vtype or state.vl == 0:
+            return self._try_unprepared(slot, position)
+        size: i64 = segments_of(plan, state.vl) * plan.size
+        if not self._try_begin_access(position, address, size, writes):
             return False
-        if (plan := instruction.usual_plan(hart)) is None:
+        return move_run(self._hart.memory, not writes, state.registers, plan.destination, address, size)
+
+    def _try_unprepared(self, slot: i64, position: i64) -> bool:
+        """A vector instruction that is new here, has another vtype than last time, or needs care."""
+        hart, state, instruction = self._hart, self._hart.vector, self._decoder.at(self._pc(position))
+        if not isinstance(instruction, VectorInstruction) or (plan := instruction.usual_plan(hart)) is None:
             return False
-        size: i64 = segments_of(plan, hart.vector.vl) * plan.segment_bytes
-        writes = instruction.kind == kinds.VECTOR_STORE
-        if not hart.memory.is_plain(address, size, writes):
+        if plan.code >= operations.MEMORY:
+            size: i64 = segments_of(plan, state.vl) * plan.segment_bytes
+            writes = instruction.kind == kinds.VECTOR_STORE
+            if not self._try_begin_access(position, hart.read_x(instruction.rs1), size, writes):
+                return False
+        elif state.vl != self._length and not self._try_note(position, 0):
+            return False
+        instruction.run(hart, state, plan)
+        if (plan.is_plain or plan.is_one_run) and not (plan.has_risky_scalar or state.agnostic_ones):
+            self._code.plans[slot] = plan
+        return True
+
+    def _try_begin_access(self, position: i64, address: i64, size: i64, writes: bool) -> bool:
+        """If this returns True, the contiguous access must follow, and cannot fail."""
+        if not self._hart.memory.is_plain(address, size, writes):
             return False
         if self._beside_engines and self._engines.footprint.forbids(address, size, writes):
             return False
-        instruction.run(hart, hart.vector, plan)
+        pattern: i64 = self._pipeline.demands.pattern_at(address)
+        if (pattern != 0 or self._hart.vector.vl != self._length) and not self._try_note(position, pattern):
+            return False
+        self._pipeline.addresses.note(address)
+        return True
+
+    def _try_note(self, position: i64, pattern: i64) -> bool:
+        """Tell the run what a vector instruction is given. Those that follow need no note while vl stays."""
+        run, state = self._pipeline.run, self._hart.vector
+        if not (run.has_room() and state.vl > 0 and allows_usual_plans(self._hart)):
+            return False
+        self._length = state.vl
         if self._is_timed:
-            pipeline.addresses.note(address)
-            pipeline.run.add(position, pipeline.demands.given_to_contiguous_access(address))
+            run.add(position, given_to(state, pattern))
         return True
 
 
-def _write(x: vec[u32], number: i64, value: i64) -> None:
-    """Restoring x0 costs less than a branch around it."""
-    put_word(x, number, value)
+def _rd(shortcut: i64) -> i64:
+    return shortcut >> 8 & 31
+
+
+def _rs2(shortcut: i64) -> i64:
+    return shortcut >> 24 & 31
+
+
+def _second(x: vec[u32], shortcut: i64) -> i64:
+    return i64(x[_rs2(shortcut)])
+
+
+def _write(x: vec[u32], shortcut: i64, value: i64) -> None:
+    """To rd. Restoring x0 costs less than a branch around it."""
+    put_word(x, _rd(shortcut), value)
     put_word(x, 0, 0)

@@ -237,11 +237,11 @@ class Memory:
     def is_plain(self, address: i64, size: i64, writes: bool) -> bool:
         """Whether a range of up to a page is in one region, and the core's access to it would need no care."""
         last: i64 = address + size - 1
-        if writes:
-            is_known = _translate(self._writable, address) | _translate(self._writable, last) >= 0
-            return is_known and (_is_in_one_page(address, size) or self.region(address, size) != UNMAPPED)
-        if _is_in_one_page(address, size) and _translate(self._readable, address) >= 0:
+        start: i64 = _translate(self._writable, address) if writes else _translate(self._readable, address)
+        if start >= 0 and _is_in_one_page(address, size):
             return True
+        if writes and (start < 0 or _translate(self._writable, last) < 0):
+            return False
         return self.region(address, size) != UNMAPPED
 
     # The engines.

@@ -179,10 +179,9 @@ class Demands:
             given = scalar_source(hart, operation.instruction)
         return self._key_for(operation, given)
 
-    def given_to_contiguous_access(self, address: i64) -> i64:
-        """To one that is unmasked, and has one target."""
-        pattern: i64 = _pattern(0, self._buses.target(address), address)
-        return configuration_of(self._hart.vector) | pattern << _CONFIGURATION_BITS
+    def pattern_at(self, address: i64) -> i64:
+        """Of an unmasked, contiguous access that has one target. It is 0 for an aligned one to the DTCM."""
+        return _pattern(0, self._buses.target(address), address)
 
     def key_for_given(self, operation: Operation, given: i64) -> i64:
         """Of a vector instruction in a run."""
@@ -196,7 +195,7 @@ class Demands:
 
     def _key_for(self, operation: Operation, given: i64) -> i64:
         hart = self._hart
-        given = configuration_of(hart.vector) | given << _CONFIGURATION_BITS
+        given = given_to(hart.vector, given)
         if given != operation.last_given:
             index = self._keys.find(operation.word, given)
             operation.last_key = self._keys.cell(index) if index >= 0 else self._number(hart, operation, given)
@@ -253,7 +252,7 @@ class Demands:
 
     def _vector_access(self, operation: Operation) -> VectorAccess:
         vector = self._hart.vector
-        key: i64 = operation.word << _CONFIGURATION_BITS | configuration_of(vector)
+        key: i64 = operation.word << _CONFIGURATION_BITS | given_to(vector, 0)
         found = self._vector_accesses.get(key)
         if found is None:
             found = self._vector_accesses[key] = VectorAccess(operation, Shape(vector, operation.uses_tiles))
@@ -281,9 +280,17 @@ class Demands:
         return (self._hart.read_x(operation.instruction.rs2) ^ 0x80000000) - 0x80000000
 
 
-def configuration_of(vector: VectorState) -> i64:
-    """All that arithmetic of a fixed time is given."""
-    return vector.vtype & _TYPE_MASK | vector.vl << _TYPE_BITS
+def given_to(vector: VectorState, more: i64) -> i64:
+    """All that a vector instruction's demand depends on: its configuration, and perhaps more, such as a pattern."""
+    return vector.vtype & _TYPE_MASK | vector.vl << _TYPE_BITS | more << _CONFIGURATION_BITS
+
+
+def configuration_in(given: i64) -> i64:
+    return given & (1 << _CONFIGURATION_BITS) - 1
+
+
+def with_type(configuration: i64, vtype: i64) -> i64:
+    return configuration & ~_TYPE_MASK | vtype & _TYPE_MASK
 
 
 def is_trap(key: i64) -> bool:
@@ -291,4 +298,4 @@ def is_trap(key: i64) -> bool:
 
 
 def _pattern(stride: i64, target: i64, base: i64) -> i64:
-    return ((stride + (1 << _STRIDE_BITS)) << 8 | target) << 4 | base & (ROW_BYTES - 1)
+    return ((stride & (2 << _STRIDE_BITS) - 1) << 8 | target) << 4 | base & (ROW_BYTES - 1)

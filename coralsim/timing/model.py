@@ -112,8 +112,8 @@ class Model:
         slowest += max([0] + [each.latency + each.interval for each in timings])
         # On top of that, each instruction of a run may wait for a fetch.
         self.longest_wait: i64 = ((self._retirement_entries + 8) * MOST_CELLS + 2 * LONGEST_RUN) * slowest
-        # And each with a note may take two transactions for each row of a contiguous access, or much arithmetic.
-        self.longest_wait += MOST_NOTES_A_RUN * (2 * (MOST_CELLS // ROW_BYTES + 1) * slowest + MOST_CELLS)
+        # It may also be a vector instruction, and one with a note may take two transactions for each row on EBUS.
+        self.longest_wait += LONGEST_RUN * MOST_CELLS + MOST_NOTES_A_RUN * 2 * (MOST_CELLS // ROW_BYTES + 1) * slowest
         self.skips_quiet_cycles = True
         self.accesses_since_step: i64 = 0
         # EMPTY until the first instruction.

@@ -35,7 +35,9 @@ from coralsim.timing.verifier import Verifier
 _MEMO_BYTES: Final = 96 << 20
 _TRIAL_MISSES: Final = 8_000
 _LONGEST_REST: Final = 32  # in trials
-_FEWEST_NOTES: Final = 4
+_NOTED_MISSES: Final = 1_000
+# What a miss costs, in instructions that take the long way.
+_MISS_COST: Final = 100
 _FOREVER: Final = 1 << 62
 _RECORD_MASK: Final[i64] = (1 << RECORD_SHIFT) - 1
 # While the memo rests. No edge starts here.
@@ -68,6 +70,11 @@ class CorePipeline:
         self._trial_misses: i64 = 0
         self._trial_modelled: i64 = 0
         self._trial_start: i64 = 0
+        # The misses of runs with notes since a count of instructions, and the count until which runs take no notes.
+        self._noted_misses: i64 = 0
+        self._noted_since: i64 = 0
+        self._noteless_until: i64 = 0
+        self._next_noteless: i64 = 1
         self._verifier: Verifier | None = None
         self._observer: Observer | None = None
         self._is_watched = False
@@ -155,6 +162,7 @@ class CorePipeline:
         self._node, self.cycle = situation & _NO_NODE, cycle
 
     def may_sprint(self, pc: i64) -> bool:
+        self.run.most_notes = i64(MOST_NOTES_A_RUN) if self._hart.instructions >= self._noteless_until else i64(0)
         return pc == self.next_pc and self._awaited_word == EMPTY
 
     def try_jump(self, usual: i64, target: i64) -> bool:
@@ -205,6 +213,8 @@ class CorePipeline:
         model.wait(self._operation, interval)
         self._pass(interval, instruction.pc, usual)
         self._count_miss(usual + 1)
+        if is_recorded and self.run.count > 0:
+            self._count_noted_miss()
         if self._memo.size + self.demands.size + self._code.size > self._memo_bytes:
             self._memo.clear()
             self._clearings += 1
@@ -234,11 +244,17 @@ class CorePipeline:
             pays = 2 * abs(self._hart.instructions - self._trial_start) > 3 * self._trial_modelled
             self._rest = i64(0) if pays else self._next_rest * self._trial
             self._next_rest = i64(1) if pays else min(3 * self._next_rest, _LONGEST_REST)
-            # The fewer notes a run has, the fewer ways they can combine in.
-            notes: i64 = 2 * self.run.most_notes if pays else self.run.most_notes // 4
-            self.run.most_notes = min(max(notes, _FEWEST_NOTES), MOST_NOTES_A_RUN)
             self._trial_misses, self._trial_modelled, self._trial_start = 0, 0, self._hart.instructions
         self.demands.keeps_irregular = self._rest == 0
+
+    def _count_noted_miss(self) -> None:
+        """Notes can combine in too many ways. On the long way, those that come to the same demand share an edge."""
+        self._noted_misses += 1
+        if self._noted_misses == _NOTED_MISSES:
+            now, span = self._hart.instructions, _NOTED_MISSES * _MISS_COST
+            self._next_noteless = min(4 * self._next_noteless, 1 << 10) if now - self._noted_since < span else i64(1)
+            self._noteless_until = now + (self._next_noteless - 1) * span
+            self._noted_misses, self._noted_since = 0, self._noteless_until
 
     def _catch_up(self) -> None:
         """Bring the model to where the run is. The run is then at no node, and only the model knows its state."""
@@ -353,6 +369,7 @@ class CorePipeline:
 
     def restore(self, saved: dict[str, Any]) -> None:
         self.cycle = saved["cycle"]
+        self._noted_misses = self._noted_since = self._noteless_until = 0
         tape = Tape(bytes.fromhex(saved["model"]), None, "addresses" not in saved)
         self._model.record(tape)
         in_banks = [[self.addresses.address_in(bank) for bank in banks] for banks in tape.banks]

@@ -5,8 +5,9 @@ from typing import Final, final
 from librt.vecs import append, vec
 from mypy_extensions import i64
 
+from coralsim.core.vector.decode import Configure
 from coralsim.memory.unchecked import unchecked_item, unchecked_set
-from coralsim.timing.demands import USUAL, Demands
+from coralsim.timing.demands import USUAL, Demands, configuration_in, with_type
 from coralsim.timing.model import LONGEST_RUN, MOST_NOTES_A_RUN, Interval, Model
 from coralsim.timing.operation import Operations
 
@@ -15,8 +16,11 @@ _POSITION_BITS: Final = 9
 
 @final
 class Run:
-    """Most instructions are usual, and follow from the code. There is a note of each other: what a vector instruction
-    with micro-ops was given, or the key of a scalar access."""
+    """Most instructions are usual, and follow from the code. There is a note of each other.
+
+    That of a scalar access is its key. That of a vector instruction with micro-ops is what it was given. One without a
+    note has the vl of the last that had one, and any access is an aligned one to the DTCM.
+    """
 
     def __init__(self) -> None:
         # Each is that value, above the instruction's position in the run.
@@ -58,13 +62,19 @@ class Run:
 def play(model: Model, operations: Operations, demands: Demands, run: Run, count: i64, interval: Interval) -> None:
     """Take the model through the `count` instructions of a run."""
     notes: i64 = 0
+    configuration: i64 = 0
     for position in range(count):
         operation = operations.at(model.next_pc)
         model.wait(operation, interval)
-        key: i64 = USUAL
+        key: i64 = configuration if operation.has_uops else i64(USUAL)
         if notes < run.count and run.notes[notes] & LONGEST_RUN == position:
             key = run.notes[notes] >> _POSITION_BITS
             notes += 1
-        demand = demands.demand(operation, demands.key_for_given(operation, key) if operation.has_uops else key)
+        instruction = operation.instruction
+        if operation.has_uops:
+            configuration, key = configuration_in(key), demands.key_for_given(operation, key)
+        elif isinstance(instruction, Configure):
+            configuration = with_type(configuration, instruction.request)
+        demand = demands.demand(operation, key)
         model.dispatch(operation, demand)
         interval.accesses += 0 if demand.access is None else 1

@@ -40,7 +40,7 @@ def _compute(hart: Hart, state: VectorState, plan: VectorPlan, start: i64, end: 
     """Compute one run of active elements. Return `seen`, which mask scans carry from run to run."""
     family: i64 = plan.code & operations.FAMILY
     if family == operations.INTEGER:
-        integer.run(plan, state.registers, plan.destination + start * plan.size, start, end - start, scalar)
+        integer.run_from(plan, state.registers, start, end, scalar)
     elif family == operations.FIXED_POINT:
         state.vxsat |= i64(fixed_point.run(plan, state.registers, start, end - start, scalar, state.vxrm))
     elif family == operations.FLOAT or family == operations.FLOAT_UNARY:
@@ -96,17 +96,24 @@ def _compute_with_care(hart: Hart, state: VectorState, plan: VectorPlan, scalar:
         pack_mask(data, plan.result_mask, RESULT_MASK, result_bits)
 
 
+def compute_plain(hart: Hart, state: VectorState, plan: VectorPlan) -> None:
+    """All the elements of a plan that `is_plain`, leaving the tail as it is."""
+    if plan.code < operations.LONG_INTEGER:
+        integer.run(plan, state.registers, plan.destination, state.vl, scalar_source(hart, plan))
+    else:
+        _compute(hart, state, plan, 0, state.vl, scalar_source(hart, plan), 0)
+
+
 @final
 class Elementwise(VectorInstruction):
     """Each active element of the destination gets a value of its own."""
 
     def run(self, hart: Hart, state: VectorState, plan: VectorPlan) -> None:
-        scalar: i64 = scalar_source(hart, plan)
         if plan.is_plain and state.vstart == 0 and not state.agnostic_ones:
             state.active_elements = state.vl
-            _compute(hart, state, plan, 0, state.vl, scalar, 0)
+            compute_plain(hart, state, plan)
         else:
-            _compute_with_care(hart, state, plan, scalar)
+            _compute_with_care(hart, state, plan, scalar_source(hart, plan))
 
 
 def _reduce(hart: Hart, state: VectorState, plan: VectorPlan, total: i64) -> i64:

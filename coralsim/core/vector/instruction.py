@@ -8,19 +8,25 @@ from coralsim.core import softfloat
 from coralsim.core.bits import HALF_BOX
 from coralsim.core.hart import VECTOR_TRAP, VSTART, Hart
 from coralsim.core.instruction import Instruction
-from coralsim.core.vector.legality import broken_rule, why_vill
+from coralsim.core.vector.legality import broken_rule_of, register_groups, why_vill
 from coralsim.core.vector.plan import F_SCALAR, X_SCALAR, VectorPlan
 from coralsim.core.vector.registers import fill
 from coralsim.core.vector.state import VectorState
 from coralsim.isa.row import Row
 from coralsim.isa.vtype import VILL
 
+# For each vtype and word met so far, the plan or else the rule that it breaks.
+_VERDICTS: Final[dict[int, VectorPlan | str]] = {}
+_MOST_VERDICTS: Final = 1 << 16
+
+
+def allows_usual_plans(hart: Hart) -> bool:
+    return hart.vector.vstart == 0 and hart.frm <= softfloat.NEAREST_AWAY
+
 
 class VectorInstruction(Instruction):
     def __init__(self, pc: i64, word: i64, row: Row) -> None:
         super().__init__(pc, word, row)
-        # For each vtype met so far, the plan or else the rule that the instruction breaks.
-        self._verdicts: Final[dict[int, VectorPlan | str]] = {}
         # That of the last execution, and None if that was illegal.
         self.plan: VectorPlan | None = None
 
@@ -46,7 +52,7 @@ class VectorInstruction(Instruction):
     def usual_plan(self, hart: Hart) -> VectorPlan | None:
         """The plan to `run` now, if it begins at element 0 and can meet no erratum and no trap but a memory fault."""
         state = hart.vector
-        if state.vstart != 0 or hart.frm > softfloat.NEAREST_AWAY:
+        if not allows_usual_plans(hart):
             return None
         plan = self.plan
         if plan is None or plan.vtype != state.vtype or state.vl < plan.shortest_harmless:
@@ -73,10 +79,14 @@ class VectorInstruction(Instruction):
         vtype = int(state.vtype)
         if vtype == VILL and self.row.sews is not None:
             return why_vill(state.requested_vtype)
-        verdict = self._verdicts.get(vtype)
+        key: i64 = (state.vtype >> 20 | state.vtype & 0x7FF) << 32 | self.word
+        verdict = _VERDICTS.get(key)
         if verdict is None:
-            verdict = broken_rule(self.row, self.word, vtype) or VectorPlan(self.row, self.word, vtype)
-            self._verdicts[vtype] = verdict
+            if len(_VERDICTS) == _MOST_VERDICTS:
+                _VERDICTS.clear()
+            groups = register_groups(self.row, self.word, vtype)
+            rule = broken_rule_of(self.row, groups, vtype)
+            verdict = _VERDICTS[key] = rule or VectorPlan(self.row, self.word, vtype, groups)
         if isinstance(verdict, VectorPlan):
             if verdict.from_start and state.vstart != 0:
                 return f"it cannot resume part-way, and vstart is {state.vstart}"

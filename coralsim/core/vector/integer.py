@@ -9,14 +9,14 @@ from typing import Final
 from librt.vecs import vec
 from mypy_extensions import i64, u8, u32
 
-from coralsim.core.bits import extended, quotient
+from coralsim.core.bits import WORD, extended, quotient
 from coralsim.core.vector import operations
 from coralsim.core.vector.plan import VectorPlan
-from coralsim.core.vector.registers import COUNT, PLACE, SELECTOR, STAGING, element, put_element
+from coralsim.core.vector.registers import COUNT, PLACE, SELECTOR, STAGING, copy, element, put_element
 from coralsim.memory.unchecked import unchecked_read, unchecked_write
 
-# Where the first result goes, the first element, how many there are, and the scalar source.
-Span = tuple[i64, i64, i64, i64]
+# Where the results go, how many elements there are, and the scalar source.
+Span = tuple[i64, i64, i64]
 
 _KEEPS_SIZE: Final = 0
 _WIDENS: Final = 1
@@ -26,15 +26,13 @@ _COMPARES: Final = 3
 
 def _loop(code: i64, size: i64, left_size: i64, right_size: i64, plan: VectorPlan, data: vec[u8], span: Span) -> None:
     """`left` and `right` have their sign bits flipped, so they compare as unsigned, and less the sign are extended."""
-    target, start, count, scalar = span
-    target &= PLACE
-    lefts: i64 = (plan.left + start * left_size) & PLACE
-    rights: i64 = (plan.right + start * right_size) & PLACE
-    thirds: i64 = (plan.third + start * (1 if code == operations.MERGE else size)) & PLACE
+    target, count, scalar = span
+    lefts, rights, thirds = plan.left, plan.right, plan.third
     ones = u32((i64(1) << 8 * left_size) - 1)
     sign, right_sign, inversion = plan.left_sign & ones, plan.right_sign, plan.inversion
-    left_flip = (sign ^ u32(scalar & plan.scalar_in_left)) & ones
-    right_flip = right_sign ^ u32(scalar & plan.scalar_in_right)
+    left_flip, right_flip = sign, right_sign ^ u32(scalar & WORD)
+    if (code == operations.LESS or (code == operations.ADD and size == right_size)) and plan.scalar_in_left != 0:
+        left_flip, right_flip = (sign ^ u32(scalar & WORD)) & ones, right_sign
     if code != operations.ADD and code != operations.MULTIPLY_ADD:
         right_flip &= ones  # only those two can negate
     shift_mask = u32(8 * left_size - 1)
@@ -104,16 +102,16 @@ def _by_size(code: i64, forms: i64, plan: VectorPlan, data: vec[u8], span: Span)
             _loop(code, 4, 1, 1, plan, data, span)
 
 
-def add(plan: VectorPlan, data: vec[u8], target: i64, start: i64, count: i64, scalar: i64) -> None:
-    _by_size(operations.ADD, _WIDENS, plan, data, (target, start, count, scalar))
+def add(plan: VectorPlan, data: vec[u8], target: i64, count: i64, scalar: i64) -> None:
+    _by_size(operations.ADD, _WIDENS, plan, data, (target, count, scalar))
 
 
-def multiply_add(plan: VectorPlan, data: vec[u8], target: i64, start: i64, count: i64, scalar: i64) -> None:
-    _by_size(operations.MULTIPLY_ADD, _WIDENS, plan, data, (target, start, count, scalar))
+def multiply_add(plan: VectorPlan, data: vec[u8], target: i64, count: i64, scalar: i64) -> None:
+    _by_size(operations.MULTIPLY_ADD, _WIDENS, plan, data, (target, count, scalar))
 
 
-def others(plan: VectorPlan, data: vec[u8], target: i64, start: i64, count: i64, scalar: i64) -> None:
-    span = target, start, count, scalar
+def others(plan: VectorPlan, data: vec[u8], target: i64, count: i64, scalar: i64) -> None:
+    span = target, count, scalar
     match plan.code:
         case operations.MINIMUM:
             _by_size(operations.MINIMUM, _KEEPS_SIZE, plan, data, span)
@@ -143,24 +141,32 @@ def others(plan: VectorPlan, data: vec[u8], target: i64, start: i64, count: i64,
             _by_size(operations.SHIFT_RIGHT_BY_SCALAR, _NARROWS, plan, data, span)
 
 
-def run(plan: VectorPlan, data: vec[u8], target: i64, start: i64, count: i64, scalar: i64) -> None:
+def run(plan: VectorPlan, data: vec[u8], target: i64, count: i64, scalar: i64) -> None:
     """The two that kernels use most have functions of their own, which have less to set up."""
     if plan.code == operations.MULTIPLY_ADD:
-        multiply_add(plan, data, target, start, count, scalar)
+        multiply_add(plan, data, target, count, scalar)
     elif plan.code == operations.ADD:
-        add(plan, data, target, start, count, scalar)
+        add(plan, data, target, count, scalar)
     else:
-        others(plan, data, target, start, count, scalar)
+        others(plan, data, target, count, scalar)
+
+
+def run_from(plan: VectorPlan, data: vec[u8], start: i64, end: i64, scalar: i64) -> None:
+    run(plan, data, STAGING if start != 0 else plan.destination, end, scalar)
+    if start != 0:
+        skipped: i64 = start * plan.size
+        copy(data, plan.destination + skipped, STAGING + skipped, end * plan.size - skipped)
 
 
 def _keep_selected(size: i64, data: vec[u8], target: i64, start: i64, count: i64) -> i64:
     target &= PLACE
     selectors: i64 = (SELECTOR + start) & PLACE
+    results: i64 = (STAGING + start * size) & PLACE
     selected: u32 = 0
     for i in range(count & COUNT):
         bit = u32(unchecked_read(data, selectors + i, 1))
         old = u32(unchecked_read(data, target + i * size, size))
-        new = u32(unchecked_read(data, STAGING + i * size, size))
+        new = u32(unchecked_read(data, results + i * size, size))
         unchecked_write(data, target + i * size, size, i64(old ^ (old ^ new) & (0 - bit)))
         selected += bit
     return i64(selected)
@@ -168,7 +174,7 @@ def _keep_selected(size: i64, data: vec[u8], target: i64, start: i64, count: i64
 
 def run_masked(plan: VectorPlan, data: vec[u8], start: i64, count: i64, scalar: i64) -> i64:
     """Return how many elements were active. No flags are raised, so it is quickest to compute all and then choose."""
-    run(plan, data, STAGING, start, count, scalar)
+    run(plan, data, STAGING, start + count, scalar)
     target: i64 = plan.destination + start * plan.size
     if plan.size == 1:
         return _keep_selected(1, data, target, start, count)

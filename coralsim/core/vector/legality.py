@@ -1,12 +1,13 @@
 """The register groups that an instruction's typed operands become under a vtype, and the rules that they must obey."""
 
-from typing import Final, NamedTuple
+from typing import Final, final
 
 from coralsim.core.vector.state import NEVER_CONFIGURED, UNSUPPORTED_MTYPE, lmul_eighths_of, sew_of
 from coralsim.isa.operands import Operand, Syntax, Width
 from coralsim.isa.row import Row
 from coralsim.isa.vtype import ELEN
 
+_ONE_ELEMENT: Final = (Width.ELEMENT, Width.WIDE_ELEMENT)
 _EIGHTHS_OF_SEW: Final[dict[Width | None, int]] = {
     Width.WIDE: 16,
     Width.WIDE_ELEMENT: 16,
@@ -16,30 +17,20 @@ _EIGHTHS_OF_SEW: Final[dict[Width | None, int]] = {
 }
 
 
-class Group(NamedTuple):
-    operand: Operand
-    first: int
-    # EEW, which is 1 for a mask.
-    bits: int
-    # Eight times EMUL.
-    eighths: int
-    fields: int
-
-    @property
-    def registers_per_field(self) -> int:
-        return max(1, self.eighths // 8)
-
-    @property
-    def end(self) -> int:
-        return self.first + self.fields * self.registers_per_field
-
-    @property
-    def registers(self) -> int:
-        return (1 << self.end) - (1 << self.first)
-
-    @property
-    def is_one_element(self) -> bool:
-        return self.operand.width in (Width.ELEMENT, Width.WIDE_ELEMENT)
+@final
+class Group:
+    def __init__(self, operand: Operand, first: int, bits: int, eighths: int, fields: int) -> None:
+        self.operand: Final = operand
+        self.first: Final = first
+        # EEW, which is 1 for a mask.
+        self.bits: Final = bits
+        self.is_one_element: Final = operand.width in _ONE_ELEMENT
+        # Eight times EMUL.
+        self.eighths: Final = 8 if self.is_one_element else eighths
+        self.fields: Final = fields
+        self.registers_per_field: Final = max(1, self.eighths // 8)
+        self.end: Final = first + fields * self.registers_per_field
+        self.registers: Final = (1 << self.end) - (1 << first)
 
     @property
     def name(self) -> str:
@@ -55,8 +46,7 @@ def _group(row: Row, operand: Operand, word: int, vtype: int) -> Group:
         return Group(operand, first, row.element_bits or sew, 8 * row.fields, 1)
     bits = row.element_bits if operand.width is Width.ENCODED else sew * _EIGHTHS_OF_SEW.get(operand.width, 8) // 8
     eighths = int(lmul_eighths_of(vtype)) * bits // sew
-    group = Group(operand, first, bits, eighths, row.fields if operand.name == "rd" else 1)
-    return group._replace(eighths=8) if group.is_one_element else group
+    return Group(operand, first, bits, eighths, row.fields if operand.name == "rd" else 1)
 
 
 def register_groups(row: Row, word: int, vtype: int) -> dict[str, Group]:
@@ -125,12 +115,17 @@ def _broken_overlap_rule(row: Row, destination: Group, source: Group) -> str | N
 
 def broken_rule(row: Row, word: int, vtype: int) -> str | None:
     """Why the instruction is illegal under a supported vtype, if it is."""
+    return broken_rule_of(row, register_groups(row, word, vtype), vtype)
+
+
+def broken_rule_of(row: Row, groups: dict[str, Group], vtype: int) -> str | None:
     sew = int(sew_of(vtype))
     if row.sews is not None and sew not in row.sews:
         return _unsupported_width(row.sews, sew)
-    groups = register_groups(row, word, vtype)
     rules = [_broken_group_rule(group) for group in groups.values()]
-    destination = groups.pop("rd", None)
+    destination = groups.get("rd")
     if destination is not None and destination.operand.writes:
-        rules += [_broken_overlap_rule(row, destination, source) for source in groups.values()]
+        rules += [
+            _broken_overlap_rule(row, destination, source) for source in groups.values() if source is not destination
+        ]
     return next((rule for rule in rules if rule is not None), None)

@@ -8,11 +8,12 @@ from coralsim.core.bits import WORD
 from coralsim.core.errata import SHORTEST_INDEXED
 from coralsim.core.softfloat import SIGN
 from coralsim.core.vector import operations
-from coralsim.core.vector.legality import Group, register_groups
+from coralsim.core.vector.legality import Group
 from coralsim.core.vector.registers import LEFT_MASK, RESULT_MASK, RIGHT_MASK, SELECTOR, ZEROS
 from coralsim.core.vector.state import sew_of, vlmax_of
 from coralsim.isa.operands import Syntax, Width
 from coralsim.isa.row import Row
+from coralsim.isa.table import BY_MNEMONIC
 from coralsim.isa.vtype import MASK_AGNOSTIC, TAIL_AGNOSTIC, VLEN, VLENB
 
 # Where the scalar source comes from.
@@ -44,11 +45,10 @@ def _size(group: Group | None, absent: i64) -> i64:
 class VectorPlan:
     """Operands are places among the registers, and sizes are in bytes. `(element ^ sign) - sign` extends an element."""
 
-    def __init__(self, row: Row, word: int, vtype: int) -> None:
+    def __init__(self, row: Row, word: int, vtype: int, groups: dict[str, Group]) -> None:
         code, traits = operations.OPERATIONS[row.operation]
-        groups = register_groups(row, word, vtype)
         if code == operations.MASK_BYTES:
-            groups["rd"] = groups["rd"]._replace(bits=8)
+            groups = {"rd": Group(groups["rd"].operand, groups["rd"].first, 8, 8, 1)}
         sew = sew_of(vtype)
         self.vtype: Final[i64] = vtype
         self.sew: Final[i64] = sew
@@ -128,3 +128,7 @@ class VectorPlan:
         # The range to which a fixed-point result saturates.
         self.lowest: Final[i64] = -(1 << (bits - 1)) if traits & operations.SIGNED else 0
         self.highest: Final[i64] = self.lowest + (1 << bits) - 1
+
+
+# No machine has its vtype.
+NO_PLAN: Final = VectorPlan(BY_MNEMONIC["vadd.vv"], 0, 1 << 20, {})

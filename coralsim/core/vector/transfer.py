@@ -29,6 +29,10 @@ def segments_of(plan: VectorPlan, vl: i64) -> i64:
     return (vl + 7) >> 3 if plan.code == operations.MASK_BYTES else vl
 
 
+def move_run(memory: Memory, is_load: bool, data: vec[u8], place: i64, address: i64, size: i64) -> bool:
+    return memory.load_block(address, data, place, size) if is_load else memory.store_block(address, data, place, size)
+
+
 def _move_segments(
     memory: Memory, is_load: bool, plan: VectorPlan, data: vec[u8], address: i64, start: i64, count: i64
 ) -> bool:
@@ -51,9 +55,7 @@ def _move_block(
     """As one access, or do nothing and return False."""
     if plan.fields != 1:
         return _move_segments(memory, is_load, plan, data, address, start, count)
-    if is_load:
-        return memory.load_block(address, data, plan.destination + start * plan.size, count * plan.size)
-    return memory.store_block(address, data, plan.destination + start * plan.size, count * plan.size)
+    return move_run(memory, is_load, data, plan.destination + start * plan.size, address, count * plan.size)
 
 
 def _move_element(
@@ -93,7 +95,7 @@ class VectorAccess(VectorInstruction):
             return
         while start < end:
             stop: i64 = find_bit(state.registers, 0, False, start, end) if plan.masked else end
-            reached: i64 = self._move_run(hart, state, plan, start, stop)
+            reached: i64 = self._move_stretch(hart, state, plan, start, stop)
             state.active_elements += reached - start
             if reached < stop:
                 end = reached
@@ -103,7 +105,7 @@ class VectorAccess(VectorInstruction):
         if not hart.trapped and plan.code != operations.WHOLE_REGISTERS:
             skip_tail(state, plan, end)
 
-    def _move_run(self, hart: Hart, state: VectorState, plan: VectorPlan, start: i64, end: i64) -> i64:
+    def _move_stretch(self, hart: Hart, state: VectorState, plan: VectorPlan, start: i64, end: i64) -> i64:
         """Move consecutive active segments. Return `end`, or the index of the one that faulted."""
         memory, data, addresses, size = hart.memory, state.registers, state.addresses, plan.segment_bytes
         is_load = self.kind == kinds.VECTOR_LOAD
