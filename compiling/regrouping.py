@@ -18,8 +18,6 @@ _SMALL_LINES = 70
 _GLUE_FILES = 4
 # The optional parts of mypyc's runtime, whose headers it leaves out of the modules' files.
 _RUNTIME_PART = re.compile(r"^#include <(.*_(?:api|extra_ops))\.c>$", re.MULTILINE)
-# This makes a definition serve for inlining alone.
-_COPY = "extern inline __attribute__((gnu_inline)) "
 _ALWAYS = "__attribute__((always_inline)) "
 
 
@@ -59,7 +57,8 @@ def regroup(runtime: str, modules: Mapping[str, str], hot: Functions) -> list[CF
 def _optimised_text(own: list[str], hot: Functions) -> str:
     inlinable = {name for name, each in hot.items() if each.is_inlined or each.text.count("\n") <= _SMALL_LINES}
     copies = sorted(_reached(own, hot, inlinable) - set(own))
-    parts = [_COPY + _ALWAYS * hot[name].is_inlined + hot[name].text for name in copies]
+    parts = [f"#define {name} copy_{name}\nstatic inline {hot[name].head.removesuffix(' {')};\n" for name in copies]
+    parts += ["static inline " + _ALWAYS * hot[name].is_inlined + hot[name].text for name in copies]
     return "".join(parts + [f"inline {_ALWAYS}" * hot[name].is_inlined + hot[name].text for name in own])
 
 

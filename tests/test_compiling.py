@@ -43,7 +43,7 @@ def test_a_hint_that_matches_nothing_is_an_error():
 
 def test_each_function_is_defined_once_and_small_ones_are_copied_to_their_callers():
     files = {file.name: file for file in regroup("", MODULES, functions_of(MODULES))}
-    assert LOAD in files["core"].text and f"gnu_inline)) {SIGNED}" in files["core"].text
+    assert LOAD in files["core"].text and f"static inline {SIGNED}" in files["core"].text
     assert f"\n{SIGNED}" in files["isa"].text and LOAD not in files["isa"].text
     glue = "".join(file.text for file in files.values() if not file.is_optimised)
     assert GLUE in glue and LOAD not in glue and SIGNED not in glue

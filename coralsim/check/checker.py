@@ -81,7 +81,8 @@ class _Follower:
         if self._reports is not None:
             machine.detach(self._reports.monitor)
         self._reports = reports = Reports(machine, lambda: self.checker.stop_on_error)
-        reports.monitor = Monitor(machine.hart, machine.decoder, machine.engines, self._initialized, reports)
+        addresses = machine.pipeline.addresses
+        reports.monitor = Monitor(machine.hart, machine.decoder, machine.engines, addresses, self._initialized, reports)
         machine.attach(reports.monitor)
         machine.execution.runner.errata.check_with(ErrataReports(reports))
         self.silence(())

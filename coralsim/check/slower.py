@@ -57,7 +57,7 @@ class SlowerEngine:
             Initialized(),
         )
         initialized.loaded = [EVERYTHING]
-        monitor = Monitor(runner.hart, runner.decoder, runner.engines, initialized, witness)
+        monitor = Monitor(runner.hart, runner.decoder, runner.engines, runner.pipeline.addresses, initialized, witness)
         monitor.restore(original.save())
         monitor.next_search = FOREVER
         runner.hart.stop(pc, RUNNING)

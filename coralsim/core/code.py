@@ -56,6 +56,7 @@ class Code:
         self._shortcut_of_word: Final[dict[int, int]] = {}
         self.floats = vec[FloatArithmetic]()
         self._stops: set[int] = set()
+        self._guarded_registers: i64 = 0
         self._long_ways: Final[set[int]] = set()
         self.version: i64 = 0
         self._difference = 0  # a hash of how the words differ from what they were when first read
@@ -121,8 +122,17 @@ class Code:
         # A run stops only after an instruction that took the long way, which alone has a known cycle.
         is_stop = len(self._stops) > 0 and (pc in self._stops or pc + 4 in self._stops)
         slot = self.slot(pc)
+        is_guarded = self._guarded_registers != 0 and self.template(word).x_writes & self._guarded_registers != 0
         self.plans[slot] = NO_PLAN
-        self.shortcuts[slot] = i64(shortcuts.NONE) if is_stop or pc in self._long_ways else shortcut
+        self.shortcuts[slot] = i64(shortcuts.NONE) if is_stop or is_guarded or pc in self._long_ways else shortcut
+
+    def guard(self, registers: i64) -> None:
+        """No instruction that writes one of these x registers has a shortcut."""
+        if registers != self._guarded_registers:
+            self._guarded_registers = registers
+            for slot in range(len(self.shortcuts)):
+                if self.shortcuts[slot] != shortcuts.PAGE_END:
+                    self.shortcuts[slot] = shortcuts.UNKNOWN
 
     def take_long_way(self, pc: i64) -> None:
         """From now on the instruction there has no shortcut."""

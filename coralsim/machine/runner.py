@@ -32,6 +32,7 @@ from coralsim.machine.polling import Polling
 from coralsim.machine.sprint import OVERRUN, Sprint
 from coralsim.memory.memory import AccessObserver, Memory
 from coralsim.timing.causes import DMA_QUEUE, SLEEP
+from coralsim.timing.listening import RunListener
 from coralsim.timing.pipeline import CorePipeline
 
 # Why `Runner.run` returned.
@@ -45,6 +46,8 @@ ENDED: Final = 5
 _CSR_CLEAR: Final = 3
 _PLIC_CLAIM: Final[i64] = PLIC.start + CLAIM
 _NOT_SURVEYED: Final = -1
+# A listener takes no vector work in a run, and so few instructions between two such are not worth one.
+_SHORTEST_HEARD_RUN: Final = 8
 
 
 @final
@@ -176,6 +179,8 @@ class Runner:
         self.reached_limit = False
         self.observers: list[Observer] = []
         self.observer: Observer | None = None
+        self._has_listener = False
+        self._vector_at: i64 = 0  # the count of instructions at the last vector one that a listener heard of
         self.breakpoints: set[int] = set()
         self.breakpoint_filter: i64 = 0  # a bit for each word address modulo 32, to spare most lookups
 
@@ -191,6 +196,9 @@ class Runner:
         self.engines.observe(self.observer)
         self.pipeline.observe(self.observer if stalls else None)
         observer = self.observer
+        listener = self._sprint.listener = observer if isinstance(observer, RunListener) else None
+        self._has_listener = listener is not None
+        self.code.guard(i64(0) if listener is None else listener.guarded_registers)
         self.memory.observe(AccessRelay(self.hart, observer) if observer is not None and core_accesses else None)
 
     def set_breakpoints(self, addresses: set[int]) -> None:
@@ -232,7 +240,7 @@ class Runner:
                 continue
             usual: i64 = 0
             instruction = decoder.at(hart.pc)
-            if self.observer is None and instruction.layout.may_be_usual and count > OVERRUN:
+            if count > OVERRUN and self._is_worth_a_sprint(instruction):
                 beside_engines = engines.busy and self._may_run_beside_engines()
                 event: i64 = engines.devices.clint.next_cycle if beside_engines else engines.next_cycle
                 until: i64 = min(pause, min(limit, event) - margin)
@@ -244,6 +252,8 @@ class Runner:
                         return AT_BREAKPOINT
                     instruction = decoder.at(hart.pc)
             cycle: i64 = self.cycles if self.functional else pipeline.wait(instruction, usual)
+            if usual != 0 and self.observer is not None:
+                cycle = self._tell_of_run(instruction.pc, usual)
             if cycle >= limit:
                 self._pass_time(limit)
                 self.reached_limit = True
@@ -289,6 +299,25 @@ class Runner:
 
     def _is_at_breakpoint(self) -> bool:
         return self.breakpoint_filter >> (self.hart.pc >> 2 & 31) & 1 != 0 and self.hart.pc in self.breakpoints
+
+    def _is_worth_a_sprint(self, instruction: Instruction) -> bool:
+        if self.observer is None:
+            return instruction.layout.may_be_usual
+        if not self._has_listener or self.engines.busy:
+            return False
+        if instruction.is_vector:
+            self._vector_at = self.hart.instructions
+        if not instruction.layout.may_be_usual or 0 <= self.hart.instructions - self._vector_at < _SHORTEST_HEARD_RUN:
+            return False
+        listener = self._sprint.listener
+        return listener is not None and listener.takes_runs()
+
+    def _tell_of_run(self, pc: i64, count: i64) -> i64:
+        """Return the cycle of the instruction at `pc`, which follows it."""
+        listener = self._sprint.listener
+        assert listener is not None
+        self._sprint.tell_listener(listener, pc, count)
+        return self.cycles if self.functional else self.pipeline.pass_step(count, pc)
 
     def _may_sprint(self) -> bool:
         pc = self.hart.pc

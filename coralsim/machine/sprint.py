@@ -1,4 +1,4 @@
-"""The fast way through code, for when nothing observes the run.
+"""The fast way through code, for when nothing observes the run but a `RunListener`.
 
 It executes instructions from their shortcuts without asking for their cycles, as long as each is usual: it cannot
 trap, and any access is to plain memory. At each jump, one look-up in the memo times them all. While an engine works,
@@ -29,6 +29,7 @@ from coralsim.isa import kinds
 from coralsim.memory.memory import DTCM
 from coralsim.memory.unchecked import unchecked_item
 from coralsim.timing.demands import USUAL, given_to
+from coralsim.timing.listening import RunListener
 from coralsim.timing.model import LONGEST_RUN
 from coralsim.timing.pipeline import CorePipeline
 
@@ -49,7 +50,11 @@ class Sprint:
         self._pipeline: Final = pipeline
         self._engines: Final = engines
         self._is_timed: Final = is_timed
+        self.listener: RunListener | None = None
         self._beside_engines = False
+        self._has_company = False  # either of those
+        self._vets_accesses = False
+        self._first_access: i64 = 0  # of the run, for the listener
         # The vl of the run's last note.
         self._length: i64 = _NOT_NOTED
         self._last_instruction: i64 = 0
@@ -65,6 +70,10 @@ class Sprint:
         # This lets the C compiler drop the checks of the registers' numbers.
         assert len(x) == 32
         self._beside_engines, self._length = beside_engines, _NOT_NOTED
+        listener = self.listener
+        self._has_company = beside_engines or listener is not None
+        self._vets_accesses = beside_engines or (listener is not None and listener.vets_loads)
+        self._first_access = pipeline.addresses.next_number()
         self._last_instruction, self._until = hart.instructions + budget, until if self._is_timed else i64(NEVER)
         # Few variables live from one instruction to the next, so that the host can keep them in registers.
         slot: i64 = code.slot(hart.pc)
@@ -125,7 +134,8 @@ class Sprint:
                 break
             if kind != shortcuts.BRANCH:
                 _write(x, shortcut, pc + 4)
-            hart.instructions += slot - first + 1
+            count: i64 = slot - first + 1
+            hart.instructions += count
             hart.pc, self._length = target, _NOT_NOTED
             if target ^ pc < PAGE_BYTES:
                 slot += (target - pc) >> 2
@@ -133,7 +143,7 @@ class Sprint:
                 slot = code.slot(target)
                 table = code.shortcuts
             first = slot
-            if self._beside_engines and not self._bring_engines_along(target):
+            if self._has_company and not self._keeps_company(pc + 4, count):
                 break
             if hart.instructions >= self._last_instruction or pipeline.cycle >= self._until:
                 break
@@ -146,7 +156,7 @@ class Sprint:
 
     def _try_access(self, x: vec[u32], shortcut: i64, address: i64, position: i64) -> bool:
         hart, memory, kind = self._hart, self._hart.memory, shortcut & 0xFF
-        if self._beside_engines and self._engines.footprint.forbids(address, 4, kind >= shortcuts.STORE):
+        if self._vets_accesses and not self._may_access(shortcut, address):
             return False
         value: i64
         if kind == shortcuts.LOAD_WORD:
@@ -171,16 +181,37 @@ class Sprint:
     def _may_enter(self, pc: i64) -> bool:
         return pc < (self._hart.memory.itcm_size if self._beside_engines else i64(_EVERYWHERE))
 
-    def _bring_engines_along(self, pc: i64) -> bool:
-        """Return whether to go on beside them."""
+    def _keeps_company(self, end: i64, count: i64) -> bool:
+        """After a run and its jump, let the listener or the engines catch up. Return whether to go on."""
+        listener = self.listener
+        if listener is not None:
+            self.tell_listener(listener, end, count)
+            return listener.takes_runs()
         if self._pipeline.cycle > self._engines.next_cycle:
             self._engines.advance(self._pipeline.cycle)
-        return self._engines.busy and self._may_enter(pc)
+        return self._engines.busy and self._may_enter(self._hart.pc)
+
+    def tell_listener(self, listener: RunListener, end: i64, count: i64) -> None:
+        """Of the instructions before the address `end`, once they are timed."""
+        listener.on_run((end - 4 * count) & WORD, count, self._first_access)
+        self._first_access = self._pipeline.addresses.next_number()
+
+    def _may_access(self, shortcut: i64, address: i64) -> bool:
+        kind: i64 = shortcut & 0xFF
+        size: i64 = _rd(shortcut) if kind >= shortcuts.STORE else _rs2(shortcut) & 3 or i64(4)
+        if self._beside_engines:
+            return not self._engines.footprint.forbids(address, size, kind >= shortcuts.STORE)
+        listener = self.listener
+        return kind >= shortcuts.STORE or listener is None or listener.takes_load(address, size)
 
     def _try_other_access(self, position: i64, address: i64, writes: bool) -> bool:
         """A scalar one that is not aligned, or not to a known page of the DTCM."""
         instruction, run = self._decoder.at(self._pc(position)), self._pipeline.run
-        if not (run.has_room() and self._hart.memory.is_plain(address, instruction.access_size, writes)):
+        if not (
+            self.listener is None
+            and run.has_room()
+            and self._hart.memory.is_plain(address, instruction.access_size, writes)
+        ):
             return False
         instruction.execute(self._hart)
         key: i64 = self._pipeline.demands.access_key(address, instruction.access_size)
@@ -236,7 +267,7 @@ class Sprint:
     def _try_note(self, position: i64, pattern: i64) -> bool:
         """Tell the run what a vector instruction is given. Those that follow need no note while vl stays."""
         run, state = self._pipeline.run, self._hart.vector
-        if not (run.has_room() and state.vl > 0 and allows_usual_plans(self._hart)):
+        if not (self.listener is None and run.has_room() and state.vl > 0 and allows_usual_plans(self._hart)):
             return False
         self._length = state.vl
         if self._is_timed:

@@ -39,10 +39,17 @@ class Addresses:
         for element in range(1, count if self._arbiter.banks > 1 else i64(0)):
             self._others[element * _SCATTERED + (self._latest & (_SCATTERED - 1))] = addresses[element]
 
+    def next_number(self) -> i64:
+        return self._latest + 1
+
+    def at(self, number: i64) -> i64:
+        """The first address of a recent access. They are numbered in a row."""
+        return unchecked_item(self._firsts, number & (_ACCESSES - 1))
+
     def element(self, back: i64, element: i64) -> i64:
         """`back` accesses followed that one."""
         if element == 0:
-            return unchecked_item(self._firsts, (self._latest - back) & (_ACCESSES - 1))
+            return self.at(self._latest - back)
         return self._others[element * _SCATTERED + ((self._latest - back) & (_SCATTERED - 1))]
 
     def bank(self, back: i64, origin: i64) -> i64:

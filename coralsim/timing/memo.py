@@ -69,6 +69,7 @@ class Memo:
             self.edges.add(start | _HAS_NOTES, key ^ run.digest, i64(len(self._pool)) << _NODE_BITS | node, value)
             self._pool = run.appended_to(self._pool, key)
         self.intervals = append(self.intervals, interval)
+        self.size += _INTERVAL_BYTES * len(interval.steps)
         self.size += (
             _INTERVAL_BYTES + 6 * ENTRY_BYTES + 8 * (run.count + len(interval.stalls) + len(interval.row_accesses))
         )

@@ -70,6 +70,11 @@ class Interval:
         self.accesses: i64 = 0  # the loads and stores of its run
         self.vector_cycles: i64 = 0
         self.lsu_cycles: i64 = 0
+        # If an observer listens to the stalls of a run, all of that is in these: one for the wait for each instruction.
+        self.steps = vec[Interval]()
+
+    def step(self, position: i64) -> "Interval":
+        return self.steps[position] if len(self.steps) > 0 else self
 
     def add_stall(self, cause: i64, cycles: i64, awaited_access: i64 = 0) -> None:
         self.stalled += cycles

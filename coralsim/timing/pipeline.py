@@ -38,6 +38,8 @@ _LONGEST_REST: Final = 32  # in trials
 _NOTED_MISSES: Final = 1_000
 # What a miss costs, in instructions that take the long way.
 _MISS_COST: Final = 100
+# Above any version of the code. It marks the edges whose intervals have steps.
+_IN_STEPS: Final = 1 << 26
 _FOREVER: Final = 1 << 62
 _RECORD_MASK: Final[i64] = (1 << RECORD_SHIFT) - 1
 # While the memo rests. No edge starts here.
@@ -78,6 +80,9 @@ class CorePipeline:
         self._verifier: Verifier | None = None
         self._observer: Observer | None = None
         self._is_watched = False
+        self._edition: i64 = 0
+        # Of the run that the observer has yet to hear of.
+        self._unreported = Interval()
         # That of the last dispatch, or of the one waited for.
         self.cycle: i64 = 0
         # No step is longer than this.
@@ -101,11 +106,14 @@ class CorePipeline:
             self.verify_memo()
 
     def wait(self, instruction: Instruction, usual: i64 = 0) -> i64:
-        """`usual` instructions have executed since the last `dispatch`, and this one follows them."""
+        """`usual` instructions have executed since the last `dispatch`, and this one follows them.
+
+        If there are any, and an observer listens to stalls, time passes only by `pass_step`.
+        """
         if self._awaited_word != EMPTY or instruction.pc != self.next_pc + 4 * usual:
             return self._wait_again(instruction, usual)
         self._code.review()
-        index = self._memo.find(edge_start(self._node, usual, self._code.version), self._key, self.run)
+        index = self._memo.find(self._edge_start(usual), self._key, self.run)
         if index < 0:
             self._work_out(instruction, usual)
         else:
@@ -121,6 +129,9 @@ class CorePipeline:
         if instruction.layout.is_timed_by_operands:
             self._read_operands()
         return self.cycle
+
+    def _edge_start(self, usual: i64) -> i64:
+        return edge_start(self._node, usual, self._code.version | self._edition)
 
     def _read_operands(self) -> None:
         if (operation := self._awaited()).reads_operands:
@@ -148,6 +159,7 @@ class CorePipeline:
     def observe(self, observer: Observer | None) -> None:
         """Of stalls."""
         self._observer = observer
+        self._edition = 0 if observer is None else _IN_STEPS
         self._review_watchers()
 
     def _review_watchers(self) -> None:
@@ -163,11 +175,13 @@ class CorePipeline:
 
     def may_sprint(self, pc: i64) -> bool:
         self.run.most_notes = i64(MOST_NOTES_A_RUN) if self._hart.instructions >= self._noteless_until else i64(0)
+        if self._observer is not None and self._verifier is not None:
+            return False
         return pc == self.next_pc and self._awaited_word == EMPTY
 
     def try_jump(self, usual: i64, target: i64) -> bool:
         """`wait` and `dispatch` for a jump or a taken branch. False, with nothing done, unless the memo knows how."""
-        index = self._memo.find(edge_start(self._node, usual, self._code.version), self._key, self.run)
+        index = self._memo.find(self._edge_start(usual), self._key, self.run)
         if index < 0 or (self._is_watched and self._verifier is not None):
             return False
         if self.run.count != 0:
@@ -178,9 +192,19 @@ class CorePipeline:
             self._book_banks(self._memo.intervals[interval_in(value)])
         self.cycle += cycles_in(value)
         self._key, self.next_pc = target << VALUE_SHIFT | JUMPED, target
-        if self._counts_stalls:
-            self._count_stalls(self._memo.intervals[interval_in(value)])
+        if self._is_watched:
+            if self._observer is not None:
+                self._unreported = self._memo.intervals[interval_in(value)]
+                self.cycle -= cycles_in(value)  # until `pass_step`
+            else:
+                self._count_stalls(self._memo.intervals[interval_in(value)])
         return True
+
+    def pass_step(self, position: i64, pc: i64) -> i64:
+        """Tell the observer of the wait for one instruction of the last run. Return the cycle of its dispatch."""
+        if self._observer is not None:
+            self._report(self._unreported.step(position), pc)
+        return self.cycle
 
     def hold(self, until: i64, cause: i64, pc: i64) -> None:
         """Dispatch nothing before the cycle `until`. `pc` is that of the next instruction; call `wait` for it again."""
@@ -204,13 +228,15 @@ class CorePipeline:
 
     def _work_out(self, instruction: Instruction, usual: i64) -> None:
         model, interval = self._model, Interval()
-        start, key = edge_start(self._node, usual, self._code.version), self._key
+        start, key = self._edge_start(usual), self._key
         is_recorded = self._node != _NO_NODE and key != UNRECORDED
         self._catch_up()
+        if usual != 0 and self._observer is not None:
+            interval.steps = vec[Interval]([Interval() for _ in range(usual + 1)])
         play(model, self.operations, self.demands, self.run, usual, interval)
         self._code.executed_word(instruction.pc)
         self._operation = self.operations.of(instruction.word)
-        model.wait(self._operation, interval)
+        model.wait(self._operation, interval.step(usual))
         self._pass(interval, instruction.pc, usual)
         self._count_miss(usual + 1)
         if is_recorded and self.run.count > 0:
@@ -277,7 +303,10 @@ class CorePipeline:
     def _pass(self, interval: Interval, pc: i64, usual: i64) -> None:
         if self._verifier is not None:
             self._verifier.wait(self.run, usual, self._awaited(), interval, self.demands)
-        self._report(interval, pc)
+        if usual != 0 and self._observer is not None:
+            self._unreported = interval
+        else:
+            self._report(interval, pc)
 
     def _report(self, interval: Interval, pc: i64) -> None:
         """Tell the engines and the observer of an interval that begins in the present cycle, and go to its end."""

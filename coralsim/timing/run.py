@@ -65,7 +65,7 @@ def play(model: Model, operations: Operations, demands: Demands, run: Run, count
     configuration: i64 = 0
     for position in range(count):
         operation = operations.at(model.next_pc)
-        model.wait(operation, interval)
+        model.wait(operation, interval.step(position))
         key: i64 = configuration if operation.has_uops else i64(USUAL)
         if notes < run.count and run.notes[notes] & LONGEST_RUN == position:
             key = run.notes[notes] >> _POSITION_BITS

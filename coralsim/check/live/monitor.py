@@ -19,8 +19,10 @@ from coralsim.core.hart import Hart
 from coralsim.engines.dma import ABORTED_PROBLEM
 from coralsim.engines.engine import restore_fields, save_fields
 from coralsim.engines.engines import DESC_ADDR_ADDRESS, Engines
-from coralsim.events import CORE, DMA, DROPPED, FIRST_DEVICE, HOST, STATUS_REGISTER, Job, Observer
+from coralsim.events import CORE, DMA, DROPPED, FIRST_DEVICE, HOST, STATUS_REGISTER, Job
 from coralsim.memory.memory import UNMAPPED
+from coralsim.timing.addresses import Addresses
+from coralsim.timing.listening import RunListener
 
 _LOAD_SLOTS: Final = 64
 # Reads and instructions before a search for a deadlock. A search is costly, so each one doubles the wait for the next.
@@ -47,13 +49,20 @@ class _Streak:
 
 
 @final
-class Monitor(Observer):
+class Monitor(RunListener):
     """It joins a run as it stands: the jobs that the engines have are theirs, and earlier ones count as seen."""
 
     def __init__(
-        self, hart: Hart, decoder: DecodeCache, engines: Engines, initialized: Initialized, found: Findings
+        self,
+        hart: Hart,
+        decoder: DecodeCache,
+        engines: Engines,
+        addresses: Addresses,
+        initialized: Initialized,
+        found: Findings,
     ) -> None:
-        super().__init__()
+        super().__init__(1 << SP, True)
+        self._addresses: Final = addresses
         self._hart: Final = hart
         self._decoder: Final = decoder
         self._engines: Final = engines
@@ -91,6 +100,29 @@ class Monitor(Observer):
         if self._hart.instructions >= self.next_search:
             self._search_for_deadlock()
 
+    def takes_runs(self) -> bool:
+        """Then no run can give a finding, since none writes sp or loads what has no value."""
+        knowledge = self.knowledge
+        if knowledge.is_following() or knowledge.provisional or knowledge.word_filter != 0 or self.stack.half_set:
+            return False
+        is_search_due = self._hart.instructions >= self.next_search
+        return not (is_search_due or self.interrupts.just_woken or self.ownership.may_forbid())
+
+    def takes_load(self, address: i64, size: i64) -> bool:
+        return self._initialized.first_missing(address, address + size) < 0
+
+    def on_run(self, start: i64, count: i64, first_access: i64) -> None:
+        for position in range(count):
+            instruction = self._decoder.at(start + 4 * position)
+            if instruction.access_size != 0:
+                address: i64 = self._addresses.at(first_access)
+                first_access += 1
+                self._note_access(
+                    instruction.pc, address, address + instruction.access_size, instruction.layout.may_write
+                )
+            if self.stack.concerns(instruction.word):
+                self._follow_stack(instruction.pc)
+
     def _follow_stack(self, pc: i64) -> None:
         pointer = self._hart.read_x(SP)
         verdict = self.stack.follow(self._decoder.at(pc), pointer)
@@ -113,6 +145,12 @@ class Monitor(Observer):
             self.interrupts.on_store_by_handler(address, size)
         if agent == CORE and self.knowledge.word_filter != 0:
             self.knowledge.on_access(address, size, is_write)
+        self._note_access(pc, address, end, is_write)
+        if self.ownership.forbids(address, end, is_write) or (not is_write and self._lacks_value(address, end)):
+            role: i64 = claims.STORED if is_write else claims.LOADED
+            self.ownership.check(Claim(address, end, role, Job(agent, 0, cycle, pc), None, 0))
+
+    def _note_access(self, pc: i64, address: i64, end: i64, is_write: bool) -> None:
         if is_write:
             self._initialized.mark(address, end)
             if self.stack.is_free(address, end) and end <= self._hart.read_x(SP) and self._decoder.at(pc).rs1 != SP:
@@ -122,9 +160,6 @@ class Monitor(Observer):
         else:
             self._last_loads[pc >> 2 & (_LOAD_SLOTS - 1)] = address
             self._repeated_loads.length = 0
-        if self.ownership.forbids(address, end, is_write) or (not is_write and self._lacks_value(address, end)):
-            role: i64 = claims.STORED if is_write else claims.LOADED
-            self.ownership.check(Claim(address, end, role, Job(agent, 0, cycle, pc), None, 0))
 
     def _lacks_value(self, start: i64, end: i64) -> bool:
         if self._initialized.first_missing(start, end) < 0:

@@ -64,6 +64,12 @@ class Ownership:
                     return owner
         return None
 
+    def may_forbid(self) -> bool:
+        """Whether an engine may have a claim on anything."""
+        knowledge = self._knowledge
+        has_unseen = self._matrix.started > knowledge.seen(MATRIX) or self._dma.started > knowledge.seen(DMA)
+        return has_unseen or len(self._device_writes) > 0
+
     def forbids(self, start: i64, end: i64, is_write: bool) -> bool:
         knowledge = self._knowledge
         if len(self._device_writes) > 0 and self._device_claim(start, end, is_write, CORE) is not None:

@@ -14,7 +14,7 @@ from coralsim.config import Config
 from coralsim.core.calls import CallStack
 from coralsim.core.causes import INTERRUPT_BIT
 from coralsim.engines.engine import NEVER
-from coralsim.events import DMA, DROPPED, MATRIX, Descriptor, Job, Observer
+from coralsim.events import DMA, DROPPED, MATRIX, Descriptor, Job
 from coralsim.isa import kinds
 from coralsim.machine.runner import Runner
 from coralsim.profile.recording.excerpt import Excerpt
@@ -28,6 +28,7 @@ from coralsim.profile.recording.trips import Trips
 from coralsim.profile.recording.visits import MOST_FRAMES, Visits
 from coralsim.profile.recording.window import Window
 from coralsim.timing.causes import BRANCH, DISPATCH, DRAM, POLL_DEVICE, POLL_DMA, POLL_MATRIX, SLEEP, is_wait
+from coralsim.timing.listening import RunListener
 from coralsim.timing.rehearsal import Rehearsal
 
 _CAUSE_MASK: Final = 255
@@ -38,7 +39,7 @@ _RECENT_ACCESSES: Final = 256
 
 
 @final
-class Recorder(Observer):
+class Recorder(RunListener):
     """It counts the cycles from `begin` up to `end` in which the function `picked`, if any, is on the stack."""
 
     def __init__(
@@ -50,7 +51,7 @@ class Recorder(Observer):
         begin: i64,
         end: i64,
     ) -> None:
-        super().__init__()
+        super().__init__(0, False)
         self._runner: Final = runner
         self._hart: Final = runner.hart
         self.engines: Final = runner.engines
@@ -115,6 +116,19 @@ class Recorder(Observer):
             self._access_count += 1
         if self.trips.is_taking or (site.is_vector_work and site.executed >= site.next_trip_at):
             self.trips.take(site)
+
+    def takes_runs(self) -> bool:
+        return not self.trips.is_taking
+
+    def on_run(self, start: i64, count: i64, first_access: i64) -> None:
+        pipeline, decoder = self._runner.pipeline, self._runner.decoder
+        for position in range(count):
+            pc: i64 = start + 4 * position
+            instruction = decoder.at(pc)
+            if instruction.access_size != 0:
+                self._hart.access_address = pipeline.addresses.at(first_access)
+                first_access += 1
+            self.on_instruction(pipeline.pass_step(position, pc), pc, instruction.word, instruction.kind)
 
     def _account_for(self, cycle: i64, site: Site, kind: i64) -> None:
         if cycle >= self._easy_until or site.seen < self._polls.since:
