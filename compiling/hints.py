@@ -41,7 +41,7 @@ INLINED = {
         "_is_in_one_page",
     ),
     "memory.pages": ("Pages.get", "Pages.put", "move_bytes"),
-    "engines.arbiter": ("Arbiter.claim", "Arbiter.bank_of", "Arbiter.begin_cycle"),
+    "engines.arbiter": ("Arbiter.claim", "Arbiter.book", "Arbiter.bank_of", "Arbiter.begin_cycle"),
     "engines.dma": ("Dma._act", "Dma._claim"),
     "engines.matrix": ("Matrix._claim", "Matrix._compute", "Matrix._read_row", "Matrix._write_line", "_add_line"),
     "engines.engine": ("Engine.report_access",),
@@ -133,7 +133,7 @@ INLINED = {
     "core.vector.state": ("VectorState.configure_with_vlmax",),
     "core.zvt.multiply": ("_stage_row",),
     "engines.footprint": ("Ranges.meets", "Ranges._first_past", "Footprint.forbids"),
-    "timing.table": ("Table.find",),
+    "timing.table": ("Table.find", "Table.cell"),
     "timing.tape": ("Queue.at", "Queue.push", "Queue.pop", "Queue.put"),
 }
 # On x86 these get a second copy for hosts with AVX2, as the baseline has no 32-bit SIMD multiplication or minimum.

@@ -35,7 +35,4 @@ PRIMITIVES = {
         "_double_of": "union { uint32_t bits; float value; } cast = { $a }; return cast.value;",
         "_bits_of": "union { double value; int64_t bits; } cast = { $double }; return cast.bits;",
     },
-    "timing.table": {
-        "Table.cell": "return ((coralsim___timing___table___TableObject *)$self)->_cells.items[$index];",
-    },
 }

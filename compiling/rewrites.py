@@ -18,6 +18,10 @@ _NAME = re.compile(r"\bcpy_r_\w+")
 # The uses that leave a reference where it is: a look inside, and a call to a compiled function.
 _LOOKING = re.compile(r"\bcpy_r_\w+(?:\.len|\.items)\b|\*\)cpy_r_\w+\)->|\bCPyDef_\w+\(.*")
 _DECLARATION = re.compile(r"\s*(?!return )\b\w+ \*?cpy_r_\w+(?: = \{.*\})?;")
+# A primitive calls nothing, so nothing can replace an attribute while it has it.
+_LENT_TO_PRIMITIVE = re.compile(
+    r"    VEC_\w+_INCREF\((cpy_r_\w+)\);\n(    \w+ = CPyDef_unchecked___\w+\(.*\);\n)    VEC_\w+_DECREF\(\1\);\n"
+)
 _INDEX_CHECK = re.compile(r"(    (cpy_r_\w+) = \(uint64_t\)\w+ < \(uint64_t\)\w+;\n    if) \(\2\) goto")
 # A function that returns a number signals an error with -113.
 _CHECKED_CALL = re.compile(r"( = (CPyDef_\w+)\(.*\);\n    cpy_r_\w+ = )cpy_r_\w+ == -113(?:\.0)?;")
@@ -40,7 +44,10 @@ def borrow_references(functions: Functions) -> Functions:
     finals = set()
     for module in {each.module for each in functions.values()}:
         finals |= final_attributes(module, (_PACKAGE / f"{module.replace('.', '/')}.py").read_text(encoding="utf-8"))
-    return {name: each._replace(text=borrowing(each.text, finals)) for name, each in functions.items()}
+    return {
+        name: each._replace(text=_LENT_TO_PRIMITIVE.sub(r"\2", borrowing(each.text, finals)))
+        for name, each in functions.items()
+    }
 
 
 def final_attributes(module: str, source: str) -> set[tuple[str, str]]:

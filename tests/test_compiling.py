@@ -94,6 +94,19 @@ def test_a_reference_that_may_matter_is_still_counted(function):
     assert rewrites.borrowing(function, FINALS) == function
 
 
+@pytest.mark.parametrize(("callee", "is_counted"), [("unchecked___unchecked_item", False), ("memo___clear", True)])
+def test_only_a_primitive_borrows_an_attribute_that_may_be_replaced(callee, is_counted):
+    text = f"""char CPyDef_get(PyObject *cpy_r_self) {{
+    cpy_r_r0 = ((coralsim___timing___table___TableObject *)cpy_r_self)->_cells;
+    VEC_I64_INCREF(cpy_r_r0);
+    cpy_r_r1 = CPyDef_{callee}(cpy_r_r0, 1);
+    VEC_I64_DECREF(cpy_r_r0);
+}}
+"""
+    (function,) = rewrites.borrow_references({"CPyDef_get": Function("timing.table", text)}).values()
+    assert function.text.count("REF") == 2 * is_counted and callee in function.text
+
+
 def calling(name, callee, more=""):
     text = f"""int64_t CPyDef_{name}(void) {{
     cpy_r_r0 = CPyDef_{callee}();

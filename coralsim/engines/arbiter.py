@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from typing import Any, Final, final
 
-from librt.vecs import append, vec
+from librt.vecs import vec
 from mypy_extensions import i64
 
+from coralsim.memory.unchecked import unchecked_item, unchecked_set
+
 LINE_BYTES: Final = 16
-_COMPACT_AFTER: Final = 256
+_FIRST_ROOM: Final = 1024
 
 
 def stripe_of(config: Mapping[str, int]) -> int:
@@ -28,9 +30,10 @@ class Arbiter:
         self.grants_all: Final = bool(config["whatif.no_bank_conflicts"])
         self.taken: i64 = 0  # a bit for each bank granted in the present cycle
         self.conflicts: Final = vec[i64]([0] * self.banks)
-        # The LSU's coming accesses, in order, each as cycle * 32 + bank. Those before `next_booking` are past.
-        self.bookings = vec[i64]()
-        self.next_booking: i64 = 0
+        # The LSU's coming accesses, in order, each as cycle * 32 + bank. They lie from `_next` up to `_end`.
+        self._bookings = vec[i64]([0] * _FIRST_ROOM)
+        self._next: i64 = 0
+        self._end: i64 = 0
 
     def holds(self, address: i64, size: i64) -> bool:
         return address >= self.base and address + size <= self.base + self.size
@@ -40,23 +43,32 @@ class Arbiter:
         return (offset >> self._stripe_shift if self._stripe_shift > 0 else offset // self.stripe) & (self.banks - 1)
 
     def book(self, cycle: i64, bank: i64) -> None:
-        self.bookings = append(self.bookings, cycle * 32 + bank)
+        if self._end == len(self._bookings):
+            self._keep(self._coming())
+        unchecked_set(self._bookings, self._end, cycle * 32 + bank)
+        self._end += 1
+
+    def _coming(self) -> vec[i64]:
+        return self._bookings[self._next : self._end]
+
+    def _keep(self, coming: vec[i64]) -> None:
+        if 2 * len(coming) > len(self._bookings):
+            self._bookings = vec[i64]([0] * (2 * len(coming)))
+        for index in range(len(coming)):
+            self._bookings[index] = coming[index]
+        self._next, self._end = 0, len(coming)
 
     def begin_cycle(self, cycle: i64) -> None:
         self.taken = 0
-        if self.next_booking < len(self.bookings):
-            self._take_bookings(cycle)
-
-    def _take_bookings(self, cycle: i64) -> None:
-        count: i64 = len(self.bookings)
-        while self.next_booking < count and self.bookings[self.next_booking] >> 5 <= cycle:
-            booking: i64 = self.bookings[self.next_booking]
+        index: i64 = self._next
+        while index < self._end:
+            booking: i64 = unchecked_item(self._bookings, index)
+            if booking >> 5 > cycle:
+                break
             if booking >> 5 == cycle:
-                self.taken |= 1 << (booking & 31)
-            self.next_booking += 1
-        if self.next_booking >= _COMPACT_AFTER and 2 * self.next_booking >= count:
-            self.bookings = self.bookings[self.next_booking :]
-            self.next_booking = 0
+                self.taken |= i64(1) << (booking & 31)
+            index += 1
+        self._next = index
 
     def claim(self, address: i64) -> bool:
         """Ask for the bank of a DTCM address in the present cycle. A refusal counts as a conflict."""
@@ -70,10 +82,9 @@ class Arbiter:
         return True
 
     def save(self) -> dict[str, Any]:
-        return {"conflicts": list(self.conflicts), "bookings": list(self.bookings[self.next_booking :])}
+        return {"conflicts": list(self.conflicts), "bookings": list(self._coming())}
 
     def restore(self, state: dict[str, Any]) -> None:
         for bank, count in enumerate(state["conflicts"]):
             self.conflicts[bank] = count
-        self.bookings = vec[i64](state["bookings"])
-        self.next_booking = 0
+        self._keep(vec[i64](state["bookings"]))

@@ -5,6 +5,7 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
+from coralsim.memory.unchecked import unchecked_item
 from coralsim.timing.state import EMPTY
 
 ENTRY_BYTES: Final = 32
@@ -25,7 +26,7 @@ class Table:
 
     def cell(self, index: i64) -> i64:
         """Compiled, it checks no bounds: give it only what `find` returned, or one more."""
-        return self.cells[index]
+        return unchecked_item(self.cells, index)
 
     def find(self, first: i64, second: i64) -> i64:
         """Where in `cells` the value is, or EMPTY."""
