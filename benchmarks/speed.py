@@ -1,4 +1,7 @@
-"""Time coralsim beside QEMU, and beside Spike if it is on PATH. A figure is the best CPU time of a whole process."""
+"""Time coralsim beside QEMU, beside Spike if it is on PATH, and beside another checkout if one is given.
+
+A figure is the best CPU time: of a whole process beside the peers, and otherwise of the simulation alone.
+"""
 
 import argparse
 import json
@@ -11,14 +14,18 @@ import tempfile
 from pathlib import Path
 from statistics import geometric_mean
 
+from coralsim.network.builder import Builder
+from coralsim.network.writer import serialize
+
 KERNELS = Path(__file__).parent / "kernels"
 CLIFFS = Path(__file__).parent / "cliffs"
 CLIFF_CYCLES = 10_000_000
+SIMULATE = [sys.executable, Path(__file__).parent / "simulate.py"]
 SCALAR = ("sort_scalar", "fir_f32_scalar")
 VECTOR = ("gemm_i8_intrinsics", "depthwise_vectorized")
 CORALSIM = [sys.executable, "-m", "coralsim", "run", "--json"]
 QEMU = ["qemu-riscv32", "-cpu", "rv32,v=true,vlen=128,elen=32,vext_spec=v1.0"]
-SPIKE = ["spike", "--isa=rv32imf_zbb_zve32f_zvl128b"]
+SPIKE = ["spike", "--isa=rv32imf_zbb_zve32f_zvl128b", "-m0x10000:0x8000,0x40000:0x10000"]
 
 WAIT = "1: csrr t0, {0}\n andi t0, t0, DONE_BIT\n beqz t0, 1b\n mpause\n"
 MATRIX_JOB = """
@@ -44,8 +51,6 @@ first: .word 0x80000000, 0x90000000, 8 << 20, second, 0, 0, 0, 0
 second: .word 0x80800000, 0x90800000, 8 << 20, 0, 0, 0, 0, 0
 """
 HIGHMEM = ("--machine", "coralnpu-highmem", "--set", "dtcm.size=2MiB")
-WHOLE_JOBS = ("model --example mobilenet-v2-224", "gemm 1024 1024 1024")
-AT_THE_LIMIT = 3
 SMALL_JOBS = {"one instruction": "mpause", "512x512x512 matrix job": MATRIX_JOB, "16 MiB DMA": DMA_JOB}
 
 
@@ -103,31 +108,54 @@ def time_small_jobs(repeats: int) -> None:
             print(f"| {name} | {json.loads(output)['cycles']:,} | {seconds:.2f} | {memory:.0f} |")
 
 
-def time_hard_cases(repeats: int) -> None:
-    """A cliff is a loop whose steps hardly recur. Its first line has its options."""
-    jobs = {
-        f"`{path.stem}`": [
-            *CORALSIM,
-            path,
-            "--max-cycles",
-            str(CLIFF_CYCLES),
-            *path.read_text().split("\n")[0].split()[2:],
-        ]
-        for path in sorted(CLIFFS.glob("*.s"))
+def build_examples(folder: Path) -> dict[str, list[str | Path]]:
+    """Each with its arguments for `simulate.py`."""
+    layer = Builder()
+    (folder / "dense.tflite").write_bytes(serialize(layer.model(layer.dense(layer.input((1, 4096)), 4096))))
+    examples = {
+        "`mobilenet-v2` on `chip`": (["model", "--example", "mobilenet-v2"], "v2.elf", "chip"),
+        "`mobilenet-v2-224`": (["model", "--example", "mobilenet-v2-224"], "v2-224.elf", "chip-highmem"),
+        "a layer with 16 MiB of weights in DDR": (["model", folder / "dense.tflite"], "dense.elf", "chip-highmem"),
+        "`gemm 1024 1024 1024` on the engines": (["gemm", "1024", "1024", "1024"], "gemm.s", "coralnpu"),
     }
-    print("\n| Program | Million cycles a second | CPU, s | Peak memory, MB |\n|---|---|---|---|")
-    for name, command in (jobs | {job: [*CORALSIM[:3], *job.split(), "--json"] for job in WHOLE_JOBS}).items():
-        seconds, memory, output = measure(command, repeats, AT_THE_LIMIT if name in jobs else 0)
-        print(
-            f"| {name} | {json.loads(output)['cycles'] / 1e6 / seconds:.1f} | {seconds:.2f} | {memory:.0f} |",
-            flush=True,
-        )
+    print("\n| Example | To build, run and check, s |\n|---|--:|")
+    for name, (command, file, machine) in examples.items():
+        print(f"| {name} | {measure([*CORALSIM[:3], *command, '--machine', machine, '-o', folder / file], 1)[0]:.2f} |")
+    return {name: [folder / file, "--machine", machine] for name, (_, file, machine) in examples.items()}
+
+
+def simulate(arguments: list[str | Path], checkout: Path | None) -> tuple[float, int, float]:
+    """The CPU seconds, the cycles and the peak memory in MB."""
+    environment = os.environ | ({"PYTHONPATH": str(checkout)} if checkout else {})
+    figures = json.loads(subprocess.check_output([*SIMULATE, *arguments], env=environment))
+    return figures["seconds"], figures["cycles"], figures["megabytes"]
+
+
+def time_simulation(examples: dict[str, list[str | Path]], repeats: int, other: Path | None) -> None:
+    """A cliff is a loop whose steps hardly recur. Its first line has its options."""
+    jobs = {f"`{kernel}`": [KERNELS / f"{kernel}.elf"] for kernel in SCALAR + VECTOR} | examples
+    for path in sorted(CLIFFS.glob("*.s")):
+        jobs[f"`{path.stem}`"] = [path, "--max-cycles", str(CLIFF_CYCLES), *path.read_text().split("\n")[0].split()[2:]]
+    for tool in ("check", "profile"):
+        jobs |= {f"`{kernel}`, {tool}": [KERNELS / f"{kernel}.elf", "--tool", tool] for kernel in SCALAR}
+    columns = ["Program", "Million cycles a second", "CPU, s", "Peak memory, MB", *["Times as fast"] * bool(other)]
+    print("\n|", " | ".join(columns), "|\n|---|" + "--:|" * (len(columns) - 1))
+    for name, arguments in jobs.items():
+        # The two take turns, so that a change in the host's speed falls on both alike.
+        turns = [[simulate(arguments, each) for each in [None, *[other] * bool(other)]] for _ in range(repeats)]
+        (seconds, cycles, memory), *others = map(min, zip(*turns, strict=True))
+        ratios = (f"{theirs[0] / seconds:.2f} |" for theirs in others)
+        print(f"| {name} | {cycles / 1e6 / seconds:.1f} | {seconds:.2f} | {memory:.0f} |", *ratios, flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument(
+        "--against", type=Path, metavar="FOLDER", help="a checkout that is built, to run the same files"
+    )
     arguments = parser.parse_args()
     time_kernels(arguments.repeats)
-    time_hard_cases(arguments.repeats)
+    with tempfile.TemporaryDirectory() as folder:
+        time_simulation(build_examples(Path(folder)), arguments.repeats, arguments.against)
     time_small_jobs(4 * arguments.repeats)  # they are short, so a busy host upsets them more
