@@ -8,6 +8,7 @@ from unittest.mock import patch
 import numpy as np
 from numpy.typing import DTypeLike
 
+from coralsim import Machine
 from coralsim.compiler import Session, compile_graph
 from coralsim.compiler.graph import Draft, End, Expression, Graph, Origin, Tensor, total
 from coralsim.compiler.graph.functions import centred, rescale, to_quantized
@@ -110,10 +111,26 @@ KINDS: dict[str, Callable[[], Graph]] = {
 }
 
 
+# Each on registers alone, with the MACs that it makes.
+PEAKS = {
+    "int8, in 16-bit sums": ("vsetvli t1, zero, e8, m4; vwmacc.vx v16, t0, v0; vwmacc.vx v24, t0, v0", 128),
+    "int16 by int16 or int8": ("vsetvli t1, zero, e16, m4; vwmacc.vx v16, t0, v0; vwmacc.vx v24, t0, v0", 64),
+    "float32": ("vsetvli t1, zero, e32, m8; vfmacc.vf v16, ft0, v0; vfmacc.vf v24, ft0, v0", 64),
+}
+
+
+def peak(body: str, macs: int, turns: int = 10_000) -> float:
+    machine = Machine("chip-highmem")
+    loop = f"li a0, {turns}; 1: {body}; addi a0, a0, -1; bnez a0, 1b"
+    machine.load(f"_start: li t0, 0x2200; csrs mstatus, t0; {loop}; mpause")
+    return macs * turns / machine.run().cycles
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("word", nargs="?", default="", help="take only the kinds that have this in their name")
     config = load_config("chip-highmem")
+    print("The vector unit's peak MACs a cycle:", {name: round(peak(*each), 2) for name, each in PEAKS.items()}, "\n")
     print(
         "| Kind | Kernel | MACs a cycle | Cycles an output | Estimate, over measured | General kernel, MACs a cycle |"
     )

@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from drawn import Maker, agrees, values
 
-from coralsim.compiler import selection
+from coralsim.compiler import compile_graph, kernels, selection
 from coralsim.compiler.graph import Tensor, load, lookup, total
 from coralsim.compiler.graph.functions import centred
 from coralsim.compiler.kernels import stages_of
 from coralsim.compiler.kernels.products import vector
+from coralsim.config import load_config
+from tests.support import ROOT
 
 SEEDS = range(60 * int(os.environ.get("CORALSIM_FUZZ_SCALE", 1)))
 TYPES = [("int8", "int8")] * 4 + [("uint8", "uint8"), ("int16", "int8"), ("int16", "int16"), ("float32", "float32")]
@@ -92,3 +94,37 @@ def test_a_drawn_product_agrees_with_the_reference(kind, seed, monkeypatch):
     monkeypatch.setattr(selection, "stages_of", one_stage)
     # In the smaller DTCM, operands are tiled and copied, or left far away.
     agrees(graph, *maker.pick(("chip-highmem",), ("chip-highmem",), ("chip", {"dtcm.size": 16384})))
+
+
+def stages_for(build):
+    maker = Maker(0)
+    code = compile_graph(maker.finish(build(maker)), load_config("chip-highmem"))
+    return vector.offer(code.selected[-1].step.layer, code.target)
+
+
+@pytest.mark.parametrize(
+    "channels, window, kernel", [(64, 1, "product 2x32"), (0, 3, "depthwise 2x32, 3 taps"), (8, 3, "product across")]
+)
+def test_the_kind_of_layer_decides_the_design_and_its_inner_loop_has_a_stored_order(channels, window, kernel):
+    best = stages_for(lambda maker: maker.convolution(maker.input((32, 32, 32)), channels, window))[0]
+    assert best.kernel.startswith(kernel)
+    # Only a routine with a stored order is aligned. If this fails, run `python benchmarks/orders.py --new`.
+    assert ".balign" in best.routines[0].lines[0]
+
+
+def test_weights_of_four_bits_are_offered_in_half_the_bytes_too():
+    def dense(maker):
+        weights = Tensor.constant(maker.rng.integers(-8, 8, (64, 256), np.int8))
+        return maker.draft.reduce("add", centred(maker.input((256,))) * centred(weights), 1)
+
+    sizes = {each.kernel: each.operands[-1].tensor.storage.nbytes - 64 * 4 for each in stages_for(dense)}
+    assert sizes == {"product 1x32": 64 * 256, "product 1x32, int4": 64 * 128}
+
+
+def test_the_manuals_kernel_works(monkeypatch):
+    page = (ROOT / "docs" / "development.md").read_text(encoding="utf-8")
+    exec(page.split("## Writing a kernel")[1].split("```")[1].removeprefix("python"), example := {})
+    monkeypatch.setattr(kernels, "KERNELS", [example["offer"]])
+    maker = Maker(0)
+    code, _ = agrees(maker.finish(maker.draft.map(load(maker.input((300,))).add_saturating(maker.input((300,))))))
+    assert code.selected[0].plan.stage.kernel == "add"

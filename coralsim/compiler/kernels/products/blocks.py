@@ -45,8 +45,8 @@ def _pieces(design: Design, lines: int, rows: int, is_exact: bool) -> list[_Piec
         pieces.append(_Piece(design._replace(rows=rest), lines, rest and 1, (0, done)))
     elif rest:
         pieces.append(_Piece(design, rest, across, (0, done), *turned))
-        # An output may be made again, unless it has overwritten what the epilogue loads.
-        may_repeat = all(each.home != "tensor" for each in design.loads)
+        # An output may be made again, unless it has overwritten something that it is made from.
+        may_repeat = all(each.home != "tensor" for each in design.loads) and (design.depth or design.turn.elements > 1)
         if is_exact:
             pieces.append(_Piece(design._replace(rows=1), last, 1, (lines - 1, done)))
         elif last and may_repeat and blocks and (last <= rest or not across):
@@ -92,6 +92,7 @@ class _Blocks:
         )
         name = f"{kind} {design.rows}x{design.lanes}" + f", {design.turn.taps} taps" * (design.turn.taps > 1)
         name += f", {design.group} at once" * (design.group > 2) + ", gathered" * way.gathers
+        name += ", int4" * (design.weight_bits == 4)
         grains = (*[1] * (self._rank + ROWS), design.rows, design.lanes)
         first = self._pieces(*shape[LINES:WIDTH])[0]
         bound = self._kernels[first.design].bound(self._counts(shape, first))

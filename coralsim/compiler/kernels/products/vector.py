@@ -1,6 +1,7 @@
 """Which designs are worth trying for a product on the vector unit, by the kind of layer that it is."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import product
 from math import prod
 
 import numpy as np
@@ -21,11 +22,11 @@ from coralsim.compiler.stages import Stage
 from coralsim.compiler.targets import Target
 
 _MOST_UNROLLED_TAPS, _LONGEST_UNROLLED_RUN = 25, 10
-_ROW_BYTES = 16
+_ROW_BYTES, _ROOMY_ITCM = 16, 64 << 10
 
 
 def offer(layer: Layer, target: Target) -> list[Stage]:
-    return stages_by_way(layer, _stages)
+    return stages_by_way(layer, _stages, wants_small=target.config.itcm.size < _ROOMY_ITCM)
 
 
 def _stages(way: Way, finish: Split) -> Iterator[tuple[Design, Stage]]:
@@ -40,16 +41,22 @@ def _stages(way: Way, finish: Split) -> Iterator[tuple[Design, Stage]]:
             return
 
 
-def stages_by_way(layer: Layer, offered: Callable[[Way, Split], Iterable[tuple[Design, Stage]]]) -> list[Stage]:
-    """For each design the quickest way, and the quickest of all first."""
-    product = Product.of(layer)
-    if not product or not isinstance(layer, Reduce) or not _has_kernel(product, layer.term.dtype):
+def stages_by_way(
+    layer: Layer, offered: Callable[[Way, Split], Iterable[tuple[Design, Stage]]], wants_small: bool = True
+) -> list[Stage]:
+    """For each design the quickest way, and the quickest of all first.
+
+    A depthwise routine that shares no taps is only ever smaller, and takes time to build.
+    """
+    whole = Product.of(layer)
+    if not whole or not isinstance(layer, Reduce) or not _has_kernel(whole, layer.term.dtype):
         return []
-    first = np.expand_dims(product.start(), tuple(range(len(product.batch), len(product.batch + product.rows))))
-    start = Tensor.constant(first if first.any() else np.zeros((), first.dtype)).broadcast_to(product.output.shape)
-    finish, stages = split(product.finish), dict[Design, Stage]()
-    for way in ways(product, [start, *finish.loads]):
-        for design, stage in offered(way, finish):
+    first = np.expand_dims(whole.start(), tuple(range(len(whole.batch), len(whole.batch + whole.rows))))
+    start = Tensor.constant(first if first.any() else np.zeros((), first.dtype)).broadcast_to(whole.output.shape)
+    finish, stages = split(whole.finish), dict[Design, Stage]()
+    for way in sorted(ways(whole, [start, *finish.loads]), key=lambda way: -way.taps):
+        is_needless = way.taps == 1 and way.lane_stride(way.own.tensor) and any(e.turn.taps > 1 for e in stages)
+        for design, stage in offered(way, finish) if wants_small or not is_needless else ():
             stages[design] = min(stages.get(design, stage), stage, key=_cycles)
     return sorted(stages.values(), key=_cycles)
 
@@ -58,7 +65,7 @@ def _cycles(stage: Stage) -> float:
     return stage.cycles(stage.extents)
 
 
-def _has_kernel(product: Product, sums: DType) -> bool:
+def _has_kernel(whole: Product, sums: DType) -> bool:
     def fits(factor: Factor, is_folded: bool) -> bool:
         dtype = factor.tensor.dtype
         if sums != INT32:
@@ -67,17 +74,17 @@ def _has_kernel(product: Product, sums: DType) -> bool:
             return is_folded or np.iinfo(dtype).min <= factor.centre <= np.iinfo(dtype).max
         return dtype == INT16 and (is_folded or not factor.centre)
 
-    has_total = any(node.operation == "total" for node in product.finish.nodes)
-    factors = product.left.tensor, product.right.tensor
-    moves = all(all(each.strides[-len(product.depth) :]) for each in factors) or product.depth == (1,)
-    return has_total and moves and fits(product.left, product.weights is not None) and fits(product.right, False)
+    has_total = any(node.operation == "total" for node in whole.finish.nodes)
+    factors = whole.left.tensor, whole.right.tensor
+    moves = all(all(each.strides[-len(whole.depth) :]) for each in factors) or whole.depth == (1,)
+    return has_total and moves and fits(whole.left, whole.weights is not None) and fits(whole.right, False)
 
 
 def designs(way: Way, finish: Split, turn: Turn, blocks: Iterable[tuple[int, int]]) -> Iterator[Design]:
     has_weights, (*outer, lines, rows, _) = way.shared.tensor.data is not None, way.shape
     gather = _gather(way) if way.gathers else None
     own, shared = _side(way, "own", turn.elements), _side(way, "shared", gather[0] if gather else turn.elements)
-    weight_bits, groups = _weight_bits(way, turn), _groups(way, turn)
+    forms = list(product(_weight_bits(way, turn), _groups(way, turn)))
     depth = sum(size > 1 for size in way.depth[:-1]) + (way.depth[-1] > turn.elements)
     output = Access.of("output", way.output.dtype, way.lane_stride(way.output) or 1)
     # Layers with weights have the loop over lines whether they need it or not, so as to share their routines.
@@ -89,7 +96,7 @@ def designs(way: Way, finish: Split, turn: Turn, blocks: Iterable[tuple[int, int
         if way.taps > 1 and depth and not (own.access.spacing or lanes == 16 or own.access.dtype == FLOAT32):
             continue
         are_neighbours = not has_lines and way.output.strides[ROWS] == 1
-        for group in groups:
+        for weight_bits, group in forms:
             yield Design(
                 lanes, block, levels, depth, turn, own, shared, gather, weight_bits, group,
                 start, tuple(loads), finish.formula, output, are_neighbours,
@@ -144,11 +151,12 @@ def _gather(way: Way) -> tuple[int, int]:
     return elements, len(outer) + (run > elements)
 
 
-def _weight_bits(way: Way, turn: Turn) -> int:
+def _weight_bits(way: Way, turn: Turn) -> list[int]:
+    """Weights of four bits take longer to multiply if they stay packed, and half as long to bring."""
     if (weights := way.shared.tensor.distinct().data) is None:
-        return 0
+        return [0]
     has_pairs = weights.dtype == INT8 and not way.shared.centre and len(turn.steps) % 2 == 0
-    return 4 if has_pairs and weights.max() < 8 and weights.min() >= -8 else 8 * weights.itemsize
+    return [8, 4] if has_pairs and weights.max() < 8 and weights.min() >= -8 else [8 * weights.itemsize]
 
 
 def _groups(way: Way, turn: Turn) -> list[int]:
