@@ -42,6 +42,14 @@ def test_any_plan_is_right_and_has_no_race(monkeypatch, machine, seed):
     assert any(part.moved_bytes for part in code.parts)
 
 
+def test_the_dma_keeps_to_the_bytes_of_an_input_that_the_output_overwrites():
+    """Tiles of whole rows of 1,001 bytes are not aligned, so they would be widened into the rows being written."""
+    maker = Maker(0)
+    x = maker.begin("COPY").map(load(maker.input((90, 1001))) + 1)
+    y = maker.add(x, maker.input((1001,)))
+    agrees(maker.finish(maker.begin("MAX").reduce("maximum", load(y), 1)), "chip", fuses=False)
+
+
 @pytest.mark.parametrize("flips", [(1, 1), (-1, 1), (1, -1), (-2, 3)])
 def test_windows_on_any_view_pass_through_the_dtcm(flips):
     maker = Maker(0)

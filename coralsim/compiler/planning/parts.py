@@ -19,9 +19,9 @@ class _Run(NamedTuple):
 
 
 class Parts:
-    """Of one operand. It `is_shared` if the stage both reads and writes its storage.
+    """Of one operand. An input `is_shared` if the output may lie in the same memory.
 
-    The DMA must then keep to the very bytes of a tile, since the core works on the next ones.
+    Nothing may then be read past a tile of it while the next tile is being written.
     """
 
     def __init__(self, operand: Operand, grains: Shape, is_shared: bool) -> None:

@@ -69,7 +69,14 @@ class _Search:
         return sorted(
             (sum(map(dict.__getitem__, costs, counts)), counts)
             for counts in {*product(*options), tuple(map(min, costs))}
+            if not self._could_race(counts)
         )
+
+    def _could_race(self, counts: SlotCounts) -> bool:
+        """A kernel loads past the input that it uses in place, where the DMA could be storing."""
+        pairs = list(zip(self._parts, counts, strict=True))
+        is_exposed = any(parts.is_shared and not count for parts, count in pairs)
+        return is_exposed and any(parts.operand.use == "written" and count > 1 for parts, count in pairs)
 
     def _least_costs(self, index: int) -> dict[int, float]:
         """By the number of its slots, for those numbers that could pay."""
@@ -82,7 +89,7 @@ class _Search:
         once = self._router.trip(index, self._stage.extents).least
         if parts.operand.near or once < penalty:
             costs[1] = once
-        can_overlap = self._dma and parts.axes and not (parts.is_shared and parts.operand.use == "written")
+        can_overlap = self._dma and parts.axes
         if can_overlap and min(costs.values()) > 4 * self._router.issuing:
             costs[2] = 2 * self._router.issuing
         return costs

@@ -13,7 +13,7 @@ from coralsim.compiler.planning.parts import Parts
 from coralsim.compiler.planning.plan import Plan
 from coralsim.compiler.planning.tiling import Route
 from coralsim.compiler.sizes import ceil_div, round_up
-from coralsim.compiler.stages import Stage
+from coralsim.compiler.stages import Operand, Stage
 from coralsim.compiler.targets import Target
 from coralsim.config import Region
 
@@ -45,10 +45,7 @@ class Router:
     def __init__(self, stage: Stage, regions: Sequence[Region], target: Target, dma: bool) -> None:
         self._stage, self._regions, self._target, self._dma = stage, regions, target, dma
         row_cycles, operands = target.core.row_cycles, stage.operands
-        storages = [operand.tensor.storage for operand in operands]
-        shared = {each.tensor.storage for each in operands if each.use == "written"}
-        shared = {each for each in shared if storages.count(each) > 1}
-        self.parts = [Parts(each, stage.grains, each.tensor.storage in shared) for each in operands]
+        self.parts = [Parts(each, stage.grains, _may_be_overwritten(each, operands)) for each in operands]
         self.penalties = [each.accesses * (row_cycles(at) - 1) for each, at in zip(operands, regions, strict=True)]
         """What it costs to use each operand where it lies."""
         self.issuing = 2 * (CYCLES_PER_JOB + row_cycles(target.config.extmem)) + _POLLING
@@ -113,3 +110,12 @@ class Router:
         name = f"{'load' if is_load else 'store'} {buffer.name}"
         task = Task(name, "dma" if by_dma else "core", buffer.depth, reads, writes, work, True, not is_load)
         return Route(route.parts, buffer, 1 + is_overlapped, task, by_core < awaited)
+
+
+def _may_be_overwritten(operand: Operand, operands: Sequence[Operand]) -> bool:
+    """The output may share its storage, or have been given its memory because the two are alike."""
+    tensor, storage = operand.tensor, operand.tensor.storage
+    return (operand.use == "read" and not storage.is_constant) and any(
+        output.storage is storage or (output.storage.nbytes, output.strides) == (storage.nbytes, tensor.strides)
+        for output in (each.tensor for each in operands if each.use == "written")
+    )
