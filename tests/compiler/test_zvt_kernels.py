@@ -23,10 +23,9 @@ def on_zvt(monkeypatch):
 
     def run(graph, seed, **options):
         def pick(layer, target):
-            stages = offers.offer(layer, target)
-            return [stages[seed // 3 % len(stages)]] if stages else general.offer(layer, target)
+            ways = offers.ways_for(layer, target)
+            return [offers.stage_of(ways[seed // 3 % len(ways)])] if ways else general.offer(layer, target)
 
-        monkeypatch.setattr(offers, "_MOST_OFFERED", 99)
         monkeypatch.setattr(kernels, "KERNELS", (pick,))
         code, _ = agrees(graph, *MACHINES[seed % len(MACHINES)], **options)
         assert any("Zvt" in each.plan.stage.kernel for each in code.selected if each.plan)
@@ -92,6 +91,14 @@ def test_products_of_any_two_views(on_zvt, seed):
     on_zvt(maker.finish(maker.draft.reduce("add", term, 1, epilogue(maker, (batch, rows, columns), dtype))), seed)
 
 
+@pytest.mark.parametrize("seed", range(0, 18, 3))
+@pytest.mark.parametrize(("inputs", "outputs"), [(100, 10), (33, 70)])
+def test_a_single_row(on_zvt, inputs, outputs, seed):
+    maker = Maker(seed)
+    term = centred(maker.input((inputs,)), 9) * centred(Tensor.constant(values(maker.rng, (outputs, inputs), "int8")))
+    on_zvt(maker.finish(maker.draft.reduce("add", term, 1, epilogue(maker, (outputs,), "int32"))), seed)
+
+
 @pytest.mark.parametrize("bias", [2**31 - 1, -(2**31), 65535 * 32767, -65535 * 32767, 32768, -32768])
 def test_extreme_biases(on_zvt, bias):
     maker = Maker(0)
@@ -100,8 +107,14 @@ def test_extreme_biases(on_zvt, bias):
     on_zvt(maker.finish(maker.draft.reduce("add", term, 1, total("int32") + bias // np.arange(1, 21))), 0)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_networks_in_little_memory(on_zvt, seed):
-    maker = Maker(seed)
-    x = maker.convolution(maker.convolution(maker.input((21, 12, 3)), 8), 0)
-    on_zvt(maker.finish(maker.add(x, maker.convolution(maker.convolution(x, 24, 1), 8))), seed, arena="min")
+def test_a_network_in_stripes(on_zvt):
+    maker = Maker(0)
+    x = maker.convolution(maker.input((12, 7, 3)), 8)
+    on_zvt(maker.finish(maker.add(x, maker.convolution(maker.convolution(x, 24, 1), 8))), 0, arena="min")
+
+
+def test_a_convolution_takes_the_unit_unasked():
+    maker = Maker(0)
+    graph = maker.finish(maker.convolution(maker.input((16, 16, 16)), 16))
+    _, call = agrees(graph, "chip-vme")
+    assert graph.macs / call.cycles > 60

@@ -1,4 +1,4 @@
-"""A stage for each of the ways that are likely to be quickest."""
+"""The stage of a way: its routine, its operands and its jobs."""
 
 from collections.abc import Iterator, Sequence
 from math import prod
@@ -19,16 +19,24 @@ from coralsim.compiler.stages import Operand, Stage
 from coralsim.compiler.targets import Target
 from coralsim.isa.mtype import EDGE
 
-_MOST_OFFERED = 2
-
 
 def offer(layer: Layer, target: Target) -> list[Stage]:
-    if "Zvt unit" not in target.multipliers:
-        return []
-    room = target.config.dtcm.size // 2
-    ways = [way for problem in problems_of(layer) for way in ways_of(problem) if way.least_scratch <= room]
-    ways.sort(key=lambda way: sum(way.cycles(way.problem.shape, way.usual_pace).values()))
-    return [stage for way in ways[:_MOST_OFFERED] if (stage := _Offer(way).stage())]
+    """The quickest way, and the quickest with no groups. That has fewer constants, and a routine that layers share."""
+    ways = ways_for(layer, target)
+    chosen = dict.fromkeys([*ways[:1], *[way for way in ways if way.panel.group == 1][:1]])
+    return list(filter(None, map(stage_of, chosen)))
+
+
+def ways_for(layer: Layer, target: Target) -> list[Way]:
+    """The quickest first."""
+    problems = problems_of(layer) if "Zvt unit" in target.multipliers else ()
+    ways = (way for each in problems for way in ways_of(each) if way.least_scratch <= target.config.dtcm.size // 2)
+    return sorted(ways, key=lambda way: sum(way.cycles(way.problem.shape, way.usual_pace).values()))
+
+
+def stage_of(way: Way) -> Stage | None:
+    """None if the core has too few registers."""
+    return _Offer(way).stage()
 
 
 class _Offer:

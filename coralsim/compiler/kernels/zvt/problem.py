@@ -1,19 +1,17 @@
 """A product with its axes and types as the unit needs them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from coralsim.compiler.graph import Array, Layer, Reduce, Shape, Tensor
 from coralsim.compiler.graph.expression import FLOAT32, INT8, INT16, INT32, UINT8
-from coralsim.compiler.graph.functions import centred
 from coralsim.compiler.graph.tensor import DType
 from coralsim.compiler.kernels.formula import Split, split
 from coralsim.compiler.kernels.products.product import Product
 from coralsim.compiler.kernels.zvt import unit
-from coralsim.isa.mtype import EDGE
 
 LINES, WIDTH, COLUMNS = -3, -2, -1
 
@@ -69,34 +67,10 @@ def is_steady(tensor: Tensor) -> bool:
 def problems_of(layer: Layer) -> Iterator[Problem]:
     if not isinstance(layer, Reduce) or not layer.macs or not (product := Product.of(layer)):
         return
-    other = Product.of(layer, swapped=True) if product.weights is None else _without_groups(layer, product)
+    other = Product.of(layer, swapped=True) if product.weights is None else None
     for each in filter(None, (product, other)):
         if types := _types(each, layer.term.dtype):
             yield _arranged(each, types)
-
-
-def _without_groups(layer: Reduce, product: Product) -> Product | None:
-    """A depthwise layer of few channels is quicker as a whole convolution, whose other weights are zero."""
-    left, right = product.left, product.right
-    if len(product.batch) != 1 or product.batch[0] * product.columns[0] > 2 * EDGE or layer.term.dtype != INT32:
-        return None
-    if left.tensor.strides[0] > EDGE or right.centre:
-        return None
-    inputs = replace(
-        left.tensor,
-        shape=left.tensor.shape + product.batch,
-        strides=(0, *left.tensor.strides[1:], left.tensor.strides[0]),
-    )
-    weights = _diagonal(product.without_rows(right.tensor))[(slice(None), *[None] * len(product.rows))]
-    term = centred(inputs, left.centre) * centred(weights.broadcast_to(inputs.shape))
-    return Product.of(replace(layer, output=product.output, result=product.result, term=term))
-
-
-@lru_cache(maxsize=64)
-def _diagonal(weights: Tensor) -> Tensor:
-    """The stripes of a layer get the same tensor, and so share a panel."""
-    values = np.asarray(weights.data)
-    return Tensor.constant(np.einsum("g...,gh->g...h", values, np.eye(len(values), dtype=values.dtype)))
 
 
 def _arranged(product: Product, types: tuple[DType, DType]) -> Problem:

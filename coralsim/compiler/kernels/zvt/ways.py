@@ -66,7 +66,6 @@ class Way:
             "left kept": self.keeps_left,
             "left shifted": panel.shifts_left,
             "16 bits": self.problem.types[0].itemsize == 2,
-            "in groups": bool(self.problem.product.batch) and self.problem.is_packed,
             "swapped": self.problem.output.strides[COLUMNS] > 1,
         }
         return ", ".join(["Zvt", *filter(notes.get, notes)])
