@@ -129,7 +129,8 @@ def peak(body: str, macs: int, turns: int = 10_000) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("word", nargs="?", default="", help="take only the kinds that have this in their name")
-    config = load_config("chip-highmem")
+    parser.add_argument("--machine", default="chip-highmem")
+    config = load_config(parser.parse_args().machine)
     print("The vector unit's peak MACs a cycle:", {name: round(peak(*each), 2) for name, each in PEAKS.items()}, "\n")
     print(
         "| Kind | Kernel | MACs a cycle | Cycles an output | Estimate, over measured | General kernel, MACs a cycle |"

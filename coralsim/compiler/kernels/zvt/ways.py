@@ -20,7 +20,7 @@ from coralsim.isa.mtype import EDGE
 _MOST_TAPS = 20
 # Cycles, measured on the timing model.
 _ACCESS, _MULTIPLY, _SHIFT, _WIDENING = 2, 4, 3, 6
-_LINE_END, _TILES_READ, _STRIP, _BLOCK, _JOB = 10, 30, 40, 15, 50
+_LINE_END, _TILES_READ, _STRIP, _BLOCK, _JOB = 10, 30, 30, 15, 50
 
 
 class Piece(NamedTuple):
@@ -155,7 +155,7 @@ class Way:
             loads += blocks * strips * max(self.lefts * (operand if self.keeps_left else left) + rights, multiplying)
             rows = planes * piece.lines * (piece.width * pace.cycles + _LINE_END)
             requantising += self.vectors(shape, pace.lanes) * (rows + blocks * _TILES_READ)
-            overhead += CYCLES_PER_JOB + _JOB + blocks * (_BLOCK + strips * _STRIP)
+            overhead += CYCLES_PER_JOB + _JOB + blocks * (_BLOCK + strips * (_STRIP + panel.down * _LINE_END))
         if not problem.is_packed:
             accessing = operand if problem.right.strides[-1] == 1 else panel.terms * _ACCESS
             loads += self.packed_operands(shape) * (self.right_rows + accessing + operand + 1)
