@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from coralsim.tuning import Runner
 
 _TIME = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(s|ms|us|µs|μs)\s*", re.IGNORECASE)
-# Advice runs the network again several times, so past this it has to be asked for.
-_MOST_ADVISED_CYCLES = 100_000_000
+# Advice runs the network again several times, so past these it has to be asked for.
+_MOST_ADVISED_CYCLES, _MOST_ADVISED_LAYERS = 100_000_000, 200
 
 
 @dataclass(frozen=True)
@@ -181,7 +181,9 @@ def command(
         remarks["tuned"] = "the default was best" if is_same else f"from {before} cycles"
     first, run = next(zip(compiled.values(), runs.values(), strict=True))
     if advice is None:
-        advice = bool(html or not (as_json or others)) and run.cycles <= _MOST_ADVISED_CYCLES
+        is_quick = run.cycles <= _MOST_ADVISED_CYCLES and len(run.layers) <= _MOST_ADVISED_LAYERS
+        advice = bool(html) or (is_quick and not (as_json or others))
+        remarks |= {} if advice or is_quick else {"advice": "--advice measures the changes that would gain most"}
     found = first.advice(run, data[0].arrays or None) if advice and run.ok else None
     title = Path(file).name if file else f"The example {example}"
     report = Report(title, first, runs, clock, most_cycles, data[0].classes, found, remarks)
