@@ -100,7 +100,7 @@ class Page:
         used = self.code.footprint.by_region()
         regions = [each for each in target.config.regions[1:] if each.name in used]
         intensities = [each.macs / each.bytes_touched for each in points.values()]
-        across = Axis.fitting("MACs for each byte read or written", [*intensities, peaks[0] / _ROW_BYTES], log=True)
+        across = Axis.fitting("MACs for each byte read or written", [*intensities, peaks[0] / _ROW_BYTES / 2], log=True)
         up = Axis.fitting("MACs a cycle", [*(each.rate for each in points.values()), 1.2 * peaks[-1]], log=True)
         chart = Chart(across, up, legend=self._legend([*points]), width=_WIDTH, height=340)
         for peak in peaks:
