@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Generic, Literal, NamedTuple, TypeVar
 
-from coralsim.compiler.planning.nest import Unit, Work
+from coralsim.compiler.planning.nest import Work, Worker
 from coralsim.compiler.targets import Target
 from coralsim.pipeline.code.calls import Calls
 from coralsim.pipeline.code.cursors import Cursor
@@ -34,7 +34,7 @@ class StatementCode(ABC, Generic[Kind]):
     target: Target
     room: int
 
-    unit: ClassVar[Unit]
+    unit: ClassVar[Worker]
     resource: ClassVar[Literal["DMA", "multiplier", "LSU"]]
 
     @abstractmethod
