@@ -46,7 +46,9 @@ def square_root(a: i64, mode: i64) -> i64:
     if a & SIGN != 0 or not softfloat.is_finite_nonzero(a):
         return softfloat.square_root(a, mode) | (OVERFLOW if a == INFINITY else 0)
     power: i64 = softfloat.exponent_of(a) - _BIAS
-    root: i64 = math.isqrt(softfloat.significand_of(a) << 2 * _FRACTION_BITS - 23 + (power & 1))
+    radicand: i64 = softfloat.significand_of(a) << 2 * _FRACTION_BITS - 23 + (power & 1)
+    root: i64 = i64(math.sqrt(float(radicand)))
+    root -= 1 if root * root > radicand else 0
     return _rounded(0, (power >> 1) + _BIAS, root, mode)
 
 

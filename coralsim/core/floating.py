@@ -67,6 +67,8 @@ class FloatArithmetic(Instruction):
         # A vector instruction that reads the result waits for it, and so finds the port free.
         takes_port = row.operation not in WITHOUT_READ_PORT_0
         self._port_victims: Final[i64] = WORD & ~(i64(1) << self.rs1 | self.f_writes) if takes_port else 0
+        # A result for an x register may have to wait for its write port.
+        self._is_brief: Final = row.timing_class.cycles == 1 and self.f_writes != 0
 
     def execute(self, hart: Hart) -> None:
         if not self.try_execute(hart):
@@ -98,7 +100,7 @@ class FloatArithmetic(Instruction):
         hart.fflags |= result >> FLAGS_SHIFT
         hart.scalar_fflags |= result >> FLAGS_SHIFT
         hart.float_port_word, hart.float_port_value = self.word, hart.read_f(self.rs1)
-        hart.float_port_victims = self._port_victims
+        hart.float_port_victims, hart.float_port_is_brief = self._port_victims, self._is_brief
         if self.f_writes != 0:
             hart.write_f(self.rd, result)
         else:

@@ -133,6 +133,7 @@ class Hart:
         self.float_port_word: i64 = 0
         self.float_port_value: i64 = 0
         self.float_port_victims: i64 = 0
+        self.float_port_is_brief = False  # it is surely over for all but the next instruction
 
     def add_zvt(self, is_version_0_3: bool) -> None:
         self.tiles = Tiles(self, is_version_0_3)
@@ -243,6 +244,7 @@ class Hart:
             setattr(self, name, saved[name])
         for name in _LATER_STATE:
             setattr(self, name, saved.get(name, self.fflags if name == "scalar_fflags" else 0))
+        self.float_port_is_brief = False
         for number in range(32):
             self.write_x(number, saved["x"][number])
             self.write_f(number, saved["f"][number])

@@ -10,11 +10,14 @@ from coralsim.core.hart import VECTOR_TRAP, VSTART, Hart
 from coralsim.core.instruction import Instruction
 from coralsim.core.vector.legality import broken_rule_of, register_groups, why_vill
 from coralsim.core.vector.plan import F_SCALAR, X_SCALAR, VectorPlan
-from coralsim.core.vector.registers import fill
+from coralsim.core.vector.registers import element, fill
 from coralsim.core.vector.state import VectorState
 from coralsim.isa.row import Row
 from coralsim.isa.vtype import VILL
 
+# Without their registers.
+_SEXT_B: Final = 0x6040_1013
+_SEXT_H: Final = 0x6050_1013
 # For each vtype and word met so far, the plan or else the rule that it breaks.
 _VERDICTS: Final[dict[int, VectorPlan | str]] = {}
 _MOST_VERDICTS: Final = 1 << 16
@@ -62,8 +65,13 @@ class VectorInstruction(Instruction):
     def _risks_scalar(self, hart: Hart, plan: VectorPlan) -> bool:
         if not hart.watches_errata:
             return False
-        if plan.scalar_kind != F_SCALAR or self.f_reads & hart.float_port_victims != 0:
-            return True
+        if plan.scalar_kind != F_SCALAR:
+            is_negative = element(hart.vector.registers, plan.left, 0, plan.left_size) & i64(plan.left_sign) != 0
+            extension: i64 = (_SEXT_B if plan.sew == 8 else _SEXT_H) | self.rd << 7 | self.rd << 15
+            return is_negative and hart.memory.peek(self.next_pc, 4) != extension
+        if self.f_reads & hart.float_port_victims != 0:
+            if not hart.float_port_is_brief or hart.memory.peek(self.pc - 4, 4) == hart.float_port_word:
+                return True
         return plan.sew < 32 and hart.read_f(plan.scalar) < HALF_BOX
 
     def _change_plan(self, hart: Hart) -> VectorPlan | None:

@@ -32,10 +32,7 @@ _FRAME_POINTER: Final = 8
 # Past these, the code does not tell where a run goes on.
 _OPEN_ENDS: Final = (kinds.JALR, kinds.MRET, kinds.ECALL, kinds.EBREAK, kinds.MPAUSE, kinds.ILLEGAL)
 _LONGEST_WALK: Final = 512
-
-
-def _takes_low_half(instruction: Instruction) -> bool:
-    return instruction.is_vector and instruction.row.extension == "Zvfbfwma"
+_RECENT: Final = 64
 
 
 @final
@@ -58,6 +55,8 @@ class Differences:
         # Each a pc and registers, from which no sprint can reach an instruction that touches one of those.
         self._fenced: Final[set[tuple[int, int, int]]] = set()
         self._fenced_at: i64 = -1
+        # Direct-mapped, in front of that: a pc above the x registers, and the f registers.
+        self._recent = vec[i64]([-1] * (2 * _RECENT))
 
     def is_following(self) -> bool:
         return self.registers | self._floats != 0 or len(self.saved) > 0
@@ -95,7 +94,7 @@ class Differences:
         reads: i64 = instruction.f_reads & self._floats
         self._floats &= ~instruction.f_writes
         self._unread_floats &= ~reads
-        if reads == 0 or _takes_low_half(instruction):
+        if reads == 0 or (instruction.is_vector and sew_of(self._hart.vector.vtype) == 16):
             return NOWHERE
         origin: i64 = self._float_origins[trailing_zeros(reads)]
         if instruction.row.operation != "fsgnj.s" or instruction.rs1 != instruction.rs2:
@@ -173,10 +172,15 @@ class Differences:
             return False
         if self._fenced_at != self._hart.memory.code_writes:
             self._fenced.clear()
+            self._recent = vec[i64]([-1] * (2 * _RECENT))
             self._fenced_at = self._hart.memory.code_writes
-        registers, floats = self.registers, self._floats
-        if (pc, registers, floats) in self._fenced:
-            return True
+        slot, key = 2 * (pc >> 2 & _RECENT - 1), pc << 30 | self.registers
+        if self._recent[slot] != key or self._recent[slot + 1] != self._floats:
+            self._recent[slot], self._recent[slot + 1] = key, self._floats
+            self._fence(pc, self.registers, self._floats)
+        return True
+
+    def _fence(self, pc: i64, registers: i64, floats: i64) -> None:
         pending, budget = [int(pc)], _LONGEST_WALK
         while pending:
             here: i64 = pending.pop()
@@ -193,7 +197,6 @@ class Differences:
                     pending.append(instruction.next_pc)
                 if instruction.kind == kinds.JAL or instruction.kind == kinds.BRANCH:
                     pending.append((here + instruction.imm) & WORD)
-        return True
 
     def save(self) -> dict[str, Any]:
         numbers = [number for number in range(32) if self.registers >> number & 1]

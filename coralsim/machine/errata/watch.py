@@ -217,13 +217,19 @@ class Watch:
         hart, pc = self._hart, instruction.pc
         if instruction.f_reads & hart.float_port_victims:
             self._check_float_port(instruction)
-        if (case := vectors.unusual_case(hart, instruction)) is not None:
+            if instruction.usual_plan(hart) is not None:
+                return
+        self._note_start(instruction)
+        if isinstance(instruction, ToScalar) and instruction.x_writes:
+            self._before_move_to_x(instruction)
+        elif (case := vectors.unusual_case(hart, instruction)) is not None:
             verdict = instruction.judge(hart)
             self._meet(case, pc, pc, f". It is illegal: {verdict}" if isinstance(verdict, str) else "")
-        self._note_start(instruction)
+
+    def _before_move_to_x(self, instruction: ToScalar) -> None:
+        hart, pc = self._hart, instruction.pc
         sew: i64 = sew_of(hart.vector.vtype)
-        is_narrow = sew < 32 and hart.vector.vtype != VILL
-        if isinstance(instruction, ToScalar) and instruction.x_writes and is_narrow and not self._is_later:
+        if sew < 32 and hart.vector.vtype != VILL and not self._is_later:
             is_negative = element(hart.vector.registers, instruction.rs2 * VLENB, 0, sew >> 3) >> sew - 1 != 0
             self._differences.put(instruction.rd, WORD >> sew << sew if is_negative else 0, pc | _FROM_MOVE)
 
