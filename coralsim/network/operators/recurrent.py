@@ -137,6 +137,8 @@ def _for_each_step(
             step(inputs[index], outputs[index - 1] if index else state, outputs[index])
         draft.copy(outputs[-1], state)
         return
+    # A scatter is compared with the reference on all of its table, which must therefore have a value.
+    draft.map(number(0, outputs.dtype), outputs)
     time, flag = draft.map(number(0, INT32), Tensor.empty([1], INT32)), Tensor.empty([1], BOOL)
     with draft.block() as test:
         draft.map(load(time) < count, flag)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from coralsim.compiler.graph import Array, Expression, Tensor, load
+from coralsim.compiler.graph import Array, Tensor, load
 from coralsim.compiler.graph.expression import FLOAT32, INT32, INT64
+from coralsim.compiler.graph.tensor import DType
 from coralsim.network.operators.indexing import taken
 from coralsim.network.operators.movement import with_axis
 from coralsim.network.operators.node import REAL, Node, operator
@@ -57,23 +58,35 @@ def _neighbours(node: Node, inputs: int, outputs: int, is_float: bool) -> tuple[
     return before, after, (places - before * unit) * (before != after)
 
 
+def _pieces(inputs: int, outputs: int) -> list[slice]:
+    """Under a small whole ratio, each phase between the edges reads evenly spaced inputs, and so needs no gather."""
+    ratio, rest = divmod(outputs, inputs)
+    if rest or not 1 < ratio <= 8 or inputs < 4:
+        return [slice(None)]
+    phases = [slice(ratio + phase, -ratio, ratio) for phase in range(ratio)]
+    return [slice(ratio), *phases, slice(-ratio, None)]
+
+
 @operator("RESIZE_BILINEAR", REAL, "ResizeBilinear")
-def resize_bilinear(node: Node) -> Expression:
+def resize_bilinear(node: Node) -> Tensor:
     """Along rows, and then down columns."""
     source, (height, width) = node.input(), _sizes(node)
     # For the old uint8 form LiteRT works in floats.
     in_floats = source.is_float or source.was_unsigned
-    dtype = FLOAT32 if in_floats else INT32
 
-    def blend(image: Tensor, axis: int, outputs: int, dtype: np.dtype[np.generic]) -> Expression:
+    def blended(image: Tensor, axis: int, outputs: int, dtype: DType, is_last: bool) -> Tensor:
         *reads, shares = _neighbours(node, image.shape[axis], outputs, in_floats)
-        before, after = (
-            load(taken(node.draft, image, Tensor.constant(each.astype(INT32)), axis)).cast(dtype) for each in reads
-        )
-        return (before if in_floats else before << 10) + (after - before) * shares.reshape(-1, *[1] * (3 - axis))
+        shape = (*image.shape[:axis], outputs, *image.shape[axis + 1 :])
+        output = Tensor.empty(shape, source.dtype if is_last else dtype, node.output.name)
+        for piece in _pieces(image.shape[axis], outputs):
+            places = (Tensor.constant(each[piece].astype(INT32)) for each in reads)
+            before, after = (load(taken(node.draft, image, each, axis)).cast(dtype) for each in places)
+            result = (after - before) * shares[piece].reshape(-1, *[1] * (3 - axis))
+            result += before if in_floats else before << 10
+            if is_last and not source.is_float:
+                result = (result + 128.5).cast(INT32) - 128 if in_floats else result.shift_away(20)
+            node.draft.map(result.cast(output.dtype), output[(*[slice(None)] * axis, piece)])
+        return output
 
-    rows = node.draft.map(blend(source.tensor, 2, width, dtype))
-    result = blend(rows, 1, height, INT64 if source.dtype == np.int16 else dtype)
-    if source.was_unsigned:
-        return ((result + 128.5).cast(INT32) - 128).cast(source.dtype)
-    return result if source.is_float else result.shift_away(20).cast(source.dtype)
+    rows = blended(source.tensor, 2, width, FLOAT32 if in_floats else INT32, is_last=False)
+    return blended(rows, 1, height, INT64 if source.dtype == np.int16 else rows.dtype, is_last=True)
