@@ -1,6 +1,6 @@
 """The stage for a design: its operands, and the jobs that cover a tile with blocks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from math import prod
 from typing import NamedTuple
@@ -34,11 +34,12 @@ class _Piece(NamedTuple):
     row_step: tuple[int, int] = (0, 1)
 
 
-def _pieces(design: Design, lines: int, rows: int, is_exact: bool) -> list[_Piece]:
+def _pieces(design: Design, tile: Shape, is_exact: bool) -> list[_Piece]:
     """The rows that are left over in each line make blocks across the lines, or else have a routine of their own.
 
     If it `is_exact`, so has a last single row.
     """
+    lines, rows, _ = tile[LINES:]
     (blocks, rest), (across, last) = divmod(rows, design.rows), divmod(lines, design.rows)
     pieces, done, turned = [_Piece(design, lines, blocks)], rows - rest, ((0, 1), (1, 0))
     if design.turn.taps > 1 or "lines" not in design.levels:
@@ -60,25 +61,17 @@ def _pieces(design: Design, lines: int, rows: int, is_exact: bool) -> list[_Piec
 
 
 def stage_for(way: Way, design: Design, finish: Split) -> Stage | None:
-    lines, rows, _ = way.shape[LINES:]
-    is_exact = design.rows == 2 and lines * rows in _FEW_AND_ODD and prod(way.depth) >= _DEEP
-    pieces = partial(_pieces, design, is_exact=is_exact)
-    designs = dict.fromkeys(each.design for each in pieces(lines, rows))
+    """None if the core has too few registers."""
+    is_exact = design.rows == 2 and prod(way.shape[LINES:WIDTH]) in _FEW_AND_ODD and prod(way.depth) >= _DEEP
+    designs = dict.fromkeys(each.design for each in _pieces(design, way.shape, is_exact))
     kernels = {each: kernel for each in designs if (kernel := kernel_for(each))}
-    return _Blocks(way, design, finish, kernels, pieces).stage() if len(kernels) == len(designs) else None
+    return _Blocks(way, design, finish, kernels, is_exact).stage() if len(kernels) == len(designs) else None
 
 
 class _Blocks:
-    def __init__(
-        self,
-        way: Way,
-        design: Design,
-        finish: Split,
-        kernels: dict[Design, Kernel],
-        pieces: Callable[[int, int], list[_Piece]],
-    ) -> None:
-        self._pieces = pieces
+    def __init__(self, way: Way, design: Design, finish: Split, kernels: dict[Design, Kernel], is_exact: bool) -> None:
         self._way, self._design, self._finish, self._kernels = way, design, finish, kernels
+        self._pieces = partial(_pieces, design, is_exact=is_exact)
         self._rank, self._operands = len(way.shape), list(self._find_operands())
         self._loops = {"own": _loops("depth", way.depth, design.turn.elements)}
         self._loops["shared"] = self._loops["own"]
@@ -87,14 +80,12 @@ class _Blocks:
 
     def stage(self) -> Stage:
         way, design, shape = self._way, self._design, self._way.shape
-        kind = (
-            "depthwise" if design.own.access.spacing else "product" if design.output.spacing == 1 else "product across"
-        )
+        kind = "depthwise" if design.own.access.spacing else "product" + " across" * (design.output.spacing > 1)
         name = f"{kind} {design.rows}x{design.lanes}" + f", {design.turn.taps} taps" * (design.turn.taps > 1)
         name += f", {design.group} at once" * (design.group > 2) + ", gathered" * way.gathers
         name += ", int4" * (design.weight_bits == 4)
         grains = (*[1] * (self._rank + ROWS), design.rows, design.lanes)
-        first = self._pieces(*shape[LINES:WIDTH])[0]
+        first = self._pieces(shape)[0]
         bound = self._kernels[first.design].bound(self._counts(shape, first))
         routines = tuple(each.routine for each in self._kernels.values())
         return Stage(name, shape, grains, tuple(self._operands), cache(self._cycles), self._jobs, routines, bound)
@@ -130,13 +121,13 @@ class _Blocks:
         return counts | {level: turns for loops in self._loops.values() for level, (_, turns, _) in loops.items()}
 
     def _cycles(self, shape: Shape) -> float:
-        design, pieces = self._design, self._pieces(*shape[LINES:WIDTH])
+        design, pieces = self._design, self._pieces(shape)
         strips, is_half = ceil_div(shape[WIDTH], design.lanes), 0 < shape[WIDTH] % design.lanes <= design.lanes / 2
         cycles = sum(self._kernels[each.design].cycles(self._counts(shape, each)) for each in pieces)
         return cycles * (1 - _SAVED_BY_HALF * (is_half and design.stack == 1) / strips)
 
     def _jobs(self, shape: Shape, parts: Sequence[Tensor]) -> Iterator[Job]:
-        for piece in self._pieces(*shape[LINES:WIDTH]):
+        for piece in self._pieces(shape):
             counts = self._counts(shape, piece)
             fields: dict[str, Word] = {**counts, **self._finish.numbers}
             fields |= {"own.centre": self._way.own.centre, "shared.centre": self._way.shared.centre}
@@ -153,10 +144,9 @@ class _Blocks:
         levels = {level: (counts[level], stride) for level, stride in zip(design.levels, outer, strict=False)}
         levels["width"] = ceil_div(counts["width"], design.lanes), lane * (design.lanes if name != "panel" else 1)
         if name not in (*self._loops, "records"):
-            inner = {"lines": (piece.lines, line), "rows": (piece.blocks * design.rows, row)}
-            return fields | step_fields(
-                name, levels | {k: v for k, v in inner.items() if k in (*design.levels, "rows")}
-            )
+            # These move with each row, and the factors with each block.
+            levels |= {"lines": (piece.lines, line)} if "lines" in design.levels else {}
+            return fields | step_fields(name, levels | {"rows": (piece.blocks * design.rows, row)})
         if name != "shared" or not design.gather:
             inner = {"lines": (piece.lines, line), "rows": (piece.blocks, row * design.rows)}
             levels |= {level: each for level, each in inner.items() if level in design.levels}

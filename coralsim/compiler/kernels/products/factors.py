@@ -21,14 +21,15 @@ class Strided:
         self._build, self._design, self._side, self._elements = build, design, side, elements
         name, dtype = side.access.name, side.access.dtype
         self.cursor = Cursor(build, side.access._replace(spacing=0))
+        # Segments take a stride even if it is 1.
         self._lane_step = build.field(f"{name}.lanes") if side.access.spacing > (not side.has_runs) else None
         self._place_step = build.field(f"{name}.place") if places > 1 else 0
         self._centre = build.field(f"{name}.centre") if side.is_centred else None
         self.are_scalars = not side.access.spacing
         room = _WORD_BYTES if self.are_scalars else _MOST_REGISTERS * REGISTER_BYTES // design.lanes
-        self._a_load = room // dtype.itemsize if side.has_runs else 1
-        loaded = min(self._a_load, elements) * design.lanes * dtype.itemsize
-        self.has_room_ahead = 2 * loaded <= REGISTER_BYTES * design.spare_registers and self._a_load == 1
+        self._per_load = room // dtype.itemsize if side.has_runs else 1
+        loaded = min(self._per_load, elements) * design.lanes * dtype.itemsize
+        self.has_room_ahead = 2 * loaded <= REGISTER_BYTES * design.spare_registers and self._per_load == 1
         self._element_step = build.field(f"{name}.element") if elements > 1 and not side.has_runs else 0
         self._address, self._loaded = cache(self._find_address), cache(self._load)
         self._bits, self.value = cache(self._find_bits), cache(self._find_value)
@@ -36,19 +37,19 @@ class Strided:
     def prefetch(self, wanted: Iterable[tuple[int, int]]) -> None:
         """Load the scalars of these elements and places."""
         for element, place in wanted if self.are_scalars else ():
-            self._bits(element - element % self._a_load, place)
+            self._bits(element - element % self._per_load, place)
 
     def carry(self, wanted: Sequence[tuple[int, int]]) -> None:
         """Go so far towards these that they need neither the cursor nor the turn's first loads again."""
         for element, place in wanted:
             if not self.are_scalars:
-                self._address(element - element % self._a_load, place)
-            elif not element % self._a_load or (element - 1, place) not in wanted:
+                self._address(element - element % self._per_load, place)
+            elif not element % self._per_load or (element - 1, place) not in wanted:
                 self._bits(element, place)
 
     def loads(self) -> Iterator[list[Vector]]:
         """All elements as scratch is to hold them, in runs of neighbouring registers."""
-        for first in range(0, self._elements, self._a_load):
+        for first in range(0, self._elements, self._per_load):
             parts = self._loaded(first, 0)
             if self._design.widens_first:
                 yield from [[_multiplicand(self._build, self._design, each, self._centre)] for each in parts]
@@ -64,7 +65,7 @@ class Strided:
 
     def _load(self, first: int, place: int) -> list[Vector]:
         build, access, lanes = self._build, self._side.access, self._design.lanes
-        count, address = min(self._a_load, self._elements - first), self._address(first, place)
+        count, address = min(self._per_load, self._elements - first), self._address(first, place)
         if self._lane_step:
             return build.load_segments(access.dtype, lanes, count, address, self._lane_step, access.rows(lanes))
         return [build.load(build.new(access.dtype, lanes), address)]
@@ -72,9 +73,9 @@ class Strided:
     def _find_bits(self, element: int, place: int) -> Scalar:
         """The element is in its low bits, which are all that a vector instruction looks at."""
         dtype = self._side.access.dtype
-        if element % self._a_load:
+        if element % self._per_load:
             return self._build.scalar("srli", self._bits(element - 1, place), 8 * dtype.itemsize)
-        size = min(self._a_load, self._elements - element) * dtype.itemsize
+        size = min(self._per_load, self._elements - element) * dtype.itemsize
         mnemonic = "flw" if dtype.kind == "f" else {1: "lb", 2: "lh"}.get(size, "lw")
         if self._side.has_runs:
             return self._build.load_scalar(mnemonic, self._address(0, place), element * dtype.itemsize)
@@ -83,7 +84,7 @@ class Strided:
     def _find_value(self, element: int, place: int = 0) -> Value:
         build, dtype = self._build, self._side.access.dtype
         if not self.are_scalars:
-            loaded = self._loaded(element - element % self._a_load, place)[element % self._a_load]
+            loaded = self._loaded(element - element % self._per_load, place)[element % self._per_load]
             return _multiplicand(build, self._design, loaded, self._centre)
         value = self._bits(element, place)
         if dtype.itemsize == 1 and not self._design.group:
@@ -104,10 +105,8 @@ class Weights:
         self._loaded: list[Vector] = []
         self._size = design.lanes * design.packed_dtype.itemsize
         # A load costs two cycles beside its rows, so it takes as many steps as there are registers for.
-        self._room = REGISTER_BYTES * (
-            _MOST_REGISTERS if design.rows == 1 or design.widens_first else _MOST_REGISTERS // 2
-        )
-        self._room >>= design.weight_bits == 4
+        registers = _MOST_REGISTERS if design.rows == 1 or design.widens_first else _MOST_REGISTERS // 2
+        self._room = REGISTER_BYTES * registers >> (design.weight_bits == 4)
         self.has_room_ahead = 2 * max(self._room, self._size) <= REGISTER_BYTES * design.spare_registers
         self.value = cache(self._find_value)
 

@@ -1,4 +1,4 @@
-"""The constants of a product in the order in which its routine reads them: a record for each strip of lanes."""
+"""The constants of a product in the order in which its routine reads them: a panel for each strip of lanes."""
 
 from collections.abc import Hashable
 from math import prod
@@ -18,9 +18,8 @@ def in_turns(weights: Array, turn: Turn, fill: int = 0) -> Array:
     """Its last two axes, a run and the taps, become the turns and their steps. A last turn is filled up."""
     if missing := -weights.shape[-2] % turn.elements:
         weights = np.pad(weights, [*[(0, 0)] * (weights.ndim - 2), (0, missing), (0, 0)], constant_values=fill)
-    return weights[..., turn.tap_order if turn.stride > 1 else slice(None)].reshape(
-        *weights.shape[:-2], -1, turn.elements * turn.taps
-    )
+    ordered = weights[..., turn.tap_order] if turn.stride > 1 else weights
+    return ordered.reshape(*weights.shape[:-2], -1, len(turn.steps))
 
 
 def fits_in_groups(weights: Array, turn: Turn, group: int) -> bool:
@@ -31,10 +30,8 @@ def fits_in_groups(weights: Array, turn: Turn, group: int) -> bool:
 
 
 def panel_for(way: Way, design: Design) -> Tensor | None:
-    """It has the way's axes, with an index for each grain, and then the bytes of a record."""
-    loads = [
-        tensor for tensor, each in zip(way.loads, (design.start, *design.loads), strict=True) if each.home == "panel"
-    ]
+    """It has the way's axes, with an index for each grain, and then the bytes of a strip."""
+    loads = _at_home("panel", way, design)
     tensors, rank = loads + [way.shared.tensor] * bool(design.weight_bits), len(way.shape)
     if not tensors:
         return None
@@ -43,20 +40,19 @@ def panel_for(way: Way, design: Design) -> Tensor | None:
     steps = prod(way.depth[:-1]) * ceil_div(way.depth[-1], design.turn.elements) * len(design.turn.steps)
     nbytes = design.offsets["weights"] + steps * design.lanes * design.weight_bits // 8
 
-    def records(values: Array) -> Array:
+    def in_strips(values: Array) -> Array:
         """From an axis for the width and one for the steps. Lanes past the width repeat those before."""
-        lanes = (np.arange(strips * design.lanes).reshape(strips, -1)) % values.shape[-2]
+        lanes = np.arange(strips * design.lanes).reshape(strips, -1) % values.shape[-2]
         values = np.take(values, lanes, -2).swapaxes(-1, -2)
         return np.broadcast_to(values, (*outer, *values.shape[-3:]))
 
     def make() -> Array:
-        parts = [records(np.repeat(distinct(each, rank)[..., None], design.copies, -1)) for each in loads]
+        parts = [in_strips(np.repeat(distinct(each, rank)[..., None], design.copies, -1)) for each in loads]
         if design.weight_bits:
             weights = in_turns(distinct(way.shared.tensor, rank), design.turn, way.shared.centre)
-            weights = records(weights.reshape(*weights.shape[:rank], steps))
-            parts.append(
-                weights[..., ::2, :] & 0xF | weights[..., 1::2, :] << 4 if design.weight_bits == 4 else weights
-            )
+            weights = in_strips(weights.reshape(*weights.shape[:rank], steps))
+            has_nibbles = design.weight_bits == 4
+            parts.append(weights[..., ::2, :] & 0xF | weights[..., 1::2, :] << 4 if has_nibbles else weights)
         rows = [np.ascontiguousarray(each).reshape(*outer, strips, -1).view(np.uint8) for each in parts]
         return np.concatenate(rows, -1).ravel()
 
@@ -70,14 +66,14 @@ def panel_for(way: Way, design: Design) -> Tensor | None:
 
 def records_for(way: Way, design: Design) -> Tensor | None:
     """It has the way's axes, and then the words of a row."""
-    pairs = zip(way.loads, (design.start, *design.loads), strict=True)
-    arrays = [distinct(tensor, len(way.shape)) for tensor, each in pairs if each.home == "records"]
+    if not (arrays := [distinct(each, len(way.shape)) for each in _at_home("records", way, design)]):
+        return None
     words = [each.view(np.int32) if each.dtype.kind == "f" else each.astype(np.int32) for each in arrays]
-    return (
-        Tensor.constant(np.stack(np.broadcast_arrays(*words), -1)).broadcast_to((*way.shape, len(words)))
-        if words
-        else None
-    )
+    return Tensor.constant(np.stack(np.broadcast_arrays(*words), -1)).broadcast_to((*way.shape, len(words)))
+
+
+def _at_home(home: str, way: Way, design: Design) -> list[Tensor]:
+    return [tensor for tensor, each in zip(way.loads, (design.start, *design.loads), strict=True) if each.home == home]
 
 
 def _first_row(tensor: Tensor, rank: int) -> Tensor:

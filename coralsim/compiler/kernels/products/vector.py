@@ -29,16 +29,14 @@ def offer(layer: Layer, target: Target) -> list[Stage]:
     return stages_by_way(layer, _stages, wants_small=target.config.itcm.size < _ROOMY_ITCM)
 
 
-def _stages(way: Way, finish: Split) -> Iterator[tuple[Design, Stage]]:
+def _stages(way: Way, finish: Split) -> list[tuple[Design, Stage]]:
     """An epilogue that is short of registers leaves room for only a small block."""
     turn, small = _turn(way), [(16, min(3, way.shape[ROWS]))] * (way.taps == 1)
     for blocks in _blocks(way), small:
-        found = [
-            (each, stage) for each in designs(way, finish, turn, blocks) if (stage := stage_for(way, each, finish))
-        ]
-        yield from found
-        if found:
-            return
+        stages = {each: stage_for(way, each, finish) for each in designs(way, finish, turn, blocks)}
+        if found := [(design, stage) for design, stage in stages.items() if stage]:
+            return found
+    return []
 
 
 def stages_by_way(
@@ -129,6 +127,7 @@ def _blocks(way: Way) -> list[tuple[int, int]]:
 
 
 def _turn(way: Way) -> Turn:
+    """A short run is a single turn, and a single row needs a long turn to keep two groups going."""
     own, run = way.own.tensor, way.depth[-1]
     if way.lane_stride(own):
         elements = run if way.taps > 1 and run * way.taps <= _MOST_UNROLLED_TAPS else 1

@@ -151,13 +151,15 @@ def _plain_ways(whole: Product, loads: Sequence[Tensor]) -> Iterator[Way]:
             factors = own._replace(tensor=first.windows(-1, 1)), shared._replace(tensor=second.windows(-1, 1))
             yield Way(output, tuple(others), *factors)
 
-    longest = max(rows, key=lambda axis: (min(shape[axis], 2 * _FEW), axis))
+    # Along the last axis of the rows, elements lie nearest each other.
+    longest = max(rows, key=lambda axis: _filled(shape[axis]) + _WORTHWHILE * (axis == rows[-1]))
     is_depthwise = bool(whole.batch) and shape[-1] == 1 and left.tensor.strides[first_row - 1] == 1
     is_better_across = shape[-1] < 2 * _FEW or _filled(shape[longest]) > _filled(shape[-1]) + _WORTHWHILE
     if shape[-1] > _FEW / 2 or shape[longest] < _FEW and not is_depthwise:
         yield from arranged(columns[-1], rows, left, right)
     if shape[longest] >= _FEW and (is_better_across or whole.weights is None) and not is_depthwise:
-        yield from arranged(longest, columns, right, left)
+        for axis in {longest, rows[-1] if shape[rows[-1]] >= _FEW else longest}:
+            yield from arranged(axis, columns, right, left)
     if whole.batch and shape[-1] < _FEW:
         yield from arranged(first_row - 1, rows, left, right)
 
