@@ -157,6 +157,9 @@ class Memory:
         """
         self._devices.append(_Device(start, size, load, store))
 
+    def has_device(self, address: i64) -> bool:
+        return self._device_at(address, 1) is not None
+
     def watch(self, address: i64, watcher: Callable[[], None]) -> None:
         """Call `watcher` after each store by the core that covers the byte at `address`."""
         self._watchers[address] = watcher

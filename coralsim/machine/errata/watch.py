@@ -127,7 +127,8 @@ class Watch:
             return
         if cause == causes.LOAD_FAULT or (cause == causes.FETCH_FAULT and instruction.pc < hart.memory.fetch_end):
             is_load = cause == causes.LOAD_FAULT
-            if device_at(hart.stored_csrs[csrs.MTVAL] if is_load else instruction.pc) is None:
+            address: i64 = hart.stored_csrs.get(csrs.MTVAL, 0) if is_load else instruction.pc
+            if device_at(address) is None and not hart.memory.has_device(address):
                 subject = instruction.row.mnemonic if is_load else "a fetch"
                 self._meet(errata.UNANSWERED, instruction.pc, instruction.pc, f" ({hart.trap_message})", subject)
         # These are found behind the dispatch stage.
