@@ -182,7 +182,9 @@ def jobs(words: Sequence[str]) -> Iterator[tuple[str, Job]]:
         code = compile_graph(KINDS[name](), CONFIG)
         stages = vector.offer(code.selected[0].step.layer, code.target)
         for stage in stages:
-            if stage.cycles(stage.extents) < _WORTH_A_SEARCH * stages[0].cycles(stages[0].extents):
+            # Packed weights are slower in the DTCM, and are chosen where they must be brought there.
+            is_close = stage.cycles(stage.extents) < _WORTH_A_SEARCH * stages[0].cycles(stages[0].extents)
+            if is_close or "int4" in stage.kernel:
                 (*outer, rows, width), (block, strip) = stage.extents, stage.grains[-2:]
                 tile = *[1] * len(outer), min(rows, _BLOCKS * block + rows % block), min(width, strip)
                 for job in stage.jobs(tile, [each.tensor for each in stage.operands]):
