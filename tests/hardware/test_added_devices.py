@@ -52,7 +52,7 @@ def test_a_hook_keeps_state_and_a_look_from_the_host_changes_none():
 
 def test_an_offset_with_no_register_faults():
     assert loaded("li s1, STACK_BASE; lw a0, 12(s1)").run().diagnostics[-1].kind == "load-access-fault"
-    handled = loaded("la t0, end; csrw mtvec, t0; li s1, STACK_BASE; lw a0, 12(s1)")
+    handled = loaded("la t0, end; csrw mtvec, t0; li s1, STACK_BASE; lw a0, 6(s1)")
     assert handled.run().ok and handled.registers["mcause"] == 5
 
 
