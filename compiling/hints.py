@@ -85,6 +85,7 @@ INLINED = {
         "CorePipeline.pass_step",
         "CorePipeline._edge_start",
         "CorePipeline._report",
+        "CorePipeline._observe",
     ),
     "timing.targets": ("Targets.target",),
     "timing.memo": ("Memo.find",),

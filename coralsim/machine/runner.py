@@ -216,8 +216,6 @@ class Runner:
         pipeline = self.pipeline
         decoder = self.decoder
         errata = self.errata
-        # A sprint learns its cycles afterwards, so it must end well before any cycle that matters.
-        margin: i64 = i64(OVERRUN) if self.functional else pipeline.longest_wait
         self.reached_limit = False
         self._polling.forget()
         self._surveyed_jobs, self._next_survey = _NOT_SURVEYED, 0
@@ -243,7 +241,9 @@ class Runner:
             if count > OVERRUN and self._is_worth_a_sprint(instruction):
                 beside_engines = engines.busy and self._may_run_beside_engines()
                 event: i64 = engines.devices.clint.next_cycle if beside_engines else engines.next_cycle
-                until: i64 = min(pause, min(limit, event) - margin)
+                # A sprint learns its cycles afterwards, so it must end well before any cycle that matters.
+                deadline: i64 = min(limit, event)
+                until: i64 = min(pause, deadline - OVERRUN if self.functional else pipeline.end_of_sprint(deadline))
                 if self.cycles < until and self._may_sprint():
                     before: i64 = hart.instructions
                     usual = self._run_ahead(count - OVERRUN, until, beside_engines)

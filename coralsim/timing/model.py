@@ -117,8 +117,9 @@ class Model:
         slowest += max([0] + [each.latency + each.interval for each in timings])
         # On top of that, each instruction of a run may wait for a fetch.
         self.longest_wait: i64 = ((self._retirement_entries + 8) * MOST_CELLS + 2 * LONGEST_RUN) * slowest
-        # It may also be a vector instruction, and one with a note may take two transactions for each row on EBUS.
-        self.longest_wait += LONGEST_RUN * MOST_CELLS + MOST_NOTES_A_RUN * 2 * (MOST_CELLS // ROW_BYTES + 1) * slowest
+        # If the run has notes, each may be a vector instruction, and take two transactions for each row on EBUS.
+        noted: i64 = LONGEST_RUN * MOST_CELLS + MOST_NOTES_A_RUN * 2 * (MOST_CELLS // ROW_BYTES + 1) * slowest
+        self.longest_noted_wait: Final[i64] = self.longest_wait + noted
         self.skips_quiet_cycles = True
         self.accesses_since_step: i64 = 0
         # EMPTY until the first instruction.

@@ -85,8 +85,9 @@ class CorePipeline:
         self._unreported = Interval()
         # That of the last dispatch, or of the one waited for.
         self.cycle: i64 = 0
-        # No step is longer than this.
+        # No step is longer than these, without notes and with them.
         self.longest_wait: Final[i64] = self._model.longest_wait
+        self.longest_noted_wait: Final[i64] = self._model.longest_noted_wait
         # The cycles with work in the vector unit and in the LSU, counted only while an observer listens to stalls.
         self.vector_busy_cycles: i64 = 0
         self.lsu_busy_cycles: i64 = 0
@@ -173,8 +174,14 @@ class CorePipeline:
         """Stand as at an earlier `wait` for the same instruction."""
         self._node, self.cycle = situation & _NO_NODE, cycle
 
+    def end_of_sprint(self, deadline: i64) -> i64:
+        """The cycle from which no run may begin, if all must end before the deadline. Near that, they take no notes."""
+        end: i64 = deadline - self.longest_noted_wait
+        takes_notes = self.cycle + 1 < end and self._hart.instructions >= self._noteless_until
+        self.run.most_notes = MOST_NOTES_A_RUN if takes_notes else 0
+        return end if takes_notes else deadline - self.longest_wait
+
     def may_sprint(self, pc: i64) -> bool:
-        self.run.most_notes = i64(MOST_NOTES_A_RUN) if self._hart.instructions >= self._noteless_until else i64(0)
         if self._observer is not None and self._verifier is not None:
             return False
         return pc == self.next_pc and self._awaited_word == EMPTY
@@ -203,7 +210,7 @@ class CorePipeline:
     def pass_step(self, position: i64, pc: i64) -> i64:
         """Tell the observer of the wait for one instruction of the last run. Return the cycle of its dispatch."""
         if self._observer is not None:
-            self._report(self._unreported.step(position), pc)
+            self._observe(self._unreported.step(position), pc)
         return self.cycle
 
     def hold(self, until: i64, cause: i64, pc: i64) -> None:
@@ -312,15 +319,24 @@ class CorePipeline:
         """Tell the engines and the observer of an interval that begins in the present cycle, and go to its end."""
         if self._engines.busy:
             self._book_banks(interval)
+        if self._is_watched:
+            self._observe(interval, pc)
+        else:
+            self.cycle += interval.cycles
+
+    def _observe(self, interval: Interval, pc: i64) -> None:
+        self.cycle += interval.cycles
+        if self._observer is not None:
+            self.vector_busy_cycles += interval.vector_cycles
+            self.lsu_busy_cycles += interval.lsu_cycles
+        if interval.stalled != 0:
+            self._report_stalls(interval, pc)
+
+    def _report_stalls(self, interval: Interval, pc: i64) -> None:
         if self._counts_stalls:
             self._count_stalls(interval)
-        self.cycle += interval.cycles
         observer = self._observer
         if observer is None:
-            return
-        self.vector_busy_cycles += interval.vector_cycles
-        self.lsu_busy_cycles += interval.lsu_cycles
-        if interval.stalled == 0:
             return
         cycle = self.cycle - interval.stalled
         for stall in interval.stalls:
