@@ -68,9 +68,8 @@ def run(layer: Layer, values: Values) -> int:
 def _compute(layer: Map, values: Values) -> None:
     if isinstance(layer, Reduce) and layer.in_nibbles and layer.in_nibbles[1].distinct().size <= _MOST_ELEMENTS:
         # With its weights unpacked first, it is a product like any other.
-        left, right = layer.term.operands
-        weights = Tensor.constant(evaluate(right, values).astype(np.int16)).broadcast_to(layer.in_nibbles[1].shape)
-        layer = replace(layer, term=left * load(weights).cast(INT32))
+        weights = _unpacked(*layer.in_nibbles[1:], values)
+        layer = replace(layer, term=layer.term.operands[0] * load(weights).cast(INT32))
     shape, known = layer.output.shape, {}
     terms = prod(layer.depth) if isinstance(layer, Reduce) else 1
     factors = layer.factors if isinstance(layer, Reduce) else None
@@ -85,6 +84,16 @@ def _compute(layer: Map, values: Values) -> None:
             combined = _products(factors, layer, values) if factors else _combined(layer, values)
             known = {node: combined for node in layer.result.nodes if node.operation == "total"}
         values.of(layer.output)[...] = evaluate(layer.result, values, known)
+
+
+def _unpacked(pairs: Tensor, scales: Tensor, values: Values) -> Tensor:
+    """In int16, with the lanes still neighbours: NumPy is slow along a last axis of two elements."""
+    order = sorted(range(len(pairs.shape) - 1), key=lambda axis: -pairs.strides[axis])
+    order.insert(max(0, np.count_nonzero(pairs.strides) - 1), len(order))
+    packed, factors = (values.of(each.distinct()).transpose(order) for each in (pairs, scales))
+    nibbles = np.concatenate([packed << 4 >> 4, packed >> 4], order.index(len(order) - 1))
+    weights = Tensor.constant(nibbles * factors.astype(np.int16))
+    return weights.transposed(*np.argsort(order).tolist()).broadcast_to(pairs.shape)
 
 
 def _combined(layer: Reduce, values: Values) -> Array:
