@@ -127,6 +127,8 @@ class Report:
                 yield "assumed", f"the timing of: {', '.join(run.result.assumptions)}"
             yield from (("note", note) for note in run.result.notes)
         first = self._first
+        if stored := self.network.code.footprint.code.get("EXTMEM"):
+            yield "code", f"all runs from the ITCM, to which the DMA brings {stored:,} bytes of it by turns"
         yield from (("left out", cause) for cause in first.left_out)
         if first.result.status == "halted" and not first.partial and first.accuracy is None:
             for index, (end, values) in enumerate(zip(self.network.outputs, first.outputs, strict=True)):

@@ -149,7 +149,7 @@ class Source:
             lines += function_lines(label, [f"j {SHARED_FUNCTION}"], f"{as_comment(origin.name)} -> {origin.shape}")
         for routine, label in routines.labels.items():
             if routine in routines.overlaid:
-                lines.append(f'    .section .extdata.code, "ax", @progbits\n    .balign {ROW_BYTES}')
+                lines.append(f'    .section .extdata.routines, "aw", @progbits\n    .balign {ROW_BYTES}')
             lines += function_lines(label, (e.replace(".L", f".L{label}.") for e in routine.lines), routine.purpose)
         if routines.overlaid:
             lines += [f"    .zero {2 * ROW_BYTES}", f"    .text\n    .balign {ROW_BYTES}"]
