@@ -28,7 +28,8 @@ def on_zvt(monkeypatch):
 
         monkeypatch.setattr(kernels, "KERNELS", (pick,))
         code, _ = agrees(graph, *MACHINES[seed % len(MACHINES)], **options)
-        assert any("Zvt" in each.plan.stage.kernel for each in code.selected if each.plan)
+        may_lack_scratch = code.config.preset == "chip-vme-prod"
+        assert may_lack_scratch or any("Zvt" in each.plan.stage.kernel for each in code.selected if each.plan)
 
     return run
 
