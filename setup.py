@@ -28,6 +28,8 @@ MODULE_FILE = "__native_coralsim___"
 # A tree of branches picks an operation faster than a jump table on hosts that restrict indirect prediction.
 OPTIMISED = ["-ftree-vectorize", "-fno-jump-tables"]
 UNOPTIMISED = ["-O0"]
+# mypyc's runtime and the core both need signed arithmetic to wrap. Python's own flags say so, but CFLAGS replaces them.
+WRAPPING = ["-fwrapv"]
 # A new compiler's new warning must not cost a user the extension. These two would mean that a rewrite has gone wrong.
 WARNINGS = ["-Wno-error", "-Werror=implicit-function-declaration", "-Werror=return-type"]
 
@@ -67,7 +69,12 @@ class BuildIfPossible(build_ext):
         self.parallel = self.force = True
         if self.compiler.compiler_type == "unix":
             for each in self.extensions:
-                each.extra_compile_args = [*each.extra_compile_args, *WARNINGS, *UNOPTIMISED * (each.name != LIBRARY)]
+                each.extra_compile_args = [
+                    *each.extra_compile_args,
+                    *WRAPPING,
+                    *WARNINGS,
+                    *UNOPTIMISED * (each.name != LIBRARY),
+                ]
             self.compile_files(next(each for each in self.extensions if each.name == LIBRARY))
         super().build_extensions()
 

@@ -22,7 +22,6 @@ _DECLARATION = re.compile(r"\s*(?!return )\b\w+ \*?cpy_r_\w+(?: = \{.*\})?;")
 _LENT_TO_PRIMITIVE = re.compile(
     r"    VEC_\w+_INCREF\((cpy_r_\w+)\);\n(    \w+ = CPyDef_unchecked___\w+\(.*\);\n)    VEC_\w+_DECREF\(\1\);\n"
 )
-_INDEX_CHECK = re.compile(r"(    (cpy_r_\w+) = \(uint64_t\)\w+ < \(uint64_t\)\w+;\n    if) \(\2\) goto")
 # A function that returns a number signals an error with -113.
 _CHECKED_CALL = re.compile(r"( = (CPyDef_\w+)\(.*\);\n    cpy_r_\w+ = )cpy_r_\w+ == -113(?:\.0)?;")
 _FAILURE = re.compile(r"\bCPy_\w*(?:Traceback|Error)\w*\(|\bPyErr_Set")
@@ -84,14 +83,6 @@ def borrowing(function: str, finals: set[tuple[str, str]]) -> str:
     return "\n".join([head, *kept])
 
 
-def expect_valid_indices(functions: Functions) -> Functions:
-    """mypyc does not say that an index is seldom negative, so the usual case would take two jumps."""
-    return {
-        name: each._replace(text=_INDEX_CHECK.sub(r"\1 (likely(\2)) goto", each.text))
-        for name, each in functions.items()
-    }
-
-
 def drop_error_tests(functions: Functions) -> Functions:
     """After a call to a function whose only ways to fail are calls to others like it."""
     callees = {name: [callee for _, callee in _CHECKED_CALL.findall(each.text)] for name, each in functions.items()}
@@ -137,7 +128,6 @@ REWRITES: tuple[Callable[[Functions], Functions], ...] = (
     use_primitives,
     inline,
     borrow_references,
-    expect_valid_indices,
     drop_error_tests,
     copy_for_avx2,
 )

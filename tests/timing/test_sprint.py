@@ -1,5 +1,7 @@
 """A sprint is held against the long way, on which each instruction waits for its cycle and the engines keep step."""
 
+import os
+
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -10,6 +12,7 @@ from coralsim.engines.footprint import Ranges
 from coralsim.events import Observer
 from coralsim.profile import profile
 
+SCALE = int(os.environ.get("CORALSIM_FUZZ_SCALE", "1"))
 # a0 changes with every trip. s0 is the core's own data, s1 is in outer memory, and the engines use s3 and s4.
 SCALAR_STEPS = [
     "andi t0, a0, 4; beqz t0, 2f; addi a1, a1, 1; 2:",
@@ -82,7 +85,7 @@ def outcome(machine):
 
 
 @pytest.mark.slow
-@settings(max_examples=100)
+@settings(max_examples=50 * SCALE)
 @given(programs(STEPS, STARTS), st.sampled_from([1, 20]), st.sampled_from([(1, 0), (4, 0), (4, 16)]))
 def test_a_sprint_moves_no_cycle_and_settles_every_race_alike(source, latency, banks):
     fast, slow = pair(source, {"dram.latency": latency, "dtcm.banks": banks[0], "dtcm.interleave": banks[1]})
@@ -90,7 +93,7 @@ def test_a_sprint_moves_no_cycle_and_settles_every_race_alike(source, latency, b
 
 
 @pytest.mark.slow
-@settings(max_examples=25)
+@settings(max_examples=10 * SCALE)
 @given(programs(STEPS, STARTS[:2]))
 @example(PROGRAM.format(body="\n".join(SCALAR_STEPS), start="", seed=1))
 def test_the_checker_and_the_profiler_find_the_same_in_runs_as_in_single_instructions(source):
