@@ -1,4 +1,4 @@
-"""Print the table of networks' cycles that docs/networks.md holds. Each argument is a .tflite file or an example."""
+"""Print the table of networks' cycles that docs/compiler.md holds. Each argument is a .tflite file or an example."""
 
 import sys
 from pathlib import Path

@@ -1,6 +1,7 @@
 """Which designs are worth trying for a product on the vector unit, by the kind of layer that it is."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import product
 from math import prod
 
@@ -26,13 +27,15 @@ _ROW_BYTES, _ROOMY_ITCM = 16, 64 << 10
 
 
 def offer(layer: Layer, target: Target) -> list[Stage]:
-    return stages_by_way(layer, _stages, wants_small=target.config.itcm.size < _ROOMY_ITCM)
+    return stages_by_way(
+        layer, partial(_stages, target.config.dtcm.size), wants_small=target.config.itcm.size < _ROOMY_ITCM
+    )
 
 
-def _stages(way: Way, finish: Split) -> list[tuple[Design, Stage]]:
+def _stages(dtcm_bytes: int, way: Way, finish: Split) -> list[tuple[Design, Stage]]:
     """An epilogue that is short of registers leaves room for only a small block."""
     turn, small = _turn(way), [(16, min(3, way.shape[ROWS]))] * (way.taps == 1)
-    for blocks in _blocks(way), small:
+    for blocks in _blocks(way, dtcm_bytes), small:
         stages = {each: stage_for(way, each, finish) for each in designs(way, finish, turn, blocks)}
         if found := [(design, stage) for design, stage in stages.items() if stage]:
             return found
@@ -118,11 +121,13 @@ def _load(way: Way, name: str, tensor: Tensor, has_lines: bool) -> Load:
     return Load(Access.of(name, tensor.dtype, stride), "records" if is_in_records else "tensor", is_steady)
 
 
-def _blocks(way: Way) -> list[tuple[int, int]]:
+def _blocks(way: Way, dtcm_bytes: int) -> list[tuple[int, int]]:
     """Lanes and rows. The sums take half the registers. Floats take more, since their scalars are slow to load."""
     width, rows = way.shape[WIDTH], way.shape[ROWS] if way.taps > 1 else prod(way.shape[LINES:WIDTH])
     sums = 96 if way.own.tensor.dtype == FLOAT32 and not way.lane_stride(way.own.tensor) else 64
-    lanes = [16] if width <= 16 else [32, 16] if width < 64 and 0 < width % 32 <= 16 else [32]
+    # The weights of a narrower strip may find room in the DTCM where those of a wide one do not.
+    is_large = rows > 1 and 32 * prod(way.depth) * way.taps * way.shared.tensor.dtype.itemsize > dtcm_bytes / 4
+    lanes = [16] if width <= 16 else [32, 16] if is_large or width < 64 and 0 < width % 32 <= 16 else [32]
     return [(each, sums // each if rows >= sums // each else min(rows, 2)) for each in lanes]
 
 
