@@ -108,8 +108,7 @@ def svdf(d, operator, x):
 @step("UNIDIRECTIONAL_SEQUENCE_LSTM")
 def lstm(d, operator, x):
     x, units, is_time_major = d.of_rank(x, 3), d.depth() + 1, d.flag()
-    # With dynamic range, LiteRT loses an input of one element.
-    if not d.number(0, 4) or (x.shape[2] == 1 and d.kind == "dynamic range"):
+    if not d.number(0, 4):
         x = d.activation((35, 1, 3) if is_time_major else (1, 35, 3))
     quantization = (2.0**-15, 0) if d.type == "int16" else (2 ** d.random.uniform(-7.5, -6.5), d.number(-9, 9))
     hidden = d.variable((x.shape[is_time_major], units), d.type, quantization)

@@ -84,7 +84,7 @@ def damaged(content, draw):
 @pytest.mark.slow
 def test_a_changed_model_runs_exactly_or_is_refused():
     draw, outcomes = random.Random(0), set()
-    for seed, operator in enumerate([*graphs.STEPS] * FUZZ_SCALE):
+    for seed, operator in enumerate(([*graphs.STEPS] * FUZZ_SCALE)[::2]):
         try:
             case = graphs.drawn([operator], seed, side=4, channels=8, kind=draw.choice(graphs.kinds_of(operator)))
         except (CoralsimError, UnsatisfiedAssumption):

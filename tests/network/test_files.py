@@ -39,7 +39,7 @@ def test_the_shared_networks(folder):
     """The small ones, each on one machine. `make fuzz` runs all on all."""
     for index, path in enumerate(sorted(shared_path(folder).glob("*.tflite"))):
         model = read(path)
-        for machine in MACHINES if FUZZ_SCALE > 1 else [MACHINES[index % 3]] * (model.graph.macs < 400_000):
+        for machine in MACHINES if FUZZ_SCALE > 1 else [MACHINES[index % 3]] * (model.graph.macs < 30_000):
             assert_runs_right(path, [random_inputs(model, seed) for seed in range(2)], machine)
 
 

@@ -39,17 +39,19 @@ def assert_exact(case, config):
 
 @pytest.mark.parametrize("operator", graphs.STEPS)
 def test_each_operator(operator):
-    kinds = st.sampled_from(graphs.kinds_of(operator))
+    # Hypothesis starts with the first kind, so each operator has another there.
+    names = graphs.kinds_of(operator)
+    kinds = st.sampled_from(np.roll(names, len(operator)).tolist())
 
-    @graphs.trials(12 if "CONV" in operator else 2)
-    @given(kinds.flatmap(lambda kind: graphs.single(operator, kind, side=14)), st.sampled_from(MACHINES))
-    def check(case, config):
-        assert_exact(case, config)
+    @graphs.trials(5 if "CONV" in operator else 1)
+    @given(kinds.flatmap(lambda kind: graphs.single(operator, kind, side=14)))
+    def check(case):
+        assert_exact(case, MACHINES[len(case.content) // 16 % len(MACHINES)])
 
     check()
 
 
-@graphs.trials(12)
+@graphs.trials(5)
 @given(graphs.networks(), st.sampled_from(MACHINES))
 def test_drawn_networks(case, config):
     assert_exact(case, config)

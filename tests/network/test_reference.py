@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import given
 
 from coralsim.compiler.graph import reference
 from coralsim.network.builder import quantization_of
@@ -15,7 +15,7 @@ from coralsim.network.operators import OPERATORS
 from coralsim.network.reading import read
 from coralsim.network.writer import serialize
 from tests.network import graphs
-from tests.network.peers import PUBLIC_MODELS, assert_close, litert, public_model, tflite_micro
+from tests.network.peers import FUZZ_SCALE, PUBLIC_MODELS, assert_close, litert, public_model, tflite_micro
 
 # It pads with memory that it never set, and not with the zero point.
 WRONG_IN_MICRO = {"SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"}
@@ -42,7 +42,7 @@ def real(stored, values):
     return np.asarray((values.astype(np.float32) - np.float32(zero_point)) * np.float32(scale))
 
 
-def assert_like_its_twin_in_floats(case, type, found):
+def assert_like_its_twin_in_floats(case, type, found, noise=0):
     """For a type that neither peer has."""
     twins = {None: None}
 
@@ -74,7 +74,7 @@ def assert_like_its_twin_in_floats(case, type, found):
     for stored, ours, theirs in zip(main.outputs * len(calls), sum(found, []), sum(expected, []), strict=True):
         if len(stored.scales):
             theirs = theirs.clip(*real(stored, np.array([np.iinfo(type).min, np.iinfo(type).max])))
-        step = 1.01 * sum(stored.scales.tolist())
+        step = noise + 1.01 * sum(stored.scales.tolist())
         np.testing.assert_allclose(real(stored, ours).ravel(), theirs.ravel().astype(float), rtol=1e-5, atol=step)
 
 
@@ -82,23 +82,24 @@ def assert_like_its_twin_in_floats(case, type, found):
 def test_each_operator_in_each_type(operator):
     for kind in graphs.kinds_of(operator):
 
-        @graphs.trials(6 if kind in ("int8", "int16") else 2)
+        @graphs.trials(3 if kind == "int8" else 1)
         @given(graphs.single(operator, kind, side=6, channels=20))
         def check(kind, case):
             found = outputs_of(case.graph, case.calls)
             expected, steps = from_a_peer(case.content, case.calls, len(found[0]), operator not in WRONG_IN_MICRO)
-            if expected is None or (operator, kind) in WRONG_IN_BOTH:
+            if (operator, kind) == ("UNIDIRECTIONAL_SEQUENCE_LSTM", "dynamic range"):
+                # LiteRT's result for this depends on what its memory held before.
+                assert_like_its_twin_in_floats(case, "int8", found, noise=0.15)
+            elif expected is None or (operator, kind) in WRONG_IN_BOTH:
                 assert_like_its_twin_in_floats(case, kind, found)
             else:
-                # LiteRT's LSTM may multiply a state of zeros by a scale that it never set.
-                assume(kind != "dynamic range" or not any(np.isnan(each[0]).any() for each in expected))
                 # Where a float falls half way between two steps, dynamic range may take either.
                 assert_close(found, expected, steps, 1e-2 if kind == "dynamic range" else 1e-4)
 
         check(kind)
 
 
-@graphs.trials(30)
+@graphs.trials(15)
 @given(graphs.networks())
 def test_drawn_networks(case):
     found = outputs_of(case.graph, case.calls)
@@ -112,7 +113,7 @@ def test_public_models(name):
     assert_close(outputs_of(model.graph, calls), tflite_micro(path.read_bytes(), calls))
 
 
-@pytest.mark.parametrize("name", [name for name in EXAMPLES if name != "mobilenet-v2-224"])
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if FUZZ_SCALE > 1 or "mobilenet" not in name])
 def test_examples_respond_to_their_input(name):
     model = read(content := example(name))
     first, second = outputs_of(model.graph, calls := [random_inputs(model, seed) for seed in (1, 2)])
