@@ -8,7 +8,7 @@ from coralsim.compiler.emission.entries import MOST_ARGUMENTS
 from coralsim.compiler.emission.source import Source, fixed_bytes, named
 from coralsim.compiler.graph import Array, Graph, Origin
 from coralsim.compiler.options import Options
-from coralsim.compiler.placing import RESET, least_arena, place, stack_bytes
+from coralsim.compiler.placing import RESET, CodeTooLarge, least_arena, place, stack_bytes
 from coralsim.compiler.rewriting import improved
 from coralsim.compiler.selection import Selector
 from coralsim.compiler.steps import in_line
@@ -33,8 +33,14 @@ class Code:
         self.inputs, self.outputs = named("input", graph.inputs), named("output", graph.outputs)
         self.given = list(in_line(graph.layers))
         selector = Selector(self.target, options.dma)
-        self._steps = improved(graph, self.given, selector.cycles, options.fuses, options.has_views)
-        self._placed = place(graph, self._steps, selector, options, fixed_bytes(graph, self.target, options))
+        around = fixed_bytes(graph, self.target, options)
+        try:
+            self._steps = improved(graph, self.given, selector.cycles, options.fuses, options.has_views)
+            self._placed = place(graph, self._steps, selector, options, around)
+        except CodeTooLarge:
+            # Layers that stay apart are more alike, so they share more routines.
+            self._steps = improved(graph, self.given, selector.cycles, False, options.has_views)
+            self._placed = place(graph, self._steps, selector, options, around)
         self.selected = [each for each in self._placed.selected if each.step.position != RESET]
         self.source = Source(graph, self.target, options, self._placed)
 

@@ -27,6 +27,10 @@ _PRICES = (0.02, 1.0, 8.0, 64.0, 4096.0)
 _OVERLAY_CYCLES_PER_BYTE = 1.2
 
 
+class CodeTooLarge(CoralsimError):
+    """For the ITCM."""
+
+
 class Placed(NamedTuple):
     layout: Layout
     selected: Sequence[Selected]
@@ -88,7 +92,7 @@ def _planned(graph: Graph, fit: Fit, selector: Selector, options: Options, entry
         if tried:
             return min(tried, key=lambda each: each.cycles)
     advice = "" if options.dma else "; with the DMA, routines could be brought in by turns"
-    raise CoralsimError(
+    raise CodeTooLarge(
         f"the code needs {needed + entry_bytes:,} bytes of ITCM, and {config.preset} has {config.itcm.size:,}{advice}"
     )
 
