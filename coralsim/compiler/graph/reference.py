@@ -89,7 +89,7 @@ def _compute(layer: Map, values: Values) -> None:
 def _unpacked(pairs: Tensor, scales: Tensor, values: Values) -> Tensor:
     """In int16, with the lanes still neighbours: NumPy is slow along a last axis of two elements."""
     order = sorted(range(len(pairs.shape) - 1), key=lambda axis: -pairs.strides[axis])
-    order.insert(max(0, np.count_nonzero(pairs.strides) - 1), len(order))
+    order.insert(max(0, sum(map(bool, pairs.strides)) - 1), len(order))
     packed, factors = (values.of(each.distinct()).transpose(order) for each in (pairs, scales))
     nibbles = np.concatenate([packed << 4 >> 4, packed >> 4], order.index(len(order) - 1))
     weights = Tensor.constant(nibbles * factors.astype(np.int16))
