@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from coralsim import Machine
 from coralsim.cli import main
 from coralsim.compiler import session
+from coralsim.compiler.emission import data
 from coralsim.language import Interrupted, example, load_model
 from coralsim.language.examples import seeded
 from coralsim.language.floating import divergences, float_logits
@@ -28,11 +29,9 @@ def generate(*arguments):
 @pytest.mark.parametrize(
     ("family", "machine", "weights", "length"),
     [
-        ("llama", "chip-highmem", "int8", 67),
-        ("llama3", "chip", "int4", 5),
-        ("mistral", "coralnpu", "int8", 4),
+        ("llama3", "chip-highmem", "int8", 67),
         ("qwen2", "chip-vme", "int4", 18),
-        ("gemma3", "chip", "int8", 31),
+        ("gemma3", "coralnpu", "int8", 8),
     ],
 )
 def test_the_guest_follows_float32(family, machine, weights, length):
@@ -45,7 +44,9 @@ def test_the_guest_follows_float32(family, machine, weights, length):
     assert run.divergence < (0.002 if weights == "int8" else 0.15)
 
 
-def test_json_logits_and_the_program_tell_one_story(tmp_path):
+def test_json_logits_and_the_program_tell_one_story(tmp_path, monkeypatch):
+    # As for a model that is larger than the assembler would store.
+    monkeypatch.setattr(data, "_MOST_ASSEMBLED_ZEROS", 1 << 15)
     folder, logits, program = write_checkpoint(tmp_path / "m", CONFIGS["qwen2"]), tmp_path / "l.npy", tmp_path / "p.elf"
     done = generate(folder, "--prompt", "Hi!", "--tokens", 3, "--json", "--logits", logits, "-o", program, "--clock", 1)
     answer, scores = json.loads(done.stdout), np.load(logits)

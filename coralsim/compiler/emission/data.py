@@ -12,8 +12,11 @@ from coralsim.compiler.jobs import Address, Word
 from coralsim.compiler.memory import Pool
 from coralsim.compiler.memory.layout import ALIGNMENT
 from coralsim.program import Program
+from coralsim.program.model import Section
 
 _WORDS_PER_LINE = 8
+# The assembler limits what a program stores, so a larger pool is only reserved until it is filled.
+_MOST_ASSEMBLED_ZEROS = 16 << 20
 
 Contents = Mapping[Storage, Array | Sequence[Record]]
 """What is not in a storage itself: the inputs, and the tables."""
@@ -32,6 +35,7 @@ def pool_lines(
     pool: Pool, symbol: str, is_stored: bool, contents: Contents | None, locate: Locate, gap: int
 ) -> Iterator[str]:
     """Without `contents` it is all zeros, for `filled` to fill: megabytes of text are slow to assemble."""
+    is_stored &= contents is not None or pool.size <= _MOST_ASSEMBLED_ZEROS
     section = pool.region.sections[0 if is_stored else -1]
     if "." not in symbol:
         # A caller may supply this arena, and the linker then drops the section.
@@ -82,7 +86,7 @@ def filled(
         symbol, offset = locate(word)
         return addresses[symbol] + offset
 
-    segments = []
+    segments, sections = [], program.sections
     for segment in program.segments:
         image = bytearray(segment.data)
         for symbol, offsets in pools:
@@ -95,5 +99,12 @@ def filled(
                     assert content.nbytes == storage.nbytes
                     image[len(image) :] = bytes(max(0, start + offset + storage.nbytes - len(image)))
                     image[start + offset : start + offset + storage.nbytes] = _raw(content).data
+        if image and not segment.data:
+            image += bytes(segment.size - len(image))
+            sections = tuple(_stored(each) if each.address == segment.address else each for each in sections)
         segments.append(segment._replace(data=bytes(image)))
-    return replace(program, segments=tuple(segments))
+    return replace(program, segments=tuple(segments), sections=sections)
+
+
+def _stored(section: Section) -> Section:
+    return section._replace(name=section.name.replace("bss", "data"), zero_filled=False)
