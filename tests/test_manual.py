@@ -37,7 +37,8 @@ def test_the_readme_shows_what_its_first_example_prints():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/plugins.md", "docs/profiling.md", "docs/networks.md"]
+    "page",
+    ["README.md", "docs/python.md", "docs/plugins.md", "docs/profiling.md", "docs/networks.md", "docs/language.md"],
 )
 def test_python_examples(page, monkeypatch):
     monkeypatch.chdir(ROOT)
