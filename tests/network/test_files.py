@@ -9,8 +9,10 @@ import pytest
 
 from coralsim import CoralsimError
 from coralsim.network import compile_model
+from coralsim.network.builder import Builder
 from coralsim.network.ends import random_inputs
 from coralsim.network.reading import read
+from coralsim.network.writer import serialize
 from tests.network.peers import FUZZ_SCALE, assert_close, litert, tflite_micro
 from tests.support import shared_path
 
@@ -87,3 +89,11 @@ ARRAY = "{24, 0, 0, 0, 84, 70, 76, 51, %s};"
 def test_other_files_are_told_apart(content, words):
     with pytest.raises(CoralsimError, match=words):
         read(content)
+
+
+def test_a_constant_of_zeros_may_have_the_scale_zero():
+    build = Builder()
+    x = build.input((1, 8), (2.0**-10, 0), "int16")
+    y = build.apply("SUB", build.constant(np.zeros(8, np.int16), 0.0), x, quantization=(2.0**-10, 0))
+    values = np.arange(-4000, 4000, 1000, np.int16)[None]
+    assert compile_model(serialize(build.model(y))).run(values).outputs[0].tolist() == (-values).tolist()

@@ -142,6 +142,8 @@ def constant_of(stored: StoredTensor) -> Value:
     else:
         values = np.frombuffer(stored.data, "u1" if stored.type == "bool" else stored.type)
         values = (values ^ 128 if held.was_unsigned else values).astype(held.dtype, copy=False)
+    # The converter gives a constant of int16 zeros the scale 0.
+    held = replace(held, scales=np.where(held.scales == 0, 1e-30, held.scales))
     return held.holding(Tensor.constant(values.reshape(stored.shape), stored.name))
 
 
