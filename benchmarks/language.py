@@ -20,8 +20,8 @@ RUNS = [
     ("chip-highmem", 20, "int8", TOKENS),
     ("chip-highmem", 20, "int4", TOKENS),
     ("chip-highmem", 1, "int8", 4),
-    ("chip", 20, "int8", 4),
-    ("coralnpu-highmem", 20, "int8", 4),
+    ("chip", 20, "int8", 2),
+    ("coralnpu-highmem", 20, "int8", 2),
     ("chip-vme", 1, "int8", 1),
 ]
 HEADINGS = [
