@@ -13,3 +13,5 @@ def pytest_configure():
     del os.environ["LD_PRELOAD"]
     # Without the sanitizer, a Python that a test starts could not load this extension.
     os.environ["CORALSIM_UNCOMPILED"] = "1"
+    # Capstone asks for this, and AddressSanitizer refuses it.
+    os.RTLD_DEEPBIND = 0
