@@ -60,8 +60,9 @@ sanitize: .venv/ready
 fuzz: build
 	CORALSIM_FUZZ_INSTRUCTIONS=1000000 $(BIN)/pytest --quiet -s tests/core/test_against_qemu.py -k long_run
 	CORALSIM_FUZZ_SCALE=20 $(BIN)/pytest --quiet tests/assembler/test_input_fuzz.py tests/timing/test_sprint.py
-	CORALSIM_FUZZ_SCALE=20 $(BIN)/pytest --quiet tests/network
-	CORALSIM_FUZZ_SCALE=20 $(BIN)/pytest --quiet tests/compiler/test_plugin_kernels.py tests/compiler/test_product_kernels.py tests/compiler/test_zvt_kernels.py
+	CORALSIM_FUZZ_SCALE=20 $(BIN)/pytest --quiet tests/network --ignore tests/network/test_reference.py
+	CORALSIM_FUZZ_SCALE=100 $(BIN)/pytest --quiet tests/network/test_reference.py
+	CORALSIM_FUZZ_SCALE=20 $(BIN)/pytest --quiet tests/compiler
 
 bench: build
 	$(BIN)/python benchmarks/speed.py

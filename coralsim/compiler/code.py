@@ -8,7 +8,7 @@ from coralsim.compiler.emission.entries import MOST_ARGUMENTS
 from coralsim.compiler.emission.source import Source, fixed_bytes, named
 from coralsim.compiler.graph import Array, Graph, Origin
 from coralsim.compiler.options import Options
-from coralsim.compiler.placing import RESET, CodeTooLarge, least_arena, place, stack_bytes
+from coralsim.compiler.placing import RESET, CodeTooLarge, least_arena, place, require_within_cap, stack_bytes
 from coralsim.compiler.rewriting import improved
 from coralsim.compiler.selection import Selector
 from coralsim.compiler.steps import in_line
@@ -43,6 +43,8 @@ class Code:
             self._placed = place(graph, self._steps, selector, options, around)
         self.selected = [each for each in self._placed.selected if each.step.position != RESET]
         self.source = Source(graph, self.target, options, self._placed)
+        written = sum(pool.size for pool in self._placed.layout.pools if pool.kind != "constants")
+        require_within_cap(written + stack_bytes(self.target, options), options)
 
     def assembly(self, inputs: Sequence[Array] = ()) -> str:
         """Stock clang assembles it too. A whole program holds the inputs."""

@@ -66,11 +66,15 @@ def least_arena(graph: Graph, steps: Sequence[Step], target: Target, options: Op
     return fits(graph, steps, target.config, limits)[0].nbytes + stack_bytes(target, options)
 
 
+def require_within_cap(least: int, options: Options) -> None:
+    if isinstance(cap := options.arena, int) and least > cap:
+        raise CoralsimError(f"an arena of {cap:,} bytes is too small: the least that would do is {least:,}")
+
+
 def place(graph: Graph, steps: Sequence[Step], selector: Selector, options: Options, entry_bytes: int) -> Placed:
     target = selector.target
     ways = fits(graph, steps, target.config, limits_of(target, options))
-    if isinstance(cap := options.arena, int) and (least := ways[0].nbytes + stack_bytes(target, options)) > cap:
-        raise CoralsimError(f"an arena of {cap:,} bytes is too small: the least that would do is {least:,}")
+    require_within_cap(ways[0].nbytes + stack_bytes(target, options), options)
     return min((_planned(graph, each, selector, options, entry_bytes) for each in ways), key=lambda each: each.cycles)
 
 

@@ -23,7 +23,7 @@ _MOST_SCRATCH, _LEAST_SCRATCH = 64 << 10, 4 << 10
 # An input, an output or state keeps its place for good, so only a small one is worth that of the DTCM.
 _DATA_SHARE = 16
 # Other constants leave this much of a memory for the table of jobs, which is made last.
-_TABLE_SHARE = 16
+_TABLE_SHARE, _TABLE_BYTES_PER_STEP = 16, 128
 # And activations leave this much of the SRAM for routines that the ITCM has no room for.
 _OVERLAY_BYTES = 16 << 10
 # Routines that outgrow a small ITCM lie in EXTMEM, and are known only once all else is placed.
@@ -96,17 +96,21 @@ class Layout:
             self._add(storage, "data", self.region_for(storage.nbytes, is_far=limits.has_far_ends or not is_small))
         room = min(self._free[config.dtcm], limits.dtcm_arena) - padded(MOST_RECORD_BYTES) & -ALIGNMENT
         self._place_activations(steps, lives, (room - min(room * 3 // 8, _MOST_SCRATCH)) * is_near)
-        self.least_written = sum(pool.size for pool in self._pools.values()) + padded(MOST_RECORD_BYTES)
-        """With no scratch at all."""
+        written = sum(pool.size for pool in self._pools.values())
         self._scratch = self._pool("arena", config.dtcm)
         constants = {each.storage for step in steps for each in step.layer.reads if each.storage.is_constant}
         spare = room - self._scratch.size
         # A small DTCM serves better as room for tiles than as a home for some of the weights.
         beside_all = spare - sum(padded(each.nbytes) for each in constants) * 5 // 4 - limits.dtcm // _TABLE_SHARE
-        spare = beside_all if beside_all >= _LEAST_SCRATCH else min(spare, _MOST_SCRATCH)
-        spare = spare if limits.written is None else max(0, min(spare, limits.written - self.least_written))
-        self._scratch_end = self._scratch.size + spare & -ALIGNMENT
-        self._free[config.dtcm] -= spare + padded(MOST_RECORD_BYTES)
+        scratch = beside_all if beside_all >= _LEAST_SCRATCH else min(spare, _MOST_SCRATCH)
+        if limits.written is not None:
+            scratch = max(0, min(scratch, limits.written - written - padded(MOST_RECORD_BYTES)))
+        for_table = max(beside_all - scratch, 0) + min(limits.dtcm // _TABLE_SHARE, (spare - scratch) // 2)
+        is_table_far = _TABLE_BYTES_PER_STEP * len(steps) > min(for_table, limits.dtcm_rest // 2)
+        self.least_written = written + padded(MOST_RECORD_BYTES) * is_table_far
+        """With no scratch at all. A table of jobs that lies outside the DTCM needs a buffer there."""
+        self._scratch_end = self._scratch.size + scratch & -ALIGNMENT
+        self._free[config.dtcm] -= scratch + padded(MOST_RECORD_BYTES)
 
     def _place_activations(self, steps: Sequence[Step], lives: Lifetimes, near_bytes: int) -> None:
         roots = {storage: storage for storage in lives}
