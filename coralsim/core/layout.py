@@ -54,7 +54,6 @@ class Layout:
         self.x_results: Final = [Field(each) for each in row.operands if each.syntax is Syntax.X and each.writes]
         self.f_sources: Final = [Field(each) for each in row.operands if each.syntax is Syntax.F and each.reads]
         self.f_results: Final = [Field(each) for each in row.operands if each.syntax is Syntax.F and each.writes]
-        self.has_vector_rs1: Final = any(each.name == "rs1" and each.syntax is Syntax.V for each in row.operands)
 
     def reads_v0(self, word: i64) -> bool:
         return self._may_read_v0 and self._vm.value(word) == 0

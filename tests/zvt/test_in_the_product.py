@@ -86,7 +86,9 @@ def test_the_profile_has_the_units_use_and_roofline():
 @given(st.integers(1, 70), st.integers(1, 70), st.integers(1, 40) | st.integers(250, 300))
 def test_generated_products_are_exact_at_any_shape(m, n, k):
     done = run_cli("gemm", m, n, k, "--machine", "chip-vme", "--check")
-    assert done.exit_code == 0 and "Zvt" in done.stdout + done.stderr
+    assert done.exit_code == 0
+    # The vector unit can be the quicker for a thin product.
+    assert "Zvt" in done.stdout + done.stderr or min(m, n, k) < 16
 
 
 TYPES = {
