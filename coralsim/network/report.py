@@ -166,5 +166,5 @@ def _top(end: End, values: Array, classes: Sequence[str]) -> str:
     order = np.argsort(-real, kind="stable")[:_TOP_OUTPUTS]
     largest = ", ".join(f"[{index}]{names[index]} {real[index]:.{digits}g}" for index in order)
     return printable(
-        f"{shortened(end.name, 40)}, largest{' in the last call' * (len(values) > 1) * is_stream}: {largest}"
+        f"{shortened(end.name, 40)}, largest{' in the last call' * (is_stream and len(values) > 1)}: {largest}"
     )

@@ -9,6 +9,7 @@ import pytest
 from coralsim import CoralsimError, Machine
 from coralsim.compiler import Options, Session, compile_graph
 from coralsim.compiler.graph import If, Origin, Tensor, While, load, number
+from coralsim.compiler.graph.functions import centred
 from coralsim.config import load_config
 from tests.compiler.drawn import Maker, agrees, values
 
@@ -148,3 +149,10 @@ def test_concatenation_and_slices_are_views():
     half = maker.begin("SLICE").copy(both[:, :, 16:48])
     _, call = agrees(maker.finish(maker.convolution(half, 8, 1), maker.convolution(half, 8, 1)), fuses=False)
     assert [each.origin.operator for each in call.spent if not each.cycles] == ["CONCAT", "SLICE"]
+
+
+@pytest.mark.parametrize("machine", ["chip-highmem", "chip-vme"])
+def test_a_product_of_two_inputs_needs_no_scratch(machine):
+    maker = Maker(0)
+    a, b = maker.input((40, 1, 32)), maker.input((32, 40)).transposed(1, 0)
+    agrees(maker.finish(maker.draft.reduce("add", centred(a, 3) * centred(b, -5), 1)), machine, arena="min")

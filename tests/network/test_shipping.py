@@ -235,3 +235,7 @@ def test_the_page_keeps_names_as_text():
     assert (
         page.index("It runs on") < page.index("The costliest layers") < page.index("Memory") < page.index("to change")
     )
+
+
+def test_an_output_with_no_axis_is_reported():
+    assert "largest: [0]" in run_cli("model", passing(())).stdout

@@ -7,6 +7,8 @@ from coralsim.compiler.emission.text import function_lines
 from coralsim.compiler.graph import End
 from coralsim.compiler.sizes import round_up
 from coralsim.compiler.targets import Target
+from coralsim.config import Region
+from coralsim.errors import CoralsimError
 
 MOST_ARGUMENTS = 8
 _CALLER_STACK = 1024
@@ -85,12 +87,16 @@ def function_entry(target: Target, name: str, inputs: Ends, outputs: Ends, reset
     return {name: call + leave, f"{name}_reset": resets, "call.copy": copy}
 
 
-def caller(target: Target, name: str, ends: Mapping[str, End]) -> list[str]:
-    """The least program that calls a function. Its buffers are in the nearest memory of which they take a quarter."""
+def caller(target: Target, name: str, ends: Mapping[str, End], taken: Mapping[Region, int]) -> list[str]:
+    """The least program that calls a function. Its buffers are in the nearest memory that has room."""
     call = [f"la a{index}, {symbol}" for index, symbol in enumerate(ends)] + [f"jal {name}"]
     lines = [*function_lines("_start", [*_stack_set_up(target), *call, _HALT], is_global=True)]
-    size, (_, *regions) = sum(end.tensor.nbytes + 16 for end in ends.values()), target.config.regions
-    region = next((each for each in regions if size <= each.size // 4 - _CALLER_STACK), regions[1])
+    config, size = target.config, sum(end.tensor.nbytes + 16 for end in ends.values()) + _CALLER_STACK
+    rooms = {config.dtcm: config.dtcm.size // 4} | {each: each.size - taken[each] for each in config.regions[2:]}
+    if not (region := next((each for each, room in rooms.items() if size <= room), None)):
+        raise CoralsimError(
+            f"no memory of {config.preset} has {size:,} bytes left for the inputs and outputs of {name}"
+        )
     lines.append(f'    .section {region.sections[0]}, "aw", @progbits')
     for symbol, end in ends.items():
         lines += ["    .balign 16", f"    .size {symbol}, {end.tensor.nbytes}", f"{symbol}: .zero {end.tensor.nbytes}"]

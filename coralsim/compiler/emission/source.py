@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -123,7 +124,10 @@ class Source:
     @cached_property
     def _outline(self) -> Program:
         name, config = self._options.function, self._target.config
-        caller = entries.caller(self._target, name, self._ends) if name else []
+        taken = Counter({config.extmem: sum(each.nbytes + 3 * ROW_BYTES for each in self._placed.routines.overlaid)})
+        for pool in self._placed.layout.pools:
+            taken[pool.region] += pool.size
+        caller = entries.caller(self._target, name, self._ends, taken) if name else []
         text = "\n".join([*caller, self._text, *self._data(None), ""])
         if not self._options.sources:
             return assemble(text, config, name="<network>").program

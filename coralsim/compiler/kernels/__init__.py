@@ -33,6 +33,12 @@ def stages_of(layer: Layer, target: Target) -> list[Stage]:
     stages: list[Stage] = []
     for offer in KERNELS:
         is_needless = offer is general.offer and target.config.itcm.size >= _ROOMY_ITCM
-        if not (is_needless and any(_BEYOND_GENERAL * each.cycles(each.extents) < layer.macs for each in stages)):
+        if not (is_needless and any(_outdoes_general(each, layer) for each in stages)):
             stages += offer(layer, target)
     return stages
+
+
+def _outdoes_general(stage: Stage, layer: Layer) -> bool:
+    """Even where the DTCM has no room to spare."""
+    needs_room = any(each.near or each.use == "scratch" for each in stage.operands)
+    return not needs_room and _BEYOND_GENERAL * stage.cycles(stage.extents) < layer.macs
