@@ -26,7 +26,8 @@ def assert_runs_right(path, calls, machine):
     assert all(each.ok and not each.result.diagnostics for each in runs)
     # There the converter stored a wrong batch, which TFLite Micro believes.
     expected = "tcn-dilated" not in path.name and tflite_micro(content, calls, len(network.outputs))
-    assert_close([list(each.outputs) for each in runs], expected or litert(content, calls))
+    # LiteRT rounds a FULLY_CONNECTED in another way than TFLite Micro does.
+    assert_close([list(each.outputs) for each in runs], expected or litert(content, calls), steps=0 if expected else 1)
 
 
 @pytest.mark.parametrize("path", sorted(FILES.glob("*.tflite")), ids=lambda path: path.stem)
