@@ -1,4 +1,12 @@
-"""Arithmetic on sizes."""
+"""The core's sizes, and arithmetic on sizes."""
+
+ROW_BYTES = 16
+"""What one access to memory can move."""
+REGISTER_BYTES = 16
+GROUP_BYTES = 8 * REGISTER_BYTES
+"""Of the largest group of vector registers."""
+ROOMY_ITCM = 64 << 10
+"""Below this, the size of a routine matters."""
 
 
 def ceil_div(value: int, divisor: int) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from coralsim.compiler import Code, Spent
 from coralsim.compiler.graph import Array
-from coralsim.compiler.targets.movers import ROW_BYTES
+from coralsim.compiler.sizes import ROW_BYTES
 from coralsim.machine import Result
 from coralsim.program.elf_writer import write_elf
 

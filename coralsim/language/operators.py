@@ -9,6 +9,7 @@ from coralsim.compiler.graph import Draft, Expression, Tensor, While, load, numb
 from coralsim.compiler.graph.expression import FLOAT32, INT16, INT32
 from coralsim.compiler.graph.functions import centred, exp, logistic
 from coralsim.compiler.graph.panels import GROUP, PANEL, unpacked
+from coralsim.compiler.sizes import ceil_div
 from coralsim.language.architecture import Activation
 from coralsim.language.weights import Matrix
 
@@ -51,7 +52,7 @@ class Operators(Draft):
         if matrix.group_scales:
             pairs, scales = matrix.integers.transposed(0, 3), matrix.group_scales.transposed(0, 2)
             weights = unpacked(pairs[:, :, :, :, None], scales[:, :, :, None, None])
-            integers = self.reshape(integers, (rows, -(-inputs // GROUP), GROUP // 2, 2))
+            integers = self.reshape(integers, (rows, ceil_div(inputs, GROUP), GROUP // 2, 2))
         else:
             weights = centred(matrix.integers.transposed(0, 2))
         result = total(INT32).cast(FLOAT32) * matrix.scales * self.map(1.0 / load(inverse))[:, None, None]

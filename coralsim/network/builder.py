@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from tflite import ActivationFunctionType, Padding
 
 from coralsim.compiler.graph import Array, Shape, reference
+from coralsim.compiler.sizes import ceil_div
 from coralsim.network.model_file import ModelFile, Operation, StoredTensor, Subgraph
 from coralsim.network.operators import OPERATORS
 from coralsim.network.operators.values import random_elements
@@ -163,7 +164,7 @@ class Builder:
         real *= scale
         means = real.mean(0) if len(real) >= 16 else np.zeros(real.shape[1])
         variances = ((real - means) ** 2).mean(0) + (1e-3 if source.type == "float32" else scale) ** 2
-        means, variances = (each.repeat(-(-shape[-1] // len(each)))[: shape[-1]] for each in (means, variances))
+        means, variances = (each.repeat(ceil_div(shape[-1], len(each)))[: shape[-1]] for each in (means, variances))
         others = tuple(each for each in range(len(shape)) if each != axis)
         values = self.random.standard_normal(shape)
         values /= np.sqrt((values**2 * variances).sum(others, keepdims=True))

@@ -6,13 +6,13 @@ from math import log10
 
 from coralsim.charts import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, TEAL, Axis, Chart
 from coralsim.compiler import Code
+from coralsim.compiler.sizes import ROW_BYTES
 from coralsim.profile.views.page import document, element, table_html
 from coralsim.profile.views.tables import Table, figure, percent
 from coralsim.reporting.layers import LayerResult, fullest, layer_table, memory_table, operator_table
 
 _RANKED = 15
 _WIDTH, _PIXELS_PER_BAR = 940, 21
-_ROW_BYTES = 16
 _COLORS = {
     "multipliers": BLUE,
     "loads": TEAL,
@@ -100,14 +100,14 @@ class Page:
         used = self.code.footprint.by_region()
         regions = [each for each in target.config.regions[1:] if each.name in used]
         intensities = [each.macs / each.bytes_touched for each in points.values()]
-        across = Axis.fitting("MACs for each byte read or written", [*intensities, peaks[0] / _ROW_BYTES / 2], log=True)
+        across = Axis.fitting("MACs for each byte read or written", [*intensities, peaks[0] / ROW_BYTES / 2], log=True)
         up = Axis.fitting("MACs a cycle", [*(each.rate for each in points.values()), 1.2 * peaks[-1]], log=True)
         chart = Chart(across, up, legend=self._legend([*points]), width=_WIDTH, height=340)
         for peak in peaks:
-            chart.line([(max(across.low, peak / _ROW_BYTES), peak), (across.high, peak)], INK)
+            chart.line([(max(across.low, peak / ROW_BYTES), peak), (across.high, peak)], INK)
             chart.label(across.high, peak, f"peak: {figure(peak)}", anchor="end", offset=(0, -10))
         for region in regions:
-            speed = _ROW_BYTES / target.core.row_cycles(region)
+            speed = ROW_BYTES / target.core.row_cycles(region)
             first, last = max(across.low, up.low / speed), min(across.high, peaks[-1] / speed)
             if first < last:
                 chart.line([(first, first * speed), (last, last * speed)], INK, dashed=True)

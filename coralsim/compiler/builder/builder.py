@@ -21,7 +21,6 @@ from coralsim.compiler.builder.registers import OutOfRegisters, Owner, allocate,
 from coralsim.compiler.builder.settings import insert_settings
 from coralsim.compiler.builder.values import (
     RECORD,
-    REGISTER_BYTES,
     ZERO,
     Argument,
     Float,
@@ -38,6 +37,7 @@ from coralsim.compiler.builder.values import (
     registers_for,
 )
 from coralsim.compiler.jobs import CYCLES_PER_JOB, HEADER_BYTES, MOST_RECORD_BYTES, Routine
+from coralsim.compiler.sizes import REGISTER_BYTES, ROW_BYTES
 from coralsim.isa import kinds
 from coralsim.isa.operands import VM, Operand, Syntax, Width
 from coralsim.isa.registers import F_NAMES, X_NAMES
@@ -45,7 +45,7 @@ from coralsim.isa.row import Row
 from coralsim.isa.table import BY_MNEMONIC, ROWS
 
 _IMMEDIATES = range(-2048, 2048)
-_SHORTEST_GATHER, _ROW_BYTES = 3, 16
+_SHORTEST_GATHER = 3
 # An operand's elements, in eighths of SEW.
 _EIGHTHS = {Width.SINGLE: 8, Width.ELEMENT: 8, Width.WIDE: 16, Width.WIDE_ELEMENT: 16, Width.HALF: 4, Width.QUARTER: 2}
 _UNSAFE = ("vfwcvt", "vfncvt.x", "vfncvt.rtz", "vsux", "vsox")
@@ -403,8 +403,8 @@ class Builder:
 def _padding(code: Sequence[Instruction]) -> list[Instruction]:
     """It puts the innermost loop at the start of a row. An order is at its best only where it was measured."""
     loop = max(range(len(code)), key=lambda index: (code[index].depth if code[index].label else -1, index))
-    missing = -sum(each.nbytes for each in code[:loop]) % _ROW_BYTES
-    return [Instruction(f".balign {_ROW_BYTES}", nbytes=_ROW_BYTES - 4), *[Instruction("nop")] * (missing // 4)]
+    missing = -sum(each.nbytes for each in code[:loop]) % ROW_BYTES
+    return [Instruction(f".balign {ROW_BYTES}", nbytes=ROW_BYTES - 4), *[Instruction("nop")] * (missing // 4)]
 
 
 def _fits(operand: Operand, source: Argument) -> bool:

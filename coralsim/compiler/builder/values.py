@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from coralsim.compiler.graph.tensor import DType
+from coralsim.compiler.sizes import REGISTER_BYTES
 from coralsim.isa.row import Row
-
-REGISTER_BYTES = 16
 
 
 @dataclass(frozen=True, eq=False)

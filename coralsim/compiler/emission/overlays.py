@@ -9,11 +9,10 @@ from coralsim.compiler.emission.table import Call
 from coralsim.compiler.jobs import Job, Routine, address_of
 from coralsim.compiler.planning import Planner
 from coralsim.compiler.selection import Selected
-from coralsim.compiler.sizes import round_up
+from coralsim.compiler.sizes import ROW_BYTES, round_up
 from coralsim.compiler.steps import Mark, Step
 
 WINDOW = "overlay.window"
-ROW_BYTES = 16
 
 
 def _size(routines: Iterable[Routine]) -> int:

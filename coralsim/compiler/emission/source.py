@@ -11,7 +11,7 @@ from pathlib import Path
 from coralsim.assembler import assemble
 from coralsim.compiler.emission import entries
 from coralsim.compiler.emission.data import Contents, filled, pool_lines
-from coralsim.compiler.emission.overlays import ROW_BYTES, WINDOW
+from coralsim.compiler.emission.overlays import WINDOW
 from coralsim.compiler.emission.table import SHARED_FUNCTION, JobTable, Record
 from coralsim.compiler.emission.text import as_comment, function_lines, most_bytes
 from coralsim.compiler.graph import Array, End, External, Graph, Storage
@@ -20,6 +20,7 @@ from coralsim.compiler.memory import Pool
 from coralsim.compiler.memory.layout import ALIGNMENT
 from coralsim.compiler.options import Options
 from coralsim.compiler.placing import RESET, Placed
+from coralsim.compiler.sizes import ROW_BYTES
 from coralsim.compiler.targets import Target
 from coralsim.machine.loader import read_program
 from coralsim.program import Program

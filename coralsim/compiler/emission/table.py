@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from coralsim.compiler.graph import Layer, Origin
 from coralsim.compiler.jobs import HEADER_BYTES, Address, Job, Word, address_of
+from coralsim.compiler.sizes import GROUP_BYTES
 from coralsim.compiler.steps import Jump, Step
 
 STEP_DONE = "step.done"
 SHARED_FUNCTION = "step.run"
-_GROUP_BYTES = 128
 
 
 class Call(NamedTuple):
@@ -68,7 +68,7 @@ class JobTable:
     @property
     def has_long_job(self) -> bool:
         """Whether one is more than a group of vector registers holds."""
-        return any(4 * len(each.words) > _GROUP_BYTES for each in self.records)
+        return any(4 * len(each.words) > GROUP_BYTES for each in self.records)
 
     def runner(self, buffer: str | None, is_long: bool) -> dict[str, list[str]]:
         """The functions that work through it, by label. It ends by a jump to `call.done`.

@@ -7,6 +7,7 @@ from coralsim.compiler.kernels import engine, external, gather, general, panels,
 from coralsim.compiler.kernels.products import vector
 from coralsim.compiler.kernels.products.dots import dot_products
 from coralsim.compiler.kernels.zvt import offers as zvt
+from coralsim.compiler.sizes import ROOMY_ITCM
 from coralsim.compiler.stages import Stage
 from coralsim.compiler.targets import Target
 
@@ -25,14 +26,14 @@ KERNELS: tuple[Offer, ...] = (
     general.offer,
 )
 
-# The general kernel never makes this many MACs a cycle. Its routines are small, which matters below this size of ITCM.
-_BEYOND_GENERAL, _ROOMY_ITCM = 2.5, 64 << 10
+# The general kernel never makes this many MACs a cycle. But its routines are small, so a small ITCM keeps it.
+_BEYOND_GENERAL = 2.5
 
 
 def stages_of(layer: Layer, target: Target) -> list[Stage]:
     stages: list[Stage] = []
     for offer in KERNELS:
-        is_needless = offer is general.offer and target.config.itcm.size >= _ROOMY_ITCM
+        is_needless = offer is general.offer and target.config.itcm.size >= ROOMY_ITCM
         if not (is_needless and any(_outdoes_general(each, layer) for each in stages)):
             stages += offer(layer, target)
     return stages

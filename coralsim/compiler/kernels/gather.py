@@ -4,23 +4,20 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from coralsim.compiler.builder import Builder, Kernel, Vector
-from coralsim.compiler.builder.values import REGISTER_BYTES
 from coralsim.compiler.graph import Gather, Layer, Shape, Tensor
 from coralsim.compiler.graph.tensor import merged_axes
 from coralsim.compiler.jobs import Address, Job, Word
 from coralsim.compiler.kernels.walk import Access, Cursor, nested, step_fields, strips
-from coralsim.compiler.sizes import ceil_div
+from coralsim.compiler.sizes import GROUP_BYTES, ceil_div
 from coralsim.compiler.stages import Operand, Stage
 from coralsim.compiler.targets import Target
-
-_GROUP_BYTES = 8 * REGISTER_BYTES
 
 
 def offer(layer: Layer, target: Target) -> Iterator[Stage]:
     """All is used where it lies: a copy of the table would cost more than it saves, and later rows must win."""
     if not isinstance(layer, Gather):
         return
-    table, rows, lanes = layer.table, layer.rows, _GROUP_BYTES // layer.table.dtype.itemsize
+    table, rows, lanes = layer.table, layer.rows, GROUP_BYTES // layer.table.dtype.itemsize
     *outer, (width, strides) = merged_axes(rows.shape[1:], [table.strides[1:], rows.strides[1:]]) or [(1, (1, 1))]
     accesses = tuple(
         Access.of(name, table.dtype, step or 2) for name, step in zip(("table", "rows"), strides, strict=True)
@@ -49,7 +46,7 @@ def _kernel(accesses: tuple[Access, Access], outer: int, scatters: bool) -> Kern
     build = Builder("scatter" if scatters else "gather", "Rows by index.")
     table, rows = (Cursor(build, each) for each in accesses)
     source, destination = (rows, table) if scatters else (table, rows)
-    lanes = _GROUP_BYTES // accesses[0].dtype.itemsize
+    lanes = GROUP_BYTES // accesses[0].dtype.itemsize
     indices, start, last, row = map(build.field, ("indices", "table", "last", "table.row"))
 
     def move() -> None:

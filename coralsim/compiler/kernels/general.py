@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coralsim.compiler.builder import ZERO, Builder, Kernel, Label, OutOfRegisters, Vector
-from coralsim.compiler.builder.values import REGISTER_BYTES, Value
+from coralsim.compiler.builder.values import Value
 from coralsim.compiler.graph import Expression, Layer, Map, Reduce, Shape, Tensor
 from coralsim.compiler.graph.tensor import DType, merged_axes
 from coralsim.compiler.jobs import Address, Job, Word
@@ -18,11 +18,10 @@ from coralsim.compiler.kernels.formula import Formula, Split, split
 from coralsim.compiler.kernels.lowering import Lowering, instruction_for
 from coralsim.compiler.kernels.walk import Access, Cursor, nested, step_fields, strips
 from coralsim.compiler.rewriting.arithmetic import simplified
-from coralsim.compiler.sizes import ceil_div
+from coralsim.compiler.sizes import GROUP_BYTES, ceil_div
 from coralsim.compiler.stages import Operand, Stage
 from coralsim.compiler.targets import Target
 
-_GROUP_BYTES = 8 * REGISTER_BYTES
 _FEWEST_LANES = 4
 # An axis this long, along which all operands are dense, is not worth comparing with others.
 _LONG = 16
@@ -189,7 +188,7 @@ def _nesting(level: str) -> int:
 @cache
 def _widest(design: _Design) -> tuple[Kernel, int] | None:
     """The core spends no time on lanes past the length, so more lanes never cost anything."""
-    most = _GROUP_BYTES // max(node.dtype.itemsize for node in design.result + design.term)
+    most = GROUP_BYTES // max(node.dtype.itemsize for node in design.result + design.term)
     for lanes, holds in product([most >> n for n in range(6) if most >> n >= _FEWEST_LANES], (True, False)):
         with suppress(OutOfRegisters):
             return _Writer(design, lanes, holds).kernel(), lanes

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from coralsim.compiler.builder import ZERO, Builder, Scalar, Vector
-from coralsim.compiler.builder.values import REGISTER_BYTES, Value
+from coralsim.compiler.builder.values import Value
 from coralsim.compiler.graph.tensor import DType
-from coralsim.compiler.sizes import ceil_div
+from coralsim.compiler.sizes import REGISTER_BYTES, ceil_div
 
 _SCALAR_LOADS = {"i1": "lb", "u1": "lbu", "b1": "lbu", "i2": "lh", "u2": "lhu"}
 

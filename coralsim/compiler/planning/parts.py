@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from coralsim.compiler.graph import Shape, Storage, Tensor
 from coralsim.compiler.jobs import SLACK, Address
-from coralsim.compiler.sizes import ceil_div, round_up
+from coralsim.compiler.sizes import ROW_BYTES, ceil_div, round_up
 from coralsim.compiler.stages import Operand
-from coralsim.compiler.targets.movers import ROW_BYTES, Move, Stride
+from coralsim.compiler.targets.movers import Move, Stride
 
 
 class _Run(NamedTuple):

@@ -14,7 +14,8 @@ from coralsim.compiler.planning.nest import Buffer, Nest, Task, Work
 from coralsim.compiler.planning.rivalries import Item
 from coralsim.compiler.planning.tiling import Route, Tiling
 from coralsim.compiler.planning.unrolling import Unroller
-from coralsim.compiler.targets.movers import ROW_BYTES, Move
+from coralsim.compiler.sizes import ROW_BYTES
+from coralsim.compiler.targets.movers import Move
 
 # For each layer of a model, which keeps the search for banks to a few milliseconds.
 _COMPARISONS = 2500

@@ -8,7 +8,8 @@ from coralsim.compiler.jobs import Address, Job
 from coralsim.compiler.planning.actions import Issue
 from coralsim.compiler.planning.rivalries import Item
 from coralsim.compiler.planning.tiling import Route, Tiling
-from coralsim.compiler.targets.movers import ROW_BYTES, Move
+from coralsim.compiler.sizes import ROW_BYTES
+from coralsim.compiler.targets.movers import Move
 
 
 class Unroller:

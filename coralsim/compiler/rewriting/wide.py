@@ -12,6 +12,7 @@ from coralsim.compiler.graph import Draft, Expression, Gather, Graph, Layer, Map
 from coralsim.compiler.graph.expression import FLOAT32, INT8, INT32, INT64, load, number, rewritten, total, where
 from coralsim.compiler.graph.functions import centred
 from coralsim.compiler.graph.layers import Control, Factor
+from coralsim.compiler.sizes import ceil_div
 from coralsim.errors import CoralsimError
 
 _LEAST, _MOST = -(2**31), 2**31 - 1
@@ -266,7 +267,7 @@ def _safe_parts(a: Factor, b: Factor, rank: int) -> list[tuple[Factor, Factor, i
     if bound <= _MOST:
         return [(a, b, bound)]
     axis, length = next((axis, size) for axis, size in enumerate(depth, rank) if size > 1)
-    step = -(-length // min(bound // _MOST + 1, length))
+    step = ceil_div(length, min(bound // _MOST + 1, length))
     parts = []
     for start in range(0, length, step):
         left, right = (Factor(tensor.sliced(axis, start, start + step), centre) for tensor, centre in (a, b))

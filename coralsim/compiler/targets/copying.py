@@ -5,8 +5,8 @@ from functools import cache
 
 from coralsim.compiler.builder import ZERO, Builder, Label, Scalar
 from coralsim.compiler.jobs import CYCLES_PER_JOB, Job, Routine, Word
-from coralsim.compiler.sizes import ceil_div
-from coralsim.compiler.targets.movers import ROW_BYTES, Move, Mover, Stride
+from coralsim.compiler.sizes import ROW_BYTES, ceil_div
+from coralsim.compiler.targets.movers import Move, Mover, Stride
 from coralsim.config import Region
 
 _STRIP_BYTES = 8 * ROW_BYTES

@@ -9,9 +9,8 @@ from typing import NamedTuple
 from coralsim.compiler.builder import Builder
 from coralsim.compiler.graph import Tensor
 from coralsim.compiler.jobs import Address, Job, Routine
+from coralsim.compiler.sizes import ROW_BYTES
 from coralsim.config import Config, Region
-
-ROW_BYTES = 16
 
 
 class Stride(NamedTuple):

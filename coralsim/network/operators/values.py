@@ -10,6 +10,7 @@ from coralsim.compiler.graph import Array, Expression, Shape, Tensor, load
 from coralsim.compiler.graph.expression import FLOAT32
 from coralsim.compiler.graph.functions import centred, nearest_away, to_quantized
 from coralsim.compiler.graph.tensor import DType
+from coralsim.compiler.sizes import ceil_div
 from coralsim.errors import CoralsimError
 from coralsim.network.model_file import MOST_AXES, Damaged, StoredTensor
 
@@ -133,7 +134,7 @@ def constant_of(stored: StoredTensor) -> Value:
     require(not stored.sparse, f"{stored.name!r} is stored sparse: convert the model without EXPERIMENTAL_SPARSITY")
     require(stored.type != "resource", f"the variable {stored.name!r} has no VAR_HANDLE")
     size = math.prod(stored.shape)
-    needed = -(-size // 2) if stored.type == "int4" else size * np.dtype(stored.type).itemsize
+    needed = ceil_div(size, 2) if stored.type == "int4" else size * np.dtype(stored.type).itemsize
     if len(stored.data) != needed:
         raise Damaged(f"{stored.name!r} has {len(stored.data):,} bytes of data, and its shape needs {needed:,}")
     if stored.type == "int4":

@@ -7,9 +7,8 @@ from functools import cached_property
 from coralsim.compiler import Code, Options
 from coralsim.compiler.graph import Draft, End, Graph, Origin, Tensor
 from coralsim.compiler.memory import OutOfMemory
-from coralsim.compiler.sizes import ceil_div
+from coralsim.compiler.sizes import ROW_BYTES, ceil_div
 from coralsim.compiler.targets import target_of
-from coralsim.compiler.targets.movers import ROW_BYTES
 from coralsim.config import Config
 from coralsim.errors import CoralsimError
 from coralsim.pipeline.language.loop import Loop

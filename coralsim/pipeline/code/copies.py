@@ -7,10 +7,10 @@ from coralsim.compiler.graph import Storage
 from coralsim.compiler.graph.expression import UINT8
 from coralsim.compiler.jobs import Address
 from coralsim.compiler.planning.nest import Work
-from coralsim.compiler.sizes import ceil_div
+from coralsim.compiler.sizes import ROW_BYTES, ceil_div
 from coralsim.compiler.targets.copying import copy_routine
 from coralsim.compiler.targets.dma import BurstDma
-from coralsim.compiler.targets.movers import ROW_BYTES, Move, Stride
+from coralsim.compiler.targets.movers import Move, Stride
 from coralsim.config import Region
 from coralsim.pipeline.code.calls import Calls
 from coralsim.pipeline.code.cursors import Cursor

@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from coralsim.compiler.planning.nest import Work
-from coralsim.compiler.sizes import ceil_div
-from coralsim.compiler.targets.movers import ROW_BYTES
+from coralsim.compiler.sizes import ROW_BYTES, ceil_div
 from coralsim.pipeline.code.calls import Calls
 from coralsim.pipeline.code.cursors import Cursor
 from coralsim.pipeline.code.statement import CYCLES_PER_CALL, Cost, StatementCode

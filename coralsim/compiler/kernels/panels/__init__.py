@@ -17,10 +17,9 @@ from coralsim.compiler.jobs import Address, Job
 from coralsim.compiler.kernels.general import mapping
 from coralsim.compiler.kernels.panels import routines
 from coralsim.compiler.kernels.products.product import Product
-from coralsim.compiler.sizes import ceil_div, round_up
+from coralsim.compiler.sizes import ROW_BYTES, ceil_div, round_up
 from coralsim.compiler.stages import Operand, Stage
 from coralsim.compiler.targets import Target
-from coralsim.compiler.targets.movers import ROW_BYTES
 
 # A slab has at most so many inputs, and takes at most one of so many parts of the DTCM.
 _DEEPEST_SLAB, _SLAB_SHARE = 256, 4

@@ -6,9 +6,10 @@ from functools import cache
 import numpy as np
 
 from coralsim.compiler.builder import Builder, Scalar, Vector
-from coralsim.compiler.builder.values import REGISTER_BYTES, Value
+from coralsim.compiler.builder.values import Value
 from coralsim.compiler.kernels.products.design import Design, Side
 from coralsim.compiler.kernels.walk import Cursor
+from coralsim.compiler.sizes import REGISTER_BYTES
 
 _WORD_BYTES = 4
 _MOST_REGISTERS = 8

@@ -18,17 +18,16 @@ from coralsim.compiler.kernels.products.panel import fits_in_groups
 from coralsim.compiler.kernels.products.product import Product
 from coralsim.compiler.kernels.products.way import LINES, ROWS, WIDTH, Way, ways
 from coralsim.compiler.kernels.walk import Access
-from coralsim.compiler.sizes import round_up
+from coralsim.compiler.sizes import ROOMY_ITCM, ROW_BYTES, round_up
 from coralsim.compiler.stages import Stage
 from coralsim.compiler.targets import Target
 
 _MOST_UNROLLED_TAPS, _LONGEST_UNROLLED_RUN = 25, 10
-_ROW_BYTES, _ROOMY_ITCM = 16, 64 << 10
 
 
 def offer(layer: Layer, target: Target) -> list[Stage]:
     return stages_by_way(
-        layer, partial(_stages, target.config.dtcm.size), wants_small=target.config.itcm.size < _ROOMY_ITCM
+        layer, partial(_stages, target.config.dtcm.size), wants_small=target.config.itcm.size < ROOMY_ITCM
     )
 
 
@@ -109,7 +108,7 @@ def _side(way: Way, name: str, elements: int) -> Side:
     if name == "shared" and tensor.data is not None:
         return Side(Access(name, tensor.dtype, 1), bool(centre), False)
     stride = way.lane_stride(tensor)
-    spacing = 1 if stride == 1 else min(round_up(abs(stride), 2), _ROW_BYTES) or 2 * (name == "shared")
+    spacing = 1 if stride == 1 else min(round_up(abs(stride), 2), ROW_BYTES) or 2 * (name == "shared")
     return Side(Access(name, tensor.dtype, spacing), bool(centre), tensor.strides[-2] == 1 and elements > 1)
 
 

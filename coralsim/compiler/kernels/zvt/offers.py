@@ -5,7 +5,6 @@ from math import prod
 
 import numpy as np
 
-from coralsim.compiler.builder.values import REGISTER_BYTES
 from coralsim.compiler.graph import Layer, Shape, Tensor
 from coralsim.compiler.jobs import Address, Job, Word
 from coralsim.compiler.kernels.walk import Access, step_fields
@@ -14,7 +13,7 @@ from coralsim.compiler.kernels.zvt.packing import packer_of, packing_job
 from coralsim.compiler.kernels.zvt.problem import COLUMNS, LINES, WIDTH, is_steady, problems_of
 from coralsim.compiler.kernels.zvt.routine import Design, routine_for
 from coralsim.compiler.kernels.zvt.ways import Pace, Piece, Way, runs_on, ways_of
-from coralsim.compiler.sizes import ceil_div
+from coralsim.compiler.sizes import REGISTER_BYTES, ceil_div
 from coralsim.compiler.stages import Operand, Stage
 from coralsim.compiler.targets import Target
 from coralsim.isa.mtype import EDGE

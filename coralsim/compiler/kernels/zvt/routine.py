@@ -6,13 +6,13 @@ from functools import cache
 from typing import NamedTuple
 
 from coralsim.compiler.builder import ZERO, Builder, OutOfRegisters, Scalar, Vector
-from coralsim.compiler.builder.values import REGISTER_BYTES
 from coralsim.compiler.graph.expression import FLOAT32, INT32
 from coralsim.compiler.graph.tensor import DType
 from coralsim.compiler.jobs import Routine
 from coralsim.compiler.kernels.walk import Access, Cursor, nested
 from coralsim.compiler.kernels.zvt import unit
 from coralsim.compiler.kernels.zvt.epilogue import ROW_TURNS, STYLES, Block, Epilogue, Finish, Style
+from coralsim.compiler.sizes import REGISTER_BYTES
 from coralsim.isa.mtype import EDGE
 
 Turn = tuple[tuple[tuple[int, int], ...], ...]

@@ -6,14 +6,13 @@ from functools import cached_property
 from math import gcd, prod
 from typing import NamedTuple
 
-from coralsim.compiler.builder.values import REGISTER_BYTES
 from coralsim.compiler.graph import Shape, Tensor
 from coralsim.compiler.graph.expression import FLOAT32
 from coralsim.compiler.jobs import CYCLES_PER_JOB
 from coralsim.compiler.kernels.zvt import unit
 from coralsim.compiler.kernels.zvt.panel import Panel
 from coralsim.compiler.kernels.zvt.problem import COLUMNS, LINES, WIDTH, Problem, is_steady
-from coralsim.compiler.sizes import ceil_div, round_up
+from coralsim.compiler.sizes import REGISTER_BYTES, ceil_div, round_up
 from coralsim.compiler.stages import Bound
 from coralsim.isa.mtype import EDGE
 
