@@ -35,7 +35,7 @@ class Comparison:
         for written, meaning in zip(layer.writes, meanings, strict=False):
             if written == meaning and written.size > written.storage.size:
                 # The rows of a scatter's table may overlap many times over.
-                written = meaning = Tensor(written.storage, (written.storage.size,), (1,))
+                written = meaning = Tensor.over(written.storage)
             found, expected = self._read(written), self.values.of(meaning)
             if is_known and not problem and difference(found, expected):
                 problem = difference(found, expected, self._rounding(layer))

@@ -107,5 +107,5 @@ def _resets(steps: Sequence[Step]) -> list[Layer]:
         if (data := storage.data) is not None and storage.size:
             is_uniform = data.tobytes() == data[:1].tobytes() * data.size
             value = number(data[0].item(), data.dtype) if is_uniform else load(Tensor.constant(data))
-            layers.append(Map(origin, Tensor(storage, (storage.size,), (1,)), value))
+            layers.append(Map(origin, Tensor.over(storage), value))
     return layers

@@ -44,6 +44,10 @@ class Call:
     difference: str | None
 
     @property
+    def ok(self) -> bool:
+        return self.result.ok and self.difference is None
+
+    @property
     def cycles(self) -> int:
         return self.result.cycles or 0
 
@@ -74,12 +78,12 @@ class Session:
 
     @property
     def state(self) -> dict[Storage, Array]:
-        return {storage: self.read(Tensor(storage, (storage.size,), (1,))) for storage in self._state}
+        return {storage: self.read(Tensor.over(storage)) for storage in self._state}
 
     def reset(self, state: Mapping[Storage, Array] | None = None) -> None:
         """Set the state back to what it was at first, or to what `state` gave."""
         for storage in self._state:
-            self.machine.write(self._address(Tensor(storage, (), ())), state[storage] if state else storage.data)
+            self.machine.write(self._address(Tensor.over(storage)), state[storage] if state else storage.data)
 
     @property
     def outputs(self) -> list[Array]:
@@ -92,12 +96,10 @@ class Session:
         self.result = self.machine.run(self.max_cycles)
         return Call(self.result, (), self.outputs, None)
 
-    def call(
-        self, inputs: Sequence[Array], compare: bool = True, progress: Callable[[int], None] | None = None
-    ) -> Call:
+    def call(self, inputs: Sequence[Array], progress: Callable[[int], None] | None = None) -> Call:
         """`progress` is told, many times a second, how many origins have begun."""
         spent, begun, first = {each: Spent(each) for each in self.code.graph.origins}, set[Origin](), None
-        for each in self.steps(inputs, compare, progress and (lambda: progress(len(begun)))):
+        for each in self.steps(inputs, progress and (lambda: progress(len(begun)))):
             spent[each.origin].add(each)
             begun.add(each.origin)
             if each.difference and not first:
@@ -105,29 +107,27 @@ class Session:
                 first = f"layer {[*spent].index(origin)}, {origin.operator} {origin.name!r}: {each.difference}"
         return Call(self.result, list(spent.values()), self.outputs, first)
 
-    def steps(
-        self, inputs: Sequence[Array], compare: bool = True, progress: Callable[[], None] | None = None
-    ) -> Iterator[Spent]:
+    def steps(self, inputs: Sequence[Array], progress: Callable[[], None] | None = None) -> Iterator[Spent]:
         """A call that pauses whenever it goes on to another origin. The cycles add up to those of the call."""
         machine, steps = self.machine, self.code.source.table.steps
         ddr_bytes = {each.step: each.ddr_bytes for each in self.code.selected}
         self._begin(inputs, {self._addresses[STEP_DONE]})
         machine.count_stalls()
-        comparison = self._comparison(inputs) if compare else None
+        comparison = self._comparison(inputs)
         step, cycles, stalls = steps.get(0), 0, machine.stall_cycles()
         spent = None
         while step:
             spent = spent or Spent(step.layer.origin)
             self.result = machine.run(self.max_cycles, progress=progress)
             if self.result.status == "stopped":
-                problem = comparison.after(step) if comparison else None
+                problem = comparison.after(step)
                 spent.add(
                     Spent(spent.origin, 0, step.layer.macs, runs=1, difference=problem, ddr_bytes=ddr_bytes[step])
                 )
                 step = steps.get(machine.registers["s11"] - self._addresses["jobs.all"])
                 if not step:
                     self.result = machine.run(self.max_cycles)
-                    if comparison and self.result.status == "halted":
+                    if self.result.status == "halted":
                         spent.difference = spent.difference or self._last_difference(comparison)
             else:
                 step = None
@@ -156,7 +156,7 @@ class Session:
     def _last_difference(self, comparison: Comparison) -> str | None:
         """What the call leaves must still be what was compared when it was written."""
         comparison.run_until(len(self.code.given))
-        state = [Tensor(storage, (storage.size,), (1,)) for storage in self._state]
+        state = [Tensor.over(storage) for storage in self._state]
         tensors = [*(end.tensor for end in self.code.graph.outputs), *state]
         pairs = zip([*self.outputs, *map(self.read, state)], map(comparison.values.of, tensors), strict=True)
         return next(filter(None, (difference(*pair) for pair in pairs)), None)

@@ -123,7 +123,7 @@ def cycles_with_channels(code: Code, layer: Reduce, channels: int) -> int:
         return Tensor(storage, shape, tuple(strides), offset)
 
     changed = layer.moved(resized)
-    ends = {each: End("", Tensor(each, (each.size,), (1,))) for each in storages.values() if not each.is_constant}
+    ends = {each: End("", Tensor.over(each)) for each in storages.values() if not each.is_constant}
     output = ends.pop(changed.output.storage)
     graph = Graph(tuple(ends.values()), (output,), (changed,))
     session = Session(compile_graph(graph, code.config, Options(dma=code.options.dma)))

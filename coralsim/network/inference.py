@@ -117,18 +117,14 @@ def infer(
             )
 
     compared = 0
-    while len(calls) < len(inputs) and not (calls and (calls[-1].difference or not calls[-1].result.ok)):
+    while len(calls) < len(inputs) and (not calls or calls[-1].ok):
         arrays, compared = inputs[len(calls)], compared + 1
         calls.append((may_never_end and _unended(session, arrays)) or session.call(arrays, progress=tell))
-        if (
-            compared == COMPARED_CALLS
-            and not (compares_all or session.state or calls[-1].difference)
-            and calls[-1].result.ok
-        ):
+        if compared == COMPARED_CALLS and calls[-1].ok and not (compares_all or session.state):
             # The first call that fails there is made again here, where it is explained.
             rest = outcomes_of(code, inputs[compared:], calls[0].cycles, session.max_cycles, runner, partial(tell, 0))
             calls += [Call(replace(calls[-1].result, cycles=cycles), (), outputs, None) for cycles, outputs in rest]
-    shown = calls[-1] if calls[-1].difference or not calls[-1].result.ok else calls[0]
+    shown = calls[0] if calls[-1].ok else calls[-1]
     outputs = []
     for index, end in enumerate(model.graph.outputs[: model.outputs]):
         stacked = np.stack([call.outputs[index] for call in calls]).view(end.tensor.dtype)

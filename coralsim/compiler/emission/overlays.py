@@ -51,6 +51,11 @@ class Routines:
             names[routine.name] += 1
             self.labels[routine] = f"{routine.name}.{names[routine.name]}"
 
+    @property
+    def stored_bytes(self) -> int:
+        """The most that those which take turns need in the SRAM, with the padding round them."""
+        return sum(each.nbytes + 3 * ROW_BYTES for each in self.overlaid)
+
     @staticmethod
     def _needed(resident: Sequence[Routine], steps: Sequence[set[Routine]]) -> int:
         return _size(resident) + max(map(_size, {frozenset(each.difference(resident)) for each in steps}))

@@ -69,7 +69,7 @@ class Source:
         self._reset = self.table.add_call(resets) if resets else None
         self._jobs = Table.of("jobs", self.table.nbytes // 4)
         layout.release_scratch()
-        layout.reserve_for_code(sum(each.nbytes + 3 * ROW_BYTES for each in placed.routines.overlaid))
+        layout.reserve_for_code(placed.routines.stored_bytes)
         is_near = layout.locate(self._jobs, is_last=True)[0].region == target.config.dtcm
         self._buffer = None if is_near else layout.record_buffer()
         self._tables: dict[Storage, Sequence[Record]] = {}
@@ -125,7 +125,7 @@ class Source:
     @cached_property
     def _outline(self) -> Program:
         name, config = self._options.function, self._target.config
-        taken = Counter({config.extmem: sum(each.nbytes + 3 * ROW_BYTES for each in self._placed.routines.overlaid)})
+        taken = Counter({config.extmem: self._placed.routines.stored_bytes})
         for pool in self._placed.layout.pools:
             taken[pool.region] += pool.size
         caller = entries.caller(self._target, name, self._ends, taken) if name else []

@@ -83,6 +83,11 @@ class Tensor:
         return cls(Storage(name, np.dtype(dtype), prod(shape)), tuple(shape), dense_strides(shape))
 
     @classmethod
+    def over(cls, storage: Storage) -> "Tensor":
+        """All its elements, along one axis."""
+        return cls(storage, (storage.size,), (1,))
+
+    @classmethod
     def constant(cls, values: ArrayLike, name: str = "", is_opaque: bool = False) -> "Tensor":
         array = np.asarray(values)
         storage = Storage(name, array.dtype, array.size, array.ravel(), is_opaque=is_opaque)

@@ -68,7 +68,8 @@ def lifetimes_in(graph: Graph, steps: Sequence[Step], limits: Limits) -> Lifetim
     """Of all that lies in an arena."""
     inputs, outputs = ([end.tensor.storage for end in ends] for ends in (graph.inputs, graph.outputs))
     lives = lifetimes(steps, inputs, outputs)
-    return lives if limits.shares_ends else {each: lives[each] for each in lives if each not in {*inputs, *outputs}}
+    apart = set() if limits.shares_ends else {*inputs, *outputs}
+    return {each: life for each, life in lives.items() if each not in apart}
 
 
 class Layout:

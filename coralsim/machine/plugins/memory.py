@@ -57,7 +57,6 @@ class CoreMemory(Accesses):
     def __init__(self, hart: Hart, port: PluginPort) -> None:
         self._hart = hart
         self._port = port
-        self._is_writing = False
         # The accesses of the present instruction: each an address, a size and whether it writes.
         self.accesses: list[tuple[int, int, bool]] = []
 
