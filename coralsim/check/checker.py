@@ -69,7 +69,7 @@ class _Follower:
     def on_call(self, arguments: Collection[tuple[int, int]]) -> None:
         self._start_afresh()
         machine, ranges = self._machine, [(address, address + size) for address, size in arguments]
-        self._bound_stack(stack_bounds_in_call(machine.program, machine.config, machine.stack_pointer, ranges))
+        self._bound_stack(stack_bounds_in_call(machine.program, machine.config, machine.inspect.stack_pointer, ranges))
         for start, end in ranges:
             self._current.monitor.stack.occupy(start, end)
 
@@ -80,7 +80,7 @@ class _Follower:
         machine = self._machine
         if self._reports is not None:
             machine.detach(self._reports.monitor)
-        self._reports = reports = Reports(machine, lambda: self.checker.stop_on_error)
+        self._reports = reports = Reports(machine, machine.execution, lambda: self.checker.stop_on_error)
         addresses = machine.pipeline.addresses
         reports.monitor = Monitor(machine.hart, machine.decoder, machine.engines, addresses, self._initialized, reports)
         machine.attach(reports.monitor)
@@ -96,7 +96,7 @@ class _Follower:
     def _bound_stack(self, bounds: Range | None) -> None:
         if bounds is not None:
             floor = end_of_data_below(self._machine.program, self._machine.config, bounds[0])
-            self._current.monitor.stack.set_bounds(floor, *bounds, self._machine.stack_pointer)
+            self._current.monitor.stack.set_bounds(floor, *bounds, self._machine.inspect.stack_pointer)
 
     def save(self) -> Any:
         reports = self._current

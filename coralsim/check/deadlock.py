@@ -18,8 +18,9 @@ from coralsim.engines.dma import read_chain
 from coralsim.engines.engine import NEVER, Engine
 from coralsim.engines.engines import STATUS_ADDRESS
 from coralsim.isa import csrs, kinds
-from coralsim.machine import Machine
+from coralsim.machine.runner import Runner
 from coralsim.memory.memory import BUS_ERROR, ITCM, UNMAPPED
+from coralsim.program import Program
 
 _MOST_STEPS = 1500
 _MOST_PLACES = 250
@@ -45,9 +46,9 @@ class _State:
 
 
 class _Search:
-    def __init__(self, machine: Machine, monitor: Monitor) -> None:
-        self._machine = machine
-        self._hart = machine.hart
+    def __init__(self, runner: Runner, monitor: Monitor) -> None:
+        self._runner = runner
+        self._hart = runner.hart
         self._monitor = monitor
         self.successors: dict[Place, set[Place]] = {}
         # What the loop reads, by pc: a CSR's number, or an address.
@@ -102,15 +103,15 @@ class _Search:
     def _byte(self, state: _State, address: int) -> int | None:
         if address in state.memory:
             return state.memory[address]
-        dma = self._machine.engines.dma
+        dma = self._runner.engines.dma
         if not dma.is_stuck() and self._monitor.ownership.dma_writes.find(address, address + 1, dma.finished):
             return None
-        return self._machine.memory.peek(address, 1)
+        return self._runner.memory.peek(address, 1)
 
     def _step(self, place: Place, state: _State) -> list[Place]:
         """Apply the instruction to `state`, and return where it may go."""
         pc, calls = place
-        instruction = self._machine.instruction_at(pc)
+        instruction = self._runner.decoder.at(pc)
         kind, targets, result = instruction.kind, [instruction.next_pc], None
         left, right = state.registers[instruction.rs1], state.registers[instruction.rs2]
         if instruction.layout.is_plugged:
@@ -145,10 +146,10 @@ class _Search:
         return (base + instruction.imm) & WORD
 
     def _load(self, instruction: Instruction, address: int, state: _State) -> int | None:
-        size, memory = instruction.access_size, self._machine.memory
+        size, memory = instruction.access_size, self._runner.memory
         if address == STATUS_ADDRESS:
             self.csrs_read[instruction.pc] = csrs.DMA_STATUS
-            return self._machine.engines.read_csr(csrs.DMA_STATUS)
+            return self._runner.engines.read_csr(csrs.DMA_STATUS)
         if memory.region(address, size) == UNMAPPED:
             return self._load_register(instruction, address)
         self.addresses_read[instruction.pc] = address
@@ -159,7 +160,7 @@ class _Search:
 
     def _load_register(self, instruction: Instruction, address: int) -> int:
         """Of a plug-in's device, which is idle. A load that changes it may give something else the next time."""
-        device = self._machine.engines.devices.added_at(address)
+        device = self._runner.engines.devices.added_at(address)
         if device is None or instruction.access_size != 4:
             raise _MayEnd
         before = device.save()
@@ -171,7 +172,7 @@ class _Search:
         return value
 
     def _store(self, instruction: Instruction, address: int, value: int | None, state: _State) -> None:
-        size, memory, dma = instruction.access_size, self._machine.memory, self._machine.engines.dma
+        size, memory, dma = instruction.access_size, self._runner.memory, self._runner.engines.dma
         polled = dma.descriptor.poll_address if dma.descriptor is not None and dma.descriptor.polls else -4
         if (
             memory.region(address, size) <= ITCM
@@ -199,70 +200,70 @@ class _Search:
         return value
 
 
-def explain_endless_loop(machine: Machine, monitor: Monitor) -> tuple[str, int] | None:
+def explain_endless_loop(runner: Runner, program: Program, monitor: Monitor) -> tuple[str, int] | None:
     """The message and the pc, if the program is in a loop that nothing can end."""
-    search = _Search(machine, monitor)
+    search = _Search(runner, monitor)
     if (
-        machine.hart.state != RUNNING
-        or machine.engines.added_are_busy()
-        or _device_may_interrupt(machine)
-        or _dma_may_finish(machine, monitor)
+        runner.hart.state != RUNNING
+        or runner.engines.added_are_busy()
+        or _device_may_interrupt(runner)
+        or _dma_may_finish(runner, monitor)
         or not search.never_ends()
     ):
         return None
     if search.reenters_at is not None:
         why = "it leaves done set, so the interrupt is taken again at once; write DONE_BIT to the engine's status"
-        if not machine.engines.interrupting:
+        if not runner.engines.interrupting:
             why = "the interrupt is taken again at once; advance mtimecmp, clear msip, or claim from the PLIC"
         return f"nothing can end this handler: {why}", search.reenters_at
     if search.csrs_read:
         pc, number = min(search.csrs_read.items())
-        value = machine.engines.read_csr(number) if number == csrs.DMA_STATUS else read_csr(machine.hart, number)
+        value = runner.engines.read_csr(number) if number == csrs.DMA_STATUS else read_csr(runner.hart, number)
         reading = f"{csrs.CSR_NAMES[number]} stays {value:#x}"
-        return f"nothing can end this poll: {reading}, {_why_still(machine, monitor, number)}", pc
+        return f"nothing can end this poll: {reading}, {_why_still(runner, program, monitor, number)}", pc
     for pc, device in search.devices_read.items():
-        return f"nothing can end this poll: the register stays as it is, {_why_idle(machine, monitor, device)}", pc
+        return f"nothing can end this poll: the register stays as it is, {_why_idle(program, monitor, device)}", pc
     for pc, address in sorted(search.addresses_read.items()):
         if address not in search.addresses_written:
-            why = _why_still(machine, monitor, csrs.MIP)
-            return f"nothing can end this poll: nothing will write {machine.program.describe(address)}, {why}", pc
+            why = _why_still(runner, program, monitor, csrs.MIP)
+            return f"nothing can end this poll: nothing will write {program.describe(address)}, {why}", pc
     return "nothing can end this loop; a program ends with mpause", min(pc for pc, _ in search.successors)
 
 
-def _device_may_interrupt(machine: Machine) -> bool:
+def _device_may_interrupt(runner: Runner) -> bool:
     """A loop may also poll mip, or enable an interrupt only now and then."""
-    devices = machine.engines.devices
-    listens_to_host = devices.plic.enabled or machine.hart.mie & SOFTWARE_INTERRUPT_BIT
-    return not machine.hart.in_handler and bool(devices.clint.next_cycle != NEVER or listens_to_host)
+    devices = runner.engines.devices
+    listens_to_host = devices.plic.enabled or runner.hart.mie & SOFTWARE_INTERRUPT_BIT
+    return not runner.hart.in_handler and bool(devices.clint.next_cycle != NEVER or listens_to_host)
 
 
-def _dma_may_finish(machine: Machine, monitor: Monitor) -> bool:
+def _dma_may_finish(runner: Runner, monitor: Monitor) -> bool:
     """A chain that was a ring at its start may have been cut since, or may cut itself."""
-    dma = machine.engines.dma
+    dma = runner.engines.dma
     if not dma.jobs or dma.is_stuck():
         return False
     following = dma.descriptor_address if dma.descriptor is None else dma.descriptor.next
-    chain = read_chain(machine.memory, following, _LONGEST_RING) if following else []
+    chain = read_chain(runner.memory, following, _LONGEST_RING) if following else []
     is_ring = bool(chain) and any(each.address == chain[-1].next for each in chain)
     written = monitor.ownership.dma_writes
     return not is_ring or any(written.find(each.address, each.address + 16, dma.finished) for each in chain)
 
 
-def _why_still(machine: Machine, monitor: Monitor, polled: int) -> str:
-    dma, program = machine.engines.dma, machine.program
+def _why_still(runner: Runner, program: Program, monitor: Monitor, polled: int) -> str:
+    dma = runner.engines.dma
     is_matrix = polled >= csrs.KISA
     if dma.jobs and not is_matrix:
         if dma.descriptor is not None and dma.is_stuck():
             return f"as the DMA polls {program.describe(dma.descriptor.poll_address)} for a value that nothing writes"
         return f"as the DMA's chain at {program.describe(dma.jobs[0].first_descriptor)} is a ring"
     if polled == csrs.MIP:
-        unheard = machine.hart.mip and not machine.hart.in_handler
+        unheard = runner.hart.mip and not runner.hart.in_handler
         return "as the pending interrupt is masked" if unheard else "as no engine is busy and no interrupt can come"
-    return _why_idle(machine, monitor, machine.engines.matrix if is_matrix else dma)
+    return _why_idle(program, monitor, runner.engines.matrix if is_matrix else dma)
 
 
-def _why_idle(machine: Machine, monitor: Monitor, engine: Engine) -> str:
-    name, last, program = engine.name, monitor.last_jobs.get(engine.agent), machine.program
+def _why_idle(program: Program, monitor: Monitor, engine: Engine) -> str:
+    name, last = engine.name, monitor.last_jobs.get(engine.agent)
     if engine.last_problem:
         return f"as the {name} is idle. Earlier, a start came to nothing: {engine.last_problem}"
     if last is None:

@@ -15,6 +15,7 @@ from coralsim.core.errata import Erratum
 from coralsim.events import CORE, DMA, MATRIX, Descriptor, Job
 from coralsim.machine import Machine
 from coralsim.machine.errata.watch import ErrataListener
+from coralsim.machine.execution import Execution
 from coralsim.machine.result import locate
 
 MOST_OF_A_KIND = 100
@@ -59,14 +60,14 @@ class ErrataReports(ErrataListener):
 class Reports(Findings):
     monitor: Monitor
 
-    def __init__(self, machine: Machine, stops_on_error: Callable[[], bool]) -> None:
+    def __init__(self, machine: Machine, execution: Execution, stops_on_error: Callable[[], bool]) -> None:
         super().__init__()
-        self._machine = machine
-        self._agent = machine.agent_name
+        self._machine, self._execution = machine, execution
+        self._agent = machine.inspect.agent_name
         self._stops_on_error = stops_on_error
         self._places: set[Hashable] = set()
         self._counts: Counter[int] = Counter()
-        self._slower = SlowerEngine(machine)
+        self._slower = SlowerEngine(execution)
         self.silenced = Silenced((), machine.program)
 
     def race(self, kind: int, use: Claim, owner: Claim) -> None:
@@ -99,13 +100,13 @@ class Reports(Findings):
 
     def early_write(self, pc: int, earlier: Job) -> None:
         message = f"the {self._agent(earlier.engine)} ignores a write to this register while it is busy, as it may be"
-        self._engine_error(Job(CORE, 0, self._machine.now, pc), message, earlier)
+        self._engine_error(Job(CORE, 0, self._machine.inspect.now, pc), message, earlier)
 
     def redirected_start(self, pc: int, latched: Job, earlier: Job) -> None:
         message = (
             f"this write to DESC_ADDR may redirect {self._start(latched)}, which reads it only when its turn comes"
         )
-        self._engine_error(Job(CORE, 0, self._machine.now, pc), message, earlier)
+        self._engine_error(Job(CORE, 0, self._machine.inspect.now, pc), message, earlier)
 
     def _engine_error(self, job: Job, message: str, earlier: Job) -> None:
         lines = message, f"busy with: {self._start(earlier)}", f"missing: {self._wait_for(earlier)}"
@@ -128,7 +129,7 @@ class Reports(Findings):
         )
 
     def uninitialized(self, use: Claim, address: int) -> None:
-        if address != use.start and self._machine.instruction_at(use.job.pc).row.mnemonic.endswith("ff.v"):
+        if address != use.start and self._machine.inspect.instruction_at(use.job.pc).row.mnemonic.endswith("ff.v"):
             return  # a fault-only-first load is meant to read past the end
         what = self._bytes(use.start, use.end)
         deed = f"this start lets the matrix engine add to {what}" if use.writes else self._deed(use, what)
@@ -161,16 +162,16 @@ class Reports(Findings):
             )
         else:
             message = f"sp goes {pointer - top:,} bytes above {stack}: more was popped than pushed"
-        here = Job(CORE, 0, self._machine.now, pc)
+        here = Job(CORE, 0, self._machine.inspect.now, pc)
         self._report(findings.STACK_OVERFLOW, here, message, warns=is_harmless, sp=pointer, bottom=bottom, top=top)
 
     def unfinished(self) -> None:
-        hart = self._machine.hart
+        machine = self._machine
         for job in sorted(self.monitor.last_jobs.values(), key=lambda job: job.engine):
             if job.number <= self.monitor.interrupts.seen_anywhere(job.engine):
                 continue
             # A called function has returned to an address with no code, so its start is the place to show.
-            here = Job(CORE, 0, hart.cycle, hart.pc if self._machine.config.region_at(hart.pc) else job.pc)
+            here = Job(CORE, 0, machine.inspect.now, machine.pc if machine.config.region_at(machine.pc) else job.pc)
             self._report(
                 findings.UNFINISHED,
                 here,
@@ -185,13 +186,13 @@ class Reports(Findings):
         return self._slower.jobs_awaited(self.monitor, pc, engine, finished)
 
     def possible_deadlock(self) -> None:
-        found = explain_endless_loop(self._machine, self.monitor)
+        found = explain_endless_loop(self._execution.runner, self._machine.program, self.monitor)
         if found is not None:
             self._machine.give_up("deadlock", *found)
             self.monitor.stop()
 
     def erratum(self, pc: int, case: Erratum, message: str) -> None:
-        here = Job(CORE, 0, self._machine.now, pc)
+        here = Job(CORE, 0, self._machine.inspect.now, pc)
         self._report(findings.ERRATUM, here, *message.split("\n  "), warns=True, case=case.case)
 
     def _report(
@@ -252,8 +253,7 @@ class Reports(Findings):
             return f"a wait until a register of the {self._agent(job.engine)}, or its interrupt, shows the job's end"
         if job.memory_mapped:
             return "a wait until the DMA's STATUS register shows done"
-        offset = self._machine.engines.completed_offset
-        count, seen = ((each + offset) % (1 << 32) for each in (job.number, self.monitor.knowledge.seen(DMA)))
+        count, seen = map(self._machine.inspect.dma_completed_after, (job.number, self.monitor.knowledge.seen(DMA)))
         so_far = f" (the program has only made sure of {seen:,})" if 0 < seen < count else ""
         return f"a wait until DMA_STATUS shows done, or until DMA_COMPLETED reaches {count:,}{so_far}"
 
@@ -264,8 +264,9 @@ class Reports(Findings):
         return {"address": start, "size": end - start, "data": program.describe(start)}
 
     def _side(self, job: Job, claim: Claim | None = None) -> dict[str, Any]:
-        place = locate(self._machine.program, job.pc, self._machine.instruction_at(job.pc).word, self._machine.config)
-        side = {"agent": self._agent(job.engine), "cycle": None if self._machine.cycles is None else job.cycle, **place}
+        machine = self._machine
+        place = locate(machine.program, job.pc, machine.inspect.instruction_at(job.pc).word, machine.config)
+        side = {"agent": self._agent(job.engine), "cycle": None if machine.cycles is None else job.cycle, **place}
         if job.number:
             side["start"] = job.number
         return side if claim is None else {**side, "writes": claim.writes}

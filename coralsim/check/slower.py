@@ -1,7 +1,6 @@
 """Whether a test of an engine's progress is a wait: a copy of the machine goes on as if the engine had been slower."""
 
 from collections import Counter
-from dataclasses import replace
 
 from coralsim.check.live.claims import Claim
 from coralsim.check.live.findings import Findings
@@ -9,9 +8,7 @@ from coralsim.check.live.initialized import EVERYTHING, Initialized
 from coralsim.check.live.monitor import Monitor
 from coralsim.core.hart import RUNNING
 from coralsim.events import Job
-from coralsim.machine import Machine
 from coralsim.machine.execution import FOREVER, Execution
-from coralsim.machine.guest_files import GuestFiles
 
 _MOST_INSTRUCTIONS = 100_000
 _FIRST_STRIDE = 64
@@ -36,8 +33,8 @@ class _Witness(Findings):
 class SlowerEngine:
     """A copy is costly, so the same test of the same reading gets one only the first, second, fourth... time."""
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
+    def __init__(self, execution: Execution) -> None:
+        self._execution = execution
         self.tests: Counter[tuple[int, int]] = Counter()
 
     def jobs_awaited(self, monitor: Monitor, pc: int, engine: int, finished: int) -> int:
@@ -50,12 +47,8 @@ class SlowerEngine:
         return next((each for each in doubts if self._races(monitor, pc, engine, each, finished)), finished)
 
     def _races(self, original: Monitor, pc: int, engine: int, stalled_after: int, finished: int) -> bool:
-        copy = self._copy()
-        runner, witness, initialized = (
-            copy.runner,
-            _Witness(engine, range(stalled_after + 1, finished + 1)),
-            Initialized(),
-        )
+        runner = self._execution.fork().runner
+        witness, initialized = _Witness(engine, range(stalled_after + 1, finished + 1)), Initialized()
         initialized.loaded = [EVERYTHING]
         monitor = Monitor(runner.hart, runner.decoder, runner.engines, runner.pipeline.addresses, initialized, witness)
         monitor.restore(original.save())
@@ -72,19 +65,3 @@ class SlowerEngine:
                 break
             stride *= 2
         return witness.saw_race
-
-    def _copy(self) -> Execution:
-        """It has no files, and nobody reads what it prints."""
-        original = self._machine.execution
-        runner = original.runner
-        copy = Execution(original.config, runner.functional, GuestFiles(None), [])
-        parts = {
-            "cycles": runner.cycles,
-            "hart": runner.hart.save(),
-            "engines": runner.engines.save(),
-            "pipeline": None,
-            "plugins": original.plugins and original.plugins.save(),
-        }
-        state = {**copy.blank._state, **parts}
-        copy.restore(replace(copy.blank, program=original.program, _state=state, _pages=runner.memory.save()))
-        return copy

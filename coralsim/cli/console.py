@@ -59,7 +59,7 @@ class Console:
             return machine.run(max_cycles, progress=show_progress if sys.stderr.isatty() else None)
         except KeyboardInterrupt:
             result = machine.result
-            place = locate(machine.program, machine.pc, machine.instruction_at(machine.pc).word, machine.config)
+            place = locate(machine.program, machine.pc, machine.inspect.instruction_at(machine.pc).word, machine.config)
             stood = Diagnostic(INTERRUPTED, "stopped by Ctrl-C", severity="warning", cycle=machine.cycles, **place)
             return replace(result, reason=INTERRUPTED, diagnostics=(*result.diagnostics, stood))
         finally:

@@ -99,7 +99,7 @@ def _script_status(session: "Session") -> int:
         return EXIT_BAD_INPUT
     if ending is not None:
         return exit_status(ending)
-    return EXIT_GUEST_FAILED if any(each.severity == "error" for each in session.machine.findings) else 0
+    return EXIT_GUEST_FAILED if any(each.severity == "error" for each in session.machine.inspect.findings) else 0
 
 
 def run_under_gdb(machine: Machine, port: int, max_cycles: int, checked: bool, console: Console) -> Result:

@@ -1,6 +1,7 @@
 """One program on one machine: running it in slices, saying how it stands, and saving and restoring it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import coralsim
@@ -283,6 +284,21 @@ class Execution:
             self.use_program(snapshot.program)
         self.runner.memory.restore(snapshot._pages)
         self._restore_all_but_memory(snapshot)
+
+    def fork(self) -> "Execution":
+        """A copy that can go on from here, with an empty pipeline. It has no files, and nobody reads what it prints."""
+        runner = self.runner
+        copy = Execution(self.config, runner.functional, GuestFiles(None), [])
+        parts = {
+            "cycles": runner.cycles,
+            "hart": runner.hart.save(),
+            "engines": runner.engines.save(),
+            "pipeline": None,
+            "plugins": self.plugins and self.plugins.save(),
+        }
+        state = {**copy.blank._state, **parts}
+        copy.restore(replace(copy.blank, program=self.program, _state=state, _pages=runner.memory.save()))
+        return copy
 
     def restart_at(self, pc: int) -> None:
         """Reset the core, the engines, the counters and the output. Memory and open files stay."""

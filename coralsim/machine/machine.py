@@ -9,11 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import coralsim
 from coralsim.config import Config, load_config
-from coralsim.config.devices import device_at
 from coralsim.core.bits import signed
 from coralsim.core.decoder import DecodeCache
-from coralsim.core.hart import HALTED, WAITING, Hart
-from coralsim.core.instruction import Instruction
+from coralsim.core.hart import HALTED, Hart
 from coralsim.engines.engines import Engines
 from coralsim.engines.plic import LAST_LINE
 from coralsim.errors import CoralsimError, CoralsimWarning, suggest
@@ -25,14 +23,14 @@ from coralsim.machine.early_inputs import BssClearing, may_clear_bss_unseen
 from coralsim.machine.element_types import require_matching_elements
 from coralsim.machine.endings import Ending
 from coralsim.machine.execution import FOREVER, Execution
-from coralsim.machine.float_abi import uses_float_registers
 from coralsim.machine.guest_files import GuestFiles
+from coralsim.machine.inspection import Inspection
 from coralsim.machine.loader import Defines, Folders, Source, copy_into, fitting_config, read_program
 from coralsim.machine.places import Where, find_place
 from coralsim.machine.registers import Registers, is_float
 from coralsim.machine.result import Diagnostic, Result, Severity
 from coralsim.machine.snapshot import Snapshot, damaged, read_snapshot
-from coralsim.memory.memory import BUS_ERROR, UNMAPPED, Memory
+from coralsim.memory.memory import Memory
 from coralsim.program import Program
 from coralsim.program.firmware import Heap, note_constructed, pending_constructors
 from coralsim.timing.causes import NAMES
@@ -44,7 +42,6 @@ if TYPE_CHECKING:
     from coralsim.hardware.plugin import Source as PluginSource
 
 DEFAULT_MAX_CYCLES = 20_000_000_000
-_STACK_POINTER = 2
 # How long a trial run waits for start-up code to clear .bss.
 _START_UP_INSTRUCTIONS, _CLEARING_INSTRUCTIONS_A_BYTE = 10_000, 5
 
@@ -92,6 +89,7 @@ class Machine:
 
     def _build(self, config: Config) -> None:
         self._execution = Execution(config, self._functional, self._files, self._companions)
+        self._inspection = Inspection(self._execution)
         self._execution.host.input = self._stdin
         self._execution.host.on_output = self._on_output
         self._connect_observers()
@@ -149,7 +147,7 @@ class Machine:
         self._execution.hold_if_early(address, content)
 
     def _write(self, address: int, content: bytes) -> None:
-        if self.is_in_device(address, len(content)):
+        if self.inspect.is_in_device(address, len(content)):
             self.engines.devices.write(address, content, self._execution.runner.cycles)
             self._execution.runner.port.review_devices()
             return
@@ -162,7 +160,7 @@ class Machine:
     def read_bytes(self, where: Where, size: int | None = None) -> bytes:
         """With no size, the whole symbol."""
         address, size = self.address_of(where), self._size_of(where) if size is None else size
-        if self.is_in_device(address, size):
+        if self.inspect.is_in_device(address, size):
             return self.engines.devices.read(address, size, self._execution.runner.cycles, True)
         return self.memory.read(address, size)
 
@@ -296,7 +294,7 @@ class Machine:
         execution = self._execution
         address = self.address_of(function)
         may_matter = abi is not None or any(as_buffer(each) is None and is_float(each) for each in arguments)
-        hard_float = may_matter and uses_float_registers(self.program, self.memory, address, abi)
+        hard_float = may_matter and self.inspect.uses_float_registers(address, abi)
         self._construct()
         execution.restart_at(address)
         execution.calling = True
@@ -441,40 +439,8 @@ class Machine:
     # What coralsim's own tools ask of it. This is not a stable interface.
 
     @property
-    def findings(self) -> tuple[Diagnostic, ...]:
-        """All that has been reported in this run, without the fault that ended it."""
-        return self._execution.diagnostics
-
-    @property
-    def now(self) -> int:
-        """The cycle of the instruction that an observer is being told of."""
-        return self.hart.cycle
-
-    @property
-    def stack_pointer(self) -> int:
-        return self.hart.read_x(_STACK_POINTER)
-
-    @property
-    def is_asleep(self) -> bool:
-        """Whether it waits in a `wfi`."""
-        return self.hart.state == WAITING
-
-    @property
-    def trap_message(self) -> str:
-        """What caused the latest trap."""
-        return self.hart.trap_message
-
-    def agent_name(self, agent: int) -> str:
-        """Of an engine or a device, as events number it."""
-        return self.engines.name_of(agent)
-
-    def bank_of(self, address: int) -> int:
-        return self.engines.arbiter.bank_of(address)
-
-    def word_at(self, address: int) -> int | None:
-        """None if there is no memory. No device sees the access."""
-        word = self.memory.peek(address, 4)
-        return None if word == BUS_ERROR else word
+    def inspect(self) -> Inspection:
+        return self._inspection
 
     def count_stalls(self) -> None:
         """From now on, for `stall_cycles`. It costs less than an observer does."""
@@ -506,23 +472,25 @@ class Machine:
         if companion in self._companions:
             self._companions.remove(companion)
 
-    def is_in_device(self, address: int, size: int) -> bool:
-        if size > 0 and (added := self.engines.devices.added_at(address)):
-            return address + size <= added.behaviour.end
-        device = device_at(address)
-        if device is None or size <= 0 or not device.holds(address + size - 1):
-            return False
-        return self.memory.region(address) == UNMAPPED and self.engines.devices.answers(address + size - 1)
+    def put_beneath(self, earlier: Snapshot) -> None:
+        """Bring back what memory held before the load, wherever the program has neither contents nor its .bss."""
+        for address, page in earlier._pages.items():
+            if self.config.region_at(address, len(page)):
+                self.memory.write(address, page)
+        for section in self.program.sections if earlier._pages else ():
+            if section.name in (".bss", ".sbss"):
+                self.memory.write(section.address, bytes(section.size))
+        copy_into(self.memory, self.program, self.config)
+
+    def ignore_host_calls(self) -> None:
+        """Until the next load, `tohost` is plain memory."""
+        self.memory.clear_watches()
 
     def give_up(self, kind: str, message: str, pc: int) -> None:
         """For an observer that is stopping the run: make that a fault, from which the run can still go on."""
         self._execution.hopeless = Ending(kind, message, pc)
 
-    def instruction_at(self, address: int) -> Instruction:
-        return self._execution.runner.decoder.at(address)
-
-    # The parts, for the tools that run inside the core: the checker's monitor, the profiler's recorder, and the
-    # debugger's probe and replay. `load` may replace them.
+    # The parts, for the few modules that put an observer inside the core. `load` may replace them.
 
     @property
     def execution(self) -> Execution:

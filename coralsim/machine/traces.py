@@ -78,7 +78,7 @@ class InstructionTrace(Observer):
             text = self._texts[pc, word] = (
                 f"{pc:08x} {word:08x} {disassemble(word, pc, machine.program, machine.config):36}"
             )
-        instruction = machine.instruction_at(pc)
+        instruction = machine.inspect.instruction_at(pc)
         if machine.hart.state == HUNG:
             effects = ["erratum"]
         elif machine.hart.trapped:

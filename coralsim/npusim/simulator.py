@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from coralsim.config import Config
 from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.machine import Diagnostic, Machine, Result
-from coralsim.machine.loader import MAP_KEYS, copy_into, data_sections, read_program
+from coralsim.machine.loader import MAP_KEYS, data_sections, read_program
 from coralsim.program import Program, load_elf
 
 # Between slices, other threads may look at the machine or halt it.
@@ -74,13 +74,13 @@ class CoralNPUV2Simulator:
         self.halt()
         program = read_program(Path(elf_path), self._config(self._highmem), {}, ())
         config = self._config(self._highmem and not _is_linked_for_the_small_map(program))
-        pages, breakpoints = self.machine.memory.save(), set(self.machine.breakpoints)
+        before, breakpoints = self.machine.snapshot(), set(self.machine.breakpoints)
         machine = self.machine if config == self.machine.config else Machine(config, **self._options)
         machine.load(program)
-        _put_beneath(machine, pages)
+        machine.put_beneath(before)
         machine.breakpoints |= breakpoints
         if not self._serves_htif:
-            machine.memory.clear_watches()
+            machine.ignore_host_calls()
         if entry_point is not None:
             machine.registers["pc"] = entry_point
         self.machine, self.result, self._warned_of = machine, None, ()
@@ -194,17 +194,6 @@ class CoralNPUV2Simulator:
 
 def _is_linked_for_the_small_map(program: Program) -> bool:
     return any(Config().dtcm.holds(section.address) for section in data_sections(program))
-
-
-def _put_beneath(machine: Machine, pages: dict[int, bytes]) -> None:
-    """Bring back what memory held before the load, wherever the program has neither contents nor its .bss."""
-    for address, page in pages.items():
-        if machine.config.region_at(address, len(page)):
-            machine.memory.write(address, page)
-    for section in machine.program.sections if pages else ():
-        if section.name in (".bss", ".sbss"):
-            machine.memory.write(section.address, bytes(section.size))
-    copy_into(machine.memory, machine.program, machine.config)
 
 
 def _print(data: bytes) -> None:

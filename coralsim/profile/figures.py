@@ -67,7 +67,7 @@ class Figures:
         self.traced = False
         self.code = Code(recorder.sites.by_pc.values(), machine.program, machine.config, functions)
         calls_adjoin = window.latest - window.earliest == self.cycles
-        devices = [each.name for each in machine.engines.added]
+        devices = list(machine.describe_engines()["devices"])
         self.timeline = Timeline(recorder.ledger, self.cycles, window.earliest if calls_adjoin else 0, devices)
 
         sites, meter = list(self.code.sites.values()), recorder.meter

@@ -32,7 +32,7 @@ class Report(Figures):
         self, machine: Machine, result: Result, recorder: Recorder, functions: FunctionMap, pick: Pick
     ) -> None:
         super().__init__(machine, result, recorder, functions, pick)
-        self.findings = find(self, recorder, machine.engines.arbiter, [])
+        self.findings = find(self, recorder, [])
 
     def to_json(self) -> dict[str, Any]:
         """The object that `coralsim profile --json` prints."""

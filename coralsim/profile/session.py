@@ -92,7 +92,7 @@ def profile_with(
     if start is not None and result.status != "stopped" and (what_if or needs_measuring(report.findings)):
         measured = list(run_experiments(report, rerun, None if what_if else NO_CONFLICTS))
         report.what_if = measured if what_if else []
-        report.findings = find(report, recorder, machine.engines.arbiter, measured)
+        report.findings = find(report, recorder, measured)
     return report
 
 

@@ -20,7 +20,7 @@ class Fence(Observer):
         self._dram_start = 1 << 32 if is_shell else config.extmem.start
         # A call leaves the arguments that have no register just above the stack pointer.
         declared = declared_stack_top(program)
-        self._stack_top = declared.address if declared else machine.stack_pointer + 4 * argument_count
+        self._stack_top = declared.address if declared else machine.inspect.stack_pointer + 4 * argument_count
         own = [(each.address, each.address + each.size) for each in program.sections if is_shell and each.writable]
         for name in symbols:
             symbol = program.symbol(name)
@@ -36,10 +36,10 @@ class Fence(Observer):
             for low, high in self._writable if is_write else self._readable:
                 if low <= address and end <= high:
                     return
-            if agent == HOST or 0 < self._machine.stack_pointer <= address and end <= self._stack_top:
+            if agent == HOST or 0 < self._machine.inspect.stack_pointer <= address and end <= self._stack_top:
                 return
         if not self.stop_requested:
-            name = self._machine.agent_name(agent)
+            name = self._machine.inspect.agent_name(agent)
             access = f"the {name} {'wrote' if is_write else 'read'} {size} byte{'s' * (size != 1)}"
             message = f"{access} at {address:#x}, {self._locate(address, end)}"
             self._machine.report("outside-buffers", message, pc, cycle=cycle)

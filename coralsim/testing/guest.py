@@ -18,7 +18,6 @@ from coralsim.errors import CoralsimError
 from coralsim.events import Observer
 from coralsim.hardware.plugin import Source as PluginSource
 from coralsim.machine import Machine, Result
-from coralsim.machine.float_abi import uses_float_registers
 from coralsim.machine.loader import Defines, Folders, Paths, is_source_text
 from coralsim.testing.arguments import Arguments, Placed, find_damage, place
 from coralsim.testing.failures import Case, Violation
@@ -147,7 +146,7 @@ class Guest:
 
     def _value(self, machine: Machine, dtype: numpy.dtype[Any]) -> NDArray[Any]:
         function = machine.address_of(self._function or 0)
-        in_float_register = dtype == numpy.float32 and uses_float_registers(self._program, machine.memory, function)
+        in_float_register = dtype == numpy.float32 and machine.inspect.uses_float_registers(function)
         words = [machine.registers[name] for name in (("fa0",) if in_float_register else ("a0", "a1"))]
         return numpy.frombuffer(numpy.array(words, "<u4").tobytes(), dtype, 1).reshape(())
 

@@ -43,7 +43,7 @@ def test_a_machine_has_the_csrs_that_it_lists(preset):
     machine = Machine(preset)
     for name, number in Config("coralnpu").csrs.items():
         machine.memory.poke(0, 4, BY_MNEMONIC["csrrs"].encode((1, number, 0)))
-        machine.hart.execute(machine.instruction_at(0))
+        machine.hart.execute(machine.inspect.instruction_at(0))
         assert machine.hart.trapped == (name not in machine.config.csrs) == (preset == "chip" and name in ENGINE_CSRS)
 
 

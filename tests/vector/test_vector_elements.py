@@ -152,6 +152,6 @@ def test_saved_state_is_plain_data_and_restores():
 def test_an_executed_instruction_tells_what_it_did(instruction, written, elements):
     machine = prepare(f"vsetivli x0, 6, e8, m1, ta, ma; {instruction}", a0=DTCM, v0=mask(1, 0, 0, 1, 0, 0, 1))
     machine.step(2)
-    executed, state = machine.instruction_at(4), machine.hart.vector
+    executed, state = machine.inspect.instruction_at(4), machine.hart.vector
     assert executed.written_registers() == written
     assert state.active_elements == elements

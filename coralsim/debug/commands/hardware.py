@@ -6,7 +6,7 @@ from coralsim.debug.commands.table import COMMANDS, INFO, takes_nothing
 from coralsim.debug.prompt.reports import instruction_line, start_text
 from coralsim.debug.prompt.session import Session
 from coralsim.debug.replay.outlook import look_ahead
-from coralsim.engines.dma import read_chain
+from coralsim.engines.arbiter import Arbiter
 from coralsim.isa.registers import F_NAMES, X_NAMES
 from coralsim.timing import causes
 from coralsim.timing.retirement import NOTHING, VECTOR_END
@@ -36,10 +36,10 @@ def info_stall(session: Session, arguments: str) -> None:
         session.say("The program has ended.")
         return
     session.say(instruction_line(session, machine.pc))
-    if machine.is_asleep:
+    if machine.inspect.is_asleep:
         session.say(_stall_line(causes.SLEEP))
         return
-    outlook, instruction = look_ahead(session.debugger.timeline), machine.instruction_at(machine.pc)
+    outlook, instruction = look_ahead(session.debugger.timeline), machine.inspect.instruction_at(machine.pc)
     for cause, cycles in outlook.stalls:
         session.say(_stall_line(cause, f", {cycles:,} cycle{'s' * (cycles > 1)}"))
     awaited = _pending(
@@ -120,7 +120,7 @@ def info_banks(session: Session, arguments: str) -> None:
 
     The DTCM's banks: their addresses, their conflicts so far, and who uses each in this cycle."""
     takes_nothing(arguments)
-    arbiter, users = session.machine.engines.arbiter, look_ahead(session.debugger.timeline).bank_users
+    arbiter, users = Arbiter(session.machine.config), look_ahead(session.debugger.timeline).bank_users
     session.say(f"DTCM banks in cycle {session.debugger.timeline.now.cycle:,} (their timing is an assumption)")
     session.say(f"bank  {'addresses':34}conflicts  used by")
     for bank, conflicts in enumerate(session.machine.describe_engines()["conflicts_by_bank"]):
@@ -164,7 +164,7 @@ def info_dma(session: Session, arguments: str) -> None:
 
 
 def _chain_at(session: Session, address: int) -> list[dict[str, Any]]:
-    return [descriptor.describe() for descriptor in read_chain(session.machine.memory, address, _LONGEST_CHAIN)]
+    return session.machine.inspect.descriptor_chain(address, _LONGEST_CHAIN)
 
 
 def _show_chain(session: Session, chain: list[dict[str, Any]]) -> None:
@@ -211,16 +211,16 @@ def info_plugins(session: Session, arguments: str) -> None:
 
     The variables of the plug-ins, and the jobs and registers of their devices."""
     takes_nothing(arguments)
-    plugins = session.machine.execution.plugins
-    if plugins is None:
+    inspect = session.machine.inspect
+    if (variables := inspect.plugin_variables) is None:
         session.say("The machine has no plug-in.")
         return
-    for name, value in plugins.variables().items():
+    for name, value in variables.items():
         session.say(f"{name:19} {value}")
     for name, device in session.machine.describe_engines()["devices"].items():
         session.say(f"{name} {_ASSUMED}")
         running = {"running": _start(session, device["jobs"][0])} if device["jobs"] else {}
-        registers = {f"register {name}": hex(value) for name, value in plugins.devices[name].registers().items()}
+        registers = {f"register {name}": hex(value) for name, value in inspect.device_registers(name).items()}
         _table(session, _engine_rows(device) | running | registers)
 
 
@@ -257,4 +257,4 @@ def info_findings(session: Session, arguments: str) -> None:
     The warnings up to this moment, and with --check the errors."""
     takes_nothing(arguments)
     nothing = "Nothing so far." + " To look for races, start with --check." * (session.debugger.checker is None)
-    session.say("\n".join(map(str, session.machine.findings)) or nothing)
+    session.say("\n".join(map(str, session.machine.inspect.findings)) or nothing)

@@ -11,7 +11,6 @@ from coralsim.debug.expressions.syntax import parse_type
 from coralsim.debug.prompt.session import Session
 from coralsim.debug.values import ELEMENT_TYPES, INT, Constant, Type, Value, integer
 from coralsim.errors import CoralsimError
-from coralsim.events import Operands
 from coralsim.isa.mtype import EDGE, TILES
 
 _MOST_ELEMENTS = 1 << 16
@@ -61,14 +60,14 @@ def _grid(session: Session, first: Value, rows: int, columns: int, stride: int, 
 
 
 def _show_tile(session: Session, number: int, type_name: str, letter: str) -> None:
-    tiles, element = session.machine.hart.tiles, ELEMENT_TYPES.get(type_name)
-    if tiles is None:
+    element = ELEMENT_TYPES.get(type_name)
+    if not session.machine.config.has("Zvt"):
         raise CoralsimError(f"mt{number} is a tile of Zvt, which is only on --machine {presets_with('Zvt')}")
     if element is None or element.size > 4:
         raise CoralsimError(f"a tile has no elements of type {type_name}; see help matrix")
     if number >= TILES or number % element.size:
         raise CoralsimError(f"the tiles of {element.name} are mt0 to mt{TILES - element.size}, {element.size} apart")
-    first = Value(element, Constant(tiles.read(number, 8 * element.size)))
+    first = Value(element, Constant(session.machine.inspect.tile(number, 8 * element.size)))
     session.say(f"{EDGE}x{EDGE} {element.name} in mt{number}")
     session.say("\n".join(_grid(session, first, EDGE, EDGE, EDGE * element.size, letter)))
 
@@ -102,10 +101,7 @@ def _parse(session: Session, text: str) -> _Matrix:
 
 
 def _operand(session: Session, name: str) -> _Matrix:
-    """Of the running job, or else as the engine's registers describe it."""
-    engines = session.machine.engines
-    running = engines.matrix.jobs[0].operands if engines.matrix.jobs else None
-    job = running or Operands(engines.matrix_mode, list(engines.matrix.registers))
+    job = session.machine.inspect.matrix_operands
     return {
         "a": _Matrix(job.a, integer(1, not job.a_unsigned), job.m, job.k, job.stride_a),
         "b": _Matrix(job.b, integer(1, not job.b_unsigned), job.k, job.n, job.stride_b),

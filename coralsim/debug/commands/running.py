@@ -25,7 +25,7 @@ Outcome = Stop | tuple[Stop, int]
 def move(session: Session, go: Callable[[], Outcome], times: int = 1, by_instruction: bool = False) -> Stop:
     """Go up to `times` times, and say where that ended."""
     debugger, before = session.debugger, session.frame
-    known = len(session.machine.findings)
+    known = len(session.machine.inspect.findings)
     debugger.on_replayed_edit = lambda edit: session.say(
         f"Replayed your change to {edit.description} in cycle {edit.moment.cycle:,}."
     )
@@ -35,7 +35,7 @@ def move(session: Session, go: Callable[[], Outcome], times: int = 1, by_instruc
         session.arrive(unentered or _inlined_past_breakpoint(session, stop))
         if stop.reason != "arrived":
             break
-    for diagnostic in session.machine.findings[known:]:
+    for diagnostic in session.machine.inspect.findings[known:]:
         if diagnostic not in stop.findings:
             session.say(str(diagnostic))
     commands = [line for hit in stop.hits for line in hit.point.commands]

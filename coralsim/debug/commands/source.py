@@ -206,7 +206,7 @@ def info_symbol(session: Session, arguments: str) -> None:
     places = (machine.program.section_at(address), machine.config.region_at(address))
     names = [place.name for place in places if place is not None] or ["no memory"]
     if machine.config.dtcm.holds(address):
-        names.append(f"bank {machine.bank_of(address)}")
+        names.append(f"bank {machine.inspect.bank_of(address)}")
     session.say(f"{session.address(address)} is in {', '.join(names)}")
 
 

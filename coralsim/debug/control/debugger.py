@@ -113,7 +113,7 @@ class Debugger:
             if self.is_interrupted():
                 yield Stop("interrupted")
             step = min(goal, Moment(before.instructions + 1)) if points.needs_single_steps else goal
-            known = len(self.machine.findings)
+            known = len(self.machine.inspect.findings)
             result, has_arrived, events = self._advance(step, until, limit, breakpoints)
             hits, findings = points.hits(events, has_arrived), self._errors_after(known)
             if timeline.now != before and (edits := timeline.replay_edits()):
@@ -150,13 +150,13 @@ class Debugger:
     def _errors_after(self, known: int) -> list[Diagnostic]:
         if self.checker is None or not self.checker.stop_on_error:
             return []
-        return [each for each in self.machine.findings[known:] if each.severity == "error"]
+        return [each for each in self.machine.inspect.findings[known:] if each.severity == "error"]
 
     def _return_to_fault(self, result: Result) -> None:
         """Go to just before the instruction that is to blame, where the user can look, mend and try again."""
         ending = result.diagnostics[-1]
         traps = [call for call in self.timeline.calls if call.is_trap]
-        if ending.kind == "ebreak" or self.machine.is_asleep:
+        if ending.kind == "ebreak" or self.machine.inspect.is_asleep:
             self.timeline.seek(Moment(self.machine.instructions - 1))
         elif "mcause" in ending.details and traps:
             self.timeline.seek(Moment(traps[-1].instructions))

@@ -8,7 +8,6 @@ from coralsim.debug.values import Type, Unavailable, Value, integer
 from coralsim.errors import CoralsimError
 from coralsim.isa.registers import V_NAMES, V_NUMBERS
 from coralsim.isa.vtype import VILL, VLENB
-from coralsim.memory.memory import UNMAPPED
 
 if TYPE_CHECKING:
     from coralsim.debug.control.debugger import Debugger
@@ -30,12 +29,11 @@ class Memory(NamedTuple):
 
     def _require(self, address: int, size: int) -> None:
         machine = self.debugger.machine
-        memory = machine.memory
-        if machine.is_in_device(address, size):
+        if machine.inspect.is_in_device(address, size):
             return
-        if not 0 <= address <= address + size <= 1 << 32 or memory.region(address, max(size, 1)) == UNMAPPED:
+        if size < 0 or machine.config.region_at(address, max(size, 1)) is None:
             why = "those are the DMA's registers; see info dma" if DMA.holds(address) else explain_refusal(address)
-            why = why or f"there is {memory.describe_map()}"
+            why = why or f"there is {machine.inspect.memory_map}"
             raise CoralsimError(f"cannot access {size:,} bytes of memory at {address:#x}: {why}")
 
 

@@ -31,7 +31,7 @@ def _argument(session: Session, frame: Frame, entry: object) -> str:
 
 def instruction_line(session: Session, address: int) -> str:
     machine = session.machine
-    word = machine.word_at(address)
+    word = machine.inspect.word_at(address)
     text = "(no memory)" if word is None else disassemble(word, address, machine.program, machine.config)
     return f"{'=>' if address == machine.pc else '  '} {session.address(address)}:\t{text}"
 
@@ -59,7 +59,7 @@ def report_stop(session: Session, stop: Stop, is_new_frame: bool, with_instructi
     for finding in stop.findings:
         session.say(str(finding))
     if stop.result is not None:
-        for diagnostic in stop.result.diagnostics[len(session.machine.findings) :]:
+        for diagnostic in stop.result.diagnostics[len(session.machine.inspect.findings) :]:
             if diagnostic not in stop.findings:
                 session.say(str(diagnostic))
         if session.machine.finished:
@@ -110,7 +110,7 @@ def access_text(session: Session, event: Event) -> str:
         f"for {_start(session, event.job)}" if event.job else f"by the instruction at {session.code_place(event.pc)}"
     )
     place = f"at {session.address(event.address)} in cycle {event.cycle:,}"
-    return f"The {session.machine.agent_name(event.agent)} {access} {place},\n  {cause}"
+    return f"The {session.machine.inspect.agent_name(event.agent)} {access} {place},\n  {cause}"
 
 
 def _start(session: Session, job: Job) -> str:
@@ -124,10 +124,10 @@ def start_text(session: Session, number: int, pc: int, cycle: int) -> str:
 def engine_event_text(session: Session, event: Event) -> str:
     job = event.job
     if job is None or event.kind == TRAP:
-        return f"a trap at {session.code_place(event.pc)}: {session.machine.trap_message}"
+        return f"a trap at {session.code_place(event.pc)}: {session.machine.inspect.trap_message}"
     if event.kind == FINISH:
         verb = "failed" if job.problem else "finished"
     else:
         verb = "took" if job.number else "dropped"
     problem = f": {job.problem}" if job.problem else ""
-    return f"the {session.machine.agent_name(event.agent)} {verb} {_start(session, job)}{problem}"
+    return f"the {session.machine.inspect.agent_name(event.agent)} {verb} {_start(session, job)}{problem}"

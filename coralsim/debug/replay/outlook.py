@@ -27,22 +27,21 @@ class Outlook:
 class _Listener(Observer):
     def __init__(self, machine: Machine, outlook: Outlook) -> None:
         super().__init__()
-        self._engines = machine.engines
-        self._arbiter = machine.engines.arbiter
+        self._inspect, self._dtcm = machine.inspect, machine.config.dtcm
         self._outlook = outlook
 
     def on_stall(self, cycle: int, pc: int, cause: int, cycles: int) -> None:
         self._outlook.stalls.append((cause, cycles))
 
     def on_access(self, cycle: int, agent: int, pc: int, address: int, size: int, is_write: bool) -> None:
-        if self._arbiter.holds(address, 1):
-            use = f"{self._engines.name_of(agent)} {'writes' if is_write else 'reads'} {address:#x}"
-            self._outlook.bank_users.setdefault(self._arbiter.bank_of(address), []).append(use)
+        if self._dtcm.holds(address):
+            use = f"{self._inspect.agent_name(agent)} {'writes' if is_write else 'reads'} {address:#x}"
+            self._outlook.bank_users.setdefault(self._inspect.bank_of(address), []).append(use)
 
 
 def look_ahead(timeline: Timeline) -> Outlook:
     machine, now, outlook = timeline.machine, timeline.now, Outlook()
-    pipeline, instruction = machine.pipeline, machine.instruction_at(machine.pc)
+    pipeline, instruction = machine.pipeline, machine.inspect.instruction_at(machine.pc)
     listener = _Listener(machine, outlook)
     outlook.is_held_by_dma = instruction.kind == kinds.CSR and machine.execution.runner.is_held(instruction)
     with timeline.excursion():

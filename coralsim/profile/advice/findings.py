@@ -47,10 +47,10 @@ _STALLS = {
 }
 
 
-def find(report: Figures, recorder: Recorder, arbiter: Arbiter, measured: list[WhatIf]) -> list[Finding]:
+def find(report: Figures, recorder: Recorder, measured: list[WhatIf]) -> list[Finding]:
     """Mistakes come before the plain stalls that they cause, and otherwise the most cycles come first."""
     mistakes = [
-        *_matrix_conflicts(report, recorder, arbiter),
+        *_matrix_conflicts(report, recorder),
         *_dma_conflicts(report, recorder),
         *_awaited_transfers(report),
         *_slow_transfers(report, recorder),
@@ -109,10 +109,10 @@ def _rivals(job: Operands, arbiter: Arbiter, refusing: set[int]) -> tuple[str, s
     return "", used & refusing or used
 
 
-def _matrix_conflicts(report: Figures, recorder: Recorder, arbiter: Arbiter) -> Iterator[Finding]:
+def _matrix_conflicts(report: Figures, recorder: Recorder) -> Iterator[Finding]:
     """One finding for each pair of rivals, however many starts have it, with the costliest as its evidence."""
     refusing = {bank for bank, count in enumerate(report.conflicts_by_bank) if count}
-    cases = defaultdict(list)
+    arbiter, cases = Arbiter(report.config), defaultdict(list)
     for cycles, job in sorted(recorder.jobs.late.values(), key=lambda case: -case[0]):
         assert job.operands is not None
         pair, banks = _rivals(job.operands, arbiter, refusing)
