@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from coralsim import Machine
+from coralsim.check import check
 from tests.support import ROOT, run_cli
 
 PAGES = [ROOT / "README.md", ROOT / "benchmarks" / "claims" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -33,6 +35,18 @@ def test_links(page):
 
 def test_the_readme_shows_what_its_first_example_prints():
     assert run_cli("model", "--example", "tiny").stdout in blocks("README.md", "")
+
+
+@pytest.mark.parametrize(
+    ("page", "symbol", "expected"),
+    [("docs/assembler.md", "numbers", b"\2\0\0\0\4\0\0\0"), ("docs/machine.md", "tile", b"\7" * 64)],
+)
+def test_assembly_examples(page, symbol, expected):
+    machine = Machine()
+    check(machine)
+    machine.load(blocks(page, "asm")[0])
+    assert machine.run().ok
+    assert machine.read_bytes(symbol, len(expected)) == expected
 
 
 @pytest.mark.slow

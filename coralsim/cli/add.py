@@ -7,7 +7,7 @@ import click
 from coralsim.cli.operators import SIZE, generate, pipeline_options
 
 
-@click.command("add")
+@click.command("add", short_help="Generate and run an element-wise int8 sum.")
 @click.argument("shape", nargs=-1, required=True, type=SIZE, metavar="SIZE...")
 @pipeline_options("ELEMENTS")
 def command(**arguments: Any) -> None:

@@ -7,7 +7,7 @@ import click
 from coralsim.cli.operators import SIZE, fusing_options, generate, pipeline_options
 
 
-@click.command("conv3x3")
+@click.command("conv3x3", short_help="Generate and run an int8 3x3 convolution.")
 @click.argument("shape", nargs=4, type=SIZE, metavar="H W C F")
 @click.option("--padding", type=click.Choice(["same", "valid"]), default="same", show_default=True)
 @fusing_options

@@ -8,7 +8,7 @@ from coralsim.cli.options import machine_options, source_options
 from coralsim.config import Value, load_config
 
 
-@click.command("disasm")
+@click.command("disasm", short_help="Disassemble FILE.")
 @click.argument("file")
 @click.option("--data", "with_data", is_flag=True, help="List the data sections too.")
 @click.option("--source", "with_source", is_flag=True, help="Show each source line above its code.")

@@ -7,7 +7,7 @@ import click
 from coralsim.cli.operators import SIZE, fusing_options, generate, pipeline_options
 
 
-@click.command("gemm")
+@click.command("gemm", short_help="Generate and run an int8 matrix product.")
 @click.argument("shape", nargs=3, type=SIZE, metavar="M N K")
 @fusing_options
 @pipeline_options("MxNxK", "mn|nm")

@@ -21,7 +21,7 @@ _EXAMPLE_PROMPT = "Hello"
 _HARMLESS = "\n\t\u200c\u200d"
 
 
-@click.command("generate")
+@click.command("generate", short_help="Generate text with a language model on the simulated chip.")
 @click.argument("source", required=False, metavar="MODEL")
 @click.option("--prompt", metavar="TEXT", help="What to ask.")
 @click.option("--raw", is_flag=True, help="Leave out the model's chat template, and continue the text.")

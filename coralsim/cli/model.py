@@ -68,7 +68,7 @@ class _Running:
             return network.tuned(runner)
 
 
-@click.command("model")
+@click.command("model", short_help="Compile and run a TFLite network, and say what it costs.")
 @click.argument("file", required=False, metavar="FILE.tflite")
 @click.option("--example", metavar="NAME", help="In place of a file, a network with seeded weights, such as resnet.")
 @machine_options

@@ -7,7 +7,7 @@ import click
 from coralsim.cli.operators import SIZE, fusing_options, generate, pipeline_options
 
 
-@click.command("pointwise")
+@click.command("pointwise", short_help="Generate and run an int8 1x1 convolution.")
 @click.argument("shape", nargs=4, type=SIZE, metavar="H W C F")
 @fusing_options
 @pipeline_options("PIXELSxFxC", "mn|nm")

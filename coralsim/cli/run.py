@@ -14,7 +14,7 @@ from coralsim.files import STANDARD_OUTPUT
 from coralsim.machine import Result
 
 
-@click.command("run")
+@click.command("run", short_help="Run a program, and count its cycles.")
 @run_options
 @click.option("--functional", is_flag=True, help="Run without timing: faster, and with no count of cycles.")
 @watch_options
