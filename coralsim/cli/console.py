@@ -103,8 +103,10 @@ def summarize(machine: Machine, result: Result) -> str:
     }
     if "matrix" not in machine.config.units:
         del rows["matrix engine"]
-    if machine.config.preset != "coralnpu":
-        rows["machine"] = machine.config.preset
+    # The user has not seen the settings that a program brings with it.
+    brought = machine.config.changes if machine.program.machine_file else {}
+    if machine.config.preset != "coralnpu" or brought:
+        rows["machine"] = ", ".join([machine.config.preset, *(f"{key}={value}" for key, value in brought.items())])
     if result.assumptions:
         rows["assumed"] = assumed_timing(result.assumptions)
     if result.notes:

@@ -25,9 +25,11 @@ def command(
 ) -> None:
     """Print FILE, which is ELF or source, as text that assembles to the same words."""
     from coralsim.assembler.listing import listing
-    from coralsim.machine.loader import read_program
+    from coralsim.machine.loader import made_for, read_program
 
     config = load_config(machine, settings)
     program = read_program(Path(file), config, defines, include_dirs, machine is None)
+    if machine is None:
+        config = made_for(program, settings) or config
     for line in listing(program, config, with_data=with_data, with_source=with_source):
         click.echo(line)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from coralsim.compiler.emission.entries import MOST_ARGUMENTS
@@ -52,7 +53,7 @@ class Code:
 
     def program(self, inputs: Sequence[Array] = ()) -> Program:
         """What `assembly` gives. A function gets a caller, which has buffers for the inputs and outputs."""
-        return self.source.program(inputs)
+        return replace(self.source.program(inputs), machine_file=self.config.to_toml().encode())
 
     @cached_property
     def parts(self) -> list[Part]:

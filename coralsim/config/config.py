@@ -226,8 +226,19 @@ def load_config(
     name = DEFAULT_PRESET if machine is None else os.fspath(machine)
     if name.lower() in PRESETS or not (name.lower().endswith(".toml") or os.sep in name or Path(name).is_file()):
         return Config(name.lower(), settings)
+    note_input(name)
     try:
-        preset, from_file = _read_machine_file(Path(name), settings_table(settings))
+        with Path(name).open("rb") as file:
+            content = file.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise CoralsimError(f"{name}: cannot read the machine file: {error.strerror}") from None
+    return parse_machine_file(content, name, settings)
+
+
+def parse_machine_file(content: bytes, name: str, settings: Mapping[str, object]) -> Config:
+    """With `settings` on top. `name` stands for the file in messages."""
+    try:
+        preset, from_file = _settings_in(content, settings_table(settings))
     except CoralsimError as error:
         raise CoralsimError(f"{name}: {error}") from None
     return Config(preset, {**from_file, **settings})
@@ -245,19 +256,14 @@ def parse_assignments(assignments: Iterable[str], table: Mapping[str, Setting] =
     return settings
 
 
-def _read_machine_file(path: Path, known: Mapping[str, Setting]) -> tuple[str, dict[str, Value]]:
+def _settings_in(machine_file: bytes, known: Mapping[str, Setting]) -> tuple[str, dict[str, Value]]:
     import tomllib
 
-    note_input(path)
+    if len(machine_file) > LARGEST_FILE:
+        raise CoralsimError("a machine file may have at most 1 MiB")
     try:
-        with path.open("rb") as file:
-            content = file.read(LARGEST_FILE + 1)
-        if len(content) > LARGEST_FILE:
-            raise CoralsimError("a machine file may have at most 1 MiB")
         # Text pasted from a web page has non-breaking spaces.
-        table = tomllib.loads(text_of_file(content, "it").replace("\N{NO-BREAK SPACE}", " "))
-    except OSError as error:
-        raise CoralsimError(f"cannot read the machine file: {error.strerror}") from None
+        table = tomllib.loads(text_of_file(machine_file, "it").replace("\N{NO-BREAK SPACE}", " "))
     except (ValueError, RecursionError) as error:
         raise CoralsimError(f"not valid TOML: {error}") from None
     if not table:

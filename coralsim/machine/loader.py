@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from coralsim.config import PRESETS, Config
+from coralsim.config.config import parse_machine_file
 from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.isa.table import find_row
 from coralsim.memory.memory import Memory
@@ -121,6 +122,16 @@ def _flat_program(image: bytes, name: str) -> Program:
             "which is no instruction of this core. Data goes in with --load"
         )
     return Program(entry=0, segments=(Segment(0, image, len(image), executable=True),), name=name)
+
+
+def made_for(program: Program, settings: Mapping[str, object]) -> Config | None:
+    """The machine that a compiled network or language model records, with `settings` on top."""
+    if not program.machine_file:
+        return None
+    try:
+        return parse_machine_file(program.machine_file, f"the machine that {program.name} records", settings)
+    except CoralsimError as error:
+        raise CoralsimError(f"{error}; give the plug-ins that it was made with, or name a machine") from None
 
 
 def fitting_config(program: Program, config: Config, may_switch: bool) -> Config:

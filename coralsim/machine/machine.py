@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import coralsim
 from coralsim.config import Config, load_config
+from coralsim.config.config import with_plugins
 from coralsim.core.bits import signed
 from coralsim.core.decoder import DecodeCache
 from coralsim.core.hart import HALTED, Hart
@@ -25,7 +26,7 @@ from coralsim.machine.endings import Ending
 from coralsim.machine.execution import FOREVER, Execution
 from coralsim.machine.guest_files import GuestFiles
 from coralsim.machine.inspection import Inspection
-from coralsim.machine.loader import Defines, Folders, Source, copy_into, fitting_config, read_program
+from coralsim.machine.loader import Defines, Folders, Source, copy_into, fitting_config, made_for, read_program
 from coralsim.machine.places import Where, find_place
 from coralsim.machine.registers import Registers, is_float
 from coralsim.machine.result import Diagnostic, Result, Severity
@@ -49,11 +50,13 @@ _START_UP_INSTRUCTIONS, _CLEARING_INSTRUCTIONS_A_BYTE = 10_000, 5
 class Machine:
     """A CoralNPU with its memory and engines. Machines share nothing.
 
-    `config` is a preset's name, a machine file or a `Config`, and `settings` go on top. With no `config`, loading an
-    ELF file that needs coralnpu-highmem picks that. A `functional` machine has no timing: its engines finish at once,
-    and its counts of cycles are None. The guest can open files only inside the folder `files`, and reads `stdin` as
-    its standard input. `on_output` is given each piece of its output as it appears. `plugins` add instructions and
-    devices: each is a Python file, a module, or a function or class that `coralsim.hardware` has decorated.
+    `config` is a preset's name, a machine file or a `Config`, and `settings` go on top. With no `config`, a
+    compiled network gets the machine that it was made for, and an ELF file that needs coralnpu-highmem gets that.
+
+    A `functional` machine has no timing: its engines finish at once, and its counts of cycles are None. The guest can
+    open files only inside the folder `files`, and reads `stdin` as its standard input. `on_output` is given each piece
+    of its output as it appears. `plugins` add instructions and devices: each is a Python file, a module, or a function
+    or class that `coralsim.hardware` has decorated.
     """
 
     def __init__(
@@ -81,8 +84,11 @@ class Machine:
         self._companions: list[Companion] = []
         # The address and size of each write since the load, for as long as nothing else has changed memory.
         self._written: set[tuple[int, int]] | None = set()
-        self._wanted_config = load_config(config, settings, plugins=plugins)
         self._may_switch_preset = config is None
+        if self._may_switch_preset:
+            settings, plugins = with_plugins(settings or {}, plugins), ()
+        self._settings = dict(settings or {})
+        self._wanted_config = load_config(config, settings, plugins=plugins)
         self._build(self._wanted_config)
         self._loaded = self._execution.blank
         self._loaded_from_program = True
@@ -97,7 +103,8 @@ class Machine:
     def load(self, source: Source, *, defines: Defines | None = None, include_dirs: Folders = ()) -> Program:
         """Reset, and load an ELF, assembly, C or C++ file, text, files to link, an ELF image or a `Program`."""
         program = read_program(source, self._wanted_config, defines or {}, include_dirs, self._may_switch_preset)
-        config = fitting_config(program, self._wanted_config, self._may_switch_preset)
+        recorded = made_for(program, self._settings) if self._may_switch_preset else None
+        config = fitting_config(program, recorded or self._wanted_config, self._may_switch_preset)
         if config != self.config:
             self._build(config)
         execution = self._execution

@@ -35,6 +35,7 @@ _THREAD_LOCAL_SYMBOL = 6
 _COMPRESSED_FLAG = 1
 _ATOMIC_OPCODE = 0x2F
 _MAX_NAME_BYTES = 4096
+MACHINE_SECTION = ".coralsim.machine"
 
 
 def load_elf(path: str | os.PathLike[str]) -> Program:
@@ -54,6 +55,7 @@ def parse_elf(image: bytes, name: str = "<elf>") -> Program:
         name=name,
         read_lines=partial(_read_line_table, image, symbols),
         image=image,
+        machine_file=next((reader.contents(header) for each, header in sections if each.name == MACHINE_SECTION), b""),
     )
     attributes = b"".join(reader.contents(header) for section, header in sections if _is_attributes(section))
     _refuse_missing_extensions(program, bool(reader.header.e_flags & _COMPRESSED_FLAG), attributes)

@@ -10,6 +10,7 @@ from coralsim.program.dwarf.writer import c_string
 from coralsim.program.elf_reader import (
     ABSOLUTE_SECTION,
     ELF_MAGIC,
+    MACHINE_SECTION,
     SECTION_EXECUTABLE,
     SECTION_LOADED,
     SECTION_WRITABLE,
@@ -55,6 +56,7 @@ def write_elf(program: Program, debug_sections: Mapping[str, bytes]) -> bytes:
         for section, segment in zip(program.sections, program.segments, strict=True)
     ]
     entries += [_Entry(name, _PROGBITS, data) for name, data in debug_sections.items()]
+    entries += [_Entry(MACHINE_SECTION, _PROGBITS, program.machine_file)] * bool(program.machine_file)
     entries.append(_Entry(".riscv.attributes", _ATTRIBUTES, _attributes()))
     entries += _symbol_table(program, len(entries) + 1)
     names = _Strings()

@@ -83,6 +83,8 @@ class Program:
     sources: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
     # The ELF file that it came from, if any, for its DWARF.
     image: bytes = field(default=b"", repr=False, compare=False)
+    # Of the machine that the compiler made it for. Any other would give other cycles than were reported.
+    machine_file: bytes = field(default=b"", repr=False, compare=False)
     # What the user should know of how it was built. Each result repeats them.
     notes: tuple[str, ...] = field(default=(), repr=False, compare=False)
 

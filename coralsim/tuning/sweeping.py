@@ -23,7 +23,8 @@ from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.hardware.plugin import Source as PluginSource
 from coralsim.machine import DEFAULT_MAX_CYCLES, Machine
 from coralsim.machine.arrays import bytes_of
-from coralsim.program import ELF_MAGIC, Program, read_program_file
+from coralsim.machine.loader import made_for
+from coralsim.program import ELF_MAGIC, Program, parse_elf, read_program_file
 from coralsim.tuning.folders import Folder, read_folder, write_folder
 from coralsim.tuning.identity import digest, image_digest, machine_identity
 from coralsim.tuning.journal import journal_path
@@ -138,9 +139,13 @@ def sweep(
     """
     source = Path(program)
     loaded = with_plugins({}, plugins)
+    content = read_program_file(source)
+    is_built = content.startswith(ELF_MAGIC)
+    if machine is None and is_built:
+        machine = made_for(parse_elf(content, str(source)), loaded)
     base = _Base(None if machine is None else load_config(machine, loaded), loaded)
     axes = axes_of(settings or {}, defines or {}, base.resolve({}).table)
-    if read_program_file(source).startswith(ELF_MAGIC) and defines:
+    if is_built and defines:
         raise CoralsimError(f"-D cannot change {source}, which is built already; sweep its source")
     data = {where: bytes_of(content) for where, content in (loads or {}).items()}
     output = Path(runner.output) if runner and runner.output else None
