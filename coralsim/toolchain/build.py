@@ -86,6 +86,10 @@ def _build(
     flags += [f"-D{macro}={_macro_text(value)}" for macro, value in defines.items()]
     flags += [f"-I{Path(folder).absolute()}" for folder in include_dirs]
     cxx_flags = [*_CXX_FLAGS, *flags, *flags_in("CORALSIM_CXXFLAGS")]
+    if any(flag.startswith("-flto") for flag in cxx_flags):
+        # The linker would make the code, where it could not be mended and would not know the engines' names.
+        warnings.warn("-flto is ignored: coralsim compiles each file by itself", CoralsimWarning, stacklevel=2)
+        flags, cxx_flags = [*flags, "-fno-lto"], [*cxx_flags, "-fno-lto"]
     sources = sources.for_plugins(config)
     for kit in _kits(sources, config, rtti="-frtti" in cxx_flags):
         try:
@@ -96,7 +100,7 @@ def _build(
                     for unit in sources.units
                 ]
                 objects, messages = _compile(kit, sources, commands, Path(scratch))
-                notes = _mend(sources, commands, objects) if config.has_measured_errata else ()
+                notes = _mend(kit, sources, commands, objects) if config.has_measured_errata else ()
                 image, remarks = join(kit, sources, objects, Path(scratch))
         except DoesNotFit:
             raise
@@ -164,7 +168,7 @@ def _compile(kit: Kit, sources: Sources, commands: Sequence[list[str]], scratch:
     return objects, messages
 
 
-def _mend(sources: Sources, commands: Sequence[list[str]], objects: Sequence[Path]) -> tuple[str, ...]:
+def _mend(kit: Kit, sources: Sources, commands: Sequence[list[str]], objects: Sequence[Path]) -> tuple[str, ...]:
     """Make again, by way of mended assembly, the objects of C and C++ that would meet an erratum. Return a note."""
     compiled = [index for index, unit in enumerate(sources.units) if unit.language in ("c", "c++")]
     if not any(objects[index].exists() and may_need_mending(objects[index].read_bytes()) for index in compiled):
@@ -173,7 +177,7 @@ def _mend(sources: Sources, commands: Sequence[list[str]], objects: Sequence[Pat
     def listing_of(index: int) -> list[str]:
         _, arguments, text = sources.units[index]
         listing = objects[index].with_suffix(".s")
-        run([*commands[index], "-S", *arguments, "-o", listing], text=text)
+        run([*commands[index], *kit.listing_flags, "-S", *arguments, "-o", listing], text=text)
         return listing.read_text(encoding="latin-1").split("\n")
 
     listings = side_by_side(listing_of, compiled)

@@ -34,6 +34,8 @@ class Kit:
 
     has_libraries = False
     missing_advice = f"The whole C library comes with {INSTALL_ZIGLANG}."
+    # For assembly that is to be mended. At -Oz, clang shares code between callers whose element widths may differ.
+    listing_flags: tuple[str, ...] = ("-mno-outline",)
 
     def __init__(self, compiler: Compiler, config: Config, cache: Cache) -> None:
         self._command = compiler.command(config)
@@ -102,6 +104,7 @@ class GccKit(Kit):
 
     has_libraries = True
     missing_advice = "A gcc has only the libraries that came with it."
+    listing_flags = ()
 
     def __init__(self, gcc: Gcc, config: Config, cache: Cache) -> None:
         self._command = gcc.command(config)

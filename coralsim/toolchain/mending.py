@@ -1,4 +1,4 @@
-"""Adds to a compiler's output what keeps two of the chip's errata from changing a result.
+"""Adds to a compiler's output what keeps three of the chip's errata from changing a result.
 
 Inline assembly is the user's, and stays as it is. A run still ends at any case that is left.
 """
@@ -20,8 +20,8 @@ _WITH_FLOAT_SCALAR = [
     if row.timing_class.is_vector and any(each.syntax is Syntax.F and each.reads for each in row.operands)
 ]
 _VICTIMS = {row.mnemonic for row in _WITH_FLOAT_SCALAR}
-_SUSPECTS = [(row.mask, row.match) for row in ROWS if row in _WITH_FLOAT_SCALAR or row.mnemonic == "vmv.x.s"]
-_VECTOR_WORD = re.compile(rb"(?=([\x57\xd7]...))", re.DOTALL)
+_SUSPECTS = [(row.mask, row.match) for row in ROWS if row.mnemonic in (*_VICTIMS, "vmv.x.s", "fence.tso")]
+_VECTOR_OR_FENCE = re.compile(rb"(?=([\x57\xd7\x0f]...))", re.DOTALL)
 
 # For how many cycles each instruction of the scalar float unit takes the read port.
 _HOLDS = {row.mnemonic: row.timing_class.cycles for row in ROWS if row.timing_class.unit is Unit.FLOAT}
@@ -37,6 +37,7 @@ class Mend(NamedTuple):
     statement: Statement
     before: str = ""
     after: str = ""
+    instead: str = ""
 
 
 def may_need_mending(object_file: bytes) -> bool:
@@ -44,18 +45,18 @@ def may_need_mending(object_file: bytes) -> bool:
     if not object_file.startswith(ELF_MAGIC):
         return False
     # Until the linker relaxes it, padding may leave code at any offset.
-    words = {int.from_bytes(found, "little") for found in _VECTOR_WORD.findall(object_file)}
+    words = {int.from_bytes(found, "little") for found in _VECTOR_OR_FENCE.findall(object_file)}
     return any(word & mask == bits for word in words for mask, bits in _SUSPECTS)
 
 
 def mend(listings: Sequence[list[str]]) -> list[Mend]:
     """Change the lines of a program's units in place."""
     statements = statements_of(listings)
-    found = [*_free_the_port(statements), *_extend_signs(statements)]
+    found = [*_free_the_port(statements), *_extend_signs(statements), *_strengthen_fences(statements)]
     mends = [each for each in found if not each.statement.is_inline_assembly]
-    for _, statement, before, after in mends:
+    for _, statement, before, after, instead in mends:
         lines = listings[statement.unit]
-        lines[statement.line] = "\n\t".join(filter(None, (before, lines[statement.line], after)))
+        lines[statement.line] = "\n\t".join(filter(None, (before, instead or lines[statement.line], after)))
     return mends
 
 
@@ -120,3 +121,8 @@ def _extend_signs(statements: Sequence[Statement]) -> Iterator[Mend]:
             if extension := _EXTENSIONS.get(*widths[statement]):
                 result = statement.operands[0]
                 yield Mend("the sign of vmv.x.s", statement, after=f"{extension} {result}, {result}")
+
+
+def _strengthen_fences(statements: Sequence[Statement]) -> Iterator[Mend]:
+    """A fence of `memory_order_acq_rel` compiles to the one kind that the chip lacks."""
+    return (Mend("fence.tso", each, instead="fence rw, rw") for each in statements if each.mnemonic == "fence.tso")

@@ -1,11 +1,11 @@
-"""C that is built for a chip is kept from two errata. Nothing else is altered."""
+"""C that is built for a chip is kept from three errata. Nothing else is altered."""
 
 import json
 
 import numpy as np
 import pytest
 
-from coralsim import Machine
+from coralsim import CoralsimWarning, Machine
 from coralsim.toolchain.mending import describe, mend
 from tests.support import run_cli
 
@@ -30,6 +30,17 @@ OWN_ASSEMBLY = """int main(void) {
     __asm__ volatile("vsetivli zero, 4, e8, m1, ta, ma; vmv.v.i v8, -3; vmv.x.s %0, v8" : "=r"(element));
     return element != -3;
 }
+"""
+SHARED_BY_TWO_WIDTHS = """#include <riscv_vector.h>
+int8_t bytes[8] = {-1, -2, -3, -4};
+int16_t halves[8] = {-1000, -2, -3, -4};
+int out[4][4];
+#define SMALLEST(name, bits) __attribute__((noinline)) void name(int##bits##_t *p, size_t vl, int *o) { \\
+    vint##bits##m1_t v = __riscv_vsub(__riscv_vle##bits##_v_i##bits##m1(p, vl), 100, vl); \\
+    int r = __riscv_vmv_x(__riscv_vredmin(v, v, vl)); \\
+    o[0] = r, o[1] = r * r, o[2] = r ^ 77, o[3] = r + 5; }
+SMALLEST(a, 8) SMALLEST(b, 8) SMALLEST(c, 16) SMALLEST(d, 16)
+int main(void) { a(bytes, 4, out[0]), b(bytes, 3, out[1]), c(halves, 4, out[2]), d(halves + 1, 2, out[3]); }
 """
 needs_compiler = pytest.mark.usefixtures("compiler")
 
@@ -64,6 +75,32 @@ def test_the_sign_is_mended(element):
     assert result.ok and "the sign of vmv.x.s" in result.notes[0]
     unmended, _ = run(SMALLEST, "coralnpu", defines={"TYPE": element})
     assert cases(run(unmended.program.image)[1]) == ["vmv-x-s-sign"]
+
+
+@needs_compiler
+@pytest.mark.slow
+def test_code_that_the_compiler_would_share_between_widths_is_mended(monkeypatch):
+    monkeypatch.setenv("CORALSIM_CFLAGS", "-Oz")
+    machine, result = run(SHARED_BY_TWO_WIDTHS)
+    assert result.ok and list(machine.read("out", np.int32)[::4]) == [-104, -103, -1100, -103]
+
+
+@needs_compiler
+@pytest.mark.slow
+def test_link_time_optimisation_gives_way_to_mending(monkeypatch):
+    monkeypatch.setenv("CORALSIM_CFLAGS", "-flto")
+    with pytest.warns(CoralsimWarning, match="-flto is ignored"):
+        machine, result = run(SCALE)
+    assert result.ok and list(machine.read("y", np.float32)) == [-54, -48, -42, -36]
+
+
+@needs_compiler
+@pytest.mark.slow
+def test_a_fence_that_acquires_and_releases_is_mended():
+    source = "int main(void) { __atomic_thread_fence(__ATOMIC_ACQ_REL); }"
+    _, result = run(source)
+    assert result.ok and "fence.tso at <source>:1 in main" in result.notes[0]
+    assert cases(run(run(source, "coralnpu")[0].program.image)[1]) == ["fence-tso"]
 
 
 @needs_compiler
