@@ -113,3 +113,8 @@ __no_main:
     // Machine.call runs the constructors unless this says that they have run.
     variable __constructed, 0
 #endif
+
+#if defined(__clang__) && !defined(OWN_ASSEMBLER)
+    // If no .tdata comes before it, lld gives .tbss an address in the ITCM, and leaves its zeros out of the file.
+    .section .tdata, "awT", @progbits
+#endif

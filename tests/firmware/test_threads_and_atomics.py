@@ -74,6 +74,21 @@ def test_zeroed_thread_locals_have_room_of_their_own(each_compiler):
     assert loaded(ZEROED).run().exit_code == 0
 
 
+def test_zeroed_thread_locals_are_loaded_where_their_symbols_say(each_compiler):
+    machine = loaded("_Thread_local int given[2]; int main(void) { return given[1]; }")
+    address = machine.address_of("given")
+    assert any(0 <= address - each.address < len(each.data) for each in machine.program.segments)
+    machine.write("given", np.int32([6, 7]))
+    assert machine.run().exit_code == 7
+
+
+def test_the_type_of_each_global_is_known(each_compiler):
+    machine = loaded("int a[2], b[2]; enum { OFF, ON } c[2]; int main(void) { return a[1] + b[1] + c[1]; }")
+    for name in "abc":
+        with pytest.raises(CoralsimError, match=f"float32, but {name} holds"):
+            machine.write(name, np.ones(2, np.float32))
+
+
 def test_thread_locals_and_atomics(each_compiler):
     machine = loaded(MIXED)
     assert machine.run().exit_code == 0 and machine.read("calls", np.int32) == [41]

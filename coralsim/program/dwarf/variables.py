@@ -7,13 +7,16 @@ from typing import Literal, NamedTuple
 from coralsim.program.dwarf.entries import Entry, read_units, unsigned
 from coralsim.program.names import decoded_name
 
-_ADDRESS, _INDEXED_ADDRESS = 0x03, 0xA1
+_ADDRESS, _PLUS, _INDEXED_ADDRESS = 0x03, 0x23, 0xA1
 _KINDS: dict[int, Literal["float", "signed", "unsigned"]] = {
     4: "float",
     **dict.fromkeys((5, 6), "signed"),
     **dict.fromkeys((2, 7, 8), "unsigned"),
 }
-_WRAPPERS = {f"DW_TAG_{each}" for each in ("typedef", "array_type", "const_type", "volatile_type", "atomic_type")}
+_WRAPPERS = {
+    f"DW_TAG_{each}"
+    for each in ("typedef", "array_type", "const_type", "volatile_type", "atomic_type", "enumeration_type")
+}
 _STRUCTURES = ("DW_TAG_structure_type", "DW_TAG_class_type")
 _MOST_NESTING = 100
 
@@ -48,12 +51,18 @@ def _variables(image: bytes) -> dict[int, Entry]:
 
 def _fixed_address(variable: Entry) -> int | None:
     match variable.attributes.get("DW_AT_location"):
-        case [opcode, *operand] if opcode == _ADDRESS and len(operand) == 4:
-            return int.from_bytes(operand, "little")
+        case [opcode, *operand] if opcode == _ADDRESS and len(operand) >= 4:
+            address, end = int.from_bytes(operand[:4], "little"), 4
         case [opcode, *operand] if opcode == _INDEXED_ADDRESS:
             index, end = unsigned(bytes(operand), 0)
-            return variable.unit.address(index) if end == len(operand) else None
-    return None
+            address = variable.unit.address(index)
+        case _:
+            return None
+    # A recent clang merges a file's globals, and gives each an offset from the first.
+    if operand[end : end + 1] == [_PLUS]:
+        offset, end = unsigned(bytes(operand), end + 1)
+        address += offset
+    return address if end == len(operand) else None
 
 
 def _element_of(variable: Entry) -> Element | None:
