@@ -123,7 +123,7 @@ class _Assembler:
         return preprocess(text, file, {**machine, **defines}, self.includes, self.output.warnings)
 
     def _plain(self, text: str, defines: Mapping[str, str]) -> Iterable[tuple[str, Line]]:
-        """Without the preprocessor, -D defines a symbol."""
+        """The lines of a file that is not preprocessed. There, -D defines a symbol."""
         for name, value in defines.items():
             self.output.line = Line("<command line>", 1, f"-D {name}={value}")
             self.scope.assign(name, parse_expression(value.strip()))

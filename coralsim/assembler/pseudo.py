@@ -242,7 +242,7 @@ def mnemonics() -> frozenset[str]:
 
 @cache
 def forms_of(mnemonic: str) -> tuple[Form, ...]:
-    """In the order in which they are tried."""
+    """The forms that a mnemonic can have, in the order in which they are tried."""
     return (
         *(_row_forms(BY_MNEMONIC[mnemonic]) if mnemonic in BY_MNEMONIC else ()),
         *(form for name, form in _sequence_list() if name == mnemonic),

@@ -36,7 +36,10 @@ class Checker:
 
 
 def check(machine: Machine) -> Checker:
-    """Check whatever `machine` runs from now on; findings go in each result's `diagnostics`. It needs only one."""
+    """Check whatever `machine` runs from now on. Findings go in each result's `diagnostics`.
+
+    A second call returns the checker that the machine has already.
+    """
     followers = (each for each in machine.companions if isinstance(each, _Follower))
     return next((each.checker for each in followers), None) or Checker(machine)
 

@@ -83,7 +83,7 @@ class _Search:
         return False
 
     def _all_lead_back(self) -> bool:
-        """If not, the program is still on its way to wherever it will stay."""
+        """Whether every path returns here. If one does not, the program has yet to reach the loop that holds it."""
         leading = {place for place in self.successors if place[0] == self._hart.pc and self._recurs(place)}
         while more := {place for place, targets in self.successors.items() if targets & leading} - leading:
             leading |= more
@@ -159,7 +159,7 @@ class _Search:
         return int.from_bytes(known, "little", signed=signed) & WORD if len(known) == size else None
 
     def _load_register(self, instruction: Instruction, address: int) -> int:
-        """Of a plug-in's device, which is idle. A load that changes it may give something else the next time."""
+        """Read a register of a plug-in's idle device. A read that changes the device may end the loop."""
         device = self._runner.engines.devices.added_at(address)
         if device is None or instruction.access_size != 4:
             raise _MayEnd

@@ -205,7 +205,7 @@ class Reports(Findings):
         warns: bool = False,
         **details: Any,
     ) -> None:
-        """The core's accesses on one source line are one place, since compilers unroll loops."""
+        """Report a finding once for each source line, since compilers unroll a loop into many accesses."""
         by_line = source_of is not None and at.engine == CORE
         place = (kind, by_line and self._machine.program.line_at(at.pc) or at.pc, also, warns)
         if place in self._places or self._counts[kind] == MOST_OF_A_KIND:

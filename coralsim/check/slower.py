@@ -31,7 +31,7 @@ class _Witness(Findings):
 
 
 class SlowerEngine:
-    """A copy is costly, so the same test of the same reading gets one only the first, second, fourth... time."""
+    """Runs the copies. Each is costly, so a test that recurs gets one only the 1st, 2nd, 4th, 8th... time."""
 
     def __init__(self, execution: Execution) -> None:
         self._execution = execution

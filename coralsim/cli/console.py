@@ -27,7 +27,7 @@ class Console:
         self._progress_shown = False
 
     def print_guest_output(self, data: bytes) -> None:
-        """For `Machine(on_output=...)`."""
+        """Print a piece of the guest's output. This is what to pass as `Machine(on_output=...)`."""
         self._clear_progress()
         click.echo(data, nl=False)
         self._mid_line = not data.endswith(b"\n")

@@ -85,7 +85,7 @@ def command(
 
 
 def _run_pipe(session: "Session") -> None:
-    """As at the prompt, Ctrl-C stops only the present command, and an empty line repeats a step."""
+    """Run commands from standard input. Ctrl-C stops only the present one, and an empty line repeats a step."""
     for number, line in enumerate(sys.stdin.buffer, 1):
         with session.catching_interrupts():
             session.execute(decoded(line).strip() or session.repeat, f"<stdin>:{number}")

@@ -29,7 +29,7 @@ _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'|\\,|.""", re.DOTALL)
 
 
 def _split(text: str) -> list[str]:
-    r"""At each comma that is not in brackets or quotes, nor written as `\,`."""
+    r"""Split at each comma that is not in brackets or quotes, nor written as `\,`."""
     values, depth = [""], 0
     for token in _TOKEN.findall(text):
         depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))

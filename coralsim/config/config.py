@@ -115,7 +115,7 @@ class Config(Mapping[str, Any]):
 
     @property
     def units(self) -> tuple[str, ...]:
-        """Those that work beside the core, as reports name them."""
+        """The units that work beside the core, as reports name them."""
         return "vector", *["matrix"] * self.has_engines, *["zvt"] * self.has("Zvt"), "dma"
 
     @property
@@ -236,7 +236,7 @@ def load_config(
 
 
 def parse_machine_file(content: bytes, name: str, settings: Mapping[str, object]) -> Config:
-    """With `settings` on top. `name` stands for the file in messages."""
+    """The machine that the file describes, with `settings` on top. `name` stands for the file in messages."""
     try:
         preset, from_file = _settings_in(content, settings_table(settings))
     except CoralsimError as error:

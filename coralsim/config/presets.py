@@ -74,7 +74,7 @@ def presets_with(extension: str) -> str:
 
 
 def presets_with_csr(number: int) -> str:
-    """The same, and empty if there is none."""
+    """The presets that have this CSR, for a message. It is empty if none does."""
     return _names(lambda preset: number in preset.csrs.values())
 
 

@@ -143,7 +143,7 @@ class Value(NamedTuple):
         return self.part(member.type, member.first_bit // 8)
 
     def members(self) -> dict[str, "Value"]:
-        """Those of a base class, or of an anonymous structure or union, count as its owner's."""
+        """The members by name, with those of base classes and of anonymous structures and unions."""
         members: dict[str, Value] = {}
         for member in self.type.members:
             members |= {member.name: self.member(member)} if member.name else self.member(member).members()

@@ -124,7 +124,7 @@ class Additions:
         self._fitted.add(extensions)
 
     def rows(self, values: Mapping[str, Value]) -> tuple[Row, ...]:
-        """The same objects for the same values, as the decoder keeps what it works out for each row for good."""
+        """The added rows of the table. Equal values give the same objects, because the decoder caches by row."""
         key = tuple(values[each] for each in self.settings)
         if key not in self._rows:
             units = list(dict.fromkeys(each.unit for each in self.instructions.values()))

@@ -68,5 +68,5 @@ def csr(name: str, number: int, reset: int = 0) -> None:
 
 
 def value_of(given: int | Setting, values: Mapping[str, Value]) -> int:
-    """Of a number that a setting may stand for."""
+    """The number itself, or the value of the setting that stands for it."""
     return int(values[given.key]) if isinstance(given, Setting) else given

@@ -147,7 +147,7 @@ class Device:
 
     @property
     def bytes_read(self) -> int:
-        """By the running job so far, or by the last one."""
+        """The bytes that the running job has read so far, or else those of the last job."""
         return int(self._wires.engine.job_bytes_read)
 
     @property

@@ -62,7 +62,7 @@ Source = str | os.PathLike[str] | ModuleType | Callable[..., Any] | Plugin
 
 
 def load_plugin(source: Source) -> Plugin:
-    """From the path of a Python file, from a module, or from one decorated function or class."""
+    """Load a Python file by its path, or take a module, or one decorated function or class."""
     if isinstance(source, Plugin):
         return source
     if isinstance(source, str | os.PathLike):
@@ -121,7 +121,7 @@ def _of_sources(sources: Sources) -> Plugin:
 
 
 def failure(what: str, error: BaseException) -> PluginError:
-    """With the traceback of the plug-in's code, and none of coralsim's."""
+    """An error that shows the traceback of the plug-in's code, and none of coralsim's."""
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [
         frame for frame in report.stack if not frame.filename.startswith((_PACKAGE, "coralsim/", "<frozen"))

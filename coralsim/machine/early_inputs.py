@@ -66,7 +66,7 @@ def _is_wiped(early: EarlyInput, program: Program, memory: Memory) -> bool:
 
 
 def may_clear_bss_unseen(program: Program) -> bool:
-    """Whether it may clear .bss, though it has no `main` at which that would be over: it is stripped, or names .bss."""
+    """Whether the program has no `main`, and yet may clear .bss: it is stripped, or has symbols for .bss's ends."""
     names = [symbol.name.lower() for symbol in program.symbols]
     return program.find_symbol("main") is None and (not names or any("bss" in name for name in names))
 

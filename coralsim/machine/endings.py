@@ -31,7 +31,7 @@ class Ending(NamedTuple):
 
 
 def explain_end(runner: Runner, program: Program, exit_code: int | None) -> Ending:
-    """For a hart that has stopped for good. `exit_code` is what the guest gave the host, if anything."""
+    """Say why a hart has stopped for good. `exit_code` is what the guest gave the host, if anything."""
     hart = runner.hart
     if exit_code is not None:
         return Ending("exit" if exit_code else "", f"the program exited with status {exit_code}", hart.pc, exit_code)

@@ -42,7 +42,10 @@ class _Witness(Observer):
 
 
 def skip_endless_loop(runner: Runner, last_cycle: int) -> bool:
-    """Whether it was in one. Either way it executes a few instructions, but none in `last_cycle` or later."""
+    """If the program is in a loop that can never end, skip ahead in it, and return True.
+
+    To find out, this executes a few instructions, but none in `last_cycle` or later.
+    """
     if runner.observers or runner.breakpoints - {RETURN_ADDRESS} or runner.engines.active:
         return False
     hart, witness = runner.hart, _Witness(runner)

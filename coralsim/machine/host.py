@@ -62,7 +62,7 @@ class Host:
         return b"".join((*self._older_output, self._newer_output))
 
     def deliver_again(self) -> None:
-        """`on_output` skips what it has had, so that replaying from a snapshot repeats nothing. A new run forgets."""
+        """Begin a new run's output. Until then `on_output` skips what it has had, so that a replay repeats nothing."""
         self._delivered = self._output_size
 
     @property

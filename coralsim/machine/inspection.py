@@ -86,7 +86,7 @@ class Inspection:
     # The engines and the plug-ins.
 
     def agent_name(self, agent: int) -> str:
-        """Of an engine or a device, as events number it."""
+        """The name of the engine or device that events know by this number."""
         return self._engines.name_of(agent)
 
     def descriptor_chain(self, address: int, most: int) -> list[dict[str, Any]]:
@@ -98,7 +98,7 @@ class Inspection:
 
     @property
     def matrix_operands(self) -> Operands:
-        """Of the running job, or else as the engine's registers describe them."""
+        """The operands of the running job, or else those that the engine's registers describe."""
         matrix = self._engines.matrix
         running = matrix.jobs[0].operands if matrix.jobs else None
         return running or Operands(self._engines.matrix_mode, list(matrix.registers))

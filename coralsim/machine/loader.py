@@ -156,7 +156,7 @@ def fitting_config(program: Program, config: Config, may_switch: bool) -> Config
 
 
 def data_sections(program: Program) -> list[Section]:
-    """Those that the program may write to."""
+    """The sections that the program may write to."""
     return [section for section in program.sections if section.writable and not _CONSTANTS.match(section.name)]
 
 

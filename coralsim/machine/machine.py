@@ -165,7 +165,7 @@ class Machine:
             companion.on_write(address, len(content))
 
     def read_bytes(self, where: Where, size: int | None = None) -> bytes:
-        """With no size, the whole symbol."""
+        """A copy of memory. With no size, it has the whole symbol."""
         address, size = self.address_of(where), self._size_of(where) if size is None else size
         if self.inspect.is_in_device(address, size):
             return self.engines.devices.read(address, size, self._execution.runner.cycles, True)
@@ -245,7 +245,7 @@ class Machine:
             self.engines.host_is_awake = False
 
     def _require_inputs_to_survive(self) -> None:
-        """With no `main`, there is no known point at which to write a wiped input again, so the run is refused."""
+        """Refuse a run whose start-up code would wipe an input, if it has no `main` at which to write that again."""
         inputs = [each for each in self._execution.early_inputs if any(each.content)]
         if not (inputs and may_clear_bss_unseen(self.program)):
             return
@@ -423,7 +423,7 @@ class Machine:
 
     @property
     def cycles(self) -> int | None:
-        """From the first dispatch through the latest."""
+        """The cycles from the first dispatch through the latest, or None on a functional machine."""
         return self._execution.cycles
 
     @property
@@ -450,11 +450,11 @@ class Machine:
         return self._inspection
 
     def count_stalls(self) -> None:
-        """From now on, for `stall_cycles`. It costs less than an observer does."""
+        """Count stalls from now on, for `stall_cycles`. That costs less than an observer does."""
         self.pipeline.count_stalls()
 
     def stall_cycles(self) -> Counter[str]:
-        """By cause."""
+        """The stalls that were counted, by cause."""
         return Counter(dict(zip(NAMES, self.pipeline.stall_cycles(), strict=True)))
 
     def clone(self, settings: Mapping[str, object]) -> "Machine":
@@ -494,7 +494,7 @@ class Machine:
         self.memory.clear_watches()
 
     def give_up(self, kind: str, message: str, pc: int) -> None:
-        """For an observer that is stopping the run: make that a fault, from which the run can still go on."""
+        """Turn the stop that an observer is asking for into a fault. The run can still go on from it."""
         self._execution.hopeless = Ending(kind, message, pc)
 
     # The parts, for the few modules that put an observer inside the core. `load` may replace them.

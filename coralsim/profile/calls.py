@@ -28,7 +28,7 @@ class CallPath:
 
 
 def calls_of(functions: Iterable[Function]) -> list[Call]:
-    """In the order in which they began."""
+    """The calls of these functions, in the order in which they began."""
     calls = [
         Call(each.name, caller.name, begin, cycles)
         for each in functions

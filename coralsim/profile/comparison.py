@@ -131,7 +131,7 @@ def _functions(report: Report) -> dict[str, int]:
 
 
 def _differences(title: str, a: Mapping[str, int], b: Mapping[str, int], rows: int | None = None) -> Table:
-    """With `rows`, only that many, with the largest changes first."""
+    """A table of the changes from A to B. With `rows`, it has only that many, the largest first."""
     figures = [(name, a.get(name, 0), b.get(name, 0)) for name in {**a, **b}]
     if rows is not None:
         figures = sorted(figures, key=lambda row: -abs(row[2] - row[1]))[:rows]

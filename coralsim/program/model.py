@@ -97,7 +97,7 @@ class Program:
         return self.find_symbol(name) or self.only_one(name, self.symbols_named(name))
 
     def symbols_named(self, name: str) -> list[Symbol]:
-        """Those of that name, and of C++ all that it could mean, as `Invoke` could `ns::Model::Invoke()`.
+        """The symbols of that name. In C++ a short name fits too, so `Invoke` finds `ns::Model::Invoke()`.
 
         They are in the order of their addresses, with one for each.
         """

@@ -63,7 +63,7 @@ class Name(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def parse_name(text: str) -> Name:
-    """Of a demangled or a typed name. It loses its return type, anonymous namespaces and ABI tags."""
+    """Parse a demangled or typed name, dropping its return type, anonymous namespaces and ABI tags."""
     text = _ABI_TAG.sub("", _CLONE.sub("", text.strip()).replace(_ANONYMOUS, ""))
     outline = _outline(text)
     parameters = re.search(r"(?<=.)\([^(:]*$", outline)
@@ -86,7 +86,7 @@ def fitted(name: str, width: int, with_parameters: bool = True) -> str:
 
 
 def short_name(symbol: str, width: int = _USUAL_WIDTH) -> str:
-    """For a table or a sentence. Only a C++ name changes."""
+    """A name that is short enough for a table or a sentence. Only a C++ name changes."""
     return fitted(demangled(symbol), width, False) if is_mangled(symbol) else symbol
 
 

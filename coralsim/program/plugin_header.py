@@ -29,7 +29,7 @@ def word_expression(row: Row, texts: Sequence[str]) -> str:
 
 
 def statements_for(row: Row, texts: Sequence[str]) -> list[str]:
-    """The same as a directive, after checks that make an immediate with no encoding an error."""
+    """A directive that emits the word, after checks that refuse an immediate which cannot be encoded."""
     checks = []
     for operand, text in zip(row.operands, texts, strict=True):
         if operand.syntax not in _REGISTERS:

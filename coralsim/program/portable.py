@@ -47,7 +47,7 @@ def spell_for_clang(assembly: str, config: Config) -> str:
 
 
 def _one_for_each_operand(row: Row, texts: list[str]) -> list[str]:
-    """With an offset apart from its base, and an empty text for a mask that is left out."""
+    """A text for each of the row's operands. An offset is split from its base, and a missing mask is empty."""
     texts = texts.copy()
     for index, operand in enumerate(row.operands):
         if operand.syntax is Syntax.OFFSET and (address := _ADDRESS.fullmatch("".join(texts[index : index + 1]))):

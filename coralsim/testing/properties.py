@@ -111,7 +111,7 @@ def _mismatches(actual: NDArray[Any], expected: NDArray[Any], rtol: float, atol:
 
 
 def _bytes(array: NDArray[Any]) -> NDArray[numpy.uint8]:
-    """With one more axis, for the bytes of each element."""
+    """The array with one more axis, which runs over the bytes of each element."""
     return numpy.frombuffer(array.tobytes(), numpy.uint8).reshape(*array.shape, array.itemsize)
 
 

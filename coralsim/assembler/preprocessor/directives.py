@@ -231,7 +231,7 @@ class _Preprocessor:
             self.read(self._includes.read(path, line), str(path), line)
 
     def _renumber(self, rest: str) -> None:
-        """Only for `__LINE__`: messages keep to the real lines."""
+        """Follow a `#line`, but only for `__LINE__`. Messages keep to the real lines."""
         number = re.match(r"\s*(\d{1,10})\b", spell(self._expander.expand(self._tokens(rest))))
         if number is None:
             raise Problem("#line needs a number")

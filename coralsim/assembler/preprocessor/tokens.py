@@ -24,7 +24,7 @@ def tokenize(text: str) -> list[Token]:
 
 
 def spell(tokens: Iterable[Token]) -> str:
-    """With a space also where two tokens would otherwise run together."""
+    """The tokens as text, with a space added wherever two would otherwise run together."""
     pieces, last = [], ""
     for text, follows_space, _ in tokens:
         joined = not follows_space and last and _TOKEN.match(last + text)

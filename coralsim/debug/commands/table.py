@@ -54,7 +54,7 @@ class Table:
         return list(dict.fromkeys(self.commands.values()))
 
     def find(self, word: str) -> Command:
-        """By its name, an alias, or any beginning that no other command has."""
+        """The command with this name or alias, or the only one that begins so."""
         if word in self.commands:
             return self.commands[word]
         matching = {command.name: command for name, command in self.commands.items() if name.startswith(word)}

@@ -89,7 +89,7 @@ class Debugger:
         return Stop("arrived")
 
     def go_to_cycle(self, cycle: int) -> Stop:
-        """Only the program's end, its limit or Ctrl-C stops it short."""
+        """Go to a cycle, past all breakpoints. Only the program's end, its limit or Ctrl-C stops it short."""
         if cycle <= self.timeline.now.cycle:
             self.timeline.seek_cycle(cycle)
             return Stop("arrived")

@@ -109,7 +109,7 @@ class Points:
             self.probe = Probe(hart, engines, wanted) if wanted else None
 
     def hits(self, events: list[Event], has_arrived: bool) -> list[Hit]:
-        """Of the events of the present moment, and of the pc if the run has just come to it."""
+        """The points that this moment's events set off, and the breakpoints at the pc if the run has just arrived."""
         found = []
         for hit in self._candidates(events, has_arrived):
             try:

@@ -82,7 +82,7 @@ def step_back_instruction(debugger: Debugger, over_calls: bool = False) -> Stop:
 
 
 def step_back_line(debugger: Debugger, frame: Frame, over_calls: bool) -> tuple[Stop, int]:
-    """To the start of the line that was last in progress. Return also how many inlined calls there are not entered."""
+    """Go back to the start of the last line that ran. Also return how many inlined calls there it stays outside."""
     if frame.line is None:
         return step_back_instruction(debugger, over_calls), 0
     with debugger.timeline.excursion():

@@ -162,7 +162,7 @@ class DebugInfo:
         self._read_children(entry, scope, files)
 
     def scopes_at(self, address: int) -> tuple[Scope, ...]:
-        """From the function inward."""
+        """The scopes that hold an address, from the function inward."""
         if address not in self._scopes_at:
             found: list[Scope] = []
             candidates = self.functions
@@ -194,7 +194,7 @@ class DebugInfo:
         return self._bodies[routine]
 
     def globals_named(self, name: str, within: str) -> list[Any]:
-        """As C++ finds it from the function `within`, or else in the one namespace that has it."""
+        """Look up a global as C++ would from the function `within`, or else in the one namespace that has it."""
         scopes = () if name.startswith("::") else parse_name(within).scopes[:-1] if within else ()
         for depth in range(len(scopes), -1, -1):
             if entries := self.globals.get("::".join((*scopes[:depth], name.removeprefix("::")))):

@@ -26,7 +26,7 @@ class Lines:
 
     @cached_property
     def addresses(self) -> dict[SourceLine, list[int]]:
-        """At which each line's statements begin."""
+        """The addresses at which each line's statements begin."""
         found = defaultdict(list)
         for row in self._rows:
             if row.is_statement:
@@ -65,7 +65,7 @@ class Lines:
         return range(starts[first], starts[last])
 
     def prologue_end(self, code: range) -> int:
-        """As the compiler marks it, or else the function's second statement."""
+        """Where the compiler marks the prologue's end, or else the function's second statement."""
         # GCC marks no prologues, but optimized code begins its body where its function begins.
         if any(not self._is_stray(code.start, line) for line in self._statements_at(code.start)[:-1]):
             return code.start

@@ -38,7 +38,7 @@ def name_of(entry: Any) -> str:
 
 
 def qualified_name_of(entry: Any) -> str:
-    """With its namespaces and classes, in C++."""
+    """The entry's name. In C++, its namespaces and classes go before it."""
     holder = entry.holder_of("DW_AT_name")
     if holder is None:
         return ""

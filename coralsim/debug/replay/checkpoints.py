@@ -63,7 +63,7 @@ class Checkpoints:
         del self._kept[index:], self._sizes[index:]
 
     def _drop_least_useful(self, present: int) -> None:
-        """That is the one whose loss leaves the smallest gap, for its distance from the present."""
+        """Drop the checkpoint whose loss leaves the smallest gap, measured against its distance from the present."""
         cycles = [each.moment.cycle for each in self._kept]
         index = min(
             range(1, len(cycles) - 1),

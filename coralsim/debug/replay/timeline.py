@@ -52,7 +52,7 @@ class Timeline:
 
     @property
     def calls(self) -> list[Call]:
-        """Those in progress, outermost first."""
+        """The calls in progress, outermost first."""
         return self._stack.calls
 
     def advance(self, goal: Moment, until: int, limit: int, breakpoints: set[int]) -> tuple[Result, bool]:

@@ -14,7 +14,7 @@ _MOST_CYCLES = 1 << 40
 
 
 class JobBus(Accesses):
-    """`taken` are the first steps, if the job is worked out again after the device has taken those."""
+    """Records the steps of a job. If the job is being worked out again, `taken` are those that are already done."""
 
     def __init__(self, memory: Memory, taken: list[Step]) -> None:
         self._memory = memory

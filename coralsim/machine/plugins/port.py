@@ -129,7 +129,7 @@ class Plugins(PluginPort):
         return vectors.reader(self._hart.vector, groups[operand.name], "vm" in groups)
 
     def _take_as_its_model(self, declared: Declared) -> None:
-        """The timing of a load or a store is that of one access of its size."""
+        """Time it as the load or store that it is `like`. So it must have made just one access, of that size."""
         size, stores = declared.row.element_bits // 8, declared.row.timing_class.stores
         if [access[1:] for access in self._memory.accesses] != [(size, stores)]:
             raise ValueError(

@@ -21,7 +21,7 @@ def _active(vector: VectorState) -> NDArray[numpy.bool_]:
 
 
 def _view(vector: VectorState, group: Group) -> NDArray[Any]:
-    """Of the registers themselves. It can only be read."""
+    """A read-only array on the registers' own bytes, with no copy."""
     content = memoryview(vector.registers)[group.first * VLENB : group.end * VLENB]
     return numpy.frombuffer(content, _UNSIGNED[group.bits])
 

@@ -100,7 +100,7 @@ class _Loop:
         return min(suspects, key=lambda step: self._time([step], change))
 
     def _writer_for(self, waiter: Performance) -> Performance:
-        """Of those that last wrote its operands, the one that holds it up most."""
+        """Among the instructions that last wrote the waiter's operands, the one that holds it up most."""
         position, unwritten = self._steps.index(waiter), waiter.reads
         writers: list[tuple[float, int, Performance]] = []
         for step in reversed(self._steps[position:] + self._steps[:position]):

@@ -20,7 +20,7 @@ def needs_measuring(findings: list[Finding]) -> bool:
 
 
 def capped(findings: list[Finding], report: Figures, measured: list[WhatIf]) -> list[Finding]:
-    """Without a measurement, what the other units are busy for still bounds the saving."""
+    """Limit each finding's stake to what a cure could save: as measured, or else as the other units' work allows."""
     busy = report.busy_cycles
     unhindered = {unit: busy[unit] - sum(report.conflicts_by_bank) for unit in ("dma", "matrix")}
     savings = {

@@ -65,7 +65,7 @@ def element(tag: str, text: str, kind: str = "") -> str:
 
 
 def _prose(text: str) -> str:
-    """With what stands between backticks as code."""
+    """The text as HTML, in which whatever stands between backticks is code."""
     return "".join(element("code", part) if index % 2 else escape(part) for index, part in enumerate(text.split("`")))
 
 

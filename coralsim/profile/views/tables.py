@@ -266,7 +266,7 @@ def label_table(report: Figures, top: int) -> Table:
 
 
 def line_table(report: Figures, top: int) -> Table:
-    """By instruction, if the program has no line table."""
+    """The costliest source lines, or the costliest instructions if the program has no line table."""
     places = [(f"{PurePath(each.file).name}:{each.line}", each.cycles_by_cause, each.text) for each in report.lines]
     if not places:
         hottest = sorted(report.disassembly, key=lambda each: -each.cycles)[:top]

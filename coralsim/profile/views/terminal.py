@@ -57,7 +57,7 @@ def _finding_lines(report: Figures, width: int) -> list[str]:
 
 
 def timeline_lines(report: Figures, width: int, title: str = "Timeline", scale: int | None = None) -> list[str]:
-    """With `scale`, the full width stands for that many cycles."""
+    """The timeline as text. With `scale`, the full width stands for that many cycles."""
     timeline = report.timeline
     scale = scale or report.cycles
     columns = math.ceil(min(width - 12, scale) * report.cycles / scale)

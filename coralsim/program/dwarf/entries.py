@@ -206,7 +206,7 @@ class DwarfFile:
 
     @cached_property
     def type_units(self) -> dict[int, DwarfUnit]:
-        """By signature. DWARF 4 has them in a section of their own, and DWARF 5 among the compilation units."""
+        """The type units, by signature. DWARF 4 gives them a section, and DWARF 5 puts them among the other units."""
         older = {header["signature"]: DwarfUnit(header, self, "types") for header in self._dwarf.iter_TUs()}
         newer = (header for header in self._dwarf.iter_CUs() if "type_signature" in header.header)
         return older | {header["type_signature"]: self.unit_of(header) for header in newer}

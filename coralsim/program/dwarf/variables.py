@@ -66,7 +66,7 @@ def _fixed_address(variable: Entry) -> int | None:
 
 
 def _element_of(variable: Entry) -> Element | None:
-    """Of a number, an array of numbers, or a structure such as std::array that holds nothing else."""
+    """The type of number in a scalar, an array, or a structure such as std::array that holds only that."""
     with suppress(Exception):
         entry, name = _type_of(variable), ""
         for _ in range(_MOST_NESTING):

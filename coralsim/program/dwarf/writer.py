@@ -39,7 +39,7 @@ _UNIT_ATTRIBUTES = {
 
 
 def leb128(value: int, *, is_signed: bool = False, size: int = 1) -> bytes:
-    """At least `size` bytes long."""
+    """The value in LEB128, padded to at least `size` bytes."""
     bits = (value if value >= 0 else ~value).bit_length() + is_signed
     size = max(size, -(-bits // 7))
     return bytes(value >> 7 * index & 0x7F | (index < size - 1) << 7 for index in range(size))
