@@ -133,6 +133,22 @@ def test_a_function_can_be_called_twice_from_c(machine, tmp_path, compiler):
     assert simulator.read_bytes("out") == b"".join(network.run(each).outputs[0].tobytes() for each in inputs)
 
 
+def test_a_function_takes_more_pointers_than_there_are_registers(tmp_path, compiler):
+    d = Drawing(0, "int32")
+    case = d.case(*(d.apply("NEG", d.activation((4,))) for _ in range(10)), calls=1)
+    network = compile_model(case.content, "chip", function="many")
+    assert network.run(case.inputs, check=True).ok
+    for name, text in zip(("net.s", "net.h"), network.function("many"), strict=True):
+        (tmp_path / name).write_text(text)
+    pointers = ", ".join(f"{side}[{index}]" for side in ("in", "out") for index in range(10))
+    (tmp_path / "main.c").write_text(
+        f'#include "net.h"\nint32_t in[10][4], out[10][4];\nint main(void) {{ many({pointers}); }}'
+    )
+    (simulator := Machine("chip")).load([tmp_path / "main.c", tmp_path / "net.s"])
+    simulator.write("in", np.stack(case.inputs))
+    assert simulator.run().ok and simulator.read_bytes("out") == (-np.stack(case.inputs)).tobytes()
+
+
 def test_int4_weights_stay_packed_when_they_come_from_afar():
     d = Drawing(0, "int4")
     x = d.activation((1, 1024))

@@ -10,7 +10,9 @@ from coralsim.compiler.targets import Target
 from coralsim.config import Region
 from coralsim.errors import CoralsimError
 
-MOST_ARGUMENTS = 8
+MOST_ARGUMENTS = 127
+"""As many as every C compiler takes. Those after the first eight come on the stack."""
+_IN_REGISTERS = 8
 _CALLER_STACK = 1024
 _HALT = ".word 0x08000073 # mpause"
 _SAVED = ("ra", *(f"s{number}" for number in range(12)))
@@ -24,7 +26,7 @@ Ends = Sequence[tuple[str, End]]
 
 
 def frame_bytes(target: Target) -> int:
-    return round_up(_ARGUMENTS + 4 * MOST_ARGUMENTS + 4 * len(target.kept_csrs), 16)
+    return round_up(_ARGUMENTS + 4 * _IN_REGISTERS + 4 * len(target.kept_csrs), 16)
 
 
 def _stack_set_up(target: Target) -> list[str]:
@@ -39,13 +41,16 @@ def program_entry(target: Target, has_stack: bool) -> Functions:
 def function_entry(target: Target, name: str, inputs: Ends, outputs: Ends, reset: int | None) -> Functions:
     """`reset` is the offset in the table of the steps that reset state."""
 
+    def saved_at(index: int) -> int:
+        return _ARGUMENTS + 4 * index if index < _IN_REGISTERS else frame_bytes(target) + 4 * (index - _IN_REGISTERS)
+
     def copies(ends: Ends, first: int, source: str, destination: str) -> list[str]:
         return [
             line
             for index, (place, end) in enumerate(ends, first)
             if end.tensor.size
             for line in (
-                f"lw {source}, {_ARGUMENTS + 4 * index}(sp)",
+                f"lw {source}, {saved_at(index)}(sp)",
                 f"la {destination}, {place}",
                 f"li a2, {end.tensor.nbytes}",
                 "jal call.copy",
@@ -54,14 +59,14 @@ def function_entry(target: Target, name: str, inputs: Ends, outputs: Ends, reset
 
     def engines(label: str, action: Callable[[Builder, Scalar], None]) -> list[str]:
         build = Builder(label, "")
-        action(build, build.add(_STACK, _ARGUMENTS + 4 * MOST_ARGUMENTS))
+        action(build, build.add(_STACK, _ARGUMENTS + 4 * _IN_REGISTERS))
         return [line.replace(".L", f".L{label}.") for line in build.finish().routine.lines[:-1]]
 
     frame, count = frame_bytes(target), len(inputs) + len(outputs)
     enter = [
         f"addi sp, sp, -{frame}",
         *(f"sw {register}, {4 * index}(sp)" for index, register in enumerate(_SAVED)),
-        *(f"sw a{index}, {_ARGUMENTS + 4 * index}(sp)" for index in range(count)),
+        *(f"sw a{index}, {saved_at(index)}(sp)" for index in range(min(count, _IN_REGISTERS))),
         f"sw t1, {_IS_RESET}(sp)",
         *target.switch_on,
         "csrrwi t0, frm, 0",
@@ -89,7 +94,11 @@ def function_entry(target: Target, name: str, inputs: Ends, outputs: Ends, reset
 
 def caller(target: Target, name: str, ends: Mapping[str, End], taken: Mapping[Region, int]) -> list[str]:
     """The least program that calls a function. Its buffers are in the nearest memory that has room."""
-    call = [f"la a{index}, {symbol}" for index, symbol in enumerate(ends)] + [f"jal {name}"]
+    in_registers, on_stack = [*ends][:_IN_REGISTERS], [*ends][_IN_REGISTERS:]
+    call = [f"addi sp, sp, -{round_up(4 * len(on_stack), 16)}"] * bool(on_stack)
+    for index, symbol in enumerate(on_stack):
+        call += [f"la t0, {symbol}", f"sw t0, {4 * index}(sp)"]
+    call += [f"la a{index}, {symbol}" for index, symbol in enumerate(in_registers)] + [f"jal {name}"]
     lines = [*function_lines("_start", [*_stack_set_up(target), *call, _HALT], is_global=True)]
     config, size = target.config, sum(end.tensor.nbytes + 16 for end in ends.values()) + _CALLER_STACK
     rooms = {config.dtcm: config.dtcm.size // 4} | {each: each.size - taken[each] for each in config.regions[2:]}
