@@ -3,15 +3,18 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 from coralsim.check import check as attach_checker
 from coralsim.compiler.code import Code
 from coralsim.compiler.comparison import Comparison, difference
 from coralsim.compiler.emission.table import STEP_DONE
-from coralsim.compiler.graph import Array, Origin, Storage, Tensor
+from coralsim.compiler.graph import Array, End, Origin, Storage, Tensor
 from coralsim.compiler.jobs import Address
+from coralsim.config import Config
 from coralsim.machine import Machine, Result
 from coralsim.machine.machine import DEFAULT_MAX_CYCLES
+from coralsim.program import Program
 
 
 @dataclass
@@ -52,15 +55,53 @@ class Call:
         return self.result.cycles or 0
 
 
-class Session:
-    """`max_cycles` is the limit for each call."""
+class Image(NamedTuple):
+    """All that a call needs of the code. It can be sent to another process."""
 
-    def __init__(self, code: Code, check: bool = False, max_cycles: int | None = DEFAULT_MAX_CYCLES) -> None:
-        self.code, self.machine, self.max_cycles = code, Machine(code.config), max_cycles
-        self._addresses = {each.name: each.address for each in self.machine.load(code.program()).symbols}
-        self._state = list(dict.fromkeys(s for each in code.selected for s in each.step.storages if s.is_state))
+    config: Config
+    program: Program
+    inputs: Mapping[str, End]
+    outputs: Mapping[str, End]
+
+    @classmethod
+    def of(cls, code: Code) -> Self:
+        return cls(code.config, code.program(), code.inputs, code.outputs)
+
+
+class Guest:
+    """A machine with the code loaded. `max_cycles` is the limit for each call."""
+
+    def __init__(self, image: Image, max_cycles: int | None = DEFAULT_MAX_CYCLES) -> None:
+        self.image, self.machine, self.max_cycles = image, Machine(image.config), max_cycles
+        self._addresses = {each.name: each.address for each in self.machine.load(image.program).symbols}
         self.result = self.machine.result
         """How the latest call stands."""
+
+    @property
+    def outputs(self) -> list[Array]:
+        ends = self.image.outputs.items()
+        return [self.machine.read(self._addresses[symbol], e.tensor.dtype, e.tensor.shape) for symbol, e in ends]
+
+    def run(self, inputs: Sequence[Array]) -> Call:
+        """A call that stops for nothing: it compares nothing, and tells nothing of layers."""
+        self._begin(inputs, set())
+        self.result = self.machine.run(self.max_cycles)
+        return Call(self.result, (), self.outputs, None)
+
+    def _begin(self, inputs: Sequence[Array], breakpoints: set[int]) -> None:
+        self.machine.restart()
+        self.machine.breakpoints = breakpoints
+        for symbol, array in zip(self.image.inputs, inputs, strict=True):
+            self.machine.write(self._addresses[symbol], array)
+
+
+class Session(Guest):
+    """It knows the layers too, and so can time each and compare it with the reference."""
+
+    def __init__(self, code: Code, check: bool = False, max_cycles: int | None = DEFAULT_MAX_CYCLES) -> None:
+        super().__init__(Image.of(code), max_cycles)
+        self.code = code
+        self._state = list(dict.fromkeys(s for each in code.selected for s in each.step.storages if s.is_state))
         if check:
             attach_checker(self.machine)
 
@@ -84,17 +125,6 @@ class Session:
         """Set the state back to what it was at first, or to what `state` gave."""
         for storage in self._state:
             self.machine.write(self._address(Tensor.over(storage)), state[storage] if state else storage.data)
-
-    @property
-    def outputs(self) -> list[Array]:
-        ends = self.code.outputs.items()
-        return [self.machine.read(self._addresses[symbol], e.tensor.dtype, e.tensor.shape) for symbol, e in ends]
-
-    def run(self, inputs: Sequence[Array]) -> Call:
-        """A call that stops for nothing: it compares nothing, and tells nothing of layers."""
-        self._begin(inputs, set())
-        self.result = self.machine.run(self.max_cycles)
-        return Call(self.result, (), self.outputs, None)
 
     def call(self, inputs: Sequence[Array], progress: Callable[[int], None] | None = None) -> Call:
         """`progress` is told, many times a second, how many origins have begun."""
@@ -139,12 +169,6 @@ class Session:
                 spent = None
         if not cycles:
             self.result = machine.run(self.max_cycles)
-
-    def _begin(self, inputs: Sequence[Array], breakpoints: set[int]) -> None:
-        self.machine.restart()
-        self.machine.breakpoints = breakpoints
-        for symbol, array in zip(self.code.inputs, inputs, strict=True):
-            self.machine.write(self._addresses[symbol], array)
 
     def _comparison(self, inputs: Sequence[Array]) -> Comparison:
         comparison = Comparison(self.code.given, self.read)

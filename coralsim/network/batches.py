@@ -1,16 +1,14 @@
-"""Calls that do not depend on each other, spread over cores or a cluster. Nothing in them is compared."""
+"""Calls that do not depend on each other, spread over cores or a cluster. Only their outputs are compared."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from coralsim.compiler import Code
-from coralsim.compiler.graph import Array, Shape
-from coralsim.compiler.graph.tensor import DType
-from coralsim.config import Config
+from coralsim.compiler import Session
+from coralsim.compiler.comparison import difference
+from coralsim.compiler.graph import Array, Graph, reference
+from coralsim.compiler.session import Guest, Image
 from coralsim.errors import CoralsimError
-from coralsim.machine import Machine
-from coralsim.program import Program
 
 if TYPE_CHECKING:
     from coralsim.tuning import Runner
@@ -24,60 +22,49 @@ class Outcome(NamedTuple):
     outputs: Sequence[Array]
 
 
+Batch = dict[int, Sequence[Array]]
+"""The inputs of some calls, by their number."""
+
+
 @dataclass(frozen=True)
 class _Caller:
-    config: Config
-    program: Program
-    inputs: Sequence[str]
-    outputs: Sequence[tuple[str, DType, Shape]]
+    image: Image
+    graph: Graph
     max_cycles: int | None
 
-    def __call__(self, batch: tuple[int, Sequence[Sequence[Array]]]) -> list[Outcome]:
-        """It ends before a call that fails."""
-        machine, outcomes = Machine(self.config), []
-        machine.load(self.program)
-        for arrays in batch[1]:
-            machine.restart()
-            for symbol, array in zip(self.inputs, arrays, strict=True):
-                machine.write(symbol, array)
-            if not (result := machine.run(self.max_cycles)).ok:
+    def __call__(self, batch: Batch) -> dict[int, Outcome]:
+        guest, outcomes = Guest(self.image, self.max_cycles), {}
+        for number, arrays in batch.items():
+            if not (call := guest.run(arrays)).ok:
                 break
-            outcomes.append(Outcome(result.cycles or 0, [machine.read(*each) for each in self.outputs]))
+            if not any(map(difference, call.outputs, reference.call(self.graph, arrays))):
+                outcomes[number] = Outcome(call.cycles, call.outputs)
         return outcomes
 
 
-def outcomes_of(
-    code: Code,
-    calls: Sequence[Sequence[Array]],
-    cycles_each: int,
-    max_cycles: int | None,
-    runner: "Runner | None",
-    progress: Callable[[int], None],
-) -> list[Outcome]:
-    """In order, up to the first call that fails. With no `runner` they are made in this process."""
-    outputs = [(symbol, end.tensor.dtype, end.tensor.shape) for symbol, end in code.outputs.items()]
-    caller = _Caller(code.config, code.program(), list(code.inputs), outputs, max_cycles)
+def sound_outcomes(
+    session: Session, calls: Batch, cycles_each: int, runner: "Runner | None", progress: Callable[[int], None]
+) -> dict[int, Outcome]:
+    """Of those that end well, with the reference's outputs. With no `runner` they are made in this process."""
+    caller, numbered = _Caller(session.image, session.code.graph, session.max_cycles), list(calls.items())
     size = max(1, _CYCLES_PER_BATCH // (cycles_each + 20_000))
-    batches = [(start, calls[start : start + size]) for start in range(0, len(calls), size)]
-    done: dict[int, list[Outcome]] = {}
+    batches = [dict(numbered[start : start + size]) for start in range(0, len(calls), size)]
+    done: dict[int, Outcome] = {}
 
     def tick() -> None:
-        progress(sum(map(len, done.values())))
+        progress(len(done))
 
     if runner is None or (runner.scheduler is None and (len(batches) < 3 or runner.jobs == 1)):
         for batch in batches:
-            done[batch[0]] = caller(batch)
+            done |= caller(batch)
             tick()
     else:
         from coralsim.tuning.runner import open_grid
         from coralsim.tuning.workers import Crash
 
         with open_grid(runner) as grid:
-            for (start, _), outcomes in grid.spread(caller, batches, tick):
+            for _, outcomes in grid.spread(caller, batches, tick):
                 if isinstance(outcomes, Crash):
                     raise CoralsimError(f"a worker failed: {outcomes.message}")
-                done[start] = outcomes
-    found: list[Outcome] = []
-    for start, _ in batches:
-        found += done[start] if len(found) == start else []
-    return found
+                done |= outcomes
+    return done

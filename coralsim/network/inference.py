@@ -12,7 +12,7 @@ from coralsim.compiler import Call, Session
 from coralsim.compiler.graph import Array, External, While
 from coralsim.compiler.graph.layers import flattened
 from coralsim.machine import DEFAULT_MAX_CYCLES, Result
-from coralsim.network.batches import outcomes_of
+from coralsim.network.batches import Outcome, sound_outcomes
 from coralsim.network.reading import Model
 from coralsim.reporting.layers import LayerResult, layer_results
 
@@ -23,7 +23,7 @@ Progress = Callable[[str, int, int], None]
 """It is told what is counted, which is layers or calls, how many are done, and how many there are."""
 
 COMPARED_CALLS = 16
-"""Of calls that do not depend on each other, only so many are compared with the reference, unless they are checked."""
+"""Of calls that do not depend on each other, only so many are compared layer by layer, unless they are checked."""
 LOOP_CYCLES = 1_000_000_000
 """The default limit on a call that has a WHILE, beyond 100 cycles for each MAC."""
 
@@ -49,6 +49,7 @@ class Inference:
     left_out: tuple[str, ...]
     """What could not run, if the network is partial. The cycles then leave it out, and the outputs mean nothing."""
     compared_calls: int
+    """How many were compared layer by layer. Of the others, the outputs were."""
     unchecked: tuple[int, ...]
     """The layers that are a user's own operators, and so have no reference."""
     accuracy: float | None = None
@@ -116,14 +117,19 @@ def infer(
                 *(("call", len(calls) + more_calls, len(inputs)) if is_stream else ("layer", begun, len(model.rows)))
             )
 
-    compared = 0
-    while len(calls) < len(inputs) and (not calls or calls[-1].ok):
-        arrays, compared = inputs[len(calls)], compared + 1
+    compared, sound = 0, dict[int, Outcome]()
+    for number, arrays in enumerate(inputs):
+        if number == COMPARED_CALLS and not (compares_all or session.state):
+            rest = dict(enumerate(inputs[number:], number))
+            sound = sound_outcomes(session, rest, calls[0].cycles, runner, partial(tell, 0))
+        if outcome := sound.get(number):
+            calls.append(Call(replace(calls[0].result, cycles=outcome.cycles), (), outcome.outputs, None))
+            continue
+        # Only a call that is followed layer by layer tells a wrong result from floats that have drifted apart.
         calls.append((may_never_end and _unended(session, arrays)) or session.call(arrays, progress=tell))
-        if compared == COMPARED_CALLS and calls[-1].ok and not (compares_all or session.state):
-            # The first call that fails there is made again here, where it is explained.
-            rest = outcomes_of(code, inputs[compared:], calls[0].cycles, session.max_cycles, runner, partial(tell, 0))
-            calls += [Call(replace(calls[-1].result, cycles=cycles), (), outputs, None) for cycles, outputs in rest]
+        compared += 1
+        if not calls[-1].ok:
+            break
     shown = calls[0] if calls[-1].ok else calls[-1]
     outputs = []
     for index, end in enumerate(model.graph.outputs[: model.outputs]):

@@ -153,9 +153,10 @@ def _failure(run: Inference) -> str:
 def _outcome(run: Inference) -> str:
     if run.result.status != "halted":
         return f"the run failed: {run.result.reason}"
-    calls = f", in the first {run.compared_calls:,} calls" * (run.compared_calls < len(run.calls))
+    others = len(run.calls) - run.compared_calls
+    calls = f"; that is in {run.compared_calls:,} calls, and in the other {others:,} the outputs do" * bool(others)
     unknown = f", but for {listed(map(str, run.unchecked))}, which it does not know" * bool(run.unchecked)
-    return f"every layer equals the reference{calls}{unknown}"
+    return f"every layer equals the reference{unknown}{calls}"
 
 
 def _top(end: End, values: Array, classes: Sequence[str]) -> str:

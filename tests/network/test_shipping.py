@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from coralsim.compiler.graph import reference
 from coralsim.network import compile_model, example, read_media
 from coralsim.network.builder import Builder
 from coralsim.network.model_file import Operation
@@ -154,6 +155,20 @@ def test_a_data_set_gives_each_calls_own_result(jobs, monkeypatch):
     assert (found["accuracy"], found["compared_calls"], found["calls"]["count"]) == (0.75, 16, 60)
     assert (np.load("out.npy") == values).all()
     assert "each of 60 calls" in refusal("passing.tflite", "--input", "x.npy", "--labels", "short.npy")
+
+
+def test_a_wrong_call_late_in_a_data_set_is_found(monkeypatch):
+    compute, values = reference._compute, np.zeros((40, 1, 7), np.int8)
+    values[33] = 9
+
+    def wrongly(layer, held):
+        compute(layer, held)
+        held.of(layer.output)[...] += held.of(layer.output) == 9
+
+    network = compile_model(passing((1, 7)))
+    monkeypatch.setattr(reference, "_compute", wrongly)
+    assert network.run(values[:33]).ok
+    assert network.run(values).difference.startswith("call 33, layer 0")
 
 
 def test_every_tool_takes_a_network():
