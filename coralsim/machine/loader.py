@@ -13,7 +13,7 @@ from coralsim.errors import CoralsimError, CoralsimWarning
 from coralsim.isa.table import find_row
 from coralsim.memory.memory import Memory
 from coralsim.program import ELF_MAGIC, Program, Section, Segment, parse_elf, read_program_file
-from coralsim.program.suffixes import is_c, is_cxx
+from coralsim.program.suffixes import is_c, is_cxx, is_source
 
 Paths = Sequence[str | os.PathLike[str]]
 Source = str | os.PathLike[str] | bytes | Program | Paths
@@ -60,6 +60,10 @@ def read_program(
         return _flat_program(content, str(path))
     if is_c(path) or is_cxx(path):
         return _compile_files([path], config, defines, include_dirs, may_switch)
+    if b"\0" in content and not is_source(path):
+        raise CoralsimError(
+            f"{path} is not text, and not an ELF file; a flat image of memory runs if its file name ends in .bin"
+        )
     return _assemble(path, config, defines, include_dirs)
 
 

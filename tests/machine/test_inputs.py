@@ -173,6 +173,12 @@ def test_a_file_that_is_no_flat_image_is_refused(tmp_path, image, message):
     assert done.exit_code == 2 and message in done.stderr
 
 
+def test_a_flat_image_of_another_name_is_told_how_to_run(tmp_path):
+    (tmp_path / "firmware").write_bytes(STORES_77)
+    done = run_cli("run", tmp_path / "firmware")
+    assert done.exit_code == 2 and "ends in .bin" in done.stderr
+
+
 @pytest.mark.parametrize("text", ["", "\ufeff\r\n", "# to do\n"])
 def test_an_empty_machine_file_is_refused(tmp_path, text):
     (tmp_path / "m.toml").write_text(text, encoding="utf-8")
