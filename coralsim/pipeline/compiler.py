@@ -3,22 +3,30 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
+from coralsim.compiler.jobs import SLACK
 from coralsim.compiler.planning.estimate import Estimate
 from coralsim.compiler.planning.nest import Buffer, Nest, Task
 from coralsim.compiler.planning.schedule import Schedule
 from coralsim.compiler.targets import target_of
+from coralsim.compiler.targets.dma import RingDma
 from coralsim.config import Config, load_config
-from coralsim.pipeline.code.copies import CoreCopy, DmaCopy
-from coralsim.pipeline.code.emit import Emitter
+from coralsim.errors import CoralsimError
+from coralsim.pipeline.code.control import Control
+from coralsim.pipeline.code.copies import CopyCode
 from coralsim.pipeline.code.products import EngineProduct, KernelProduct
-from coralsim.pipeline.code.statement import StatementCode
+from coralsim.pipeline.code.source import source
+from coralsim.pipeline.code.statement import Context, StatementCode
 from coralsim.pipeline.code.vector import VectorCode
+from coralsim.pipeline.code.writer import STATE, Shared
 from coralsim.pipeline.language.loop import Loop
 from coralsim.pipeline.language.statements import Copy, Kernel, Matmul, Statement
 from coralsim.pipeline.language.steps import Steps
-from coralsim.pipeline.language.storage import tensor_sections
+from coralsim.pipeline.language.storage import tensor_regions
+from coralsim.pipeline.placing.in_place import needless_copies
 from coralsim.pipeline.placing.plan import Plan, fit, plan_addresses
 from coralsim.pipeline.placing.slots import DEFAULT_SLOTS, SlotRequest, assign_slots, unusable_slots
 from coralsim.program.portable import spell_for_clang
@@ -48,33 +56,39 @@ class Pipeline:
         self.config = load_config(machine, settings)
         self._target = target_of(self.config)
         self._placement = placement
-        tensor_sections(loop.tensors, self.config)
-        steps = self._steps = Steps(loop)
+        regions, steps = tensor_regions(loop.tensors, self.config), Steps(loop)
         self.slots = assign_slots(steps, slots, self._target)
         self._unusable = unusable_slots(slots, self._target)
         self._fit = fit(steps, self.slots.counts, self._target, placement, chains, strict)
-        self._buffers = {each: Buffer(each.name, each.size, steps.depth[each]) for each in steps.buffers}
-        self._costs = {code: code.cost() for code in map(self._code_for, steps.statements)}
-        self._codes = {self._task_for(code): code for code in self._costs}
+        dma = RingDma(self.config, self._fit.ring, STATE) if self._target.dma.counts_starts else None
+        context = Context(steps, self._target, regions, dma, self._fit.room)
+        self._left_out = [] if dma else _copies_to_leave_out(context)
+        in_place = {copy.in_dtcm.storage: copy.in_dram.storage for copy in self._left_out}
+        self._context = context._replace(in_place=in_place, room=context.room + sum(each.size for each in in_place))
+        self._buffers = {e: Buffer(e.name, e.size, steps.depth[e]) for e in steps.buffers if e not in in_place}
+        codes = [self._code_for(each) for each in steps.statements if each not in self._left_out]
+        self._costs = {code: code.cost() for code in codes}
+        self._codes = {self._task_for(code): code for code in codes}
         nest = Nest([axis.tiles for axis in steps.axes], list(self._codes))
-        counts = {self._buffers[each]: count for each, count in self._fit.counts.items()}
+        counts = {buffer: self._fit.counts[each] for each, buffer in self._buffers.items()}
         self._model = Estimate(nest, counts, self._fit.ring, preload)
         self.preload = self._model.preload
 
     def _code_for(self, statement: Statement) -> StatementCode[Statement]:
         kinds: dict[type, Callable[..., StatementCode[Statement]]] = {
-            Copy: DmaCopy if self._target.dma.counts_starts else CoreCopy,
+            Copy: CopyCode,
             Matmul: EngineProduct if "matrix engine" in self._target.multipliers else KernelProduct,
             Kernel: VectorCode,
         }
-        return kinds[type(statement)](statement, self._steps, self._target, self._fit.room)
+        return kinds[type(statement)](statement, self._context)
 
     def _task_for(self, code: StatementCode[Statement]) -> Task:
-        statement, steps = code.statement, self._steps
-        buffers, reads = tuple(self._buffers[each] for each in statement.buffers), len(statement.reads)
-        task = Task(
-            str(statement), code.unit, steps.depth[statement], buffers[:reads], buffers[reads:], self._costs[code].work
+        statement, steps, cost = code.statement, self._context.steps, self._costs[code]
+        reads, writes = (
+            tuple(self._buffers[each] for each in storages if each in self._buffers)
+            for storages in (statement.reads, [statement.output.storage])
         )
+        task = Task(str(statement), cost.unit, steps.depth[statement], reads, writes, cost.work)
         task.is_late = statement in steps.late
         if isinstance(statement, Copy):
             task.is_copy, task.fills = True, statement.is_padded
@@ -83,7 +97,9 @@ class Pipeline:
     @cached_property
     def plan(self) -> Plan:
         scratch_bytes = max(code.scratch_bytes for code in self._costs)
-        return plan_addresses(self._fit, self._model, scratch_bytes, self._target, self._placement)
+        plan = plan_addresses(self._fit, self._model, scratch_bytes, self._target, self._placement)
+        left_out = [f"{copy.in_dtcm} needs no slot: {copy.in_dram} is used in its place" for copy in self._left_out]
+        return replace(plan, remarks=plan.remarks + left_out)
 
     @cached_property
     def schedule(self) -> Schedule:
@@ -91,8 +107,9 @@ class Pipeline:
 
     @cached_property
     def assembly(self) -> str:
-        emitter = Emitter(self._steps, self._codes, self._fit.counts, self.plan, self.schedule)
-        return spell_for_clang(emitter.assembly(), self.config)
+        shared = Shared()
+        routines = Control(self._context, self._codes, self._fit.counts, shared).routines(self.schedule)
+        return spell_for_clang(source(self._context, self.plan, routines, shared), self.config)
 
     @property
     def dtcm_bytes(self) -> int:
@@ -121,11 +138,24 @@ class Pipeline:
     def lower_bound(self) -> int:
         """The roofline: no run on this machine takes fewer cycles, whatever the slots, placement or schedule."""
         busy = Counter[str]()
-        for code, cost in self._costs.items():
-            busy[code.resource] += cost.least
+        for cost in self._costs.values():
+            busy[cost.resource] += cost.least
         return max(busy.values())
 
     @cached_property
     def estimate(self) -> float:
         """The cost model's guess at the cycles without bank conflicts. It is quick, and good only for ranking."""
         return self._model.cycles()
+
+
+def _copies_to_leave_out(context: Context) -> list[Copy]:
+    """A product's plan copies what pays, by any mover. A vector statement gains only from a DMA's copy.
+
+    Kernels load past their operands, so there are none if the tensors would have to move to make room for that.
+    """
+    target = context.target
+    with suppress(CoralsimError):
+        if tensor_regions(context.steps.loop.tensors, target.config, SLACK) == context.regions:
+            pairs = needless_copies(context.steps)
+            return [e for e, user in pairs if isinstance(user, Matmul) or CopyCode(e, context).mover is target.core]
+    return []

@@ -28,7 +28,9 @@ TIMINGS = st.fixed_dictionaries(
 CHIPS = st.builds(
     load_config,
     st.sampled_from(["chip", "chip-highmem", "chip-vme"]),
-    st.fixed_dictionaries({}, optional={"extmem.latency": st.sampled_from([1, 4, 30])}),
+    st.fixed_dictionaries(
+        {}, optional={"extmem.latency": st.sampled_from([1, 4, 30]), "dma_core.enabled": st.booleans()}
+    ),
 )
 MACHINES = st.builds(load_config, st.none(), TIMINGS) | CHIPS
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from coralsim import CoralsimError, Machine
 from coralsim.check import check
-from coralsim.pipeline import Loop, Pipeline
+from coralsim.pipeline import Loop, Operator, Pipeline
 from tests.pipeline.strategies import MACHINES, assert_clean, examples
 
 NARROW = """
@@ -24,6 +24,16 @@ def load(loop, window, **options):
     buffer = loop.buffer(f"in{len(loop.buffers)}", window.storage.dtype, window.spans)
     loop.copy(window, buffer, **options)
     return buffer
+
+
+def one_product(loop, size, tile):
+    m, n, k = (loop.axis(name, size[index], tile[index]) for index, name in enumerate("mnk"))
+    x = load(loop, loop.tensor("x", "int8", (size[0], size[2]))[m, k])
+    w = load(loop, loop.tensor("w", "int8", (size[2], size[1]))[k, n])
+    sums = loop.buffer("sums", "int32", (m, n))
+    loop.matmul(x, w, sums)
+    loop.copy(sums, loop.tensor("y", "int32", size[:2])[m, n])
+    return lambda x, w: {"y": x @ w}
 
 
 def two_layers(loop, size, tile):
@@ -95,20 +105,27 @@ def whole_operand(loop, size, tile):
 
 @pytest.mark.slow
 @settings(max_examples=examples(80))
-@given(st.sampled_from([two_layers, two_products, stencil, plain_copy, whole_operand]), st.data(), MACHINES)
+@given(
+    st.sampled_from([one_product, two_layers, two_products, stencil, plain_copy, whole_operand]), st.data(), MACHINES
+)
 def test_any_loop_equals_numpy_and_has_no_race(describe, data, config):
     tile = [data.draw(st.integers(1, 6)) for _ in range(4)]
-    size = [each * data.draw(st.integers(1, 3)) - data.draw(st.integers(0, each - 1)) for each in tile]
+    # A DMA of the chip takes only rows that are aligned.
+    scale = data.draw(st.sampled_from([1, 1, 16])) if not config.has_engines and describe is not stencil else 1
+    tile = [(each % 2 + 1) * scale for each in tile] if scale > 1 else tile
+    size = [each * data.draw(st.integers(1, 3)) - data.draw(st.integers(0, each // scale - 1)) * scale for each in tile]
     loop = Loop()
     reference = describe(loop, size, tile)
     slots = {buffer.name: data.draw(st.integers(1, 3)) for buffer in loop.buffers}
     choices = {name: data.draw(st.booleans()) for name in ("preload", "chains")}
-    pipeline = Pipeline(loop, config, slots=slots, placement="packed", **choices)
+    checked_cycles(Pipeline(loop, config, slots=slots, placement="packed", **choices), reference)
 
-    machine = Machine(config)
+
+def checked_cycles(pipeline, reference):
+    machine = Machine(pipeline.config)
     machine.load(pipeline.assembly)
     check(machine)
-    tensors, inputs = {tensor.name: tensor for tensor in loop.tensors}, {}
+    tensors, inputs = {tensor.name: tensor for tensor in pipeline.loop.tensors}, {}
     for name in reference.__code__.co_varnames:
         array = np.random.default_rng(ord(name)).integers(0, 1 << 16, tensors[name].shape).astype(tensors[name].dtype)
         machine.write(name, array)
@@ -118,6 +135,26 @@ def test_any_loop_equals_numpy_and_has_no_race(describe, data, config):
     for name, expected in reference(**inputs).items():
         dtype = tensors[name].dtype
         assert machine.read(name, dtype, expected.shape).tolist() == expected.astype(dtype).tolist(), name
+    return machine.cycles
+
+
+@pytest.mark.parametrize("machine", ["chip-highmem", "chip-vme"])
+@pytest.mark.parametrize("dma_core", [False, True])
+def test_on_the_chip_a_loop_of_one_tile_costs_what_the_layer_does(machine, dma_core):
+    loop, size, settings = Loop(), (64, 96, 80), {"dma_core.enabled": dma_core}
+    reference = one_product(loop, size, size)
+    pipeline = Pipeline(loop, machine, settings)
+    assert "sums needs no slot: y[0:64, 0:96] is used in its place" in str(pipeline.plan)
+    layer = Operator("gemm", size, machine, settings).run()
+    assert checked_cycles(pipeline, reference) == pytest.approx(layer.cycles, rel=0.03)
+
+
+@pytest.mark.parametrize(("row", "gains"), [(512, True), (515, False)])
+def test_a_loop_copies_by_dma_core_if_its_rows_are_aligned(row, gains):
+    reference = plain_copy(loop := Loop(), (3, 5, row), (2, 2, 272))
+    settings = ({"dma_core.enabled": each, "extmem.latency": 20} for each in (False, True))
+    without, with_it = (checked_cycles(Pipeline(loop, "chip", each), reference) for each in settings)
+    assert with_it < without / 2 if gains else with_it == without
 
 
 def sum_outside(loop):

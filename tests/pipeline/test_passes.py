@@ -61,11 +61,11 @@ def test_preloading_fills_every_slot_before_the_first_wait(preload, loads):
 def test_every_wait_of_the_steady_state_is_needed(choices):
     assembly = gemm((12, 8, 4), tile=(4, 4, 4), **choices).assembly
     start, end = assembly.index("loop.steady:"), assembly.index("loop.drain:")
-    polls = list(re.compile(r"b\w+ .*, \.L\w+_wait\d+").finditer(assembly, start, end))
+    polls = list(re.compile(r"# (DMA_COMPLETED|MATRIX_STATUS)\n(?:.*andi.*\n)? +(b.*)").finditer(assembly, start, end))
     assert len(polls) >= 2
     for poll in polls:
         # Without its branch the poll still reads once, and must not chance to see the end.
-        machine = Machine(settings={"matrix.start_cycles" if "matrix" in poll[0] else "dram.latency": 5000})
-        machine.load(assembly[: poll.start()] + "nop" + assembly[poll.end() :])
+        machine = Machine(settings={"matrix.start_cycles" if "MATRIX" in poll[1] else "dram.latency": 5000})
+        machine.load(assembly[: poll.start(2)] + "nop" + assembly[poll.end() :])
         check(machine)
         assert not machine.run().ok, poll[0]

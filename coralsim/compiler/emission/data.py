@@ -23,7 +23,7 @@ Contents = Mapping[Storage, Array | Sequence[Record]]
 Locate = Callable[[Address], tuple[str, int]]
 
 
-def _content(storage: Storage, contents: Contents) -> Array | Sequence[Record] | None:
+def content_of(storage: Storage, contents: Contents) -> Array | Sequence[Record] | None:
     return storage.make() if isinstance(storage, Packed) else contents.get(storage, storage.data)
 
 
@@ -46,14 +46,18 @@ def pool_lines(
     yield f"    .type {symbol}, @object\n    .size {symbol}, {pool.size}\n{symbol}:"
     end = 0
     for storage, offset in sorted(pool.offsets.items(), key=lambda each: each[1]):
-        if contents is not None and (content := _content(storage, contents)) is not None:
+        if contents is not None and (content := content_of(storage, contents)) is not None:
             yield f"    .zero {offset - end}"
-            yield from byte_lines(content) if isinstance(content, np.ndarray) else _word_lines(content, locate)
+            yield from content_lines(content, locate)
             end = offset + storage.nbytes
     yield f"    .zero {pool.size - end}"
 
 
-def byte_lines(array: Array) -> Iterator[str]:
+def content_lines(content: Array | Sequence[Record], locate: Locate) -> Iterator[str]:
+    return _byte_lines(content) if isinstance(content, np.ndarray) else _word_lines(content, locate)
+
+
+def _byte_lines(array: Array) -> Iterator[str]:
     data = _raw(array)
     if not data.any():
         yield f"    .zero {data.size}"
@@ -92,7 +96,7 @@ def filled(
         for symbol, offsets in pools:
             if 0 <= (start := addresses[symbol] - segment.address) < segment.size:
                 for storage, offset in offsets.items():
-                    if (content := _content(storage, contents)) is None:
+                    if (content := content_of(storage, contents)) is None:
                         continue
                     if not isinstance(content, np.ndarray):
                         content = np.array([value(word) for words, _ in content for word in words], "<u4")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from coralsim.compiler.builder import Builder, Scalar
-from coralsim.compiler.emission.text import function_lines
+from coralsim.compiler.emission.text import body_of, function_lines
 from coralsim.compiler.graph import End
 from coralsim.compiler.sizes import round_up
 from coralsim.compiler.targets import Target
@@ -60,7 +60,7 @@ def function_entry(target: Target, name: str, inputs: Ends, outputs: Ends, reset
     def engines(label: str, action: Callable[[Builder, Scalar], None]) -> list[str]:
         build = Builder(label, "")
         action(build, build.add(_STACK, _ARGUMENTS + 4 * _IN_REGISTERS))
-        return [line.replace(".L", f".L{label}.") for line in build.finish().routine.lines[:-1]]
+        return body_of(build.finish().routine, label)[:-1]
 
     frame, count = frame_bytes(target), len(inputs) + len(outputs)
     enter = [

@@ -12,8 +12,8 @@ from coralsim.assembler import assemble
 from coralsim.compiler.emission import entries
 from coralsim.compiler.emission.data import Contents, filled, pool_lines
 from coralsim.compiler.emission.overlays import WINDOW
-from coralsim.compiler.emission.table import SHARED_FUNCTION, JobTable, Record
-from coralsim.compiler.emission.text import as_comment, function_lines, most_bytes
+from coralsim.compiler.emission.table import SHARED_FUNCTION, JobTable, Record, runner
+from coralsim.compiler.emission.text import as_comment, body_of, function_lines, most_bytes
 from coralsim.compiler.graph import Array, End, External, Graph, Storage
 from coralsim.compiler.jobs import Address, Symbol, Table
 from coralsim.compiler.memory import Pool
@@ -36,7 +36,7 @@ def named(name: str, ends: Sequence[End]) -> dict[str, End]:
 
 def fixed_bytes(graph: Graph, target: Target, options: Options) -> int:
     """The most that the code around the routines can take."""
-    return sum(map(most_bytes, (_entry(graph, target, options, str, 0) | JobTable({}).runner("", True)).values()))
+    return sum(map(most_bytes, (_entry(graph, target, options, str, 0) | runner("", True)).values()))
 
 
 def _entry(
@@ -147,15 +147,15 @@ class Source:
             "    .option norelax\n    .text\n    .balign 4",
         ]
         entry = _entry(self._graph, self._target, self._options, self._spelled, self._reset)
-        runner = self.table.runner(self._buffer and self._spelled(self._buffer), self.table.has_long_job)
-        for label, body in (entry | runner).items():
+        running = runner(self._buffer and self._spelled(self._buffer), self.table.has_long_job)
+        for label, body in (entry | running).items():
             lines += function_lines(label, body, is_global="." not in label)
         for origin, label in self.functions.items():
             lines += function_lines(label, [f"j {SHARED_FUNCTION}"], f"{as_comment(origin.name)} -> {origin.shape}")
         for routine, label in routines.labels.items():
             if routine in routines.overlaid:
                 lines.append(f'    .section .extdata.routines, "aw", @progbits\n    .balign {ROW_BYTES}')
-            lines += function_lines(label, (e.replace(".L", f".L{label}.") for e in routine.lines), routine.purpose)
+            lines += function_lines(label, body_of(routine, label), routine.purpose)
         if routines.overlaid:
             lines += [f"    .zero {2 * ROW_BYTES}", f"    .text\n    .balign {ROW_BYTES}"]
             lines += function_lines(WINDOW, [f".zero {routines.window_bytes}"], "Those routines run here by turns.")

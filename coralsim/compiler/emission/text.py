@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from coralsim.compiler.jobs import Routine
+
 _INSTRUCTION = re.compile(r"\s*([a-z][\w.]*|\.word)\s*([^#]*?)\s*(#.*)?")
 _LONG = re.compile(r"\s*(la|li)\s")
 
@@ -15,6 +17,11 @@ def function_lines(label: str, lines: Iterable[str], comment: str = "", is_globa
         found = None if line.startswith(" ") or line.endswith(":") else _INSTRUCTION.fullmatch(line)
         yield f"    {found[1]:7} {found[2]} {found[3] or ''}".rstrip() if found else line
     yield f"    .type {label}, @function; .size {label}, . - {label}"
+
+
+def body_of(routine: Routine, label: str) -> list[str]:
+    """With labels that no other routine has."""
+    return [line.replace(".L", f".L{label}.") for line in routine.lines]
 
 
 def most_bytes(lines: Iterable[str]) -> int:

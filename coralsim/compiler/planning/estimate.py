@@ -1,9 +1,9 @@
 """The cost model: about how many cycles a nest takes. It ranks tiles and placements, and is never reported."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from coralsim.compiler.planning.nest import Nest, Slots, Task
+from coralsim.compiler.targets.dma import Ring
 
 FIXED_SHARE = 0.15
 """The part of a full tile's cycles that a ragged one takes, however small it is."""
@@ -12,19 +12,6 @@ FIXED_SHARE = 0.15
 _HANDOVER = 25
 # Setting a transfer up takes as long as writing so many descriptors.
 _SET_UP = 6
-
-
-class Ring(NamedTuple):
-    """Room for the core to write `chains` chains of up to `length` descriptors, which are used in turn."""
-
-    chains: int = 0
-    length: int = 0
-
-    @property
-    def descriptors(self) -> int:
-        return self.chains * self.length
-
-
 NO_RING = Ring()
 
 

@@ -1,15 +1,18 @@
 """The two DMAs that follow chains of descriptors: the article's, behind CSRs, and the chip's, behind registers."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from math import gcd
+from typing import NamedTuple
 
-from coralsim.compiler.builder import ZERO, Builder, Scalar
+from coralsim.compiler.builder import ZERO, Builder, Label, Scalar
 from coralsim.compiler.jobs import Address, Job, Routine, Table
 from coralsim.compiler.sizes import ceil_div
-from coralsim.compiler.targets.movers import Move, Mover
-from coralsim.config import Region, devices
+from coralsim.compiler.targets.engine import read_csr, wait_while_busy, write_csrs
+from coralsim.compiler.targets.movers import EmitRun, Move, Mover, StridingMover
+from coralsim.config import Config, Region, devices
 from coralsim.engines.dma import DESCRIPTOR_BYTES, extmem_latency
 from coralsim.isa import csrs
 
@@ -19,11 +22,19 @@ LONGEST_RUN = (1 << 24) - 1
 _LEAST_RUN, _LEAST_ALIGNMENT = 64, 4
 _BEAT_SHIFT = 24
 _CONTROL, _STATUS, _FIRST_DESCRIPTOR = 0, 4, 8
+# Where a descriptor names the next, after its source, destination and length.
+_NEXT = 12
 
 
-def wait_while_busy(build: Builder, status: int) -> None:
-    with build.loop(1) as again:
-        build.branch("bne", build.scalar("andi", build.scalar("csrrs", status, ZERO), csrs.BUSY_BIT), ZERO, again)
+class Ring(NamedTuple):
+    """Room for the core to write `chains` chains of up to `length` descriptors, which are used in turn."""
+
+    chains: int = 0
+    length: int = 0
+
+    @property
+    def descriptors(self) -> int:
+        return self.chains * self.length
 
 
 class ChainDma(Mover):
@@ -46,9 +57,15 @@ class ChainDma(Mover):
         return _LEAST_RUN <= move.length <= LONGEST_RUN and move.alignment >= _LEAST_ALIGNMENT
 
     def cycles(self, move: Move, source: Region, destination: Region) -> float:
-        moving = self.run_cycles(move, source, destination)
-        fetching: int = self.config["dma.descriptor_cycles"] + 2 * self.latency(self.config.extmem)
-        return 0 if self.config["whatif.free_transfers"] else move.runs * (fetching + moving)
+        return self._with_fetching(move, self.run_cycles(move, source, destination))
+
+    def _with_fetching(self, move: Move, run_cycles: float) -> float:
+        fetching: int = self.config["dma.descriptor_cycles"] + 2 * self._descriptor_latency
+        return 0 if self.config["whatif.free_transfers"] else move.runs * (fetching + run_cycles)
+
+    @property
+    def _descriptor_latency(self) -> int:
+        return self.latency(self.config.extmem)
 
     def starts(self, batches: Sequence[Sequence[Move]]) -> list[list[Job]]:
         table = Table.of("descriptors", sum(move.runs for batch in batches for move in batch) * DESCRIPTOR_BYTES // 4)
@@ -91,9 +108,10 @@ class BurstDma(ChainDma):
     def run_cycles(self, move: Move, source: Region, destination: Region) -> float:
         config = self.config
         jitter = config["dma.jitter"] + ceil_div(move.length, config["dma.burst_bytes"]) * config["dram.jitter"]
-        return self.least_run_cycles(move.length, destination if source == config.dtcm else source) + int(jitter) / 2
+        return self._least_run_cycles(move.length, source, destination) + int(jitter) / 2
 
-    def least_run_cycles(self, length: int, outer: Region) -> int:
+    def _least_run_cycles(self, length: int, source: Region, destination: Region) -> int:
+        outer = destination if source == self.config.dtcm else source
         bursts = ceil_div(length, self.config["dma.burst_bytes"])
         return bursts * self.latency(outer) + ceil_div(length, self.config["dma.bytes_per_cycle"])
 
@@ -101,11 +119,75 @@ class BurstDma(ChainDma):
         return move.length
 
     def emit_start(self, build: Builder, first: Scalar) -> None:
-        build.do("csrrw", ZERO, csrs.DMA_DESC_ADDR, first)
-        build.do("csrrwi", ZERO, csrs.DMA_CTRL, csrs.ENABLE | csrs.START_BIT)
+        write_csrs(build, DMA_DESC_ADDR=first, DMA_CTRL=csrs.ENABLE | csrs.START_BIT)
 
     def emit_wait(self, build: Builder) -> None:
-        wait_while_busy(build, csrs.DMA_STATUS)
+        wait_while_busy(build, "DMA_STATUS")
+
+
+class RingDma(BurstDma, StridingMover):
+    """The same, with descriptors that the core writes as it goes, into a ring in the DTCM that ends at `end`.
+
+    Code that uses it has no table of jobs, so it keeps its place in the two registers that such a table would have.
+    """
+
+    _chain, starts_so_far = Scalar("chain", 26), Scalar("starts", 27)
+
+    def __init__(self, config: Config, ring: Ring, end: Scalar) -> None:
+        super().__init__(config)
+        self._ring, self._end = ring, end
+
+    @property
+    def _descriptor_latency(self) -> int:
+        return int(self.config["dma.tcm_latency"])
+
+    def least_cycles(self, move: Move, source: Region, destination: Region) -> int:
+        return int(self._with_fetching(move, self._least_run_cycles(move.length, source, destination)))
+
+    def emit_set_up(self, build: Builder) -> None:
+        self._rewind(build)
+        build.constant(0, self.starts_so_far)
+        write_csrs(build, DMA_COMPLETED=0)
+
+    def emit_await(self, build: Builder, starts: Scalar) -> None:
+        """Until so many have ended."""
+        with build.loop(1) as again:
+            build.branch("blt", read_csr(build, "DMA_COMPLETED"), starts, again)
+
+    @contextmanager
+    def runs(self, build: Builder, length: Scalar) -> Iterator[EmitRun]:
+        """A chain is started when it is full, and after the last run."""
+        descriptor, chain_end = Scalar(), Scalar()
+
+        def open_chain() -> None:
+            self.emit_await(build, build.add(self.starts_so_far, 1 - self._ring.chains))
+            build.add(self._chain, into=descriptor)
+            build.add(self._chain, self._ring.length * DESCRIPTOR_BYTES, chain_end)
+
+        def start_chain() -> None:
+            build.store_scalar("sw", ZERO, descriptor, _NEXT - DESCRIPTOR_BYTES)
+            self.emit_start(build, self._chain)
+            build.advance(self.starts_so_far, 1)
+            build.add(chain_end, into=self._chain)
+            build.branch("bne", chain_end, self._end, has_more := Label("has_more"))
+            self._rewind(build)
+            build.place(has_more)
+
+        def run(source: Scalar, destination: Scalar) -> None:
+            with build.aside("beq", descriptor, chain_end):
+                start_chain()
+                open_chain()
+            for index, word in enumerate((source, destination, length)):
+                build.store_scalar("sw", word, descriptor, 4 * index)
+            build.advance(descriptor, DESCRIPTOR_BYTES)
+            build.store_scalar("sw", descriptor, descriptor, _NEXT - DESCRIPTOR_BYTES)
+
+        open_chain()
+        yield run
+        start_chain()
+
+    def _rewind(self, build: Builder) -> None:
+        build.add(self._end, -self._ring.descriptors * DESCRIPTOR_BYTES, self._chain)
 
 
 class BeatDma(ChainDma):

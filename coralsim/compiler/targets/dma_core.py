@@ -1,12 +1,13 @@
 """DmaCore as a mover. It is quick, but it has no queue, so only the last run of a batch moves beside a kernel."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 
 from coralsim.compiler.builder import ZERO, Builder, Scalar
 from coralsim.compiler.jobs import Job, Routine
 from coralsim.compiler.sizes import ceil_div
-from coralsim.compiler.targets.movers import Move, Mover, Stride
+from coralsim.compiler.targets.movers import EmitRun, Move, Stride, StridingMover, axis_fields, each_run
 from coralsim.config import Region
 from coralsim.hardware import dma_core
 from coralsim.hardware.dma_core import BEAT, LONGEST, PASS_BYTES, DmaCore
@@ -15,7 +16,7 @@ from coralsim.hardware.dma_core import BEAT, LONGEST, PASS_BYTES, DmaCore
 _REGISTER_ACCESSES = 4
 
 
-class PassDma(Mover):
+class PassDma(StridingMover):
     name = "DmaCore"
     has_queue = False
 
@@ -35,13 +36,16 @@ class PassDma(Mover):
         moving = 2 * ceil_div(move.length, BEAT) + ceil_div(move.length, PASS_BYTES) * pauses
         return float(move.runs * (self.start_cycles + moving * (not config["whatif.free_transfers"])))
 
+    def least_cycles(self, move: Move, source: Region, destination: Region) -> int:
+        return move.runs * ceil_div(move.length, BEAT) * (not self.config["whatif.free_transfers"])
+
     def starts(self, batches: Sequence[Sequence[Move]]) -> list[list[Job]]:
         ordered = (sorted(batch, key=lambda move: move.length) for batch in batches)
         return [[job for move in batch for job in self._jobs(move)] for batch in ordered]
 
     def _jobs(self, move: Move) -> Iterator[Job]:
         *outer, runs = sorted(move.axes, key=lambda axis: axis.times) or [Stride(1, 0, 0)]
-        fields = {"length": move.length, "runs": runs.times, "source.runs": runs[1], "destination.runs": runs[2]}
+        fields = {"length": move.length, **runs.fields("runs")}
         for source, destination in move.starts(outer):
             yield self.routines(move)[0].job(fields, source=source, destination=destination)
 
@@ -69,24 +73,28 @@ class PassDma(Mover):
             status = build.load_scalar("lw", registers, DmaCore.status.offset)
             build.branch("bne", build.scalar("andi", status, dma_core.BUSY), ZERO, again)
 
-    def _starter(self, name: str, has_runs: bool) -> Routine:
-        build = Builder(name, "Start DmaCore on each run, once the one before has ended.")
-        registers, start = (
-            self._registers(build),
-            build.constant(dma_core.ENABLE | dma_core.START | dma_core.CLEAR_ERROR),
-        )
-        ends, length = {end: build.field(end) for end in ("source", "destination")}, build.field("length")
-        steps = {end: build.field(f"{end}.runs") for end in ends if has_runs}
+    @contextmanager
+    def runs(self, build: Builder, length: Scalar, are_several: bool = True) -> Iterator[EmitRun]:
+        """The last is still under way afterwards."""
+        registers = self._registers(build)
+        start = build.constant(dma_core.ENABLE | dma_core.START | dma_core.CLEAR_ERROR)
         self._poll(build, registers)
         build.store_scalar("sw", length, registers, DmaCore.len_flags.offset)
-        with build.repeat("runs" if has_runs else 1):
-            if has_runs:
+
+        def run(source: Scalar, destination: Scalar) -> None:
+            if are_several:
                 self._poll(build, registers)
-            build.store_scalar("sw", ends["source"], registers, DmaCore.src_addr.offset)
-            build.store_scalar("sw", ends["destination"], registers, DmaCore.dst_addr.offset)
-            build.store_scalar("sw", start, registers, DmaCore.ctrl.offset)
-            for end, step in steps.items():
-                build.advance(ends[end], step)
+            for value, register in (source, DmaCore.src_addr), (destination, DmaCore.dst_addr), (start, DmaCore.ctrl):
+                build.store_scalar("sw", value, registers, register.offset)
+
+        yield run
+
+    def _starter(self, name: str, has_runs: bool) -> Routine:
+        build = Builder(name, "Start DmaCore on each run, once the one before has ended.")
+        *ends, length = map(build.field, ("source", "destination", "length"))
+        axes = [axis_fields(build, "runs")] if has_runs else []
+        with self.runs(build, length, has_runs) as run:
+            each_run(build, ends, axes, run)
         return build.finish().routine
 
     @cached_property

@@ -1,12 +1,13 @@
 """A move of bytes, and what the planner asks of anything that can make one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from itertools import product
 from math import gcd, prod
 from typing import NamedTuple
 
-from coralsim.compiler.builder import Builder
+from coralsim.compiler.builder import ZERO, Builder, Scalar
 from coralsim.compiler.graph import Tensor
 from coralsim.compiler.jobs import Address, Job, Routine
 from coralsim.compiler.sizes import ROW_BYTES
@@ -19,6 +20,10 @@ class Stride(NamedTuple):
     times: int
     source: int
     destination: int
+
+    def fields(self, name: str) -> dict[str, int]:
+        """Of a job, for the loop of that name."""
+        return {name: self.times, f"source.{name}": self.source, f"destination.{name}": self.destination}
 
 
 class Move(NamedTuple):
@@ -123,3 +128,38 @@ class Mover(ABC):
     def latency(self, region: Region) -> int:
         """Of a memory outside the core."""
         return int(self.config["extmem.latency" if region == self.config.extmem else "dram.latency"])
+
+
+EmitRun = Callable[[Scalar, Scalar], None]
+"""It writes the code for one run, from a source to a destination, and changes neither."""
+
+
+class StridingMover(Mover):
+    """One that the core steps through the runs of a move, so that addresses and sizes need be known only by then."""
+
+    @abstractmethod
+    def runs(self, build: Builder, length: Scalar) -> AbstractContextManager[EmitRun]:
+        """The code before and after the runs of a move."""
+
+    @abstractmethod
+    def least_cycles(self, move: Move, source: Region, destination: Region) -> int:
+        """It never takes fewer."""
+
+
+def each_run(build: Builder, ends: Sequence[Scalar], axes: Sequence[Sequence[Scalar]], run: EmitRun) -> None:
+    """Each axis is a `Stride` in registers. It uses up the two `ends`, and the count of the outermost axis."""
+    if not axes:
+        run(*ends)
+        return
+    (left, *steps), *inner = axes
+    with build.loop(1) as again:
+        build.advance(left, -1)
+        starts = [build.add(end) for end in ends] if inner else ends
+        each_run(build, starts, [(build.add(times), *apart) for times, *apart in inner], run)
+        for end, step in zip(ends, steps, strict=True):
+            build.advance(end, step)
+        build.branch("bne", left, ZERO, again)
+
+
+def axis_fields(build: Builder, name: str) -> list[Scalar]:
+    return [build.field(each) for each in Stride(1, 0, 0).fields(name)]

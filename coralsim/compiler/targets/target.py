@@ -8,9 +8,10 @@ from typing import Literal
 from coralsim.compiler.builder import ZERO, Builder, Scalar
 from coralsim.compiler.graph.tensor import DType
 from coralsim.compiler.targets.copying import CoreMover
-from coralsim.compiler.targets.dma import BeatDma, BurstDma, wait_while_busy
+from coralsim.compiler.targets.dma import BeatDma, BurstDma
 from coralsim.compiler.targets.dma_core import PassDma
-from coralsim.compiler.targets.movers import Mover
+from coralsim.compiler.targets.engine import wait_while_busy
+from coralsim.compiler.targets.movers import Mover, StridingMover
 from coralsim.config import Config
 from coralsim.engines.matrix import peak_macs
 from coralsim.isa import csrs
@@ -30,11 +31,11 @@ class Target:
     """Of the fastest, in a cycle, into 32-bit sums."""
     core: CoreMover
     dma: Mover
-    busy_csrs: tuple[int, ...] = ()
+    busy_csrs: tuple[str, ...] = ()
     """Beside its DMA's, the status of each unit that other firmware may have left running."""
     kept_csrs: tuple[int, ...] = ()
     """Those that generated code changes, and that other firmware relies on."""
-    other_dmas: tuple[Mover, ...] = ()
+    other_dmas: tuple[StridingMover, ...] = ()
     """A plan may use one of these in place of `dma`."""
 
     @property
@@ -75,7 +76,7 @@ def target_of(config: Config) -> Target:
     if config.has_engines:
         kept = csrs.DMA_DESC_ADDR, csrs.DMA_COMPLETED, csrs.KISA, *range(csrs.KSCM_ADDR_A, csrs.KSCM_STRIDE_O + 1)
         units: tuple[Multiplier, ...] = "matrix engine", "vector unit"
-        return Target(config, units, peak_macs(config), core, BurstDma(config), (csrs.MATRIX_STATUS,), kept)
+        return Target(config, units, peak_macs(config), core, BurstDma(config), ("MATRIX_STATUS",), kept)
     others = (PassDma(config),) if config["dma_core.enabled"] else ()
     if config.has("Zvt"):
         return Target(config, ("Zvt unit", "vector unit"), _ZVT_MACS, core, BeatDma(config), other_dmas=others)

@@ -19,7 +19,7 @@ from coralsim.pipeline.compiler import MachineName, Pipeline
 from coralsim.pipeline.language.loop import Loop
 from coralsim.pipeline.language.spans import positive
 from coralsim.pipeline.language.steps import Steps
-from coralsim.pipeline.language.storage import tensor_sections
+from coralsim.pipeline.language.storage import tensor_regions
 from coralsim.pipeline.placing.plan import DtcmOverflow, capacity
 from coralsim.pipeline.placing.slots import DEFAULT_SLOTS, SlotRequest, assign_slots, role_of, unusable_slots
 
@@ -169,18 +169,14 @@ class Operator:
         extents = tuple(self._extents.values())
         tile = tuple(map(min, self._tile or (1,) * len(extents), extents))
         loop = self._describe(extents, self.orders[0])
-        tensor_sections(loop.tensors, self.config)
+        tensor_regions(loop.tensors, self.config)
         assign_slots(Steps(loop), self._slots, self._target)
         layer = partial(self._definition.as_layer, self._problem)
-        whole = Whole.of(loop, layer, self.config) if self._tile is None or tile == extents else None
-        wholes = [Candidate(extents, self.orders[0], whole)] if whole else []
-        if whole and (self._tile or whole.is_near_ideal):
-            return wholes[0]
-        if self._tile is None:
-            for sizes in self._sizes_to_try():
-                found = [each for order in self.orders for each in self._explored(sizes, order)]
-                if found:
-                    return _best(wholes + [each for each in found if not wholes or each.tile != extents])
+        if (self._tile is None or tile == extents) and (whole := Whole.of(loop, layer, self.config)):
+            return Candidate(extents, self.orders[0], whole)
+        for sizes in self._sizes_to_try() if self._tile is None else ():
+            if found := [each for order in self.orders for each in self._explored(sizes, order)]:
+                return _best(found)
         fitting, overflows = [], []
         for order in self.orders:
             try:

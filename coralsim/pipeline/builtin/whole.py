@@ -1,4 +1,4 @@
-"""An operator as one layer of a network. Where the core does everything in turn, a loop of copies seldom beats that."""
+"""An operator as one layer of a network. Where the core does everything in turn, a loop of tiles seldom beats that."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -17,8 +17,6 @@ Describe = Callable[[Draft, Mapping[str, Tensor]], object]
 
 # A layer has a job for each tile, so beyond this many MACs and bytes for each byte of the DTCM, only a loop will do.
 _MOST_MACS, _MOST_BYTES = 1 << 14, 1 << 8
-# If it loses less than this part of its time to outer memory, no loop need be looked for.
-_NEAR_IDEAL = 0.1
 
 
 class Whole:
@@ -32,19 +30,20 @@ class Whole:
         self.estimate = self.placed_estimate = sum(plan.cycles for plan in self._plans)
         self.slot_counts = {buffer.name: 1 for buffer in loop.buffers}
         self.notes = [f"it runs as a network's layer would: {max(self._plans, key=lambda plan: plan.cycles)}"]
-        self.is_near_ideal = sum(plan.outer_cycles for plan in self._plans) < _NEAR_IDEAL * self.estimate
         self.macs = code.graph.macs
 
     @classmethod
     def of(cls, loop: Loop, describe: Describe, config: Config) -> "Whole | None":
         """None if it does not suit the machine, or is too large."""
+        if target_of(config).dma.counts_starts:
+            return None
         tensors = {each.name: Tensor.empty(each.shape, each.dtype, each.name) for each in loop.tensors}
         describe(draft := Draft(Origin("operator", loop.title)), tensors)
         inputs = tuple(End(name, tensor) for name, tensor in tensors.items() if name != "c")
         graph, size = Graph(inputs, (End("c", tensors["c"]),), tuple(draft.layers)), config.dtcm.size
         is_small = graph.macs <= _MOST_MACS * size and sum(e.nbytes for e in tensors.values()) <= _MOST_BYTES * size
         with suppress(OutOfMemory, CoralsimError):
-            if is_small and not target_of(config).dma.counts_starts:
+            if is_small:
                 return cls(loop, Code(graph, config, Options(has_far_ends=True)))
         return None
 

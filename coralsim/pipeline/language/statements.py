@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import gcd
 
 from coralsim.errors import CoralsimError
 from coralsim.pipeline.language.spans import Run, Span, merge
-from coralsim.pipeline.language.storage import ITEM_BYTES, Buffer, Storage, Window
+from coralsim.pipeline.language.storage import Buffer, Storage, Window
 
 MOST_KERNEL_INPUTS = 3
 _MOST_COPY_RUNS = 3
@@ -75,7 +76,13 @@ class Copy(Statement):
     @cached_property
     def runs(self) -> list[Run]:
         """The bytes of a descriptor, then the rows and the planes of descriptors, as far as there are any."""
-        return merge([Run(Span(0, ITEM_BYTES[self.output.storage.dtype]), (1, 1)), *reversed(self.dimensions)])
+        return merge([Run(Span(0, self.output.storage.item_bytes), (1, 1)), *reversed(self.dimensions)])
+
+    @cached_property
+    def alignment(self) -> int:
+        """Of where its runs start, at both ends."""
+        runs = [*self.runs[1:], *(run for run in self.dimensions if run.overhang)]
+        return gcd(*(window.alignment for window in self.windows), *(each for run in runs for each in run.strides))
 
     @property
     def is_padded(self) -> bool:
@@ -140,7 +147,7 @@ class Kernel(Statement):
 
     @property
     def widest(self) -> int:
-        return max(ITEM_BYTES[window.storage.dtype] for window in self.windows)
+        return max(window.storage.item_bytes for window in self.windows)
 
     def find_problem(self) -> str:
         if not all(isinstance(window.storage, Buffer) for window in self.windows):

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
+from math import gcd, prod
 from types import EllipsisType
 
-from coralsim.compiler.sizes import round_up
-from coralsim.config import Config
+from coralsim.compiler.sizes import ROW_BYTES, round_up
+from coralsim.config import Config, Region
 from coralsim.errors import CoralsimError
 from coralsim.pipeline.language.spans import Axis, Run, Span, as_span, merge
 
@@ -28,14 +28,18 @@ class Storage:
     def shape(self) -> tuple[int, ...]:
         return tuple(span.size for span in self.spans)
 
+    @property
+    def item_bytes(self) -> int:
+        return ITEM_BYTES[self.dtype]
+
     @cached_property
     def size(self) -> int:
         """In bytes."""
-        return prod(self.shape) * ITEM_BYTES[self.dtype]
+        return prod(self.shape) * self.item_bytes
 
     @cached_property
     def strides(self) -> tuple[int, ...]:
-        return tuple(prod(self.shape[index + 1 :]) * ITEM_BYTES[self.dtype] for index in range(len(self.spans)))
+        return tuple(prod(self.shape[index + 1 :]) * self.item_bytes for index in range(len(self.spans)))
 
     def __str__(self) -> str:
         return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
@@ -79,13 +83,29 @@ class Window:
     def axes(self) -> set[Axis]:
         return {axis for span in self.spans for axis in span.axes}
 
-    @property
+    @cached_property
     def starts(self) -> list[Span]:
         """Each span, counted from the first element that the storage holds."""
         return [
             Span(span.offset - held.offset, span.length, tuple(axis for axis in span.axes if axis not in held.axes))
             for span, held in zip(self.spans, self.storage.spans, strict=True)
         ]
+
+    @property
+    def offset(self) -> int:
+        """In bytes, of its first element in the first step."""
+        return sum(start.offset * stride for start, stride in zip(self.starts, self.storage.strides, strict=True))
+
+    @property
+    def strides(self) -> list[tuple[Axis, int]]:
+        """The axes that move it in its storage, each with the bytes to an index."""
+        pairs = zip(self.starts, self.storage.strides, strict=True)
+        return [(axis, stride) for start, stride in pairs for axis in start.axes]
+
+    @property
+    def alignment(self) -> int:
+        """Of its first element, in every step."""
+        return gcd(ROW_BYTES, self.offset, *(axis.tile * stride for axis, stride in self.strides))
 
     @property
     def is_inside(self) -> bool:
@@ -108,18 +128,18 @@ class Window:
         return runs[0] if runs else Run(Span(0, 1), (self.storage.size,))
 
 
-def tensor_sections(tensors: list[Tensor], config: Config) -> dict[Storage, str]:
-    """Each goes in the EXTMEM while there is room, and otherwise in the DDR."""
-    free = {".extbss": config.extmem.size, ".ddr_bss": config.ddr.size}
-    sections: dict[Storage, str] = {}
+def tensor_regions(tensors: list[Tensor], config: Config, gap: int = 0) -> dict[Storage, Region]:
+    """Each goes in the EXTMEM while there is room, and otherwise in the DDR. `gap` bytes follow each."""
+    free = {region: region.size for region in (config.extmem, config.ddr)}
+    regions: dict[Storage, Region] = {}
     for tensor in tensors:
-        size = round_up(tensor.size, TENSOR_ALIGNMENT)
-        section = next((name for name, room in free.items() if size <= room), None)
-        if section is None:
+        size = round_up(tensor.size + gap, TENSOR_ALIGNMENT)
+        region = next((each for each, room in free.items() if size <= room), None)
+        if region is None:
             raise CoralsimError(
                 f"{tensor.name} is {tensor}, or {tensor.size:,} bytes, and the DRAM has room left for "
                 f"{max(free.values()):,}: use a smaller shape"
             )
-        free[section] -= size
-        sections[tensor] = section
-    return sections
+        free[region] -= size
+        regions[tensor] = region
+    return regions

@@ -4,23 +4,23 @@ from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
+from coralsim.compiler.jobs import MOST_RECORD_BYTES
 from coralsim.compiler.planning.banks import Arranger, Banks
-from coralsim.compiler.planning.estimate import Estimate, Ring
+from coralsim.compiler.planning.estimate import Estimate
 from coralsim.compiler.planning.rivalries import Item, rivalries
 from coralsim.compiler.sizes import ceil_div, round_up
 from coralsim.compiler.targets import Target
-from coralsim.compiler.targets.dma import LONGEST_RUN
+from coralsim.compiler.targets.dma import LONGEST_RUN, Ring
 from coralsim.config import Config
 from coralsim.engines.dma import DESCRIPTOR_BYTES
 from coralsim.errors import CoralsimError
-from coralsim.pipeline.code.calls import CALL_BYTES
 from coralsim.pipeline.language.steps import Steps
 from coralsim.pipeline.language.storage import Storage
 from coralsim.pipeline.placing.slots import Counts
 
 PLACEMENTS = ("banked", "packed", "one-bank")
-SLOT_RECORD_BYTES = 12
 
+_SLOT_RECORD_WORDS, _OPERAND_WORDS = 3, 3
 _ALIGNMENT = DESCRIPTOR_BYTES
 _FEWEST_DESCRIPTORS = 8
 _SHORT_CHAIN = 4
@@ -53,8 +53,8 @@ class Plan:
     offsets: dict[Item, int]
     sizes: dict[Item, int]
     ring: Ring
-    notes: list[str]
-    compromises: list[str]
+    scratch_bytes: int
+    remarks: list[str]
     estimate: float
     config: Config
 
@@ -67,7 +67,7 @@ class Plan:
                 f"{self.config.dtcm.start + offset:<#12x}{self.sizes[item]:9,}  {self.banks_of(item):9} {what}"
             )
         lines.append(f"{sum(self.sizes.values()):,} of {self.config.dtcm.size:,} bytes")
-        return "\n".join(lines + self.notes + self.compromises)
+        return "\n".join(lines + self.remarks)
 
     def banks_of(self, item: Item) -> str:
         return ",".join(map(str, Banks(self.config).shares(self.offsets[item], self.sizes[item])))
@@ -84,9 +84,12 @@ def capacity(config: Config, placement: str) -> int:
 
 
 def _state_bytes(steps: Steps, counts: Counts, target: Target) -> int:
-    cursors = sum(steps.depth[statement] + len(statement.buffers) for statement in steps.statements)
-    calls = 0 if target.dma.counts_starts else CALL_BYTES
-    return round_up(4 * cursors + SLOT_RECORD_BYTES * sum(counts.values()), _ALIGNMENT) + round_up(calls, _ALIGNMENT)
+    """A count for each period, and each statement's place. Then the slots' records, or else a job and its operands."""
+    words = len(steps.axes)
+    words += sum(steps.depth[each] + sum(counts[buffer] > 1 for buffer in each.buffers) for each in steps.statements)
+    if target.dma.counts_starts:
+        return round_up(4 * (words + _SLOT_RECORD_WORDS * sum(counts.values())), _ALIGNMENT)
+    return round_up(4 * (words + _OPERAND_WORDS), _ALIGNMENT) + MOST_RECORD_BYTES
 
 
 def _bytes_needed(steps: Steps, counts: Counts, target: Target) -> int:
@@ -141,7 +144,7 @@ def plan_addresses(fitted: Fit, model: Estimate, scratch_bytes: int, target: Tar
         for buffer, count in model.slots.items()
         for slot in range(count)
     }
-    ring, notes = fitted.ring, fitted.notes
+    ring = fitted.ring
     sizes[None] = ring.descriptors * DESCRIPTOR_BYTES + fitted.state_bytes + round_up(scratch_bytes, _ALIGNMENT)
     banks = Banks(target.config)
     arranger = Arranger(sizes, range(0, target.config.dtcm.size, _ALIGNMENT), banks, model, {})
@@ -153,4 +156,6 @@ def plan_addresses(fitted: Fit, model: Estimate, scratch_bytes: int, target: Tar
         if placement == "banked" and each.slower and each.first and each.second and used[each.first] & used[each.second]
     }
     compromise = f"the banks cannot keep everything apart, and it costs least that these meet: {'; '.join(shared)}"
-    return Plan(offsets, sizes, ring, notes, [compromise] if shared else [], estimate, target.config)
+    return Plan(
+        offsets, sizes, ring, scratch_bytes, fitted.notes + [compromise] * bool(shared), estimate, target.config
+    )

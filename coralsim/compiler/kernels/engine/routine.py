@@ -21,10 +21,8 @@ from coralsim.compiler.kernels.formula import Formula
 from coralsim.compiler.kernels.lowering import Lowering
 from coralsim.compiler.kernels.walk import Access, Cursor, nested, strips
 from coralsim.compiler.sizes import ceil_div
-from coralsim.compiler.targets.dma import wait_while_busy
-from coralsim.compiler.targets.engine import ACCUMULATE
+from coralsim.compiler.targets.engine import ACCUMULATE, wait_while_busy, write_csrs
 from coralsim.engines.matrix import BLOCK
-from coralsim.isa import csrs
 
 LINE = 2 * BLOCK
 """The most pixels in one."""
@@ -66,16 +64,16 @@ class _Writer:
 
     def kernel(self, holds_scalars: bool) -> Kernel:
         build, (a, b) = self._build, self._factors
-        self._write(KSCM_STRIDE_A=build.field("a.pixel"), KSCM_STRIDE_B=build.field("b.row"))
-        self._write(KSCM_K=build.field("run"), KSCM_STRIDE_O=build.constant(PIXEL_BYTES))
+        write_csrs(build, KSCM_STRIDE_A=build.field("a.pixel"), KSCM_STRIDE_B=build.field("b.row"))
+        write_csrs(build, KSCM_K=build.field("run"), KSCM_STRIDE_O=PIXEL_BYTES)
         sums, step, mode, most = build.field("sums"), build.field("sums.line"), Scalar(), Scalar()
         finishing, done = Label("finish"), Label("done")
 
         def run() -> None:
-            self._write(KSCM_ADDR_A=a.pointer, KSCM_ADDR_B=b.pointer)
+            write_csrs(build, KSCM_ADDR_A=a.pointer, KSCM_ADDR_B=b.pointer)
             build.field("slice", most)
-            wait_while_busy(build, csrs.MATRIX_STATUS)
-            self._write(KISA=mode)
+            wait_while_busy(build, "MATRIX_STATUS")
+            write_csrs(build, KISA=mode)
             build.scalar("ori", mode, ACCUMULATE, into=mode)
             build.place(finishing)
             self._slice(most, holds_scalars)
@@ -84,9 +82,9 @@ class _Writer:
         with strips(build, "width", BLOCK, [*self._behind, a, b]):
             channels, left = build.length, build.field("pixels")
             assert isinstance(channels, Scalar)
-            self._write(KSCM_N=channels)
+            write_csrs(build, KSCM_N=channels)
             with build.loop(lambda fields: ceil_div(fields["pixels"], fields["line"])) as again:
-                self._write(KSCM_M=build.scalar("minu", left, build.field("line")), KSCM_ADDR_O=sums)
+                write_csrs(build, KSCM_M=build.scalar("minu", left, build.field("line")), KSCM_ADDR_O=sums)
                 build.field("mode", mode)
                 nested(build, {f"depth{level}": 0 for level in range(self._design.levels)}, [a, b], run)
                 pixels = build.scalar("minu", left, build.field("line"))
@@ -105,14 +103,10 @@ class _Writer:
         # The last line is one more slice, which a mode of 0 marks.
         build.add(self._due, into=most)
         build.constant(0, mode)
-        wait_while_busy(build, csrs.MATRIX_STATUS)
+        wait_while_busy(build, "MATRIX_STATUS")
         build.jump(finishing)
         build.place(done)
         return build.finish()
-
-    def _write(self, **values: Scalar) -> None:
-        for name, value in values.items():
-            self._build.do("csrrw", ZERO, csrs.ENGINE_CSRS[name], value)
 
     def _slice(self, most: Scalar, holds_scalars: bool) -> None:
         build, pixels, finish = self._build, self._pixels, Lowering(self._build, self._design.finish)

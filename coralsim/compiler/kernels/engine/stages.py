@@ -16,7 +16,7 @@ from coralsim.compiler.kernels.walk import Access, step_fields
 from coralsim.compiler.sizes import ceil_div, round_up
 from coralsim.compiler.stages import EngineUse, Stage
 from coralsim.compiler.targets import Move, Target
-from coralsim.compiler.targets.engine import ACCUMULATE, UNSIGNED_A, UNSIGNED_B, product_cost
+from coralsim.compiler.targets.engine import ACCUMULATE, product_cost, signs_of
 from coralsim.engines.matrix import BLOCK
 from coralsim.isa.csrs import START_BIT
 
@@ -162,10 +162,8 @@ class _Tiles:
             for number, (a, b) in enumerate(way.passes, 1):
                 fields |= self._walk("a", a, parts[a], shape, piece) | self._walk("b", b, parts[b], shape, piece)
                 fields |= self._counts(shape, piece, is_last and number == len(way.passes))
-                signs = UNSIGNED_A * (parts[a].dtype.kind == "u") | UNSIGNED_B * (parts[b].dtype.kind == "u")
-                yield self._kernel.routine.job(
-                    fields, mode=START_BIT | signs | ACCUMULATE * (number > 1 or not is_first)
-                )
+                mode = START_BIT | signs_of(parts[a].dtype, parts[b].dtype) | ACCUMULATE * (number > 1 or not is_first)
+                yield self._kernel.routine.job(fields, mode=mode)
 
     def _walk(self, cursor: str, name: str, part: Tensor, shape: Shape, piece: _Piece) -> dict[str, Word]:
         """The fields of a cursor over an operand."""
