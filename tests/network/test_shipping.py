@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from coralsim import CoralsimError
 from coralsim.compiler.graph import reference
 from coralsim.network import compile_model, example, read_media
 from coralsim.network.builder import Builder
@@ -169,6 +170,16 @@ def test_a_wrong_call_late_in_a_data_set_is_found(monkeypatch):
     monkeypatch.setattr(reference, "_compute", wrongly)
     assert network.run(values[:33]).ok
     assert network.run(values).difference.startswith("call 33, layer 0")
+
+
+@pytest.mark.parametrize("machine", ["chip", "chip-highmem"])
+def test_the_least_arena_is_what_min_takes_and_no_less_will_do(machine):
+    free = compile_model(content := example("wake-word"), machine)
+    least = free.least_arena
+    assert free.footprint["arena"] >= least == compile_model(content, machine, arena="min").footprint["arena"]
+    assert compile_model(content, machine, arena=least).run().ok
+    with pytest.raises(CoralsimError, match=f"the least that would do is {least:,}"):
+        compile_model(content, machine, arena=least - 1)
 
 
 def test_every_tool_takes_a_network():

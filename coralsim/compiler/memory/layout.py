@@ -23,7 +23,7 @@ _MOST_SCRATCH, _LEAST_SCRATCH = 64 << 10, 4 << 10
 # An input, an output or state keeps its place for good, so only a small one is worth that of the DTCM.
 _DATA_SHARE = 16
 # Other constants leave this much of a memory for the table of jobs, which is made last.
-_TABLE_SHARE, _TABLE_BYTES_PER_STEP = 16, 128
+_TABLE_SHARE = 16
 # And activations leave this much of the SRAM for routines that the ITCM has no room for.
 _OVERLAY_BYTES = 16 << 10
 # Routines that outgrow a small ITCM lie in EXTMEM, and are known only once all else is placed.
@@ -106,10 +106,8 @@ class Layout:
         scratch = beside_all if beside_all >= _LEAST_SCRATCH else min(spare, _MOST_SCRATCH)
         if limits.written is not None:
             scratch = max(0, min(scratch, limits.written - written - padded(MOST_RECORD_BYTES)))
-        for_table = max(beside_all - scratch, 0) + min(limits.dtcm // _TABLE_SHARE, (spare - scratch) // 2)
-        is_table_far = _TABLE_BYTES_PER_STEP * len(steps) > min(for_table, limits.dtcm_rest // 2)
-        self.least_written = written + padded(MOST_RECORD_BYTES) * is_table_far
-        """With no scratch at all. A table of jobs that lies outside the DTCM needs a buffer there."""
+        self.least_written = written
+        """With no scratch at all."""
         self._scratch_end = self._scratch.size + scratch & -ALIGNMENT
         self._free[config.dtcm] -= scratch + padded(MOST_RECORD_BYTES)
 
@@ -168,8 +166,11 @@ class Layout:
     def scratch(self, step: int, nbytes: int) -> Address:
         return self._in_scratch(self.free_span(step, nbytes).start, nbytes)
 
-    def record_buffer(self) -> Address:
-        """A place in the DTCM for the present job. No scratch may be asked for after it."""
+    def record_buffer(self) -> Address | None:
+        """A place in the DTCM for the present job, if the cap leaves room. No scratch may be asked for after it."""
+        written = sum(pool.size for pool in self._pools.values() if pool.kind != "constants")
+        if self._limits.written is not None and written + padded(MOST_RECORD_BYTES) > self._limits.written:
+            return None
         return self._in_scratch(self._scratch.size, MOST_RECORD_BYTES)
 
     def _in_scratch(self, start: int, nbytes: int) -> Address:
