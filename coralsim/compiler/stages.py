@@ -26,6 +26,10 @@ class Operand(NamedTuple):
     """Whether the kernel can reach it only in the DTCM."""
     by_grain: bool = False
     """Whether it has one index for each grain of an axis, as constants that are packed by chunk have."""
+    hidden_cycles: float | None = None
+    """If it streams by in long loads: how much of the wait for each row passes while the kernel works on the last."""
+    is_late: bool = False
+    """Whether the first jobs of a tile do without it, so that a DMA can bring it to the DTCM while they run."""
 
 
 class EngineUse(NamedTuple):
@@ -66,3 +70,5 @@ class Stage:
     The flags say whether a tile is the first and the last of its sum. Scratch keeps the sums from one to the next.
     """
     engine: EngineUse | None = None
+    divided: Callable[[float], "Stage | None"] | None = None
+    """The same, with up to that share of each stream as a late operand. The core and a DMA then both read memory."""

@@ -49,6 +49,18 @@ def test_sums_are_exact(machine, rows, panels, depth, kernel, is_int4, monkeypat
     assert kernel in kernels_of(code)
 
 
+@pytest.mark.parametrize("is_int4", [False, True])
+@pytest.mark.parametrize(
+    ("machine", "settings", "depth"),
+    [("chip", {}, 320), ("chip", {}, 1600), ("chip", {"dma_core.enabled": True}, 1600), ("coralnpu", {}, 1600)],
+)
+def test_the_dma_brings_some_weights_while_the_core_streams_the_rest(machine, settings, depth, is_int4):
+    graph, settings = product_in_panels(1, 3200 // depth + 1, depth, is_int4), {"extmem.size": "64KiB", **settings}
+    (code, shared), (_, alone) = (agrees(graph, machine, settings, dma=dma) for dma in (True, False))
+    assert "some weights overlapped" in str(code.selected[0].plan)
+    assert shared.cycles < 0.9 * alone.cycles
+
+
 @pytest.mark.parametrize(("machine", "rows"), [("chip", 3), ("chip-vme", 7)])
 def test_every_block_of_rows_is_exact(machine, rows):
     graph = product_in_panels(rows, 2, 48, True)

@@ -36,7 +36,7 @@ class Plan(Tiling):
             order = "" if list(self.order) == sorted(self.order) else f" in the order {''.join(map(str, self.order))}"
             words.append(f"tiles of {'x'.join(map(str, self.tile))}{order}")
         words += [f"by {self.target.dma.name}"] * bool(self.uses_dma and self.target.dma.name)
-        words += [f"{e.buffer.name} {'overlapped' if e.slots > 1 else 'copied'}" for e in self.routes if e.task]
+        words += [f"{each.buffer.name} {each.way}" for each in self.routes if each.task]
         return ", ".join(words)
 
     @property

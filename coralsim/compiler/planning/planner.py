@@ -11,6 +11,7 @@ from coralsim.compiler.jobs import Address, Job
 from coralsim.compiler.planning.plan import Plan
 from coralsim.compiler.planning.routing import Router, SlotCounts
 from coralsim.compiler.planning.search import Rungs, improved, largest_tiles, sizes_along
+from coralsim.compiler.planning.sharing import shared_with_dma
 from coralsim.compiler.stages import Stage
 from coralsim.compiler.targets import Move, Target
 from coralsim.config import Region
@@ -38,6 +39,9 @@ class Planner:
         plans = list(_Search(stage, regions, room, self.target, self.dma).plans(near_cycles, within))
         for other in self._others:
             plans += [e for e in _Search(stage, regions, room, other, True).plans(near_cycles, within) if e.uses_dma]
+        for target in [self.target, *self._others] if self.dma else []:
+            if shared := shared_with_dma(stage, regions, room, target):
+                plans += _Search(*shared, room, target, True).plans(shared[0].cycles(stage.extents), within)
         return sorted(plans, key=lambda plan: plan.cycles)
 
     def overlay(self, code: Address, into: Address, nbytes: int) -> list[Job]:
@@ -83,6 +87,8 @@ class _Search:
         parts, penalty = self._parts[index], self._penalties[index]
         if parts.operand.use == "scratch":
             return {1: 0}
+        if parts.operand.is_late:
+            return {1: self._router.issuing}
         if self._is_near[index]:
             return {0: 0}
         costs = {} if parts.operand.near else {0: penalty}

@@ -46,12 +46,18 @@ class Router:
         self._stage, self._regions, self._target, self._dma = stage, regions, target, dma
         row_cycles, operands = target.core.row_cycles, stage.operands
         self.parts = [Parts(each, stage.grains, _may_be_overwritten(each, operands)) for each in operands]
-        self.penalties = [each.accesses * (row_cycles(at) - 1) for each, at in zip(operands, regions, strict=True)]
+        self.penalties = [each.accesses * self._wait(each, at) for each, at in zip(operands, regions, strict=True)]
         """What it costs to use each operand where it lies."""
         self.issuing = 2 * (CYCLES_PER_JOB + row_cycles(target.config.extmem)) + _POLLING
         """The core's cycles to start a transfer and to wait for it."""
         self._record_cycles = _RECORD_ROWS * row_cycles(target.config.extmem)
         self._cycles, self.trip = cache(stage.cycles), cache(self._find_trip)
+
+    def _wait(self, operand: Operand, region: Region) -> float:
+        """For each of its accesses."""
+        if operand.hidden_cycles is None:
+            return self._target.core.row_cycles(region) - 1
+        return max(0, self._target.core.read_cycles(region) - 1 - operand.hidden_cycles)
 
     def _find_trip(self, index: int, tile: Shape) -> Trip:
         parts, core, dma = self.parts[index], self._target.core, self._target.dma
@@ -103,6 +109,9 @@ class Router:
     def _moved(self, route: Route, trip: Trip, is_overlapped: bool, is_longest: bool) -> Route:
         issuing = self.issuing + self._target.dma.start_cycles + _PRICE_OF_A_RUN * (trip.runs - 1)
         by_core, awaited = trip.core + self._record_cycles / 2, trip.dma + issuing
+        if route.parts.operand.is_late and trip.dma < inf:
+            # It arrives while the tile's first jobs run.
+            trip, awaited = trip._replace(dma=0), issuing
         by_dma, buffer, is_load = is_overlapped or awaited < by_core, route.buffer, route.parts.operand.use == "read"
         held = trip.dma * (1 - is_longest / trip.runs) if is_overlapped and not self._target.dma.has_queue else 0
         work = Work(trip.dma, issuing + held, alone=min(by_core, awaited)) if by_dma else Work(by_core)

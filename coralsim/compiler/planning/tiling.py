@@ -26,6 +26,11 @@ class Route(NamedTuple):
     def by_dma(self) -> bool:
         return self.task is not None and self.task.unit == "dma"
 
+    @property
+    def way(self) -> str:
+        """In a word."""
+        return "overlapped" if self.slots > 1 or (self.by_dma and self.parts.operand.is_late) else "copied"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tiling:

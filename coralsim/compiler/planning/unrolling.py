@@ -55,21 +55,30 @@ class Unroller:
 
     def _compute(self, step: int) -> None:
         tiling, (start, shape) = self._tiling, self._tiling.tile_at(step)
-        tensors, places, slots = [], dict[Storage, Address](), []
+        tensors, places, slots, late = [], dict[Storage, Address](), [], dict[Storage, Address]()
         for parts, stand_in in zip(tiling.parts, self._stand_ins, strict=True):
             part = parts.at_home(start, shape)
             if route := self._routes.get(parts):
                 load = self._load(route, part, step)
                 tensors.append(parts.layout(tiling.tile).copy_of(part, load, stand_in))
-                slots.append(places.setdefault(stand_in, load.destination))
+                places[stand_in] = load.destination
+                if parts.operand.is_late:
+                    late[stand_in] = load.destination
+                else:
+                    slots.append(load.destination)
             else:
                 early = part.offset % (ROW_BYTES // part.dtype.itemsize)
                 tensors.append(Tensor(stand_in, part.shape, part.strides, early))
                 places[stand_in] = Address.of(part).plus(-early * part.dtype.itemsize)
         self._await(slots)
-        self._start()
+        # Transfers for later tiles would hold up the late operands, and so start only when those have arrived.
+        self._start(late.values() or self._gathered)
         ends = (not start[-1], start[-1] + shape[-1] == tiling.stage.extents[-1]) if tiling.stage.partial_jobs else None
         for routine, values in self._kernel_jobs(shape, tuple(tensors), ends):
+            if late and any(isinstance(word, Address) and word.storage in late for word in values):
+                self._await(late.values())
+                self._start(self._gathered)
+                late = {}
             words = [
                 places[word.storage].plus(word.offset) if isinstance(word, Address) and word.storage in places else word
                 for word in values
@@ -89,15 +98,15 @@ class Unroller:
             if slot in self._gathered and self._gathered[slot][1].core_is_sooner:
                 self._items += self._target.core.jobs(self._gathered.pop(slot)[0])
         if not self._gathered.keys().isdisjoint(slots):
-            later = {slot: self._gathered.pop(slot) for slot in list(self._gathered) if slot not in slots}
-            self._start()
-            self._gathered, must_wait = later, True
+            self._start(slots)
+            must_wait = True
         if must_wait:
             self._items += self._target.dma.wait
             self._running = set()
 
-    def _start(self) -> None:
-        if self._gathered:
+    def _start(self, slots: Collection[Address]) -> None:
+        """The transfers that have gathered for these."""
+        if due := [slot for slot in self._gathered if slot in slots]:
             self._items.append(len(self._batches))
-            self._batches.append([move for move, _ in self._gathered.values()])
-            self._running, self._gathered = set(self._gathered), {}
+            self._batches.append([self._gathered.pop(slot)[0] for slot in due])
+            self._running = set(due)

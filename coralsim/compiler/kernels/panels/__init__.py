@@ -3,9 +3,12 @@
 One job leaves int32 sums in the DTCM, and the general kernel makes the layer's result of them.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from math import prod
+from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +16,7 @@ from coralsim.compiler.builder import Kernel
 from coralsim.compiler.graph import Array, Expression, Layer, Reduce, Shape, Tensor, load, total
 from coralsim.compiler.graph.expression import INT8, INT16, INT32, rewritten, tensors_of, with_loads
 from coralsim.compiler.graph.panels import GROUP, PANEL
-from coralsim.compiler.jobs import Address, Job
+from coralsim.compiler.jobs import Address, Job, Word
 from coralsim.compiler.kernels.general import mapping
 from coralsim.compiler.kernels.panels import routines
 from coralsim.compiler.kernels.products.product import Product
@@ -23,8 +26,10 @@ from coralsim.compiler.targets import Target
 
 # A slab has at most so many inputs, and takes at most one of so many parts of the DTCM.
 _DEEPEST_SLAB, _SLAB_SHARE = 256, 4
-# Of the wait for 16 bytes of weights, so much passes while the last ones are multiplied.
-_HIDDEN_CYCLES = 1.5
+_LOAD_CYCLES = 1.6
+# To fetch a job, and to fill the pipeline again. Other kernels take one job where these take several.
+_FURTHER_JOB_CYCLES = 70
+_WEIGHTS = "weights", "group_scales"
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,19 @@ class _Panels:
     result: Expression
 
 
+class _Span(NamedTuple):
+    """Some of the inputs, which have a job and sums of their own."""
+
+    inputs: range
+    kernel: Kernel
+    load_cycles: float = _LOAD_CYCLES
+    """Of the kernel's cycles for 16 bytes of weights, those that a longer wait for them cannot hide."""
+    is_late: bool = False
+
+    def name_of(self, operand: str) -> str:
+        return f"some {operand}" if self.is_late else operand
+
+
 def offer(layer: Layer, target: Target) -> Iterator[Stage]:
     if not isinstance(layer, Reduce) or layer.term.dtype != INT32:
         return
@@ -45,13 +63,7 @@ def offer(layer: Layer, target: Target) -> Iterator[Stage]:
         return
     (rows, depth), is_int4 = product.inputs.shape, len(product.weights) > 1
     if rows == 1:
-        kernel, waiting = (
-            routines.one_row(is_int4, product.inputs.dtype.itemsize),
-            target.core.read_cycles(target.config.ddr) - 1,
-        )
-        yield from _stages(
-            "panels for one row", product, kernel, exposed=1 - _HIDDEN_CYCLES / max(waiting, _HIDDEN_CYCLES)
-        )
+        yield from _one_row(product)
         return
     most = min(_DEEPEST_SLAB, target.config.dtcm.size // _SLAB_SHARE // (2 * PANEL))
     slab = max((size for size in range(GROUP, most + 1, GROUP) if depth % size == 0), default=GROUP)
@@ -59,9 +71,25 @@ def offer(layer: Layer, target: Target) -> Iterator[Stage]:
     kernel = routines.many_rows(is_int4, routines.tiles if has_zvt else routines.vectors)
     # Each block of rows reads the weights again, so there are several only if the sums of all find no room.
     for block in dict.fromkeys(ceil_div(rows, count) for count in (1, 2, 4)):
-        yield from _stages(
-            f"panels on {'Zvt' if has_zvt else 'vectors'} for {block} rows", product, kernel, slab, block
-        )
+        name = f"panels on {'Zvt' if has_zvt else 'vectors'} for {block} rows"
+        if stage := _stage(name, product, [_Span(range(depth), kernel)], slab, block):
+            yield stage
+
+
+def _one_row(product: _Panels) -> Iterator[Stage]:
+    is_int4, size, depth = len(product.weights) > 1, product.inputs.dtype.itemsize, product.inputs.shape[1]
+    quickest, for_slow_memory = routines.one_row(is_int4, size), routines.one_row(is_int4, size, is_int4)
+    name, step, end = "panels for one row", GROUP if is_int4 else 2, round_up(depth, 2)
+
+    def divided(share: float) -> Stage | None:
+        cut = int(share * (depth - 1)) // step * step
+        spans = _Span(range(cut, end), for_slow_memory), _Span(range(cut), quickest, is_late=True)
+        return _stage(name, product, spans) if cut else None
+
+    if stage := _stage(name, product, [_Span(range(end), quickest, _LOAD_CYCLES + is_int4)]):
+        yield replace(stage, divided=divided)
+    if is_int4 and (stage := _stage(f"{name}, by halves", product, [_Span(range(end), for_slow_memory)])):
+        yield stage
 
 
 def _in_panels(layer: Reduce) -> _Panels | None:
@@ -121,57 +149,63 @@ def _repacked(layer: Reduce) -> _Panels | None:
     return _Panels(inputs, (Tensor.packed(shape, INT8, key, pack),), product.output, result)
 
 
-def _stages(
-    name: str, product: _Panels, kernel: Kernel, slab: int = 0, block: int = 1, exposed: float = 1
-) -> Iterator[Stage]:
-    """With no `slab`, the weights go straight to the multipliers. `exposed` is the share of waiting that costs time."""
-    extents, depth = product.output.shape, product.inputs.shape[1]
-    rows, panels = extents[0], ceil_div(extents[1], PANEL)
-    blocks = ceil_div(rows, block)
-    sums = Tensor.empty((blocks, block, panels, PANEL), INT32, "sums").transposed(0, 2)
-    totals = load(_as_rows(sums, extents))
+def _stage(name: str, product: _Panels, spans: Sequence[_Span], slab: int = 0, block: int = 1) -> Stage | None:
+    """With no `slab`, the weights go straight to the multipliers."""
+    extents, (rows, depth) = product.output.shape, product.inputs.shape
+    blocks, panels = ceil_div(rows, block), ceil_div(extents[1], PANEL)
+    sums = [Tensor.empty((blocks, block, panels, PANEL), INT32, "sums").transposed(0, 2) for _ in spans]
+    totals = reduce(add, (load(_as_rows(each, extents)) for each in sums))
     result = rewritten(product.result, lambda node: totals if node.operation == "total" else node)
     if not (finish := mapping(product.output, result)):
-        return
-    later = [each for each in finish.operands if each.tensor.storage is not sums.storage]
-    sums_at = next(index for index, each in enumerate(finish.operands) if each.tensor.storage is sums.storage)
-    operands = [
-        Operand("sums", sums, use="scratch", by_grain=True),
-        Operand("input", product.inputs[:, None].broadcast_to((*extents, depth)), rows * panels * depth / 2),
-        *(
-            Operand(
-                label,
-                each.broadcast_to((blocks, *each.shape)),
-                exposed * blocks * each.nbytes / ROW_BYTES,
-                by_grain=True,
-            )
-            for label, each in zip(("weights", "group_scales"), product.weights, strict=False)
-        ),
-    ]
+        return None
+
+    def counts(shape: Shape, span: _Span) -> dict[str, int]:
+        run = slab or len(span.inputs)
+        turns = {"pairs": run // 2, "quads": run // 4, "groups": run // GROUP, "slabs": len(span.inputs) // run}
+        return {"rows": shape[0], "panels": ceil_div(shape[1], PANEL), **turns}
+
+    def weights_of(span: _Span) -> Iterator[Operand]:
+        ends = span.inputs.start, span.inputs.stop
+        parts = [each.sliced(1, *(each.shape[1] * at // round_up(depth, 2) for at in ends)) for each in product.weights]
+        row_cycles = span.kernel.cycles(counts(extents, span)) * ROW_BYTES / sum(each.nbytes for each in parts)
+        hidden = None if slab else row_cycles - span.load_cycles
+        for label, part in zip(map(span.name_of, _WEIGHTS), parts, strict=False):
+            part = part.broadcast_to((blocks, *part.shape))
+            accesses = part.nbytes / ROW_BYTES
+            yield Operand(label, part, accesses, by_grain=True, hidden_cycles=hidden, is_late=span.is_late)
+
+    operands = [Operand("input", product.inputs[:, None].broadcast_to((*extents, depth)), rows * panels * depth / 2)]
+    for span, its_sums in zip(spans, sums, strict=True):
+        operands += [Operand(span.name_of("sums"), its_sums, use="scratch", by_grain=True), *weights_of(span)]
     if slab:
         widened = Tensor.empty((slab * PANEL,), INT16, "slab")
         operands.append(Operand("slab", widened.broadcast_to((*extents, widened.size)), use="scratch"))
-
-    def counts(shape: Shape) -> dict[str, int]:
-        run = slab or depth
-        turns = {"pairs": ceil_div(run, 2), "quads": run // 4, "groups": run // GROUP, "slabs": depth // run}
-        return {"rows": shape[0], "panels": ceil_div(shape[1], PANEL), **turns}
+    later = [each for each in finish.operands if all(each.tensor.storage is not own.storage for own in sums)]
 
     def cycles(shape: Shape) -> float:
-        return kernel.cycles(counts(shape)) + finish.cycles(shape)
+        return sum(span.kernel.cycles(counts(shape, span)) + _FURTHER_JOB_CYCLES for span in spans) + finish.cycles(shape)
 
     def jobs(shape: Shape, parts: Sequence[Tensor]) -> Iterator[Job]:
-        own, others = dict(zip((each.name for each in operands), parts, strict=False)), list(parts[len(operands) :])
-        own["sums"] = _as_rows(own["sums"], shape)
-        steps = {f"{label}.rows": part.byte_strides[0] for label, part in own.items()}
-        yield kernel.routine.job({label: Address.of(part) for label, part in own.items()}, **steps, **counts(shape))
-        others.insert(sums_at, own["sums"])
-        yield from finish.jobs(shape, others)
+        named, others = dict(zip((each.name for each in operands), parts, strict=False)), iter(parts[len(operands) :])
+        made = {}
+        for span, its_sums in zip(spans, sums, strict=True):
+            own = named | {label: named[span.name_of(label)] for label in _WEIGHTS if label in named}
+            own["input"] = named["input"][:, :, span.inputs.start :]
+            own["sums"] = made[its_sums.storage] = _as_rows(named[span.name_of("sums")], shape)
+            yield span.kernel.routine.job(_fields(own), **counts(shape, span))
+        yield from finish.jobs(shape, [made.get(each.tensor.storage) or next(others) for each in finish.operands])
 
-    all_routines = kernel.routine, *finish.routines
-    yield Stage(
-        name, extents, (block, PANEL), (*operands, *later), cycles, jobs, all_routines, kernel.bound(counts(extents))
-    )
+    all_routines = *(span.kernel.routine for span in spans), *finish.routines
+    bound = spans[0].kernel.bound(counts(extents, spans[0]))
+    return Stage(name, extents, (block, PANEL), (*operands, *later), cycles, jobs, all_routines, bound)
+
+
+def _fields(parts: Mapping[str, Tensor]) -> dict[str, Word]:
+    fields: dict[str, Word] = {}
+    for name, part in parts.items():
+        rows, panels, *_ = part.byte_strides
+        fields |= {name: Address.of(part), f"{name}.rows": rows, f"{name}.panels": panels - part.shape[-1]}
+    return fields
 
 
 def _as_rows(sums: Tensor, shape: Shape) -> Tensor:

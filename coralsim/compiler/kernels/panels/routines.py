@@ -28,8 +28,8 @@ Pair = Iterator[tuple[int, int, Vector]]
 
 
 class _Stream:
-    def __init__(self, build: Builder, is_int4: bool) -> None:
-        self._build, self._weights = build, build.field("weights")
+    def __init__(self, build: Builder, is_int4: bool, by_halves: bool = False) -> None:
+        self._build, self._weights, self._by_halves = build, build.field("weights"), by_halves
         self._scales = build.field("group_scales") if is_int4 else None
 
     @contextmanager
@@ -43,17 +43,38 @@ class _Stream:
         with build.repeat("groups"):
             scales = _next(build, INT8, PANEL, self._scales)
             with build.repeat(GROUP // 2):
-                yield self._nibbles(scales)
+                yield self._nibbles_by_halves(scales) if self._by_halves else self._nibbles(scales)
+
+    def skip_to_next_panel(self) -> None:
+        for name, pointer in ("weights", self._weights), ("group_scales", self._scales):
+            if pointer:
+                self._build.advance(pointer, self._build.field(f"{name}.panels"))
 
     def _bytes(self) -> Pair:
         """The bus rests for two cycles after each load, so they are as long as can be."""
-        both = _next(self._build, INT8, 2 * PANEL, self._weights)
-        for half, which in product(range(2), repeat=2):
+        build, widened = self._build, []
+        both = _next(build, INT8, 2 * PANEL, self._weights)
+        # Each is widened while the one before is used.
+        for which, half in product(range(2), repeat=2):
             weights = both.part(2 * which + half, _HALF)
-            yield half, which, self._build.vector("vsext.vf2", weights, into=self._build.new(INT16, _HALF))
+            widened.append((half, which, build.vector("vsext.vf2", weights, into=build.new(INT16, _HALF))))
+            yield from widened[-2:-1]
+        yield widened[-1]
 
     def _nibbles(self, scales: Vector) -> Pair:
-        """With a longer load, the next would be too far behind it to start when it ends."""
+        """There are just enough registers, since the high nibbles are widened where they lie."""
+        build = self._build
+        pairs, wide = _next(build, INT8, PANEL, self._weights), build.new(INT16, PANEL)
+        high = build.vector("vsra", pairs, 4, into=wide.typed(INT8).part(1, PANEL))
+        low = build.vector("vsll", pairs, 4)
+        build.vector("vwmul", high, scales, into=wide)
+        low = build.vector("vsra", low, 4)
+        yield from ((half, 1, wide.part(half, _HALF)) for half in range(2))
+        wide = build.vector("vwmul", low, scales)
+        yield from ((half, 0, wide.part(half, _HALF)) for half in range(2))
+
+    def _nibbles_by_halves(self, scales: Vector) -> Pair:
+        """It takes more instructions, but so few between two loads that the next can start when one ends."""
         build = self._build
         for half in range(2):
             pairs = _next(build, INT8, _HALF, self._weights)
@@ -87,9 +108,9 @@ def _two_inputs(build: Builder, pointer: Scalar, size: int = 2) -> Callable[[int
 
 
 @cache
-def one_row(is_int4: bool, input_size: int) -> Kernel:
+def one_row(is_int4: bool, input_size: int, by_halves: bool = False) -> Kernel:
     build = Builder(f"panels.row.int{4 if is_int4 else 8}", "The sums of one row, as its weights stream by.")
-    stream, sums = _Stream(build, is_int4), build.field("sums")
+    stream, sums = _Stream(build, is_int4, by_halves), build.field("sums")
     with build.repeat("panels"):
         inputs = build.field("input")
         totals = [build.splat(0, INT32, _HALF) for _ in range(2)]
@@ -99,6 +120,7 @@ def one_row(is_int4: bool, input_size: int) -> Kernel:
                 build.vector("vwmacc", factor(which), weights, into=totals[half])
         for each in totals:
             _put(build, each, sums)
+        stream.skip_to_next_panel()
     return build.finish()
 
 
@@ -121,8 +143,9 @@ def many_rows(is_int4: bool, multiply: Multiply) -> Kernel:
         with build.repeat("slabs"):
             slab = build.field("slab")
             with stream.pairs() as pair:
-                for _, _, weights in pair:
-                    _put(build, weights, slab)
+                for half, which, weights in pair:
+                    build.store(weights, build.add(slab, (2 * half + which) * weights.lanes * 2))
+                build.advance(slab, _PAIR_BYTES)
             multiply(build, inputs, sums)
             build.advance(inputs, build.scalar("slli", build.field("pairs"), 2))
         build.advance(sums, 4 * PANEL)
