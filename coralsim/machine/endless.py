@@ -4,6 +4,7 @@ That is so if one trip leaves everything as it found it: registers, memory, devi
 that the loop does nothing with but add a constant to may differ.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 from coralsim.config.devices import CLINT
@@ -48,21 +49,37 @@ def skip_endless_loop(runner: Runner, last_cycle: int) -> bool:
     """
     if runner.observers or runner.breakpoints - {RETURN_ADDRESS} or runner.engines.active:
         return False
-    hart, witness = runner.hart, _Witness(runner)
-    start, before, trips = hart.pc, _state(runner), 0
+    witness = _Witness(runner)
     runner.observe([witness], True, False)
     try:
-        while len(witness.executed) < _MOST_INSTRUCTIONS and trips < _MOST_TRIPS:
-            if hart.state != RUNNING or runner.run(1, last_cycle) != COUNTED or witness.looks_outside:
-                return False
-            if hart.pc == start:
-                trips += 1
-                if _comes_round(before, after := _state(runner), witness.executed):
-                    _repeat(runner, before, after, last_cycle)
-                    return True
+        # The registers rule out nearly every loop, and cost far less to compare than the whole state.
+        if not any(_only_counts(*trip) for trip in _trips(runner, witness, last_cycle)):
+            return False
+        before = _state(runner)
+        for trip in _trips(runner, witness, last_cycle):
+            if _only_counts(*trip) and _comes_round(before, after := _state(runner)):
+                _repeat(runner, before, after, last_cycle)
+                return True
     finally:
         runner.observe([], False, False)
     return False
+
+
+def _trips(runner: Runner, witness: _Witness, last_cycle: int) -> Iterator[tuple[int, list[Instruction]]]:
+    """At each return to the present pc: a bit for each x register that now differs, and all that has executed."""
+    hart, witness.executed = runner.hart, []
+    start, before, trips = hart.pc, list(hart.x), 0
+    while len(witness.executed) < _MOST_INSTRUCTIONS and trips < _MOST_TRIPS:
+        if hart.state != RUNNING or runner.run(1, last_cycle) != COUNTED or witness.looks_outside:
+            return
+        if hart.pc == start:
+            trips += 1
+            yield sum(1 << number for number, value in enumerate(hart.x) if value != before[number]), witness.executed
+
+
+def _only_counts(changed: int, executed: list[Instruction]) -> bool:
+    users = (each for each in executed if (each.x_reads | each.x_writes) & changed)
+    return all(each.row.operation == "addi" and each.rd == each.rs1 for each in users)
 
 
 def _state(runner: Runner) -> dict[str, Any]:
@@ -70,12 +87,7 @@ def _state(runner: Runner) -> dict[str, Any]:
     return {"cycles": runner.cycles, "hart": runner.hart.save(), **parts}
 
 
-def _comes_round(before: dict[str, Any], after: dict[str, Any], executed: list[Instruction]) -> bool:
-    changed = sum(1 << number for number in range(32) if before["hart"]["x"][number] != after["hart"]["x"][number])
-    for each in executed:
-        if (each.x_reads | each.x_writes) & changed and not (each.row.operation == "addi" and each.rd == each.rs1):
-            return False
-
+def _comes_round(before: dict[str, Any], after: dict[str, Any]) -> bool:
     def lasting(state: dict[str, Any]) -> object:
         hart = {name: value for name, value in state["hart"].items() if name not in (*_COUNTS, "x")}
         return hart, state["engines"], state["memory"], state["pipeline"]["model"], state["pipeline"]["vector_divider"]
