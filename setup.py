@@ -17,7 +17,7 @@ from setuptools.errors import BaseError, CCompilerError
 # A build front end does not put this folder on the path.
 sys.path.insert(0, str(Path(__file__).parent))
 from compiling.functions import functions_of
-from compiling.regrouping import hot_ones, regroup
+from compiling.regrouping import hot_ones, joined_shims, regroup
 from compiling.rewrites import REWRITES
 
 extension = runpy.run_path("coralsim/_extension.py")
@@ -32,6 +32,8 @@ UNOPTIMISED = ["-O0"]
 WRAPPING = ["-fwrapv"]
 # A new compiler's new warning must not cost a user the extension. These two would mean that a rewrite has gone wrong.
 WARNINGS = ["-Wno-error", "-Werror=implicit-function-declaration", "-Werror=return-type"]
+# This one finds nothing in generated code, and takes a quarter of GCC's time to look.
+WARNINGS += ["-Wno-misleading-indentation"]
 
 
 def write_files(sources: list[str]) -> dict[Path, list[str]]:
@@ -67,16 +69,29 @@ class BuildIfPossible(build_ext):
 
     def build_extensions(self) -> None:
         self.parallel = self.force = True
-        if self.compiler.compiler_type == "unix":
-            for each in self.extensions:
-                each.extra_compile_args = [
-                    *each.extra_compile_args,
-                    *WRAPPING,
-                    *WARNINGS,
-                    *UNOPTIMISED * (each.name != LIBRARY),
-                ]
-            self.compile_files(next(each for each in self.extensions if each.name == LIBRARY))
-        super().build_extensions()
+        if self.compiler.compiler_type != "unix":
+            super().build_extensions()
+            return
+        packages: dict[str, list[Extension]] = {}
+        for each in self.extensions:
+            each.extra_compile_args = [*each.extra_compile_args, *WRAPPING, *WARNINGS]
+            if each.name == LIBRARY:
+                self.compile_files(each)
+                self.build_extension(each)
+            else:
+                packages.setdefault(each.name.rpartition(".")[0], []).append(each)
+        for shims in packages.values():
+            self.build_shims(shims)
+
+    def build_shims(self, shims: list[Extension]) -> None:
+        """Each module has a shim that loads the library. One file can serve for all those of a package."""
+        first, *others = shims
+        source = Path(first.sources[0]).with_name("group_shims.c")
+        source.write_text(joined_shims(Path(each.sources[0]).read_text(encoding="utf-8") for each in shims))
+        first.sources, first.extra_compile_args = [str(source)], first.extra_compile_args + UNOPTIMISED
+        self.build_extension(first)
+        for each in others:
+            shutil.copy(self.get_ext_fullpath(first.name), self.get_ext_fullpath(each.name))
 
     def compile_files(self, library: Extension) -> None:
         """setuptools would compile one extension's files one after another, and all with the same flags."""
