@@ -14,6 +14,7 @@ PRIMITIVES = {
     "memory.unchecked": {
         "unchecked_item": "return $items.items[$index];",
         "unchecked_set": "$items.items[$index] = $value; return 1;",
+        "unchecked_add": "$words.items[$index] += $value; return 1;",
         "unchecked_read": _UNALIGNED + "return $size == 4 ? *(word *)at : $size == 1 ? *at : *(half *)at;",
         "unchecked_write": _UNALIGNED
         + """if ($size == 4) *(word *)at = $value;

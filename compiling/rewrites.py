@@ -25,6 +25,7 @@ _LENT_TO_PRIMITIVE = re.compile(
 # A function that returns a number signals an error with -113.
 _CHECKED_CALL = re.compile(r"( = (CPyDef_\w+)\(.*\);\n    cpy_r_\w+ = )cpy_r_\w+ == -113(?:\.0)?;")
 _FAILURE = re.compile(r"\bCPy_\w*(?:Traceback|Error)\w*\(|\bPyErr_Set")
+_LOCAL_BYTES = re.compile(r"(cpy_r_\w+) = CPyDef_unchecked___local_bytes\((\d+)\);")
 _PARAMETER = re.compile(r"(\w+)[,)]")
 
 
@@ -33,6 +34,25 @@ def use_primitives(functions: Functions) -> Functions:
         c_name(functions, module, name): body for module in PRIMITIVES for name, body in PRIMITIVES[module].items()
     }
     return {name: functions[name].inlined_as(body.replace("$", "cpy_r_")) for name, body in bodies.items()}
+
+
+def put_on_stack(functions: Functions) -> Functions:
+    return {name: each._replace(text=with_local_bytes(each.text)) for name, each in functions.items()}
+
+
+def with_local_bytes(function: str) -> str:
+    """In place of the calls to `local_bytes`. The function never gives up its reference, so nothing frees them."""
+    for call in _LOCAL_BYTES.finditer(function):
+        variable, size = call.groups()
+        local = f"local_{variable}"
+        function = function.replace(
+            call[0],
+            f"struct {{ PyVarObject head; uint8_t items[{size}]; }} {local};"
+            f" {local}.head.ob_base.ob_refcnt = 2;"
+            f" {variable} = (VecU8) {{ {size}, {local}.items }};",
+        )
+        function = re.sub(rf"\bVEC_U8_DECREF\({variable}\);", ";", function)
+    return function
 
 
 def inline(functions: Functions) -> Functions:
@@ -126,6 +146,7 @@ def with_avx2_copy(name: str, function: Function) -> Functions:
 
 REWRITES: tuple[Callable[[Functions], Functions], ...] = (
     use_primitives,
+    put_on_stack,
     inline,
     borrow_references,
     drop_error_tests,

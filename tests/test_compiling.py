@@ -9,16 +9,16 @@ from random import Random
 
 import pytest
 from librt.vecs import vec
-from mypy_extensions import u8
+from mypy_extensions import u8, u32
 
 from compiling import hints, rewrites
 from compiling.functions import Function, UnmatchedHint, c_name, functions_of
 from compiling.primitives import PRIMITIVES
-from compiling.regrouping import hot_ones, regroup
+from compiling.regrouping import hot_ones, joined_shims, regroup
 from coralsim.core import bits
 from coralsim.memory import unchecked
 
-LOAD = "char CPyDef_core___access___Load___execute(PyObject *self) {\n    return CPyDef_bits___signed(1);\n}\n"
+LOAD = "char CPyDef_core___access___Load___execute(PyObject *cpy_r_self) {\n    return CPyDef_bits___signed(1);\n}\n"
 SIGNED = "int64_t CPyDef_bits___signed(int64_t word) {\n    return word;\n}\n"
 GLUE = "PyObject *CPyDef_core___access___Load(void)\n{\n    return NULL;\n}\n"
 MODULES = {"core.access": GLUE + LOAD, "isa.bits": SIGNED}
@@ -47,6 +47,43 @@ def test_each_function_is_defined_once_and_small_ones_are_copied_to_their_caller
     assert f"\n{SIGNED}" in files["isa"].text and LOAD not in files["isa"].text
     glue = "".join(file.text for file in files.values() if not file.is_optimised)
     assert GLUE in glue and LOAD not in glue and SIGNED not in glue
+
+
+def test_an_inlined_function_is_optimised_only_in_its_callers_and_a_method_on_its_own_too():
+    functions = {name: each._replace(is_inlined=True) for name, each in functions_of(MODULES).items()}
+    files = regroup("", MODULES, functions)
+    (optimised,) = (file.text for file in files if file.is_optimised)
+    glue = "".join(file.text for file in files if not file.is_optimised)
+    assert LOAD in optimised and LOAD not in glue
+    assert f"static inline __attribute__((always_inline)) {SIGNED}" in optimised and SIGNED in glue
+
+
+def test_a_class_is_initialised_by_optimised_code_only_if_such_code_builds_it(monkeypatch):
+    monkeypatch.setattr(hints, "COLD", ())
+    callees = {"step": "Tape", "Tape_____init__": "Queue", "Queue_____init__": "step"}
+    callees |= {"Runner_____init__": "Hart", "Hart_____init__": "Tape"}
+    text = "".join(f"char CPyDef_{name}(void) {{\n    CPyDef_{callee}();\n}}\n" for name, callee in callees.items())
+    hot = hot_ones(functions_of({"core.bits": text}))
+    assert list(hot) == ["CPyDef_step", "CPyDef_Tape_____init__", "CPyDef_Queue_____init__"]
+
+
+def test_joined_shims_define_no_name_twice():
+    shims = [f"PyInit_{name}(void) {{}}\nPyInit___init__(void) {{}}\n" for name in ("fetch", "lsu")]
+    lines = joined_shims(shims).splitlines()
+    assert len(set(lines)) == 4 and {"PyInit_fetch(void) {}", "PyInit_lsu(void) {}"} < set(lines)
+
+
+def test_local_bytes_of_a_constant_size_move_to_the_stack_and_are_never_freed():
+    text = """char CPyDef_add(int64_t cpy_r_size) {
+    cpy_r_r1 = CPyDef_unchecked___local_bytes(64);
+    cpy_r_r10 = CPyDef_unchecked___local_bytes(cpy_r_size);
+    VEC_U8_DECREF(cpy_r_r1);
+    VEC_U8_DECREF(cpy_r_r10);
+}
+"""
+    rewritten = rewrites.with_local_bytes(text)
+    assert "items[64]" in rewritten and "local_bytes(64)" not in rewritten and "DECREF(cpy_r_r1)" not in rewritten
+    assert "local_bytes(cpy_r_size)" in rewritten and "DECREF(cpy_r_r10)" in rewritten
 
 
 SOURCE = """
@@ -154,5 +191,8 @@ def test_the_primitives_do_what_python_does():
         unchecked.unchecked_import(data, start, fresh, first, size // 2)
         model[start : start + size // 2] = fresh[first : first + size // 2]
         assert bytes(data) == model
+        words = vec[u32]([7, value % 2**32])
+        unchecked.unchecked_add(words, 1, 0xFFFF_FFF0)
+        assert list(words) == [7, (value - 16) % 2**32]
         assert bits.trailing_zeros((abs(value) >> 32 | 1) << start) == start
         assert bits.significant_bits(abs(value) >> 2 * start) == (abs(value) >> 2 * start).bit_length()

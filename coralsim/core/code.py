@@ -4,8 +4,6 @@ What is remembered about code is remembered under its `version`. Rewriting code 
 old words back gives the old one, so an overlay that returns finds everything as it left it.
 """
 
-from functools import lru_cache
-from hashlib import blake2b
 from typing import Final, final
 
 from librt.vecs import append, vec
@@ -191,11 +189,13 @@ class Code:
         self._versions[self._difference] = self.version
 
 
-@lru_cache(1 << 16)
-def _hashed(place: int) -> int:
-    """128 bits, so that two contents never meet by chance."""
-    return int.from_bytes(blake2b(place.to_bytes(8, "little"), digest_size=16).digest(), "little")
+def _scrambled(value: i64, factor: i64) -> i64:
+    for _ in range(i64(4)):
+        value = (value ^ value >> 31) * factor & (1 << 62) - 1
+    return value ^ value >> 31
 
 
 def _mixed(pc: i64, word: i64, known: i64) -> int:
-    return _hashed(int(pc) << 32 | int(word if known & _EXECUTED or _may_jump(word) else i64(0)))
+    """124 bits, so that two contents never meet by chance."""
+    place: i64 = pc << 30 | (word if known & _EXECUTED or _may_jump(word) else i64(0))
+    return int(_scrambled(place, 0x3F58_476D_1CE4_E5B9)) << 62 | int(_scrambled(place, 0x14D0_49BB_1331_11EB))

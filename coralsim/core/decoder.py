@@ -14,6 +14,7 @@ from coralsim.core.floating import FloatArithmetic
 from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction
 from coralsim.core.integer import Arithmetic
+from coralsim.core.layout import layout_of
 from coralsim.core.plugged import Plugged
 from coralsim.core.system import SYSTEM
 from coralsim.core.vector.decode import decode_vector
@@ -75,7 +76,7 @@ def decode(pc: i64, word: i64, extensions: frozenset[str] = CORE_NAMES, added: t
         return Illegal(pc, word, _NO_ROW)
     if row.extension == ZVT:
         return decode_zvt(pc, word, row)
-    if row.timing_class.is_vector:
+    if layout_of(row).is_vector:
         return decode_vector(pc, word, row)
     family = _FAMILIES[row.kind] if row.kind in _FAMILIES else SYSTEM[row.operation]
     return family(pc, word, row)

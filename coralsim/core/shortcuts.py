@@ -33,9 +33,9 @@ JUMP: Final = 10
 JUMP_INDIRECT: Final = 11
 ADD_TO_PC: Final = 12
 FLOAT: Final = 13  # the constant is an index into a list
-CONFIGURE: Final = 14  # the constant is its request
-TIMELESS: Final = 15  # it cannot trap, and needs no cycle
-VECTOR: Final = 16
+TIMELESS: Final = 14  # it cannot trap, and needs no cycle
+CONFIGURE: Final = 15  # the constant is its request
+VECTOR: Final = 16  # its rs1 is x0 unless it reads an x register
 VECTOR_ACCESS: Final = 17  # a contiguous one; in place of rd: 1 for a store
 COMPUTE: Final = 18  # plus the operation
 
@@ -54,7 +54,7 @@ def _pack(kind: i64, rd: i64, rs1: i64, rs2: i64, constant: i64) -> i64:
 def of(template: Instruction, float_index: i64) -> i64:
     """NONE for all whose time can depend on operands, and all that can do more than compute, access or jump."""
     rd, rs1, rs2, imm, size = template.rd, template.rs1, template.rs2, template.imm, template.access_size
-    if template.row.timing_class.timed_by_operands or template.row.timing_class.uses_tiles:
+    if template.layout.is_timed_by_operands or template.layout.timing_class.uses_tiles:
         return NONE
     if isinstance(template, Arithmetic):
         if template.row.operation == "auipc":
@@ -83,7 +83,7 @@ def of(template: Instruction, float_index: i64) -> i64:
         return _pack(SUM, rd, 0, 0, VLENB) if template.csr == csrs.VLENB else i64(TIMELESS)
     if isinstance(template, VectorInstruction):
         if template.row.traits.addressing is None:
-            return VECTOR
+            return _pack(VECTOR, 0, rs1 if template.layout.rs1.is_x else i64(0), 0, 0)
         if template.row.traits.addressing in _CONTIGUOUS and not template.masked:
             return _pack(VECTOR_ACCESS, i64(template.kind == kinds.VECTOR_STORE), rs1, 0, 0)
     return NONE

@@ -161,8 +161,8 @@ class Dma(Engine):
         self.descriptors: i64 = 0
         self.device_bytes: i64 = 0  # written to registers
         self.used_devices = False
-        self.bytes_read = vec[i64]([0] * len(REGION_NAMES))
-        self.bytes_written = vec[i64]([0] * len(REGION_NAMES))
+        self.bytes_read: Final = vec[i64]([0] * len(REGION_NAMES))
+        self.bytes_written: Final = vec[i64]([0] * len(REGION_NAMES))
 
     def is_full(self) -> bool:
         return len(self.jobs) > self.queue_depth
@@ -470,5 +470,5 @@ class Dma(Engine):
         self.descriptor = None if words is None else Descriptor(self.descriptor_address, list(words))
         self.response_delays.state = state["jitter"][0]
         self.descriptor_delays.state = state["jitter"][1]
-        self.bytes_read = vec[i64](state["bytes"][0])
-        self.bytes_written = vec[i64](state["bytes"][1])
+        for region in range(len(REGION_NAMES)):
+            self.bytes_read[region], self.bytes_written[region] = state["bytes"][0][region], state["bytes"][1][region]

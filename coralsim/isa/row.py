@@ -52,7 +52,10 @@ class Row(NamedTuple):
     @property
     def mask(self) -> int:
         """The bits that identify the instruction: all that no operand holds."""
-        return 0xFFFFFFFF ^ sum([bits_of(operand.slices) for operand in self.operands])
+        mask = 0xFFFFFFFF
+        for operand in self.operands:
+            mask ^= bits_of(operand.slices)
+        return mask
 
     def operand(self, name: str) -> Operand | None:
         for operand in self.operands:

@@ -18,12 +18,20 @@ def replacing_rows(extensions: frozenset[str]) -> dict[str, Row]:
 
 
 @cache
-def _rows_by_mask(opcode: int, extensions: frozenset[str]) -> dict[int, dict[int, Row]]:
-    groups: dict[int, dict[int, Row]] = {}
+def _rows_by_opcode(extensions: frozenset[str]) -> dict[int, list[Row]]:
+    groups: dict[int, list[Row]] = {}
     for row in (BY_MNEMONIC | replacing_rows(extensions)).values():
-        if row.match & 0x7F == opcode:
-            groups.setdefault(row.mask, {})[row.match] = row
+        groups.setdefault(row.match & 0x7F, []).append(row)
     return groups
+
+
+@cache
+def _rows_by_mask(opcode: int, extensions: frozenset[str]) -> list[tuple[int, dict[int, Row]]]:
+    """The mask with the most rows is first."""
+    groups: dict[int, dict[int, Row]] = {}
+    for row in _rows_by_opcode(extensions).get(opcode, ()):
+        groups.setdefault(row.mask, {})[row.match] = row
+    return sorted(groups.items(), key=lambda group: -len(group[1]))
 
 
 def find_row(word: int, extensions: frozenset[str] = frozenset(), added: tuple[Row, ...] = ()) -> Row | None:
@@ -34,7 +42,7 @@ def find_row(word: int, extensions: frozenset[str] = frozenset(), added: tuple[R
     for row in added:
         if word & 0x7F == row.match & 0x7F and word & row.mask == row.match:
             return row
-    for mask, rows in _rows_by_mask(word & 0x7F, extensions).items():
+    for mask, rows in _rows_by_mask(word & 0x7F, extensions):
         if word & mask in rows:
             return rows[word & mask]
     return None

@@ -21,7 +21,7 @@ from coralsim.core.integer import compute
 from coralsim.core.vector import operations
 from coralsim.core.vector.arithmetic import compute_plain
 from coralsim.core.vector.decode import configure
-from coralsim.core.vector.instruction import VectorInstruction, allows_usual_plans
+from coralsim.core.vector.instruction import VectorInstruction, allows_usual_plans, integer_source
 from coralsim.core.vector.transfer import move_run, segments_of
 from coralsim.engines.engine import NEVER
 from coralsim.engines.engines import Engines
@@ -45,6 +45,9 @@ class Sprint:
         self, hart: Hart, code: Code, decoder: DecodeCache, pipeline: CorePipeline, engines: Engines, is_timed: bool
     ) -> None:
         self._hart: Final = hart
+        self._memory: Final = hart.memory
+        self._vector: Final = hart.vector
+        self._addresses: Final = pipeline.addresses
         self._code: Final = code
         self._decoder: Final = decoder
         self._pipeline: Final = pipeline
@@ -55,6 +58,8 @@ class Sprint:
         self._has_company = False  # either of those
         self._vets_accesses = False
         self._first_access: i64 = 0  # of the run, for the listener
+        # The slot of the run's first instruction, had they all been in the present page. `hart.pc` is its address.
+        self._first: i64 = 0
         # The vl of the run's last note.
         self._length: i64 = _NOT_NOTED
         self._last_instruction: i64 = 0
@@ -77,7 +82,7 @@ class Sprint:
         self._last_instruction, self._until = hart.instructions + budget, until if self._is_timed else i64(NEVER)
         # Few variables live from one instruction to the next, so that the host can keep them in registers.
         slot: i64 = code.slot(hart.pc)
-        first: i64 = slot  # of those instructions, had they all been in this page. `hart.pc` is its address
+        self._first = slot
         table = code.shortcuts
         while True:
             shortcut: i64 = unchecked_item(table, slot)  # a jump stays in its page, and each page ends with a mark
@@ -88,53 +93,52 @@ class Sprint:
                 _write(x, shortcut, a + _second(x, shortcut) + (shortcut >> 32))
             elif kind >= shortcuts.COMPUTE:
                 _write(x, shortcut, compute(kind - shortcuts.COMPUTE, a, _second(x, shortcut) | shortcut >> 32 & WORD))
+            elif kind >= shortcuts.CONFIGURE:
+                if kind == shortcuts.VECTOR:
+                    if not self._try_vector(slot, a):
+                        break
+                elif kind == shortcuts.CONFIGURE:
+                    _write(x, shortcut, configure(self._vector, shortcut >> 32, a))
+                elif not self._try_vector_access(slot, a, _rd(shortcut) != 0):
+                    break
             elif kind == shortcuts.BRANCH:
                 if is_taken(_rd(shortcut), a, _second(x, shortcut)):
-                    target = (self._pc(slot - first) + (shortcut >> 32)) & WORD
+                    target = (self._pc(slot) + (shortcut >> 32)) & WORD
             elif shortcuts.LOAD_WORD <= kind <= shortcuts.STORE_FLOAT:
-                if not self._try_access(x, shortcut, effective_address(a, shortcut >> 32), slot - first):
-                    break
-            elif kind == shortcuts.VECTOR:
-                if not self._try_vector(slot, slot - first):
-                    break
-            elif kind == shortcuts.CONFIGURE:
-                _write(x, shortcut, configure(hart.vector, shortcut >> 32, a))
-            elif kind == shortcuts.VECTOR_ACCESS:
-                if not self._try_vector_access(slot, slot - first, a, _rd(shortcut) != 0):
+                if not self._try_access(x, shortcut, effective_address(a, shortcut >> 32), slot):
                     break
             elif kind == shortcuts.FLOAT:
                 if not code.floats[shortcut >> 32].try_execute(hart):
                     break
             elif kind == shortcuts.JUMP or kind == shortcuts.JUMP_INDIRECT:
-                target = jump_target(self._pc(slot - first) if kind == shortcuts.JUMP else a, shortcut >> 32)
+                target = jump_target(self._pc(slot) if kind == shortcuts.JUMP else a, shortcut >> 32)
                 if target & 3 != 0 or hart.flow is not None:
                     break
             elif kind == shortcuts.ADD_TO_PC:
-                _write(x, shortcut, self._pc(slot - first) + (shortcut >> 32))
+                _write(x, shortcut, self._pc(slot) + (shortcut >> 32))
             elif kind == shortcuts.TIMELESS:
-                self._decoder.at(self._pc(slot - first)).execute(hart)
+                self._decoder.at(self._pc(slot)).execute(hart)
                 self._length = _NOT_NOTED
             elif kind == shortcuts.UNKNOWN:
-                code.prepare(self._pc(slot - first))
+                code.prepare(self._pc(slot))
                 continue
-            elif kind == shortcuts.PAGE_END and slot - first < LONGEST_RUN - PAGE_BYTES // 4:
-                if not self._may_enter(self._pc(slot - first)):
+            elif kind == shortcuts.PAGE_END and self._position(slot) < LONGEST_RUN - PAGE_BYTES // 4:
+                if not self._may_enter(self._pc(slot)):
                     break
-                position: i64 = slot - first
-                slot = code.slot(self._pc(position))
-                first, table = slot - position, code.shortcuts
+                position: i64 = self._position(slot)
+                slot = code.slot(self._pc(slot))
+                self._first, table = slot - position, code.shortcuts
                 continue
             else:
                 break
             if target < 0:
                 slot += 1
                 continue
-            pc: i64 = self._pc(slot - first)
-            if self._is_timed and not pipeline.try_jump(slot - first, target):
+            pc, count = self._pc(slot), self._position(slot) + 1
+            if self._is_timed and not pipeline.try_jump(count - 1, target):
                 break
             if kind != shortcuts.BRANCH:
                 _write(x, shortcut, pc + 4)
-            count: i64 = slot - first + 1
             hart.instructions += count
             hart.pc, self._length = target, _NOT_NOTED
             if target ^ pc < PAGE_BYTES:
@@ -142,20 +146,24 @@ class Sprint:
             else:
                 slot = code.slot(target)
                 table = code.shortcuts
-            first = slot
+            self._first = slot
             if self._has_company and not self._keeps_company(pc + 4, count):
                 break
             if hart.instructions >= self._last_instruction or pipeline.cycle >= self._until:
                 break
-        hart.pc = self._pc(slot - first) & WORD
-        hart.instructions += slot - first
-        return slot - first
+        hart.pc = self._pc(slot) & WORD
+        hart.instructions += self._position(slot)
+        return self._position(slot)
 
-    def _pc(self, position: i64) -> i64:
-        return self._hart.pc + 4 * position
+    def _position(self, slot: i64) -> i64:
+        """In the run."""
+        return slot - self._first
 
-    def _try_access(self, x: vec[u32], shortcut: i64, address: i64, position: i64) -> bool:
-        hart, memory, kind = self._hart, self._hart.memory, shortcut & 0xFF
+    def _pc(self, slot: i64) -> i64:
+        return self._hart.pc + 4 * self._position(slot)
+
+    def _try_access(self, x: vec[u32], shortcut: i64, address: i64, slot: i64) -> bool:
+        hart, memory, kind = self._hart, self._memory, shortcut & 0xFF
         if self._vets_accesses and not self._may_access(shortcut, address):
             return False
         value: i64
@@ -173,13 +181,13 @@ class Sprint:
             value = _second(x, shortcut) if kind == shortcuts.STORE else hart.read_f(_rs2(shortcut))
             if not memory.try_store(address, _rd(shortcut), value, DTCM):
                 value = -1
-        if value < 0 and not self._try_other_access(position, address, kind >= shortcuts.STORE):
+        if value < 0 and not self._try_other_access(slot, address, kind >= shortcuts.STORE):
             return False
-        self._pipeline.addresses.note(address)
+        self._addresses.note(address)
         return True
 
     def _may_enter(self, pc: i64) -> bool:
-        return pc < (self._hart.memory.itcm_size if self._beside_engines else i64(_EVERYWHERE))
+        return pc < (self._memory.itcm_size if self._beside_engines else i64(_EVERYWHERE))
 
     def _keeps_company(self, end: i64, count: i64) -> bool:
         """After a run and its jump, let the listener or the engines catch up. Return whether to go on."""
@@ -204,74 +212,82 @@ class Sprint:
         listener = self.listener
         return kind >= shortcuts.STORE or listener is None or listener.takes_load(address, size)
 
-    def _try_other_access(self, position: i64, address: i64, writes: bool) -> bool:
+    def _try_other_access(self, slot: i64, address: i64, writes: bool) -> bool:
         """A scalar one that is not aligned, or not to a known page of the DTCM."""
-        instruction, run = self._decoder.at(self._pc(position)), self._pipeline.run
+        instruction, run = self._decoder.at(self._pc(slot)), self._pipeline.run
         if not (
-            self.listener is None
-            and run.has_room()
-            and self._hart.memory.is_plain(address, instruction.access_size, writes)
+            self.listener is None and run.has_room() and self._memory.is_plain(address, instruction.access_size, writes)
         ):
             return False
         instruction.execute(self._hart)
         key: i64 = self._pipeline.demands.access_key(address, instruction.access_size)
         if self._is_timed and key != USUAL:
-            run.add(position, key)
+            run.add(self._position(slot), key)
         return True
 
-    def _try_vector(self, slot: i64, position: i64) -> bool:
-        hart, plan = self._hart, self._code.plans[slot]
-        if plan.vtype != hart.vector.vtype or not (hart.vector.vl == self._length or self._try_note(position, 0)):
-            return self._try_unprepared(slot, position)
-        compute_plain(hart, hart.vector, plan)
+    def _try_vector(self, slot: i64, register: i64) -> bool:
+        state, plan = self._vector, self._code.plans[slot]
+        if plan.vtype != state.vtype or not (state.vl == self._length or self._try_note(slot, 0)):
+            return self._try_unprepared(slot)
+        compute_plain(self._hart, state, plan, integer_source(plan, register))
         return True
 
-    def _try_vector_access(self, slot: i64, position: i64, address: i64, writes: bool) -> bool:
-        state, plan = self._hart.vector, self._code.plans[slot]
+    def _try_vector_access(self, slot: i64, address: i64, writes: bool) -> bool:
+        state, plan = self._vector, self._code.plans[slot]
         if plan.vtype != state.vtype or state.vl == 0:
-            return self._try_unprepared(slot, position)
-        size: i64 = segments_of(plan, state.vl) * plan.size
-        if not self._try_begin_access(position, address, size, writes):
+            return self._try_unprepared(slot)
+        first, size = plan.destination, segments_of(plan, state.vl) * plan.size
+        place: i64 = self._memory.place_of(address, size, writes)
+        if place < 0:
+            return self._try_distant_access(slot, first, address, size, writes)
+        if not self._try_begin_access(slot, address, size, writes):
             return False
-        return move_run(self._hart.memory, not writes, state.registers, plan.destination, address, size)
+        self._memory.move_at(place, state.registers, first, size, writes)
+        return True
 
-    def _try_unprepared(self, slot: i64, position: i64) -> bool:
+    def _try_distant_access(self, slot: i64, first: i64, address: i64, size: i64, writes: bool) -> bool:
+        """One that reaches a page that is not at hand, or two pages."""
+        if not (self._memory.is_plain(address, size, writes) and self._try_begin_access(slot, address, size, writes)):
+            return False
+        return move_run(self._memory, not writes, self._vector.registers, first, address, size)
+
+    def _try_unprepared(self, slot: i64) -> bool:
         """A vector instruction that is new here, has another vtype than last time, or needs care."""
-        hart, state, instruction = self._hart, self._hart.vector, self._decoder.at(self._pc(position))
+        hart, state, instruction = self._hart, self._vector, self._decoder.at(self._pc(slot))
         if not isinstance(instruction, VectorInstruction) or (plan := instruction.usual_plan(hart)) is None:
             return False
         if plan.code >= operations.MEMORY:
-            size: i64 = segments_of(plan, state.vl) * plan.segment_bytes
+            address, size = hart.read_x(instruction.rs1), segments_of(plan, state.vl) * plan.segment_bytes
             writes = instruction.kind == kinds.VECTOR_STORE
-            if not self._try_begin_access(position, hart.read_x(instruction.rs1), size, writes):
+            if not (
+                self._memory.is_plain(address, size, writes) and self._try_begin_access(slot, address, size, writes)
+            ):
                 return False
-        elif state.vl != self._length and not self._try_note(position, 0):
+        elif state.vl != self._length and not self._try_note(slot, 0):
             return False
         instruction.run(hart, state, plan)
         if (plan.is_plain or plan.is_one_run) and not (plan.has_risky_scalar or state.agnostic_ones):
             self._code.plans[slot] = plan
         return True
 
-    def _try_begin_access(self, position: i64, address: i64, size: i64, writes: bool) -> bool:
-        """If this returns True, the contiguous access must follow, and cannot fail."""
-        if not self._hart.memory.is_plain(address, size, writes):
-            return False
+    def _try_begin_access(self, slot: i64, address: i64, size: i64, writes: bool) -> bool:
+        """A contiguous one to plain memory. If this returns True, it must follow."""
         if self._beside_engines and self._engines.footprint.forbids(address, size, writes):
             return False
         pattern: i64 = self._pipeline.demands.pattern_at(address)
-        if (pattern != 0 or self._hart.vector.vl != self._length) and not self._try_note(position, pattern):
+        if (pattern != 0 or self._vector.vl != self._length) and not self._try_note(slot, pattern):
             return False
-        self._pipeline.addresses.note(address)
+        self._addresses.note(address)
         return True
 
-    def _try_note(self, position: i64, pattern: i64) -> bool:
+    def _try_note(self, slot: i64, pattern: i64) -> bool:
         """Tell the run what a vector instruction is given. Those that follow need no note while vl stays."""
-        run, state = self._pipeline.run, self._hart.vector
+        run, state = self._pipeline.run, self._vector
         if not (self.listener is None and run.has_room() and state.vl > 0 and allows_usual_plans(self._hart)):
             return False
         self._length = state.vl
         if self._is_timed:
-            run.add(position, given_to(state, pattern))
+            run.add(self._position(slot), given_to(state, pattern))
         return True
 
 

@@ -202,7 +202,7 @@ class Memory:
         start: i64 = _translate(self._readable, address | self._blinkers)
         if start < 0 or not _is_in_one_page(address, size):
             return self._load_block_slowly(address, into, first, size)
-        move_bytes(into, first, self._pages.pool, start, size)
+        self._pages.get_block(start, into, first, size)
         return True
 
     def store_block(self, address: i64, source: vec[u8], first: i64, size: i64) -> bool:
@@ -210,7 +210,7 @@ class Memory:
         start: i64 = _translate(self._writable, address | self._blinkers)
         if start < 0 or not _is_in_one_page(address, size):
             return self._store_block_slowly(address, source, first, size)
-        move_bytes(self._pages.pool, start, source, first, size)
+        self._pages.put_block(start, source, first, size)
         return True
 
     def fetch(self, address: i64) -> i64:
@@ -237,13 +237,21 @@ class Memory:
             self._pages.put(start, size, value)
         return start >= 0
 
+    def place_of(self, address: i64, size: i64, writes: bool) -> i64:
+        """What `move_at` needs, if a range is in one page and needs no care. Otherwise -1."""
+        start: i64 = _translate(self._writable, address) if writes else _translate(self._readable, address)
+        return start if _is_in_one_page(address, size) else i64(-1)
+
+    def move_at(self, place: i64, data: vec[u8], first: i64, size: i64, writes: bool) -> None:
+        """`store_block` or `load_block`."""
+        if writes:
+            self._pages.put_block(place, data, first, size)
+        else:
+            self._pages.get_block(place, data, first, size)
+
     def is_plain(self, address: i64, size: i64, writes: bool) -> bool:
         """Whether a range of up to a page is in one region, and the core's access to it would need no care."""
-        last: i64 = address + size - 1
-        start: i64 = _translate(self._writable, address) if writes else _translate(self._readable, address)
-        if start >= 0 and _is_in_one_page(address, size):
-            return True
-        if writes and (start < 0 or _translate(self._writable, last) < 0):
+        if writes and (_translate(self._writable, address) < 0 or _translate(self._writable, address + size - 1) < 0):
             return False
         return self.region(address, size) != UNMAPPED
 
@@ -304,7 +312,7 @@ class Memory:
             return False
         if not (_is_in_one_page(source, size) and _is_in_one_page(destination, size)):
             return False
-        move_bytes(self._pages.pool, target, self._pages.pool, start, size)
+        self._pages.move(target, start, size)
         return True
 
     def copy(self, destination: i64, source: i64, size: i64) -> bool:

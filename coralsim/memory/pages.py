@@ -62,6 +62,20 @@ class Pages:
     def put(self, start: i64, size: i64, value: i64) -> None:
         unchecked_write(self.pool, start, size, value)
 
+    def get_block(self, start: i64, into: vec[u8], first: i64, size: i64) -> None:
+        """Bytes that lie within one frame."""
+        assert 0 <= size and 0 <= first <= len(into) - size
+        unchecked_move(into, first, self.pool, start, size)
+
+    def put_block(self, start: i64, source: vec[u8], first: i64, size: i64) -> None:
+        assert 0 <= size and 0 <= first <= len(source) - size
+        unchecked_move(self.pool, start, source, first, size)
+
+    def move(self, target: i64, start: i64, size: i64) -> None:
+        """Each of the two ranges lies within one frame."""
+        assert 0 <= size
+        unchecked_move(self.pool, target, self.pool, start, size)
+
     def save(self) -> dict[int, bytes]:
         for page in self._written:
             address = page << PAGE_SHIFT

@@ -4,7 +4,15 @@ The build gives each of these a line of C in place of its body.
 """
 
 from librt.vecs import vec
-from mypy_extensions import i64, u8
+from mypy_extensions import i64, u8, u32
+
+
+def local_bytes(size: i64) -> vec[u8]:
+    """Bytes of no particular value, which must not outlive the caller. `size` is a constant.
+
+    Compiled, they lie on the caller's stack. The C compiler then knows that nothing overlaps them.
+    """
+    return vec[u8](bytes(size))
 
 
 def unchecked_item(items: vec[i64], index: i64) -> i64:
@@ -13,6 +21,10 @@ def unchecked_item(items: vec[i64], index: i64) -> i64:
 
 def unchecked_set(items: vec[i64], index: i64, value: i64) -> None:
     items[index] = value
+
+
+def unchecked_add(words: vec[u32], index: i64, value: u32) -> None:
+    words[index] = (words[index] + value) & 0xFFFF_FFFF
 
 
 def unchecked_read(data: vec[u8], start: i64, size: i64) -> i64:

@@ -7,14 +7,25 @@ from mypy_extensions import i64
 
 from coralsim.core.code import Code
 from coralsim.core.instruction import Instruction
+from coralsim.core.layout import Field, registers
 from coralsim.isa import csrs, kinds
-from coralsim.isa.operands import RD, Syntax
+from coralsim.isa.operands import RD
 from coralsim.isa.traits import Addressing, Unit
 from coralsim.timing.demand import Demand
 from coralsim.timing.retirement import FLOAT_WRITE, NOTHING
 from coralsim.timing.table import Table
 
 _FLOAT_ACCESS_BYTES: Final = 4
+_RD: Final = Field(RD)
+# Looking up an enum's member takes as long as a call, and an operation is made for every word.
+_MEMORY_UNITS: Final = (Unit.LSU, Unit.VECTOR_AND_LSU)
+_VECTOR_UNITS: Final = (Unit.VECTOR, Unit.VECTOR_AND_LSU)
+_MULTIPLIER: Final = Unit.MULTIPLIER
+_DIVIDER: Final = Unit.DIVIDER
+_FLOAT_UNIT: Final = Unit.FLOAT
+_STRIDED: Final = Addressing.STRIDED
+_INDEXED: Final = (Addressing.UNORDERED_INDEXED, Addressing.ORDERED_INDEXED)
+_WHOLE_REGISTERS: Final = Addressing.WHOLE_REGISTERS
 
 
 def is_predicted_taken(instruction: Instruction) -> bool:
@@ -29,8 +40,8 @@ class Operation:
     """
 
     def __init__(self, instruction: Instruction) -> None:
-        kind, row = instruction.kind, instruction.row
-        timing, traits = row.timing_class, row.traits
+        kind, row, layout = instruction.kind, instruction.row, instruction.layout
+        timing, traits = layout.timing_class, row.traits
         self.instruction: Final = instruction
         self.word: Final[i64] = instruction.word
         # Its demand when nothing is special, and the last other one.
@@ -43,12 +54,12 @@ class Operation:
         self.is_masked: Final = instruction.masked
         self.is_predicted_taken: Final = is_predicted_taken(instruction)
         self.kind: Final[i64] = kind
-        self.is_memory: Final = timing.unit is Unit.LSU or timing.unit is Unit.VECTOR_AND_LSU
+        self.is_memory: Final = timing.unit in _MEMORY_UNITS
         self.is_vector: Final = timing.is_vector
-        self.uses_multiplier: Final = timing.unit is Unit.MULTIPLIER
-        self.uses_divider: Final = timing.unit is Unit.DIVIDER
-        self.uses_float_unit: Final = timing.unit is Unit.FLOAT
-        self.has_uops: Final = timing.unit is Unit.VECTOR or timing.unit is Unit.VECTOR_AND_LSU
+        self.uses_multiplier: Final = timing.unit is _MULTIPLIER
+        self.uses_divider: Final = timing.unit is _DIVIDER
+        self.uses_float_unit: Final = timing.unit is _FLOAT_UNIT
+        self.has_uops: Final = timing.unit in _VECTOR_UNITS
         self.own_unit: Final = row.own_unit
         self.uses_own_unit: Final = row.own_unit is not None
         # Its accesses are whatever its plug-in made.
@@ -64,14 +75,10 @@ class Operation:
         self.reads_vxsat: Final = kind == kinds.CSR and instruction.csr == csrs.VXSAT
         writes_csr = kind == kinds.CSR and (traits.always_writes or instruction.rs1 | instruction.imm != 0)
         self.changes_vector_csr: Final = writes_csr and instruction.csr in (csrs.VSTART, csrs.VXSAT, csrs.VXRM)
-        self.has_scalar_result: Final = any(
-            operand.writes and operand.syntax is not Syntax.V for operand in row.operands
-        )
+        self.has_scalar_result: Final = any(field.writes and not field.is_v for field in layout.fields)
         self.is_signed: Final = traits.signed
         self.is_root: Final = traits.root
-        self.has_vector_source: Final = any(
-            operand.name == "rs1" and operand.syntax is Syntax.V for operand in row.operands
-        )
+        self.has_vector_source: Final = layout.rs1.is_v
         # Whether its time follows registers that it may overwrite, which must be read before it executes. If not, the
         # time of a slide or gather may still follow an offset in an x register.
         self.reads_operands: Final = timing.timed_by_operands and (
@@ -80,23 +87,21 @@ class Operation:
             else instruction.masked or kind != kinds.VECTOR_FLOAT_REDUCE
         )
         self.has_scalar_offset: Final = kind == kinds.VECTOR_PERMUTE and instruction.x_reads != 0 and not traits.by_one
-        self.is_strided: Final = traits.addressing is Addressing.STRIDED
-        self.is_indexed: Final = traits.addressing in (Addressing.UNORDERED_INDEXED, Addressing.ORDERED_INDEXED)
-        self.moves_whole_registers: Final = traits.addressing is Addressing.WHOLE_REGISTERS
+        self.is_strided: Final = traits.addressing is _STRIDED
+        self.is_indexed: Final = traits.addressing in _INDEXED
+        self.moves_whole_registers: Final = traits.addressing is _WHOLE_REGISTERS
         self.fields: Final[i64] = row.fields
         # The LSU takes every float access for a word.
         is_float = instruction.f_reads | instruction.f_writes != 0
         self.access_size: Final[i64] = i64(_FLOAT_ACCESS_BYTES) if is_float else instruction.access_size
 
         # Within one cycle x0 is a register like any other: a read of it waits for a write in an earlier lane.
-        sources = [operand for operand in row.operands if operand.syntax is Syntax.X and operand.reads]
-        reads_zero = any(operand.decode(instruction.word) == 0 for operand in sources)
-        self.reads: Final[i64] = instruction.x_reads | (1 if reads_zero else 0)
+        self.reads: Final[i64] = registers(layout.x_sources, instruction.word)
         # Addresses and store data go to their bus straight from the register file, without the write bypass.
         base: i64 = 1 << instruction.rs1 if self.is_memory or kind == kinds.JALR else i64(0)
         self.reads_unbypassed: Final[i64] = self.reads if kind == kinds.STORE else base
         # The hazard check takes the field of rd for an x register in all but branches and integer stores.
-        destination: i64 = 1 << RD.decode(instruction.word)
+        destination: i64 = 1 << _RD.value(instruction.word)
         claims_nothing = (
             kind == kinds.BRANCH or kind == kinds.STORE or (kind == kinds.OWN_UNIT and not self.has_scalar_result)
         )

@@ -96,12 +96,12 @@ def _compute_with_care(hart: Hart, state: VectorState, plan: VectorPlan, scalar:
         pack_mask(data, plan.result_mask, RESULT_MASK, result_bits)
 
 
-def compute_plain(hart: Hart, state: VectorState, plan: VectorPlan) -> None:
+def compute_plain(hart: Hart, state: VectorState, plan: VectorPlan, scalar: i64) -> None:
     """All the elements of a plan that `is_plain`, leaving the tail as it is."""
     if plan.code < operations.LONG_INTEGER:
-        integer.run(plan, state.registers, plan.destination, state.vl, scalar_source(hart, plan))
+        integer.run(plan, state.registers, plan.destination, state.vl, scalar)
     else:
-        _compute(hart, state, plan, 0, state.vl, scalar_source(hart, plan), 0)
+        _compute(hart, state, plan, 0, state.vl, scalar, 0)
 
 
 @final
@@ -111,7 +111,7 @@ class Elementwise(VectorInstruction):
     def run(self, hart: Hart, state: VectorState, plan: VectorPlan) -> None:
         if plan.is_plain and state.vstart == 0 and not state.agnostic_ones:
             state.active_elements = state.vl
-            compute_plain(hart, state, plan)
+            compute_plain(hart, state, plan, scalar_source(hart, plan))
         else:
             _compute_with_care(hart, state, plan, scalar_source(hart, plan))
 

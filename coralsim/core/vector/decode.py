@@ -6,7 +6,8 @@ from mypy_extensions import i64
 
 from coralsim.core.bits import WORD
 from coralsim.core.hart import Hart
-from coralsim.core.instruction import Instruction, operand_value
+from coralsim.core.instruction import Instruction
+from coralsim.core.layout import ABSENT
 from coralsim.core.vector import arithmetic, operations
 from coralsim.core.vector.instruction import VectorInstruction
 from coralsim.core.vector.state import VectorState, vlmax_of
@@ -57,12 +58,12 @@ class Configure(Instruction):
 
     def __init__(self, pc: i64, word: i64, row: Row) -> None:
         super().__init__(pc, word, row)
-        self._vtype: Final[i64] = operand_value(row, word, "vtype")
-        self._has_vtype: Final = row.operand("vtype") is not None
+        self._vtype: Final[i64] = self.layout.vtype.value(word)
+        self._has_vtype: Final = self.layout.vtype is not ABSENT
         # What altfmt and the bits above it do depends on the machine.
         self.knows_vlmax: Final = self._has_vtype and self._vtype < ALTFMT
         source: i64 = _FROM_REGISTER if self.rs1 != 0 else _LONGEST if self.rd != 0 else _UNCHANGED
-        if row.operand("imm") is not None:
+        if self.layout.imm is not ABSENT:
             source = self.imm
         self.request: Final[i64] = self._vtype | vlmax_of(self._vtype) << _VLMAX_SHIFT | source << _LENGTH_SHIFT
 

@@ -9,7 +9,7 @@ from coralsim.core.bits import HALF_BOX
 from coralsim.core.hart import VECTOR_TRAP, VSTART, Hart
 from coralsim.core.instruction import Instruction
 from coralsim.core.vector.legality import broken_rule_of, register_groups, why_vill
-from coralsim.core.vector.plan import F_SCALAR, X_SCALAR, VectorPlan
+from coralsim.core.vector.plan import F_SCALAR, VectorPlan
 from coralsim.core.vector.registers import element, fill
 from coralsim.core.vector.state import VectorState
 from coralsim.isa.row import Row
@@ -72,7 +72,7 @@ class VectorInstruction(Instruction):
         if self.f_reads & hart.float_port_victims != 0:
             if not hart.float_port_is_brief or hart.memory.peek(self.pc - 4, 4) == hart.float_port_word:
                 return True
-        return plan.sew < 32 and hart.read_f(plan.scalar) < HALF_BOX
+        return plan.sew < 32 and hart.read_f(plan.f_source) < HALF_BOX
 
     def _change_plan(self, hart: Hart) -> VectorPlan | None:
         verdict = self.judge(hart)
@@ -116,12 +116,15 @@ def _is_harmless(plan: VectorPlan, hart: Hart) -> bool:
 
 def scalar_source(hart: Hart, plan: VectorPlan) -> i64:
     """The x, f or immediate source, or 0 if there is none."""
-    if plan.scalar_kind == X_SCALAR:
-        return hart.read_x(plan.scalar) & plan.scalar_ones
     if plan.scalar_kind == F_SCALAR:
-        value: i64 = hart.read_f(plan.scalar)
+        value: i64 = hart.read_f(plan.f_source)
         return value if plan.sew == 32 else softfloat.unbox_bfloat16(value)
-    return plan.scalar & plan.scalar_ones
+    return integer_source(plan, hart.read_x(plan.x_source))
+
+
+def integer_source(plan: VectorPlan, register: i64) -> i64:
+    """The same if it is not an f register, given the value of the x register `plan.x_source`."""
+    return (register | plan.immediate) & plan.scalar_ones
 
 
 def _fill_with_ones(state: VectorState, plan: VectorPlan, start: i64, end: i64) -> None:

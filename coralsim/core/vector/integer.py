@@ -1,7 +1,9 @@
 """Integer arithmetic, logic and comparisons.
 
 There is one loop. Each call of it names its operation and its element sizes as constants, and is inlined, so the C
-compiler makes of each a loop of SIMD code for that case alone.
+compiler makes of each a loop of SIMD code for that case alone. The loop takes a whole block of elements at a time, and
+keeps their results aside until it has read them all. So that code needs no test for overlap, and no second loop for
+the last few elements.
 """
 
 from typing import Final
@@ -13,10 +15,13 @@ from coralsim.core.bits import WORD, extended, quotient
 from coralsim.core.vector import operations
 from coralsim.core.vector.plan import VectorPlan
 from coralsim.core.vector.registers import COUNT, PLACE, SELECTOR, STAGING, copy, element, put_element
-from coralsim.memory.unchecked import unchecked_read, unchecked_write
+from coralsim.memory.unchecked import local_bytes, unchecked_move, unchecked_read, unchecked_write
 
 # Where the results go, how many elements there are, and the scalar source.
 Span = tuple[i64, i64, i64]
+
+_BLOCK: Final = 16
+_BLOCK_BYTES: Final = 4 * _BLOCK
 
 _KEEPS_SIZE: Final = 0
 _WIDENS: Final = 1
@@ -24,8 +29,13 @@ _NARROWS: Final = 2
 _COMPARES: Final = 3
 
 
-def _loop(code: i64, size: i64, left_size: i64, right_size: i64, plan: VectorPlan, data: vec[u8], span: Span) -> None:
-    """`left` and `right` have their sign bits flipped, so they compare as unsigned, and less the sign are extended."""
+def _loop(
+    code: i64, size: i64, left_size: i64, right_size: i64, plan: VectorPlan, data: vec[u8], block: vec[u8], span: Span
+) -> None:
+    """`left` and `right` have their sign bits flipped, so they compare as unsigned, and less the sign are extended.
+
+    The results of a last block that is not full stay in `block`, for `_keep_rest`.
+    """
     target, count, scalar = span
     lefts, rights, thirds = plan.left, plan.right, plan.third
     ones = u32((i64(1) << 8 * left_size) - 1)
@@ -36,109 +46,134 @@ def _loop(code: i64, size: i64, left_size: i64, right_size: i64, plan: VectorPla
     if code != operations.ADD and code != operations.MULTIPLY_ADD:
         right_flip &= ones  # only those two can negate
     shift_mask = u32(8 * left_size - 1)
-    for i in range(count & COUNT):
-        left = u32(unchecked_read(data, lefts + i * left_size, left_size)) ^ left_flip
-        right = u32(unchecked_read(data, rights + i * right_size, right_size)) ^ right_flip
-        result: u32
-        if code == operations.ADD:
-            result = (left - sign) + (right - right_sign)
-        elif code == operations.MULTIPLY_ADD:
-            result = (left - sign) * (right - right_sign) + u32(unchecked_read(data, thirds + i * size, size))
-        elif code == operations.MINIMUM:
-            result = min(left, right) ^ sign
-        elif code == operations.MAXIMUM:
-            result = max(left, right) ^ sign
-        elif code == operations.MERGE:
-            result = left ^ (left ^ right) & (0 - u32(unchecked_read(data, thirds + i, 1)))
-        elif code == operations.AND:
-            result = left & right ^ inversion
-        elif code == operations.AND_NOT:
-            result = left & ~right ^ inversion
-        elif code == operations.OR:
-            result = (left | right) ^ inversion
-        elif code == operations.XOR:
-            result = left ^ right ^ inversion
-        elif code == operations.EQUAL:
-            result = u32(left == right) ^ inversion
-        elif code == operations.LESS:
-            result = u32(left < right) ^ inversion
-        elif code == operations.SHIFT_LEFT or code == operations.SHIFT_LEFT_BY_SCALAR:
-            result = left << ((right if code == operations.SHIFT_LEFT else right_flip) & shift_mask)
-        else:
-            shift = (right if code == operations.SHIFT_RIGHT else right_flip) & shift_mask
-            result = (left >> shift) - (sign >> shift)
-        unchecked_write(data, target + i * size, size, i64(result))
+    count &= COUNT
+    while True:
+        for i in range(i64(_BLOCK)):
+            left = u32(unchecked_read(data, lefts + i * left_size, left_size)) ^ left_flip
+            right = u32(unchecked_read(data, rights + i * right_size, right_size)) ^ right_flip
+            result: u32
+            if code == operations.ADD:
+                result = (left - sign) + (right - right_sign)
+            elif code == operations.MULTIPLY_ADD:
+                result = (left - sign) * (right - right_sign)
+                result += u32(unchecked_read(data, thirds + i * size, size))
+            elif code == operations.MINIMUM:
+                result = min(left, right) ^ sign
+            elif code == operations.MAXIMUM:
+                result = max(left, right) ^ sign
+            elif code == operations.MERGE:
+                result = left ^ (left ^ right) & (0 - u32(unchecked_read(data, thirds + i, 1)))
+            elif code == operations.AND:
+                result = left & right ^ inversion
+            elif code == operations.AND_NOT:
+                result = left & ~right ^ inversion
+            elif code == operations.OR:
+                result = (left | right) ^ inversion
+            elif code == operations.XOR:
+                result = left ^ right ^ inversion
+            elif code == operations.EQUAL:
+                result = u32(left == right) ^ inversion
+            elif code == operations.LESS:
+                result = u32(left < right) ^ inversion
+            elif code == operations.SHIFT_LEFT or code == operations.SHIFT_LEFT_BY_SCALAR:
+                result = left << ((right if code == operations.SHIFT_LEFT else right_flip) & shift_mask)
+            else:
+                shift = (right if code == operations.SHIFT_RIGHT else right_flip) & shift_mask
+                result = (left >> shift) - (sign >> shift)
+            unchecked_write(block, i * size, size, i64(result))
+        if count < _BLOCK:
+            return
+        for i in range(i64(_BLOCK)):
+            unchecked_write(data, target + i * size, size, unchecked_read(block, i * size, size))
+        count -= _BLOCK
+        if count == 0:
+            return
+        target += _BLOCK * size
+        lefts += _BLOCK * left_size
+        rights += _BLOCK * right_size
+        thirds += _BLOCK * (i64(1) if code == operations.MERGE else size)
 
 
-def _by_size(code: i64, forms: i64, plan: VectorPlan, data: vec[u8], span: Span) -> None:
+def _by_size(code: i64, forms: i64, plan: VectorPlan, data: vec[u8], block: vec[u8], span: Span) -> None:
     """`forms` says which sizes the operation can have, beside those that are all alike."""
     sizes = plan.sizes
     if sizes == 0x111:
-        _loop(code, 1, 1, 1, plan, data, span)
+        _loop(code, 1, 1, 1, plan, data, block, span)
     elif sizes == 0x222 and forms != _COMPARES:
-        _loop(code, 2, 2, 2, plan, data, span)
+        _loop(code, 2, 2, 2, plan, data, block, span)
     elif sizes == 0x444 and forms != _COMPARES:
-        _loop(code, 4, 4, 4, plan, data, span)
+        _loop(code, 4, 4, 4, plan, data, block, span)
     elif forms == _COMPARES:
         if sizes == 0x122:
-            _loop(code, 1, 2, 2, plan, data, span)
+            _loop(code, 1, 2, 2, plan, data, block, span)
         else:
-            _loop(code, 1, 4, 4, plan, data, span)
+            _loop(code, 1, 4, 4, plan, data, block, span)
     elif forms == _NARROWS:
         if sizes == 0x121:
-            _loop(code, 1, 2, 1, plan, data, span)
+            _loop(code, 1, 2, 1, plan, data, block, span)
         else:
-            _loop(code, 2, 4, 2, plan, data, span)
+            _loop(code, 2, 4, 2, plan, data, block, span)
     elif forms == _WIDENS:
         if sizes == 0x211:
-            _loop(code, 2, 1, 1, plan, data, span)
+            _loop(code, 2, 1, 1, plan, data, block, span)
         elif sizes == 0x422 or code != operations.ADD:
-            _loop(code, 4, 2, 2, plan, data, span)
+            _loop(code, 4, 2, 2, plan, data, block, span)
         elif sizes == 0x442:
-            _loop(code, 4, 4, 2, plan, data, span)
+            _loop(code, 4, 4, 2, plan, data, block, span)
         elif sizes == 0x221:
-            _loop(code, 2, 2, 1, plan, data, span)
+            _loop(code, 2, 2, 1, plan, data, block, span)
         else:
-            _loop(code, 4, 1, 1, plan, data, span)
+            _loop(code, 4, 1, 1, plan, data, block, span)
+
+
+def _keep_rest(plan: VectorPlan, data: vec[u8], block: vec[u8], target: i64, count: i64) -> None:
+    rest: i64 = count & (_BLOCK - 1)
+    if rest != 0:
+        unchecked_move(data, target + (count - rest & COUNT) * plan.size, block, 0, rest * plan.size)
 
 
 def add(plan: VectorPlan, data: vec[u8], target: i64, count: i64, scalar: i64) -> None:
-    _by_size(operations.ADD, _WIDENS, plan, data, (target, count, scalar))
+    block = local_bytes(_BLOCK_BYTES)
+    _by_size(operations.ADD, _WIDENS, plan, data, block, (target, count, scalar))
+    _keep_rest(plan, data, block, target, count)
 
 
 def multiply_add(plan: VectorPlan, data: vec[u8], target: i64, count: i64, scalar: i64) -> None:
-    _by_size(operations.MULTIPLY_ADD, _WIDENS, plan, data, (target, count, scalar))
+    block = local_bytes(_BLOCK_BYTES)
+    _by_size(operations.MULTIPLY_ADD, _WIDENS, plan, data, block, (target, count, scalar))
+    _keep_rest(plan, data, block, target, count)
 
 
 def others(plan: VectorPlan, data: vec[u8], target: i64, count: i64, scalar: i64) -> None:
-    span = target, count, scalar
+    block, span = local_bytes(_BLOCK_BYTES), (target, count, scalar)
     match plan.code:
         case operations.MINIMUM:
-            _by_size(operations.MINIMUM, _KEEPS_SIZE, plan, data, span)
+            _by_size(operations.MINIMUM, _KEEPS_SIZE, plan, data, block, span)
         case operations.MAXIMUM:
-            _by_size(operations.MAXIMUM, _KEEPS_SIZE, plan, data, span)
+            _by_size(operations.MAXIMUM, _KEEPS_SIZE, plan, data, block, span)
         case operations.MERGE:
-            _by_size(operations.MERGE, _KEEPS_SIZE, plan, data, span)
+            _by_size(operations.MERGE, _KEEPS_SIZE, plan, data, block, span)
         case operations.AND:
-            _by_size(operations.AND, _KEEPS_SIZE, plan, data, span)
+            _by_size(operations.AND, _KEEPS_SIZE, plan, data, block, span)
         case operations.AND_NOT:
-            _loop(operations.AND_NOT, 1, 1, 1, plan, data, span)
+            _loop(operations.AND_NOT, 1, 1, 1, plan, data, block, span)
         case operations.OR:
-            _by_size(operations.OR, _KEEPS_SIZE, plan, data, span)
+            _by_size(operations.OR, _KEEPS_SIZE, plan, data, block, span)
         case operations.XOR:
-            _by_size(operations.XOR, _KEEPS_SIZE, plan, data, span)
+            _by_size(operations.XOR, _KEEPS_SIZE, plan, data, block, span)
         case operations.EQUAL:
-            _by_size(operations.EQUAL, _COMPARES, plan, data, span)
+            _by_size(operations.EQUAL, _COMPARES, plan, data, block, span)
         case operations.LESS:
-            _by_size(operations.LESS, _COMPARES, plan, data, span)
+            _by_size(operations.LESS, _COMPARES, plan, data, block, span)
         case operations.SHIFT_LEFT:
-            _by_size(operations.SHIFT_LEFT, _KEEPS_SIZE, plan, data, span)
+            _by_size(operations.SHIFT_LEFT, _KEEPS_SIZE, plan, data, block, span)
         case operations.SHIFT_LEFT_BY_SCALAR:
-            _by_size(operations.SHIFT_LEFT_BY_SCALAR, _KEEPS_SIZE, plan, data, span)
+            _by_size(operations.SHIFT_LEFT_BY_SCALAR, _KEEPS_SIZE, plan, data, block, span)
         case operations.SHIFT_RIGHT:
-            _by_size(operations.SHIFT_RIGHT, _NARROWS, plan, data, span)
+            _by_size(operations.SHIFT_RIGHT, _NARROWS, plan, data, block, span)
         case operations.SHIFT_RIGHT_BY_SCALAR:
-            _by_size(operations.SHIFT_RIGHT_BY_SCALAR, _NARROWS, plan, data, span)
+            _by_size(operations.SHIFT_RIGHT_BY_SCALAR, _NARROWS, plan, data, block, span)
+    _keep_rest(plan, data, block, target, count)
 
 
 def run(plan: VectorPlan, data: vec[u8], target: i64, count: i64, scalar: i64) -> None:

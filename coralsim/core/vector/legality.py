@@ -2,29 +2,20 @@
 
 from typing import Final, final
 
+from coralsim.core.layout import Field, layout_of
 from coralsim.core.vector.state import NEVER_CONFIGURED, UNSUPPORTED_MTYPE, lmul_eighths_of, sew_of
-from coralsim.isa.operands import Operand, Syntax, Width
 from coralsim.isa.row import Row
 from coralsim.isa.vtype import ELEN
-
-_ONE_ELEMENT: Final = (Width.ELEMENT, Width.WIDE_ELEMENT)
-_EIGHTHS_OF_SEW: Final[dict[Width | None, int]] = {
-    Width.WIDE: 16,
-    Width.WIDE_ELEMENT: 16,
-    Width.HALF: 4,
-    Width.QUARTER: 2,
-    Width.EIGHTH: 1,
-}
 
 
 @final
 class Group:
-    def __init__(self, operand: Operand, first: int, bits: int, eighths: int, fields: int) -> None:
+    def __init__(self, operand: Field, first: int, bits: int, eighths: int, fields: int) -> None:
         self.operand: Final = operand
         self.first: Final = first
         # EEW, which is 1 for a mask.
         self.bits: Final = bits
-        self.is_one_element: Final = operand.width in _ONE_ELEMENT
+        self.is_one_element: Final = operand.is_one_element
         # Eight times EMUL.
         self.eighths: Final = 8 if self.is_one_element else eighths
         self.fields: Final = fields
@@ -37,14 +28,14 @@ class Group:
         return f"v{self.first}" if self.end == self.first + 1 else f"v{self.first}-v{self.end - 1}"
 
 
-def _group(row: Row, operand: Operand, word: int, vtype: int) -> Group:
-    first = operand.decode(word)
+def _group(row: Row, operand: Field, word: int, vtype: int) -> Group:
+    first = int(operand.value(word))
     sew = int(sew_of(vtype))
-    if operand.width is Width.MASK or operand.syntax is Syntax.MASK:
+    if operand.holds_mask:
         return Group(operand, first, 1, 8, 1)
-    if operand.width is Width.WHOLE:
+    if operand.is_whole_registers:
         return Group(operand, first, row.element_bits or sew, 8 * row.fields, 1)
-    bits = row.element_bits if operand.width is Width.ENCODED else sew * _EIGHTHS_OF_SEW.get(operand.width, 8) // 8
+    bits = row.element_bits if operand.has_encoded_width else sew * int(operand.eighths_of_sew) // 8
     eighths = int(lmul_eighths_of(vtype)) * bits // sew
     return Group(operand, first, bits, eighths, row.fields if operand.name == "rd" else 1)
 
@@ -53,8 +44,8 @@ def register_groups(row: Row, word: int, vtype: int) -> dict[str, Group]:
     """By operand name. `vm` is there only if the instruction is masked."""
     return {
         operand.name: _group(row, operand, word, vtype)
-        for operand in row.operands
-        if operand.syntax in (Syntax.V, Syntax.V0) or (operand.syntax is Syntax.MASK and operand.decode(word) == 0)
+        for operand in layout_of(row).fields
+        if operand.is_v or operand.is_v0 or (operand.is_vm and operand.value(word) == 0)
     }
 
 
@@ -99,7 +90,7 @@ def _broken_group_rule(group: Group) -> str | None:
 def _broken_overlap_rule(row: Row, destination: Group, source: Group) -> str | None:
     if destination.registers & source.registers == 0 or destination.is_one_element:
         return None
-    if source.operand.syntax is not Syntax.V:
+    if not source.operand.is_v:
         if destination.bits == 1 and not row.disjoint:
             return None
         return f"the destination {destination.name} overlaps the mask in v0"

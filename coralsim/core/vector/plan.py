@@ -6,12 +6,12 @@ from mypy_extensions import i64, u32
 
 from coralsim.core.bits import WORD
 from coralsim.core.errata import SHORTEST_INDEXED
+from coralsim.core.layout import ABSENT, Field, layout_of
 from coralsim.core.softfloat import SIGN
 from coralsim.core.vector import operations
 from coralsim.core.vector.legality import Group
 from coralsim.core.vector.registers import LEFT_MASK, RESULT_MASK, RIGHT_MASK, SELECTOR, ZEROS
 from coralsim.core.vector.state import sew_of, vlmax_of
-from coralsim.isa.operands import Syntax, Width
 from coralsim.isa.row import Row
 from coralsim.isa.table import BY_MNEMONIC
 from coralsim.isa.vtype import MASK_AGNOSTIC, TAIL_AGNOSTIC, VLEN, VLENB
@@ -24,7 +24,11 @@ IMMEDIATE_SCALAR: Final = 3
 
 NO_MASK: Final = -1
 
-_SCALAR_KINDS: Final = {Syntax.X: X_SCALAR, Syntax.F: F_SCALAR, Syntax.IMMEDIATE: IMMEDIATE_SCALAR}
+
+def _scalar_kind(source: Field) -> i64:
+    if source.is_immediate:
+        return IMMEDIATE_SCALAR
+    return X_SCALAR if source.is_x else F_SCALAR if source.is_f else NO_SCALAR
 
 
 def _place(group: Group | None, area_for_mask: i64) -> i64:
@@ -59,14 +63,17 @@ class VectorPlan:
         self.shortest_harmless: Final[i64] = SHORTEST_INDEXED if code == operations.INDEXED else 1
         self.is_float: Final = row.extension != "Zve32x"
 
-        scalar = row.operand("rs1") or row.operand("imm")
-        scalar_kind = NO_SCALAR if scalar is None else _SCALAR_KINDS.get(scalar.syntax, NO_SCALAR)
+        layout = layout_of(row)
+        scalar = layout.imm if layout.rs1 is ABSENT else layout.rs1
+        scalar_kind = _scalar_kind(scalar)
         self.scalar_kind: Final[i64] = scalar_kind
         # The chip may get an f register wrong on its way in, and a narrow element on its way out.
         self.has_risky_scalar: Final = scalar_kind == F_SCALAR or (code == operations.TO_SCALAR and sew < 32)
         self.code: Final[i64] = code if scalar_kind == NO_SCALAR else operations.BY_SCALAR.get(code, code)
-        # A register's number, or an immediate's 32 bits.
-        self.scalar: Final[i64] = 0 if scalar is None or scalar_kind == NO_SCALAR else scalar.decode(word) & WORD
+        # Each is 0 unless the scalar is of that kind.
+        self.x_source: Final[i64] = scalar.value(word) if scalar_kind == X_SCALAR else i64(0)
+        self.immediate: Final[i64] = scalar.value(word) if scalar_kind == IMMEDIATE_SCALAR else i64(0)
+        self.f_source: Final[i64] = scalar.value(word) if scalar_kind == F_SCALAR else i64(0)
         # The bits of it that count. An offset or an index is not cut down to SEW.
         ones: i64 = i64(WORD) if code & operations.FAMILY == operations.PERMUTATION else (i64(1) << sew) - 1
         self.scalar_ones: Final[i64] = ones
@@ -89,7 +96,7 @@ class VectorPlan:
         self.capacity: Final[i64] = registers_per_field * VLEN // bits
         writes_elements = vd is not None and vd.operand.writes
         self.written_registers: Final[i64] = vd.registers if vd is not None and writes_elements else 0
-        is_mask = vd is not None and vd.operand.width is Width.MASK
+        is_mask = vd is not None and vd.operand.holds_mask
         self.tail_agnostic: Final = writes_elements and (is_mask or vtype & TAIL_AGNOSTIC != 0)
         self.mask_agnostic: Final = writes_elements and vtype & MASK_AGNOSTIC != 0
         self.is_one_run: Final = operations.MEMORY <= code < operations.STRIDED and not self.masked and self.fields == 1

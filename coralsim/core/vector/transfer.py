@@ -33,19 +33,29 @@ def move_run(memory: Memory, is_load: bool, data: vec[u8], place: i64, address: 
     return memory.load_block(address, data, place, size) if is_load else memory.store_block(address, data, place, size)
 
 
-def _move_segments(
-    memory: Memory, is_load: bool, plan: VectorPlan, data: vec[u8], address: i64, start: i64, count: i64
-) -> bool:
-    size, fields = plan.size, plan.fields
-    if is_load and not memory.load_block(address, data, STAGING, count * plan.segment_bytes):
-        return False
-    for field in range(fields):
-        place: i64 = plan.destination + field * plan.field_bytes
-        for i in range(count):
+def _deal(size: i64, is_load: bool, plan: VectorPlan, data: vec[u8], start: i64, count: i64) -> None:
+    """Between segments in the staging area and their fields' registers."""
+    first, fields, field_bytes = plan.destination, plan.fields, plan.field_bytes
+    for i in range(count):
+        for field in range(fields):
+            place: i64 = first + field * field_bytes
             if is_load:
                 put_element(data, place, start + i, size, element(data, STAGING, i * fields + field, size))
             else:
                 put_element(data, STAGING, i * fields + field, size, element(data, place, start + i, size))
+
+
+def _move_segments(
+    memory: Memory, is_load: bool, plan: VectorPlan, data: vec[u8], address: i64, start: i64, count: i64
+) -> bool:
+    if is_load and not memory.load_block(address, data, STAGING, count * plan.segment_bytes):
+        return False
+    if plan.size == 1:
+        _deal(1, is_load, plan, data, start, count)
+    elif plan.size == 2:
+        _deal(2, is_load, plan, data, start, count)
+    else:
+        _deal(4, is_load, plan, data, start, count)
     return is_load or memory.store_block(address, data, STAGING, count * plan.segment_bytes)
 
 

@@ -14,17 +14,17 @@ from coralsim.core.zvt import bfloat16
 from coralsim.core.zvt.configuration import describe_type, most_depth, tew_of, tk_of, tm_of, tn_of
 from coralsim.core.zvt.instruction import TileInstruction
 from coralsim.core.zvt.status import DIRTY
-from coralsim.core.zvt.tiles import OPERAND_WORDS, WORDS, Tiles, first_word
+from coralsim.core.zvt.tiles import WORDS, Tiles, first_word
 from coralsim.isa.mtype import EDGE, MOST_DEPTH
 from coralsim.isa.row import Row
 from coralsim.isa.vtype import ALTFMT, VLENB
-from coralsim.memory.unchecked import unchecked_read
+from coralsim.memory.unchecked import local_bytes, unchecked_add, unchecked_read, unchecked_write
 
-# The operands are first laid out, sign-extended, with zeros beyond tk, tm and tn: EDGE lanes for each k.
-_A: Final = 0
-_B: Final = MOST_DEPTH * EDGE
+# The first registers of A and of B.
+Sources = tuple[i64, i64]
+
+_OPERAND_BYTES: Final = 4 * MOST_DEPTH * EDGE
 _REPORTED_FLAGS: Final = softfloat.INVALID | softfloat.OVERFLOW
-_ONES: Final = 0xFFFF_FFFF
 
 
 def operand_registers(first: i64, sew: i64) -> list[int]:
@@ -33,37 +33,49 @@ def operand_registers(first: i64, sew: i64) -> list[int]:
     return [int(first + 2 * per_row * (index // per_row) + index % per_row) for index in range(i64(MOST_DEPTH))]
 
 
-def _stage_row(size: i64, lanes: vec[u32], row: i64, data: vec[u8], place: i64, sign: u32, count: i64) -> None:
-    assert len(lanes) == OPERAND_WORDS
-    row &= OPERAND_WORDS - EDGE
+def _stage_row(size: i64, lanes: vec[u8], row: i64, data: vec[u8], place: i64, sign: u32, count: i64) -> None:
     place &= PLACE
     used = u32(count)
     for i in range(i64(EDGE)):
         value = (u32(unchecked_read(data, place + i * size, size)) ^ sign) - sign
-        lanes[row + i] = value & (0 - u32(u32(i) < used)) & _ONES
+        unchecked_write(lanes, 4 * (row + i), 4, i64(value & (0 - u32(u32(i) < used))))
 
 
-def _stage(
-    lanes: vec[u32], target: i64, data: vec[u8], register: i64, sew: i64, sign: u32, depth: i64, count: i64
+def _stage(size: i64, lanes: vec[u8], vector: VectorState, register: i64, sign: u32, count: i64) -> None:
+    """Lay out an operand as EDGE words for each k, sign-extended, with zeros beyond `count` and beyond tk."""
+    depth = tk_of(vector)
+    for k in range(MOST_DEPTH // size):
+        place: i64 = (register + 2 * k * size) * VLENB
+        _stage_row(size, lanes, EDGE * k, vector.registers, place, sign, count if k < depth else i64(0))
+
+
+def _lane(lanes: vec[u8], k: i64, index: i64) -> u32:
+    return u32(unchecked_read(lanes, 4 * (EDGE * k + index), 4))
+
+
+def _add_products(
+    size: i64, words: vec[u32], first: i64, vector: VectorState, sources: Sources, is_signed: bool
 ) -> None:
-    for k in range(i64(MOST_DEPTH)):
-        row, place, used = target + EDGE * k, register * VLENB + (EDGE * k * sew >> 2), count if k < depth else i64(0)
-        if sew == 8:
-            _stage_row(1, lanes, row, data, place, sign, used)
-        else:
-            _stage_row(sew >> 3, lanes, row, data, place, sign, used)
-
-
-def _accumulate_integers(words: vec[u32], first: i64, lanes: vec[u32], tm: i64) -> None:
-    assert len(lanes) == OPERAND_WORDS and len(words) == WORDS
+    assert len(words) == WORDS
+    tm, sign = min(tm_of(vector), i64(EDGE)), u32(i64(1) << 8 * size - 1)
+    a, b = local_bytes(_OPERAND_BYTES), local_bytes(_OPERAND_BYTES)
+    _stage(size, a, vector, sources[0], sign if is_signed else u32(0), tm)
+    _stage(size, b, vector, sources[1], sign if vector.vtype & ALTFMT else u32(0), tn_of(vector))
     for m in range(tm):
-        at: i64 = _A + (m & EDGE - 1)
-        a0, a1, a2, a3 = lanes[at], lanes[at + EDGE], lanes[at + 2 * EDGE], lanes[at + 3 * EDGE]
         row: i64 = (first + EDGE * m) & WORDS - EDGE
         for n in range(i64(EDGE)):
-            total = a0 * lanes[_B + n] + a1 * lanes[_B + EDGE + n]
-            total += a2 * lanes[_B + 2 * EDGE + n] + a3 * lanes[_B + 3 * EDGE + n]
-            words[row + n] = (words[row + n] + total) & _ONES
+            total = _lane(a, 0, m) * _lane(b, 0, n) + _lane(a, 1, m) * _lane(b, 1, n)
+            if size == 1:
+                total += _lane(a, 2, m) * _lane(b, 2, n) + _lane(a, 3, m) * _lane(b, 3, n)
+            unchecked_add(words, row + n, total)
+
+
+def _accumulate_integers(words: vec[u32], first: i64, vector: VectorState, a: i64, b: i64, is_signed: bool) -> None:
+    """The loop is inlined for each element size, so that it becomes SIMD code."""
+    if sew_of(vector.vtype) == 8:
+        _add_products(1, words, first, vector, (a, b), is_signed)
+    else:
+        _add_products(2, words, first, vector, (a, b), is_signed)
 
 
 @final
@@ -89,36 +101,36 @@ class TileMultiply(TileInstruction):
         return None
 
     def run(self, hart: Hart, vector: VectorState, tiles: Tiles) -> None:
-        tm, tn, tk, sew = tm_of(vector), tn_of(vector), tk_of(vector), sew_of(vector.vtype)
         tiles.status.tiles = DIRTY
         if self.is_float:
             tiles.status.floats = DIRTY
-        vector.active_elements = tm * tn * tk
+        vector.active_elements = tm_of(vector) * tn_of(vector) * tk_of(vector)
         if vector.active_elements == 0:
             return
-        lanes, data = tiles.operands, vector.registers
-        sign_bit: i64 = i64(0) if self.is_float else i64(1) << sew - 1
-        _stage(lanes, _A, data, self.rs2, sew, u32(sign_bit if self._a_is_signed else i64(0)), tk, tm)
-        _stage(lanes, _B, data, self.rs1, sew, u32(sign_bit if vector.vtype & ALTFMT else i64(0)), tk, tn)
         if self.is_float:
-            flags: i64 = self._accumulate_floats(tiles, lanes, sew, hart.frm, tm, tn)
+            flags: i64 = self._accumulate_floats(tiles, vector, hart.frm)
             hart.fflags |= (flags & _REPORTED_FLAGS) >> softfloat.FLAGS_SHIFT
         else:
-            _accumulate_integers(tiles.words, first_word(self.tile), lanes, tm)
+            _accumulate_integers(tiles.words, first_word(self.tile), vector, self.rs2, self.rs1, self._a_is_signed)
 
-    def _accumulate_floats(self, tiles: Tiles, lanes: vec[u32], sew: i64, mode: i64, tm: i64, tn: i64) -> i64:
+    def _accumulate_floats(self, tiles: Tiles, vector: VectorState, mode: i64) -> i64:
         """The products are rounded before they are added. Return the flags."""
-        adds_to_odd = sew == 16 and not tiles.is_version_0_3
+        tm, tn, size = min(tm_of(vector), i64(EDGE)), tn_of(vector), sew_of(vector.vtype) >> 3
+        a, b = local_bytes(_OPERAND_BYTES), local_bytes(_OPERAND_BYTES)
+        _stage(size, a, vector, self.rs2, 0, tm)
+        _stage(size, b, vector, self.rs1, 0, tn)
+        adds_to_odd = size == 2 and not tiles.is_version_0_3
+        first: i64 = first_word(self.tile)
         flags: i64 = 0
         for m in range(tm):
             for n in range(tn):
-                a, b = i64(lanes[_A + m]), i64(lanes[_B + n])
+                left, right = i64(_lane(a, 0, m)), i64(_lane(b, 0, n))
                 product: i64
-                if sew == 32:
-                    product = softfloat.multiply(a, b, mode)
+                if size == 4:
+                    product = softfloat.multiply(left, right, mode)
                 else:
-                    product = bfloat16.dot_product(a, b, i64(lanes[_A + EDGE + m]), i64(lanes[_B + EDGE + n]))
-                index: i64 = first_word(self.tile) + EDGE * m + n
+                    product = bfloat16.dot_product(left, right, i64(_lane(a, 1, m)), i64(_lane(b, 1, n)))
+                index: i64 = first + EDGE * m + n
                 old, new = i64(tiles.words[index]), product & WORD
                 total: i64 = bfloat16.add_to_odd(old, new) if adds_to_odd else softfloat.add(old, new, mode)
                 put_word(tiles.words, index, total)

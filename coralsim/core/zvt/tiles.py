@@ -14,14 +14,13 @@ from mypy_extensions import i64, u8, u32
 from coralsim.core.bits import put_word
 from coralsim.core.vector import registers
 from coralsim.core.zvt.status import DIRTY, ContextStatus
-from coralsim.isa.mtype import EDGE, MOST_DEPTH, SUBSET_COLUMN, SUBSET_TILE_SHIFT, TILES
+from coralsim.isa.mtype import EDGE, SUBSET_COLUMN, SUBSET_TILE_SHIFT, TILES
 
 if TYPE_CHECKING:
     from coralsim.core.hart import Hart
 
 TILE_WORDS: Final = EDGE * EDGE
 WORDS: Final = 4 * TILE_WORDS
-OPERAND_WORDS: Final = 2 * MOST_DEPTH * EDGE
 
 
 def first_word(tile: i64) -> i64:
@@ -61,8 +60,6 @@ class Tiles:
         self.is_version_0_3: Final = is_version_0_3
         self.status: Final = ContextStatus(hart)
         self.words: Final = vec[u32]([0] * WORDS)
-        # Where a multiply lays out its operands.
-        self.operands: Final = vec[u32]([0] * OPERAND_WORDS)
         # Whether the program has run any instruction of Zvt.
         self.used = False
 

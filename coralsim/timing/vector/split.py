@@ -6,10 +6,10 @@ from librt.vecs import append, vec
 from mypy_extensions import i64
 
 from coralsim.core.instruction import Instruction
+from coralsim.core.layout import Field
 from coralsim.core.vector.state import VectorState, lmul_eighths_of, sew_of
 from coralsim.core.zvt.configuration import tn_of
 from coralsim.isa import kinds
-from coralsim.isa.operands import Operand, Syntax, Width
 from coralsim.timing.vector import uop as uops
 
 REGISTER_BYTES: Final = 16
@@ -34,8 +34,6 @@ _UNITS: Final = {
     kinds.VECTOR_OWN_UNIT_TO_SCALAR: uops.MULTIPLY,
 }
 _POPULATION_BITS_A_CYCLE: Final = 8
-# An operand's element size, in eighths of SEW.
-_EIGHTHS: Final = {Width.SINGLE: 8, Width.WIDE: 16, Width.HALF: 4, Width.QUARTER: 2}
 
 
 @final
@@ -70,24 +68,23 @@ def _unit(instruction: Instruction) -> i64:
     return _UNITS[instruction.kind]
 
 
-def _eighths(instruction: Instruction, operand: Operand, shape: Shape) -> i64:
+def _eighths(instruction: Instruction, operand: Field, shape: Shape) -> i64:
     """The size of an operand's elements in eighths of SEW, or 0 if it is one register whatever LMUL is."""
-    if operand.width is Width.ENCODED:
+    if operand.has_encoded_width:
         return instruction.row.element_bits // shape.element_bytes
-    if operand.width is Width.WHOLE:
-        return 8
-    return 0 if operand.width is None else _EIGHTHS.get(operand.width, 0)
+    is_group = operand.is_v and not (operand.holds_mask or operand.is_one_element)
+    return operand.eighths_of_sew if is_group else i64(0)
 
 
 def _widest(instruction: Instruction, shape: Shape) -> i64:
     widest: i64 = 0
-    for operand in instruction.row.operands:
+    for operand in instruction.layout.fields:
         widest = max(widest, _eighths(instruction, operand, shape))
     return widest
 
 
 def count_uops(instruction: Instruction, shape: Shape) -> i64:
-    if instruction.row.operands[0].width is Width.WHOLE:
+    if instruction.layout.fields[0].is_whole_registers:
         return instruction.row.fields
     return registers_for(shape.group_bytes * _widest(instruction, shape) // 8)
 
@@ -105,7 +102,7 @@ def _fixed_cycles(instruction: Instruction, shape: Shape) -> i64:
 def split_arithmetic(instruction: Instruction, shape: Shape, cycles: list[int]) -> vec[i64]:
     """`cycles` has each micro-op's time where that depends on the operands, and is otherwise empty."""
     unit, count, widest = _unit(instruction), count_uops(instruction, shape), _widest(instruction, shape)
-    traits, accumulates = instruction.row.traits, instruction.row.timing_class.accumulates
+    traits, accumulates = instruction.row.traits, instruction.layout.timing_class.accumulates
     compares = unit == uops.COMPARE or unit == uops.FLOAT_COMPARE
     # These merge their result into the old destination themselves.
     merges = compares or (instruction.masked and traits.merges_when_masked)
@@ -118,13 +115,13 @@ def split_arithmetic(instruction: Instruction, shape: Shape, cycles: list[int]) 
         destination: i64 = instruction.rd
         reads: i64 = 1 if instruction.masked or traits.awaits_v0 else 0
         ports: i64 = 0
-        for operand in instruction.row.operands:
-            if operand.syntax is not Syntax.V:
+        for operand in instruction.layout.fields:
+            if not operand.is_v:
                 if operand.writes:
-                    flags |= uops.WRITES_X if operand.syntax is Syntax.X else uops.WRITES_F
+                    flags |= uops.WRITES_X if operand.is_x else uops.WRITES_F
                 continue
             eighths = _eighths(instruction, operand, shape)
-            register: i64 = operand.decode(instruction.word) + (index * eighths // widest if eighths else i64(0))
+            register: i64 = operand.value(instruction.word) + (index * eighths // widest if eighths else i64(0))
             if operand.writes:
                 destination = register
                 flags |= uops.WRITES_V if has_result else 0
