@@ -17,6 +17,8 @@ _STRING = re.compile(STRING)
 _STRINGS = re.compile(rf"(?:{STRING}\s*)++")
 _NUMBER = re.compile(r"(0x[0-9a-f]{1,64}|0b[01]{1,200}|0[0-7]{0,64}|[1-9][0-9]{0,63})(?:u?l{0,2}|l{1,2}u)", re.I)
 _LOCAL_LABEL = re.compile(r"[0-9]{1,20}[bf$]")
+_SIMPLE_SUM = re.compile(rf"({NAME})[ \t]*([-+])[ \t]*({NAME}|0|[1-9][0-9]{{0,9}})")
+_IN_BRACKETS = re.compile(rf"\(({NAME})\)")
 _SIMPLE_MEMORY = re.compile(r"(0|-?[1-9][0-9]{0,9})\((\w+)\)")
 _ESCAPE = re.compile(rb"\\(?:([0-7]{1,3})|[xX]([0-9a-fA-F]+)|(.))", re.DOTALL)
 _ESCAPED = dict(zip(b"abefnrtv", b"\a\b\x1b\f\n\r\t\v", strict=True))
@@ -78,6 +80,13 @@ def parse_operand(text: str) -> Expression | Memory:
         return c_int64(-number if text[0] == "-" else number).value
     if memory := _SIMPLE_MEMORY.fullmatch(text):
         return Memory(int(memory[1]), memory[2])
+    # With these too, generated code never needs the grammar, which takes a tenth of a second to load.
+    if _LOCAL_LABEL.fullmatch(text):
+        return Name(text)
+    if bracketed := _IN_BRACKETS.fullmatch(text):
+        return Name(bracketed[1])
+    if terms := _SIMPLE_SUM.fullmatch(text):
+        return combine(terms[2], parse_expression(terms[1]), parse_expression(terms[3]))
     return _parse_with_grammar(text)
 
 
