@@ -123,8 +123,11 @@ class Builder:
         self.operations.append(operation)
 
     def _evaluate(self, operation: Operation) -> list[Array]:
+        def is_fed(stored: StoredTensor) -> bool:
+            return not stored.is_variable or any(stored in each.outputs for each in self.operations)
+
         inputs = tuple(
-            replace(each, data=self.samples[each].tobytes()) if each and not (each.data or each.is_variable) else each
+            replace(each, data=self.samples[each].tobytes()) if each and not each.data and is_fed(each) else each
             for each in operation.inputs
         )
         alone = Subgraph((), operation.outputs, (replace(operation, inputs=inputs),))

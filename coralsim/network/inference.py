@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from coralsim.compiler import Call, Session
-from coralsim.compiler.graph import Array, External, While
+from coralsim.compiler.graph import Array, External, If, While
 from coralsim.compiler.graph.layers import flattened
 from coralsim.machine import DEFAULT_MAX_CYCLES, Result
 from coralsim.network.batches import Outcome, sound_outcomes
@@ -52,6 +52,8 @@ class Inference:
     """How many were compared layer by layer. Of the others, the outputs were."""
     unchecked: tuple[int, ...]
     """The layers that are a user's own operators, and so have no reference."""
+    has_branches: bool
+    """Whether a call may leave some layers out."""
     accuracy: float | None = None
 
     @property
@@ -150,6 +152,7 @@ def infer(
         tuple(
             code.graph.origins.index(each.origin) for each in layers if isinstance(each, External) and not each.expected
         ),
+        any(isinstance(each, If) for each in layers),
     )
 
 

@@ -7,7 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coralsim.compiler.graph import Draft, Expression, External, Layer, Origin, Reduce, Shape, Tensor, load
+from coralsim.compiler.graph import (
+    Draft,
+    Expression,
+    External,
+    If,
+    Layer,
+    Map,
+    Origin,
+    Reduce,
+    Shape,
+    Tensor,
+    load,
+    number,
+)
 from coralsim.compiler.kernels.external import MOST_POINTERS
 from coralsim.errors import CoralsimError
 from coralsim.network.dilations import with_dilations
@@ -88,6 +101,8 @@ class Lowering:
         self._constants: dict[StoredTensor, Value] = {}
         self._operations = [with_dilations(each) for each in model.subgraphs]
         self._callers: list[bool] = []
+        self._stops: list[tuple[int, Origin, Tensor]] = []
+        """How many layers come before each, and its flag."""
 
     def call(self, subgraph: int, arguments: Sequence[Tensor], listed: bool = True) -> list[Tensor]:
         require(0 <= subgraph < len(self.model.subgraphs), f"it calls subgraph {subgraph}, which the file lacks")
@@ -116,6 +131,25 @@ class Lowering:
             return results
         self.problems, self.rows, self.orphans = self.problems[:problems], rows, self.orphans[:orphans]
         return None
+
+    def stop_unless(self, flag: Tensor) -> None:
+        require(len(self._callers) == 1, "it can end a call only from the main subgraph")
+        self._stops.append((len(self.draft.layers), self.draft.origin, flag))
+
+    def with_stops(self, outputs: Sequence[StoredTensor], results: list[Tensor]) -> list[Tensor]:
+        """Put the layers between stops into branches. Returns the outputs, which must then outlast a call."""
+        if not self._stops:
+            return results
+        held = []
+        for stored, each in zip(outputs, results, strict=True):
+            zeros = np.full(each.shape, Format.of(stored).zero_point, each.dtype)
+            held.append(each if each.storage.is_state else self.draft.copy(each, Tensor.state(zeros, stored.name)))
+        layers, skipped = self.draft.layers, tuple[Layer, ...]()
+        stop = len(layers)
+        for start, origin, flag in reversed(self._stops):
+            layers[start:stop] = [If(origin, flag, (tuple(layers[start:stop]), skipped))]
+            stop, skipped = start, (Map(origin, flag, number(False, flag.dtype)),)
+        return held
 
     def _find(self, known: dict[StoredTensor, Value], stored: StoredTensor) -> Value:
         if stored in known:
@@ -147,6 +181,7 @@ class Lowering:
             self.problems.append(Problem(operation.operator, place, str(error)))
             self.orphans += [known[each].tensor for each in operation.inputs if each in known]
             self.rows.pop(origin, None)
+            self._stops = [each for each in self._stops if each[1] is not origin]
             self._stand_in(operation, known)
             return
         known.update(zip(operation.outputs, results, strict=True))

@@ -2,12 +2,14 @@
 
 import struct
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import flatbuffers
 import numpy as np
 import tflite
+from flatbuffers import flexbuffers
 
 from coralsim.compiler.graph import Array, Shape
 from coralsim.errors import CoralsimError
@@ -17,6 +19,7 @@ MOST_AXES = 8
 _MOST_OPERANDS = 20 * MOST_OPERATORS
 _MOST_SUBGRAPHS = 1000
 _LONGEST_NAME = 1000
+_MOST_CUSTOM_BYTES, _MOST_CUSTOM_OPTIONS = 4096, 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +49,7 @@ class Operation:
     options: Mapping[str, Any] = field(default_factory=dict)
     """By the schema's names."""
     options_kind: str = ""
-    """The schema's name of that table, less `Options`."""
+    """The schema's name of that table, less `Options`, or "Custom"."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,14 +200,16 @@ class _Parser:
         # A file may fill in either field, and the package's `BuiltinCode` hides the newer one below 127.
         number = max(code._tab.GetSlot(10, 0, flatbuffers.number_types.Int32Flags), code.DeprecatedBuiltinCode())
         operator = _OPERATORS.get(number, f"operator {number}")
+        kind, table = _OPTIONS.get(stored.BuiltinOptionsType(), "NONE"), stored.BuiltinOptions()
+        options = _options(getattr(tflite, kind), table) if table and kind != "NONE" else {}
         if operator == "CUSTOM":
             operator += f" {_text(code.CustomCode())}"
-        kind, table = _OPTIONS.get(stored.BuiltinOptionsType(), "NONE"), stored.BuiltinOptions()
+            kind, options = "Custom", _custom_options(stored.CustomOptionsAsNumpy())
         return Operation(
             operator,
             tuple(None if index == -1 else self.tensor(graph, index) for index in self.indices(stored.InputsAsNumpy())),
             tuple(self.tensor(graph, index) for index in self.indices(stored.OutputsAsNumpy())),
-            _options(getattr(tflite, kind), table) if table and kind != "NONE" else {},
+            options,
             kind.removesuffix("Options"),
         )
 
@@ -218,3 +223,12 @@ def _options(kind: type, table: Any) -> dict[str, Any]:
         elif callable(member) and member.__code__.co_argcount == 1 and not name.endswith(("Length", "IsNone")):
             options[name] = _text(value) if isinstance(value := member(stored), bytes) else value
     return options
+
+
+def _custom_options(content: Array | int) -> dict[str, Any]:
+    """The numbers in a FlexBuffer's map. An operator may keep any other bytes there, and then has no options."""
+    with suppress(Exception):
+        stored = flexbuffers.GetRoot(_vector(content, _MOST_CUSTOM_BYTES, "bytes").tobytes()).AsMap
+        keys = [stored.Keys[index].AsKey for index in range(min(len(stored), _MOST_CUSTOM_OPTIONS))]
+        return {key: stored[key].Value for key in keys if stored[key].IsNumeric or stored[key].IsBool}
+    return {}

@@ -28,7 +28,6 @@ _OTHER_CHIPS = {
 _ADVICE = {
     "CUSTOM FlexTensorList": "Give the model a fixed batch size, and convert it without SELECT_TF_OPS",
     "CUSTOM Flex": "It needs TensorFlow itself: replace that layer, and convert without SELECT_TF_OPS",
-    "CUSTOM TFLite_Detection_PostProcess": "Export the detector without its post-processing",
     "CUSTOM Signal": "Export the network without its audio front end, so that it takes the features",
     "CUSTOM TFLM_DECODE": "Give the model from before it was compressed",
     "CUSTOM": "--replace NAME=FILE.c runs a function of your own in its place",
@@ -97,6 +96,7 @@ def lower(
             inputs = [_end(stored, _blank(stored), chosen.inputs) for stored in graph.inputs]
             results = lowering.call(chosen.subgraph, [end.tensor for end in inputs])
             require(all(each.size for each in results), "an output is empty")
+            results = lowering.with_stops(graph.outputs, results)
         except Unsupported as error:
             failure = [printable(str(error))]
     causes = _described(lowering.problems) + failure

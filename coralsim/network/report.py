@@ -129,6 +129,8 @@ class Report:
         first = self._first
         if stored := self.network.code.footprint.code.get("EXTMEM"):
             yield "code", f"all runs from the ITCM, to which the DMA brings {stored:,} bytes of it by turns"
+        if first.has_branches and len(first.calls) == 1:
+            yield "branches", "other calls may run other layers; a stream of inputs gives the worst call"
         yield from (("left out", cause) for cause in first.left_out)
         if first.result.status == "halted" and not first.partial and first.accuracy is None:
             for index, (end, values) in enumerate(zip(self.network.outputs, first.outputs, strict=True)):
@@ -156,7 +158,7 @@ def _outcome(run: Inference) -> str:
     others = len(run.calls) - run.compared_calls
     calls = f"; that is in {run.compared_calls:,} calls, and in the other {others:,} the outputs do" * bool(others)
     unknown = f", but for {listed(map(str, run.unchecked))}, which it does not know" * bool(run.unchecked)
-    return f"every layer equals the reference{unknown}{calls}"
+    return f"every layer{' that ran' * run.has_branches} equals the reference{unknown}{calls}"
 
 
 def _top(end: End, values: Array, classes: Sequence[str]) -> str:

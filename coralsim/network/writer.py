@@ -6,6 +6,7 @@ from typing import Any
 import flatbuffers
 import numpy as np
 import tflite
+from flatbuffers import flexbuffers
 
 from coralsim.network.model_file import ModelFile, Operation, Signature, StoredTensor, Subgraph
 
@@ -121,7 +122,9 @@ class _Writer:
 
     def operation(self, operation: Operation) -> int:
         optional = {}
-        if operation.options_kind not in ("", "NONE"):
+        if operation.options_kind == "Custom":
+            optional["CustomOptions"] = self.builder.CreateByteVector(flexbuffers.Dumps(dict(operation.options)))
+        elif operation.options_kind not in ("", "NONE"):
             kind = f"{operation.options_kind}Options"
             optional["BuiltinOptionsType"] = getattr(tflite.BuiltinOptions, kind)
             optional["BuiltinOptions"] = self.table(kind, **operation.options)

@@ -18,12 +18,16 @@ def public_model(name):
     return shared_path(f"models/{name}.tflite")
 
 
+def micro_interpreter(content):
+    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime", reason="tflite-micro is not installed")
+    return runtime.Interpreter.from_bytes(content, arena_size=8 << 20)
+
+
 def tflite_micro(content, calls, outputs=1):
     """The outputs of each call, or None if it cannot run the model."""
-    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime", reason="tflite-micro is not installed")
     results = []
     try:
-        interpreter = runtime.Interpreter.from_bytes(content, arena_size=8 << 20)
+        interpreter = micro_interpreter(content)
         for inputs in calls:
             for index, values in enumerate(inputs):
                 interpreter.set_input(values, index)

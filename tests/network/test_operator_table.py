@@ -7,6 +7,10 @@ from coralsim.network.operators.values import TYPES
 from tests.support import ROOT
 
 
+def short(name):
+    return name.removeprefix("CUSTOM ")
+
+
 def types_of(name):
     types = OPERATORS[name].types
     return "any" if types == TYPES else ", ".join(types)
@@ -17,12 +21,12 @@ def table():
     for family, module in FAMILIES.items():
         names = sorted(name for name, record in OPERATORS.items() if record.lower.__module__ == module.__name__)
         for index, (types, alike) in enumerate(groupby(sorted(names, key=types_of, reverse=True), types_of)):
-            lines.append(f"| {'' if index else family} | {', '.join(alike)} | {types} |")
+            lines.append(f"| {'' if index else family} | {', '.join(map(short, alike))} | {types} |")
     return "\n".join(lines) + "\n"
 
 
 def test_the_manual_lists_every_operator():
-    assert all(f" {name}" in table() for name in OPERATORS)
+    assert all(f" {short(name)}" in table() for name in OPERATORS)
     assert table() + "\n" in (ROOT / "docs" / "networks.md").read_text(encoding="utf-8")
 
 

@@ -78,7 +78,7 @@ def assert_like_its_twin_in_floats(case, type, found, noise=0):
         np.testing.assert_allclose(real(stored, ours).ravel(), theirs.ravel().astype(float), rtol=1e-5, atol=step)
 
 
-@pytest.mark.parametrize("operator", OPERATORS)
+@pytest.mark.parametrize("operator", [name for name in OPERATORS if not name.startswith("CUSTOM")])
 def test_each_operator_in_each_type(operator):
     for kind in graphs.kinds_of(operator):
 

@@ -8,6 +8,7 @@ from coralsim.network.operators import (
     arithmetic,
     control,
     conversions,
+    custom,
     indexing,
     logic,
     movement,
@@ -32,6 +33,7 @@ FAMILIES = {
     "Resizing": resizing,
     "Recurrent layers": recurrent,
     "Control and state": control,
+    "Custom": custom,
 }
 """As the manual lists them."""
 

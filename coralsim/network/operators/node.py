@@ -42,7 +42,7 @@ OPERATORS: dict[str, Operator] = {}
 
 
 def operator(name: str, types: tuple[str, ...] = TYPES, options: str = "") -> Callable[[AnyLower], AnyLower]:
-    """`options` names the schema's table, less `Options`."""
+    """`options` names the schema's table, less `Options`, or is "Custom"."""
 
     def register(lower: AnyLower) -> AnyLower:
         OPERATORS[name] = Operator(lower, types, options)
@@ -65,6 +65,9 @@ class Context(Protocol):
 
     def attempt(self, lower: Callable[[], list[Tensor]]) -> list[Tensor] | None:
         """If anything in it is refused, it leaves no trace and gives None."""
+
+    def stop_unless(self, flag: Tensor) -> None:
+        """If the flag is false, the call ends after the present operator, with the outputs of the last that did not."""
 
 
 class Node:
