@@ -5,6 +5,7 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
+from coralsim.timing.deferred import DETAIL_SHIFT, JITTER, Deferred
 from coralsim.timing.tape import Tape
 from coralsim.timing.targets import TO_DDR, TO_EXTMEM, Targets
 
@@ -18,16 +19,15 @@ CODE_READER: Final = 2
 
 @final
 class Buses(Targets):
-    def __init__(self, config: Mapping[str, int]) -> None:
+    def __init__(self, config: Mapping[str, int], deferred: Deferred) -> None:
         super().__init__(config)
+        self._deferred: Final = deferred
         self._extmem_latency: Final[i64] = config["extmem.latency"]
         self._device_latency: Final[i64] = config["device.latency"]
         self._dram_latency: Final[i64] = config["dram.latency"]
         self._extmem_jitter: Final[i64] = config["extmem.jitter"]
         self._dram_jitter: Final[i64] = config["dram.jitter"]
         self.outstanding_reads: Final[i64] = config["lsu.outstanding_reads"]
-        self.jitter: Final = self._extmem_jitter != 0 or self._dram_jitter != 0
-        self._random: i64 = config["jitter.seed"] if self.jitter else 0
         self._used: i64 = 0  # a bit for each target on EBUS
         self.new_readers: i64 = 0  # in this cycle
         self._last_reader: i64 = DATA_READER
@@ -42,8 +42,7 @@ class Buses(Targets):
         else:
             cycles, jitter = self._extmem_latency if target == TO_EXTMEM else self._device_latency, self._extmem_jitter
         if jitter:
-            self._random = (self._random * 1664525 + 1013904223) & 0xFFFFFFFF
-            cycles += self._random * (jitter + 1) >> 32
+            cycles += self._deferred.ask(jitter << DETAIL_SHIFT | JITTER)
         return cycles + _BRIDGE_CYCLES
 
     def arbitrate(self) -> i64:
@@ -58,6 +57,5 @@ class Buses(Targets):
         return self._used >> (target - TO_EXTMEM) & 1 != 0
 
     def record(self, tape: Tape) -> None:
-        self._random = tape.number(self._random)
         self._used = tape.number(self._used)
         self._last_reader = tape.added(self._last_reader, DATA_READER)

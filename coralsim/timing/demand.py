@@ -23,3 +23,5 @@ class Demand:
         self.cycles: i64 = EMPTY
         self.access: Access | None = None
         self.uops = vec[i64]()
+        # Whether those are stand-ins for what `Deferred` holds.
+        self.is_deferred = False

@@ -1,7 +1,8 @@
 """The only part of timing that looks at the hart: it turns an execution into a key, and a key into a demand.
 
 The key is what the memo follows. A scalar instruction's demand is made from its key alone, and a vector instruction's
-key is the number of its demand, so equal keys mean equal demands.
+key is the number of its demand, so equal keys mean equal demands. What follows from the data in vector registers goes
+to `Deferred`, and the demand has a stand-in for it.
 """
 
 from typing import Final, final
@@ -12,19 +13,20 @@ from mypy_extensions import i64
 from coralsim.core.hart import Hart
 from coralsim.core.vector.state import VectorState
 from coralsim.isa import kinds
-from coralsim.timing.access import Access, AccessBuilder, KnownAccesses, encode_scalar
+from coralsim.timing.access import MOST_CELLS, Access, KnownAccesses, RowFinder, Rows, encode_scalar, encode_stand_in
 from coralsim.timing.addresses import Addresses
-from coralsim.timing.buses import Buses
+from coralsim.timing.deferred import Deferred
 from coralsim.timing.demand import Demand
 from coralsim.timing.latencies import divider_cycles, float_divider_cycles
 from coralsim.timing.operation import Operation
 from coralsim.timing.state import EMPTY
 from coralsim.timing.table import Table
-from coralsim.timing.targets import ROW_BYTES, TO_DTCM
-from coralsim.timing.vector.accesses import VectorAccess, bytes_moved
+from coralsim.timing.targets import ROW_BYTES, TO_DTCM, Targets
+from coralsim.timing.vector.accesses import VectorAccess, bytes_moved, is_in_order
 from coralsim.timing.vector.latencies import IntegerDivider, operand_cycles, scalar_source
 from coralsim.timing.vector.split import Shape, registers_for, split_arithmetic
 from coralsim.timing.vector.tiles import split_for_tiles
+from coralsim.timing.vector.uop import DEFERRED_CYCLES
 
 # A key has one of these below its value.
 USUAL: Final = 0  # it went on to the next instruction, and any access was to one row of the DTCM
@@ -33,7 +35,6 @@ _TRAPPED: Final = 2  # the handler
 _ACCESSED: Final = 3  # the target of its last byte if that is in a second row, plus 1, above that of its first
 _TOOK: Final = 4  # cycles
 _NUMBERED: Final = 5
-UNRECORDED: Final = 6  # its demand was not kept, and only the next call to `demand` has it
 NO_KEY: Final = 7
 VALUE_SHIFT: Final = 3
 
@@ -41,30 +42,29 @@ _TYPE_BITS: Final = 6
 _TYPE_MASK: Final = (1 << _TYPE_BITS) - 1
 _CONFIGURATION_BITS: Final = 14
 _STRIDE_BITS: Final = 24
-_IRREGULAR: Final = 1 << 60
+# In place of a pattern, and plus 1 if the access is in order.
+_IRREGULAR: Final = 1 << 46
 _BYTES_A_DEMAND: Final = 500
 
 
 @final
 class Demands:
-    def __init__(self, hart: Hart, buses: Buses, addresses: Addresses) -> None:
+    def __init__(self, hart: Hart, targets: Targets, addresses: Addresses, deferred: Deferred) -> None:
         self._hart: Final = hart
         # A sprint is timed after the hart has moved on, so this is put in the state that each instruction met.
         self._stand_in: Final = Hart(hart.memory)
-        self._buses: Final = buses
+        self._targets: Final = targets
+        self._deferred: Final = deferred
         self._addresses: Final = addresses
         self.accesses: Final = KnownAccesses()
         self.vector_divider: Final = IntegerDivider()
-        self._builder: Final = AccessBuilder(buses)
+        self._finder: Final = RowFinder(targets)
+        self._rows: Final = Rows(MOST_CELLS, MOST_CELLS)
         self._numbered: Final[list[Demand]] = []
         self._numbers_by_content: Final[dict[object, int]] = {}
         # From an operation and what it was given to its key.
         self._keys: Final = Table()
         self._vector_accesses: Final[dict[int, VectorAccess]] = {}
-        self._cycle_lists: Final[dict[tuple[int, ...], int]] = {}
-        self._unrecorded = Demand()
-        # Whether to keep the demands of accesses that may never recur.
-        self.keeps_irregular = True
         self._cycles: i64 = 0
         self._uop_cycles: list[int] = []
 
@@ -79,7 +79,6 @@ class Demands:
         self._numbers_by_content.clear()
         self._keys.clear()
         self._vector_accesses.clear()
-        self._cycle_lists.clear()
 
     def read_operands(self, operation: Operation) -> None:
         """For an operation that `reads_operands`, before it can overwrite them."""
@@ -112,17 +111,15 @@ class Demands:
     def access_key(self, address: i64, size: i64) -> i64:
         """Of a scalar load or store."""
         last: i64 = (address + size - 1) & 0xFFFF_FFFF
-        targets: i64 = self._buses.target(address)
+        targets: i64 = self._targets.target(address)
         if address ^ last >= ROW_BYTES:
-            targets |= (self._buses.target(last) + 1) << 8
+            targets |= (self._targets.target(last) + 1) << 8
         return i64(USUAL) if targets == TO_DTCM else targets << VALUE_SHIFT | _ACCESSED
 
     def demand(self, operation: Operation, key: i64) -> Demand:
         kind, value = key & (1 << VALUE_SHIFT) - 1, key >> VALUE_SHIFT
         if kind == _NUMBERED:
             return self._numbered[value]
-        if kind == UNRECORDED:
-            return self._unrecorded
         known = operation.usual if kind == USUAL else operation.unusual if key == operation.unusual_key else None
         if known is not None:
             return known
@@ -148,14 +145,14 @@ class Demands:
         rows = self._hart.plugins.rows
         self._addresses.note_elements(vec[i64](rows), len(rows))
         if operation.has_uops:
-            return self._key_of(self.vector_demand(operation, True))
+            return self._key_of(self._vector_demand(self._hart, operation, True, False))
         demand = Demand()
         demand.access = self.accesses.of(self._encode_plugins_accesses())
         return self._key_of(demand)
 
     def _encode_plugins_accesses(self) -> bytes:
         port = self._hart.plugins
-        targets = [int(self._buses.target(row)) for row in port.rows]
+        targets = [int(self._targets.target(row)) for row in port.rows]
         return encode_scalar(port.wrote or len(targets) == 0, targets, True)
 
     def vector_key(self, operation: Operation) -> i64:
@@ -168,20 +165,16 @@ class Demands:
                 self._addresses.note(hart.vector.base_address)
             given = self._regular_pattern(operation)
             if given < 0:
-                given = self._irregular_pattern(operation)
-            if given < 0:
-                return UNRECORDED
+                given = self._defer_access(operation)
         elif operation.reads_operands:
-            if operation.kind == kinds.VECTOR_DIVIDE:
-                self.vector_divider.commit()
-            given = self._cycle_lists.setdefault(tuple(self._uop_cycles), len(self._cycle_lists))
+            self._defer_cycles(operation)
         elif operation.has_scalar_offset:
             given = scalar_source(hart, operation.instruction)
         return self._key_for(operation, given)
 
     def pattern_at(self, address: i64) -> i64:
         """Of an unmasked, contiguous access that has one target. It is 0 for an aligned one to the DTCM."""
-        return _pattern(0, self._buses.target(address), address)
+        return _pattern(0, self._targets.target(address), address)
 
     def key_for_given(self, operation: Operation, given: i64) -> i64:
         """Of a vector instruction in a run."""
@@ -190,7 +183,7 @@ class Demands:
             return self._keys.cell(index)
         vector, pattern = self._stand_in.vector, given >> _CONFIGURATION_BITS
         vector.vtype, vector.vl = given & _TYPE_MASK, given >> _TYPE_BITS & 0xFF
-        vector.base_address = self._buses.start_of(pattern >> 4 & 0xFF) + (pattern & (ROW_BYTES - 1))
+        vector.base_address = self._targets.start_of(pattern >> 4 & 0xFF) + (pattern & (ROW_BYTES - 1))
         return self._number(self._stand_in, operation, given)
 
     def _key_for(self, operation: Operation, given: i64) -> i64:
@@ -202,15 +195,18 @@ class Demands:
             operation.last_given = given
         return operation.last_key
 
-    def _irregular_pattern(self, operation: Operation) -> i64:
-        """-1 if it is left unrecorded."""
-        layout = self._vector_access(operation)
-        encoded = layout.encode(self._hart.vector, self._builder, self._stride(operation), True)
-        if self.keeps_irregular or operation.uses_tiles:
-            return _IRREGULAR >> _CONFIGURATION_BITS | self.accesses.of(encoded).number
-        self._unrecorded = demand = Demand()
-        demand.access, demand.uops = Access(encoded), layout.uops
-        return -1
+    def _defer_access(self, operation: Operation) -> i64:
+        """Return what its stand-in has in place of a pattern."""
+        vector = self._hart.vector
+        layout = self._vector_access(operation, vector)
+        layout.find_rows(vector, self._finder, self._deferred.add_access(layout.blank), True)
+        return _IRREGULAR + (1 if layout.blank.in_order else 0)
+
+    def _defer_cycles(self, operation: Operation) -> None:
+        if operation.kind == kinds.VECTOR_DIVIDE:
+            self.vector_divider.commit()
+        divides = operation.kind == kinds.VECTOR_DIVIDE or operation.kind == kinds.VECTOR_FLOAT_DIVIDE
+        (self._deferred.division_cycles if divides else self._deferred.permutation_cycles).extend(self._uop_cycles)
 
     def _key_of(self, demand: Demand) -> i64:
         access = demand.access
@@ -221,43 +217,53 @@ class Demands:
         return number << VALUE_SHIFT | _NUMBERED
 
     def _number(self, hart: Hart, operation: Operation, given: i64) -> i64:
-        key = self._key_of(self._vector_demand(hart, operation, True))
+        key = self._key_of(self._vector_demand(hart, operation, True, given >> _CONFIGURATION_BITS >= _IRREGULAR))
         self._keys.add(operation.word, given, key, 0)
         return key
 
-    def vector_demand(self, operation: Operation, is_for_memo: bool) -> Demand:
-        """From the hart, straight after the execution. Unless it `is_for_memo`, it rests on nothing remembered."""
-        return self._vector_demand(self._hart, operation, is_for_memo)
+    def whole_demand(self, operation: Operation) -> Demand:
+        """Of a vector instruction that has just executed. It defers nothing, and rests on nothing remembered."""
+        return self._vector_demand(self._hart, operation, False, False)
 
-    def _vector_demand(self, hart: Hart, operation: Operation, is_for_memo: bool) -> Demand:
-        instruction, demand = operation.instruction, Demand()
+    def _vector_demand(self, hart: Hart, operation: Operation, is_for_memo: bool, is_irregular: bool) -> Demand:
+        instruction, vector, demand = operation.instruction, hart.vector, Demand()
         if operation.is_memory:
-            layout = VectorAccess(operation, Shape(hart.vector, operation.uses_tiles))
-            encoded = layout.encode(hart.vector, self._builder, self._stride(operation), is_for_memo)
-            demand.access = access = self.accesses.of(encoded) if is_for_memo else Access(encoded)
+            layout = self._vector_access(operation, vector) if is_for_memo else self._new_access(operation, vector)
+            if is_irregular:
+                encoded, demand.is_deferred = encode_stand_in(layout.flags), True
+            else:
+                layout.find_rows(vector, self._finder, self._rows, is_for_memo)
+                encoded = layout.blank.encoded_with(self._rows)
+            demand.access = self.accesses.of(encoded) if is_for_memo else Access(encoded)
             if operation.uses_tiles:
-                demand.uops = split_for_tiles(instruction, hart.vector, access.registers)
+                demand.uops = split_for_tiles(instruction, vector, layout.blank.registers)
             else:
                 demand.uops = layout.uops
         elif operation.uses_tiles:
-            demand.uops = split_for_tiles(instruction, hart.vector, registers_for(Shape(hart.vector, True).group_bytes))
+            demand.uops = split_for_tiles(instruction, vector, registers_for(Shape(vector, True).group_bytes))
         else:
             reads = operation.reads_operands
             cycles = self._uop_cycles if reads else operand_cycles(hart, operation, self.vector_divider)
-            demand.uops = split_arithmetic(instruction, Shape(hart.vector), cycles)
+            if reads and is_for_memo:
+                cycles, demand.is_deferred = [DEFERRED_CYCLES] * len(cycles), True
+            demand.uops = split_arithmetic(instruction, Shape(vector), cycles)
             if operation.reaches_memory:
                 encoded = self._encode_plugins_accesses()
                 demand.access = self.accesses.of(encoded) if is_for_memo else Access(encoded)
         return demand
 
-    def _vector_access(self, operation: Operation) -> VectorAccess:
-        vector = self._hart.vector
-        key: i64 = operation.word << _CONFIGURATION_BITS | given_to(vector, 0)
+    def _vector_access(self, operation: Operation, vector: VectorState) -> VectorAccess:
+        in_order: i64 = 1 if is_in_order(operation, self._stride(operation)) else 0
+        key: i64 = given_to(vector, operation.word << 1 | in_order)
         found = self._vector_accesses.get(key)
         if found is None:
-            found = self._vector_accesses[key] = VectorAccess(operation, Shape(vector, operation.uses_tiles))
-            self.accesses.size += _BYTES_A_DEMAND
+            found = self._vector_accesses[key] = self._new_access(operation, vector)
+            self.accesses.size += 2 * _BYTES_A_DEMAND + 2 * len(found.blank.encoded)
         return found
+
+    def _new_access(self, operation: Operation, vector: VectorState) -> VectorAccess:
+        shape = Shape(vector, operation.uses_tiles)
+        return VectorAccess(operation, shape, is_in_order(operation, self._stride(operation)))
 
     def _regular_pattern(self, operation: Operation) -> i64:
         """The target, alignment and stride of an unmasked access that has one of each; otherwise -1."""
@@ -270,9 +276,13 @@ class Demands:
             lowest, highest = base + min(reach, 0), base + max(reach, 0) + bytes_moved(operation, 1)
         else:
             lowest, highest = base, base + bytes_moved(operation, vector.vl)
-        if lowest < 0 or highest > self._buses.run_end(lowest) or not -(1 << _STRIDE_BITS) < stride < 1 << _STRIDE_BITS:
+        if (
+            lowest < 0
+            or highest > self._targets.run_end(lowest)
+            or not -(1 << _STRIDE_BITS) < stride < 1 << _STRIDE_BITS
+        ):
             return -1
-        return _pattern(stride, self._buses.target(base), base)
+        return _pattern(stride, self._targets.target(base), base)
 
     def _stride(self, operation: Operation) -> i64:
         if not operation.is_strided:

@@ -1,54 +1,35 @@
-"""The load/store unit: a queue in front of one slot, which makes one bus transaction a cycle.
-
-The lead is the first cell that still needs the bus. A transaction fetches or stores the lead's row, and serves the
-other cells in that row too, so the count of transactions follows the access pattern and not the element count.
-"""
+"""The load/store unit: a queue in front of one slot, which makes one bus transaction a cycle."""
 
 from typing import Final, final
 
-from librt.vecs import vec
 from mypy_extensions import i64
 
-from coralsim.core.bits import trailing_zeros
-from coralsim.timing.access import (
-    AWAITS_BUS,
-    AWAITS_OPERANDS,
-    AWAITS_WRITEBACK,
-    CELLS_A_WORD,
-    Access,
-)
+from coralsim.timing import cells
+from coralsim.timing.access import DEFERRED_ORIGIN, Access
 from coralsim.timing.buses import DATA_READER, Buses
+from coralsim.timing.cells import Cells
+from coralsim.timing.deferred import DETAIL_SHIFT, NEXT_ACCESS, STEP_CELLS, Deferred
 from coralsim.timing.retirement import FLOAT_WRITE, NOTHING, Retirement
 from coralsim.timing.state import EMPTY
 from coralsim.timing.tape import Queue, Tape
 from coralsim.timing.targets import TO_DDR, TO_DEVICE, TO_ITCM
 
-_WINDOW_CELLS: Final = 16
-# Where the set of the cells in each state begins. A spare word after each lets a window reach past the last.
-_SET_WORDS: Final = 5
-_OPERANDS: Final = 1 * _SET_WORDS
-_BUS: Final = 2 * _SET_WORDS
-_RESPONSE: Final = 3 * _SET_WORDS
-_WRITEBACK: Final = 4 * _SET_WORDS
-
 
 @final
 class Lsu:
-    def __init__(self, entries: i64, buses: Buses, retirement: Retirement) -> None:
+    def __init__(self, entries: i64, buses: Buses, retirement: Retirement, deferred: Deferred) -> None:
         self._buses: Final = buses
         self._retirement: Final = retirement
+        self._deferred: Final = deferred
         self.queue: Final[list[Access]] = []
         # The retirement events of the ends of those, and of the slot's.
         self.events: Final = Queue(entries)
         self.slot: Access | None = None
         self.slot_event: i64 = NOTHING
-        self._sets: Final = vec[i64]([0] * (_WRITEBACK + _SET_WORDS))
-        self._lead: i64 = 0
-        self._chunks_taken: i64 = 0
-        self._registers_returned: i64 = 0
+        # The slot's cells, unless it is deferred, and the view of them either way.
+        self._cells: Final = Cells()
+        self._view: i64 = 0
         self.ebus_wait: i64 = EMPTY
-        # The row whose response arrives in the next cycle.
-        self._responding_row: i64 = EMPTY
         # The retirement buffer hears of a finished store a cycle late.
         self._finished_store: i64 = NOTHING
         self._store_reported = False
@@ -68,7 +49,7 @@ class Lsu:
         self.stood_still = False  # but for counting down
 
     def is_active(self) -> bool:
-        return self.events.count > 0 or (self.slot is not None and self._any_before(_WRITEBACK + _SET_WORDS))
+        return self.events.count > 0 or self._view & cells.UNFINISHED != 0
 
     def will_bring(self, event: i64) -> bool:
         for position in range(self.events.count):
@@ -91,92 +72,59 @@ class Lsu:
             return
         if slot is None and self.events.count == 0:
             return
-        self._lead = self._chunks_taken = self._registers_returned = self._grouped = 0
-        self._responding_row = EMPTY
+        self._grouped = self._view = 0
         self.on_ebus = self.starved = self._store_reported = self.stood_still = False
         self.slot = slot = self.queue.pop(0) if self.events.count > 0 else None
         self.slot_event = i64(NOTHING) if slot is None else self.events.pop()
-        self._clear_sets()
+        self._cells.clear()
         if slot is not None:
-            for word in range(slot.words):
-                self._sets[_OPERANDS + word] = slot.beginning_in(AWAITS_OPERANDS, word)
-                self._sets[_BUS + word] = slot.beginning_in(AWAITS_BUS, word)
-                self._sets[_WRITEBACK + word] = slot.beginning_in(AWAITS_WRITEBACK, word)
-
-    def _clear_sets(self) -> None:
-        for index in range(i64(_OPERANDS), i64(_WRITEBACK + _SET_WORDS)):
-            self._sets[index] = 0
+            self._view = self._deferred.ask(NEXT_ACCESS) if slot.is_deferred else self._cells.begin(slot, slot.rows)
 
     def _work(self, slot: Access, chunk_offered: bool, register_wanted: bool) -> bool:
         """Each step sees the cells as the last cycle left them. Return whether the slot is through."""
-        if slot.is_vector:
-            self.returned_register = register_wanted and self._return_register(slot)
-        elif not slot.writes and not self._any_before(_WRITEBACK):
+        view = self._view
+        if not slot.is_vector and not slot.writes and not view & cells.UNSERVED:
             self._retirement.finish(self.slot_event)
             self.wrote_float = self.slot_event >= FLOAT_WRITE
             return True
 
-        responding_row = self._responding_row
-        self._responding_row = EMPTY
-        lead, counts_down, was_starved = self._lead, self.ebus_wait > 1, self.starved
-        # A load's cells take any response for their row, whether or not they asked for it.
-        shares_responses = not slot.writes and not slot.in_order
-        if responding_row != EMPTY and not shares_responses:
-            self._take_response(slot, responding_row, False)
-        self._request(slot)
-        if responding_row != EMPTY and shares_responses:
-            self._take_response(slot, responding_row, True)
-        self.starved = self.target == EMPTY and not chunk_offered and self._chunks_taken < slot.chunks
-        if chunk_offered and self._chunks_taken < slot.chunks:
-            self._take_chunk(slot)
-        waits = responding_row == EMPTY and (counts_down or (was_starved and self.starved and lead == self._lead))
-        self.stood_still = self.stood_still and waits and not self.took_chunk and not self.returned_register
+        counts_down, was_starved = self.ebus_wait > 1, self.starved
+        actions = self._request(slot, view)
+        if register_wanted and view & cells.REGISTER_READY:
+            actions, self.returned_register = actions | cells.RETURN_REGISTER, True
+        if chunk_offered and view & cells.WANTS_CHUNK:
+            actions, self.took_chunk = actions | cells.TAKE_CHUNK, True
+        self.starved = self.target == EMPTY and not chunk_offered and view & cells.WANTS_CHUNK != 0
+        if actions != 0 or view & cells.EXPECTS_RESPONSE:
+            self._step_cells(slot, actions)
+        elif not (counts_down or (was_starved and self.starved)):
+            self.stood_still = False
 
-        if slot.writes and not self._store_reported and not self._any_before(_WRITEBACK):
+        if slot.writes and not self._store_reported and not self._view & cells.UNSERVED:
             self._finished_store, self._store_reported = self.slot_event, True
         if slot.is_vector:
-            return self._registers_returned == slot.registers and self._chunks_taken == slot.chunks
+            return not self._view & (cells.OWES_REGISTER | cells.WANTS_CHUNK)
         return self._store_reported
 
-    def _any_before(self, end: i64) -> bool:
-        """Whether an unfinished cell is in a set before that one."""
-        cells: i64 = 0
-        for word in range(i64(_SET_WORDS - 1)):
-            cells |= self._sets[_OPERANDS + word] | self._sets[_BUS + word] | self._sets[_RESPONSE + word]
-            cells |= self._sets[_WRITEBACK + word] if end > _WRITEBACK else i64(0)
-        return cells != 0
+    def _step_cells(self, slot: Access, actions: i64) -> None:
+        self.stood_still = False
+        if slot.is_deferred:
+            self._view, self.origin = self._deferred.ask(actions << DETAIL_SHIFT | STEP_CELLS), DEFERRED_ORIGIN
+        else:
+            self._view = self._cells.step(slot, slot.rows, actions)
+            self.origin = self._cells.origin
 
-    def _take_response(self, slot: Access, row: i64, unasked_too: bool) -> None:
-        for word in range(slot.words):
-            cells: i64 = slot.of_row(row, word) & (
-                self._sets[_RESPONSE + word] | (self._sets[_BUS + word] if unasked_too else i64(0))
-            )
-            self._sets[_BUS + word] &= ~cells
-            self._sets[_RESPONSE + word] &= ~cells
-            self._sets[_WRITEBACK + word] |= cells
-
-    def _window(self, cells: i64) -> i64:
-        """A bit for each of a set's cells from the lead on."""
-        index: i64 = cells + (self._lead >> 5)
-        both: i64 = self._sets[index] | (self._sets[index + 1] & 0xFFFF) << CELLS_A_WORD
-        return both >> (self._lead & 31) & (1 << _WINDOW_CELLS) - 1
-
-    def _request(self, slot: Access) -> None:
-        lead = self._lead
-        if lead >= slot.cells:
-            return
+    def _request(self, slot: Access, view: i64) -> i64:
+        """Return what becomes of the lead, as actions."""
+        if not view & cells.HAS_LEAD:
+            return 0
         if self.ebus_wait > 1:
             self._bus_completes(TO_DDR, slot)  # any target on EBUS: the wait is under way
-            return
-        end: i64 = min(lead + _WINDOW_CELLS, slot.cells)
-        # The lead waits until the whole window has its operands, so as to serve it in fewer transactions.
-        lacking = self._window(_OPERANDS)
-        if lacking == 0 and self._window(_BUS) & 1:
-            self.origin, self.behind = slot.origin(lead), self.events.count
-            if not self._bus_completes(slot.target(lead), slot):
-                return
-            self._serve(slot, lead, end)
-        self._lead = lead + trailing_zeros(lacking | self._window(_BUS) | i64(1) << end - lead)
+            return 0
+        if view & cells.REQUESTS:
+            self.behind = self.events.count
+            return cells.SERVE | cells.MOVE_LEAD if self._bus_completes(view >> cells.TARGET_SHIFT, slot) else 0
+        return cells.MOVE_LEAD if view & cells.LEAD_IS_THROUGH else 0
 
     def _bus_completes(self, target: i64, slot: Access) -> bool:
         self.target = target
@@ -203,54 +151,14 @@ class Lsu:
             return cycles
         return i64(0) if earlier < group else max(cycles - (group - 1), 0)
 
-    def _serve(self, slot: Access, lead: i64, end: i64) -> None:
-        row = self._responding_row = slot.row(lead)
-        # A load serves the whole row.
-        is_choosy = slot.writes or slot.in_order
-        lanes: i64 = 0
-        following: i64 = lead
-        for word in range(lead >> 5, slot.words):
-            served: i64 = self._sets[_BUS + word] & slot.of_row(row, word)
-            left: i64 = served if is_choosy else i64(0)
-            while left != 0:
-                cell: i64 = word * CELLS_A_WORD + trailing_zeros(left)
-                lane: i64 = i64(1) << slot.lane(cell)
-                if slot.in_order:
-                    joins = cell == following and cell < end and not lanes & lane
-                else:
-                    # Beyond the window, a store serves only the bytes that it writes anyway.
-                    joins = cell < end or lanes & lane != 0
-                if joins:
-                    lanes, following = lanes | lane, cell + 1
-                else:
-                    served &= ~(left & -left)
-                left &= left - 1
-            self._sets[_BUS + word] &= ~served
-            self._sets[_RESPONSE + word] |= served
-
-    def _take_chunk(self, slot: Access) -> None:
-        for word in range(slot.words):
-            cells: i64 = self._sets[_OPERANDS + word] & slot.of_chunk(self._chunks_taken, word)
-            self._sets[_OPERANDS + word] &= ~cells
-            self._sets[_BUS + word] |= cells & slot.active(word)
-        self._chunks_taken += 1
-        self.took_chunk = True
-
-    def _return_register(self, slot: Access) -> bool:
-        if self._registers_returned == slot.registers:
-            return False
-        first_chunk = self._registers_returned * slot.chunks_per_register
-        for chunk in range(first_chunk, first_chunk + slot.chunks_per_register):
-            for word in range(slot.words):
-                if slot.of_chunk(chunk, word) & (
-                    self._sets[_OPERANDS + word] | self._sets[_BUS + word] | self._sets[_RESPONSE + word]
-                ):
-                    return False
-        for chunk in range(first_chunk, first_chunk + slot.chunks_per_register):
-            for word in range(slot.words):
-                self._sets[_WRITEBACK + word] &= ~slot.of_chunk(chunk, word)
-        self._registers_returned += 1
-        return True
+    def settle(self) -> None:
+        """Put each deferred access in the place of its stand-in."""
+        if self.slot is not None and self.slot.is_deferred:
+            self.slot = self._deferred.access_in_slot()
+            self._cells.copy(self._deferred.cells)
+        for position in range(self.events.count):
+            if self.queue[position].is_deferred:
+                self.queue[position] = self._deferred.take_queued_access()
 
     def record(self, tape: Tape) -> None:
         queued = tape.number(self.events.count)
@@ -261,18 +169,13 @@ class Lsu:
                 tape.put_access(self.queue[position], self.events.at(position))
             tape.put_access(self.slot, self.slot_event)
         slot = self.slot
-        if tape.is_first_layout:
-            for cell, state in enumerate(tape.block(b"")):
-                self._sets[state * _SET_WORDS + cell // CELLS_A_WORD] |= 1 << cell % CELLS_A_WORD
-        elif slot is not None:
-            for state in range(AWAITS_OPERANDS, AWAITS_WRITEBACK + 1):
-                for index in range(state * _SET_WORDS, state * _SET_WORDS + slot.words):
-                    self._sets[index] = tape.number(self._sets[index])
-        self._lead = tape.number(self._lead)
-        self._chunks_taken = tape.number(self._chunks_taken)
-        self._registers_returned = tape.number(self._registers_returned)
+        self._cells.record(tape, i64(0) if slot is None else slot.words)
         self.ebus_wait = tape.number(self.ebus_wait)
-        self._responding_row = tape.number(self._responding_row)
+        self._cells.responding_row = tape.number(self._cells.responding_row)
+        if slot is not None and slot.is_deferred:
+            self._view = tape.number(self._view)
+        elif tape.loading:
+            self._view = i64(0) if slot is None else self._cells.view(slot, slot.rows)
         self._finished_store = tape.number(self._finished_store)
         self._store_reported = tape.flag(self._store_reported)
         self._grouped = tape.number(self._grouped)
@@ -288,4 +191,4 @@ class Lsu:
             self.accept(access, event)
         self.slot, self.slot_event = tape.take_access()
         self.target = EMPTY
-        self._clear_sets()
+        self._cells.clear()

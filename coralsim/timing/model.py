@@ -15,9 +15,10 @@ from coralsim.engines.engine import NEVER
 from coralsim.isa import kinds
 from coralsim.isa.traits import LANES
 from coralsim.timing import causes
-from coralsim.timing.access import MOST_CELLS
+from coralsim.timing.access import DEFERRED_ORIGIN, MOST_CELLS
 from coralsim.timing.arithmetic import Arithmetic
 from coralsim.timing.buses import CODE_READER, DATA_READER, Buses
+from coralsim.timing.deferred import Deferred
 from coralsim.timing.demand import Demand
 from coralsim.timing.fetch import Fetch
 from coralsim.timing.lsu import Lsu
@@ -39,6 +40,7 @@ from coralsim.timing.vector.unit import VectorUnit
 LONGEST_RUN: Final = 511
 MOST_NOTES_A_RUN: Final = 64
 RECORD_SHIFT: Final = 8
+RECORD_MASK: Final = (1 << RECORD_SHIFT) - 1
 STALL_SHIFT: Final = 2 * RECORD_SHIFT
 ACCESS_SHIFT: Final = 28
 
@@ -90,6 +92,20 @@ class Interval:
         record: i64 = self.cycles << ACCESS_SHIFT | (queued + LONGEST_RUN - self.accesses) << 16 | origin
         self.row_accesses = append(self.row_accesses, record)
 
+    def extend(self, leg: "Interval", deferred: Deferred) -> None:
+        """By the leg that `deferred` has just seen, which fills in the origins that the leg lacks."""
+        for stall in leg.stalls:
+            self.add_stall(stall & RECORD_MASK, stall >> STALL_SHIFT, stall >> RECORD_SHIFT & RECORD_MASK)
+        for row_access in leg.row_accesses:
+            record: i64 = row_access + (self.cycles << ACCESS_SHIFT) - (self.accesses << 16)
+            if record & 0xFFFF == DEFERRED_ORIGIN:
+                record = record & ~0xFFFF | deferred.take_origin()
+            self.row_accesses = append(self.row_accesses, record)
+        self.cycles += leg.cycles
+        self.accesses += leg.accesses
+        self.vector_cycles += leg.vector_cycles
+        self.lsu_cycles += leg.lsu_cycles
+
     def accesses_after(self, row_access: i64) -> i64:
         """How many were dispatched after the one that this serves, by the end of the interval."""
         return (row_access >> 16 & 0xFFF) - LONGEST_RUN + self.accesses
@@ -100,16 +116,19 @@ class Interval:
 
 @final
 class Model:
-    def __init__(self, config: Mapping[str, int], code: Code, buses: Buses) -> None:
+    def __init__(self, config: Mapping[str, int], code: Code) -> None:
+        deferred = Deferred(config)
+        buses = Buses(config, deferred)
         self._memory_lanes: Final[i64] = config["lsu.dispatch_width"]
-        self._buses: Final = buses
+        self.deferred: Final = deferred
+        self.buses: Final = buses
         self._retirement_entries: Final[i64] = config["core.retirement_entries"]
         self._lsu_entries: Final[i64] = config["lsu.queue_entries"]
         self.fetch: Final = Fetch(config["core.instruction_entries"], code, buses)
         self.retirement: Final = Retirement(self._retirement_entries)
         self.arithmetic: Final = Arithmetic(self.retirement)
-        self.lsu: Final = Lsu(self._lsu_entries, buses, self.retirement)
-        self.vector: Final = VectorUnit(config, self.retirement)
+        self.lsu: Final = Lsu(self._lsu_entries, buses, self.retirement, deferred)
+        self.vector: Final = VectorUnit(config, self.retirement, deferred)
         timings = [row.own_unit for row in code.added_rows if row.own_unit is not None]
         self._own_units: Final = OwnUnits(code.added_rows, self.retirement, self.lsu, self.vector) if timings else None
         # Far more than any one instruction in flight can take: a transaction for each byte, or a division.
@@ -145,8 +164,11 @@ class Model:
         self.next_pc = self.fetch.redirect = pc
         self.fetch.available = 0
 
-    def wait(self, operation: Operation, interval: Interval) -> None:
-        """Move on to the cycle in which the operation can dispatch, and add what happens to `interval`."""
+    def wait(self, operation: Operation, interval: Interval) -> bool:
+        """Move on to the cycle in which the operation can dispatch, and add what happens to `interval`.
+
+        Return False if the leg ended on the way there.
+        """
         if not self._started:
             # Time starts with the first dispatch.
             interval, self._started = Interval(), True
@@ -154,16 +176,20 @@ class Model:
         while True:
             cause = self.obstacle(operation)
             if cause == causes.DISPATCH:
-                break
+                return True
             if is_quiet:
                 self._skip(interval, cause, 0)
+            if self.deferred.is_leg_over():
+                return False
             is_quiet = self._next_cycle(interval, cause)
 
     def idle(self, cycles: i64, cause: i64) -> Interval:
-        interval = Interval()
-        while interval.cycles < cycles:
-            if self._next_cycle(interval, cause) and interval.cycles < cycles:
-                self._skip(interval, cause, cycles - interval.cycles)
+        self.deferred.begin_leg()
+        leg, interval = Interval(), Interval()
+        while leg.cycles < cycles:
+            if self._next_cycle(leg, cause) and leg.cycles < cycles:
+                self._skip(leg, cause, cycles - leg.cycles)
+        interval.extend(leg, self.deferred)
         return interval
 
     def _skip(self, interval: Interval, cause: i64, most: i64) -> None:
@@ -402,8 +428,8 @@ class Model:
             vector_wrote = vector.step(port_free, not lsu.wrote_float, lsu.took_chunk, lsu.returned_register)
         arithmetic.step_float(port_free and not vector_wrote)
         self.fetch.step(lsu.target == TO_ITCM)
-        if self._buses.new_readers != 0:
-            loser = self._buses.arbitrate()
+        if self.buses.new_readers != 0:
+            loser = self.buses.arbitrate()
             lsu.ebus_wait += 1 if loser == DATA_READER else 0
             self.fetch.bus_wait += 1 if loser == CODE_READER else 0
         retired = retirement.retire(self.fetch.available > 0)
@@ -434,13 +460,16 @@ class Model:
         }
 
     def save(self) -> bytes:
-        """The state, standing alone."""
+        """The state, standing alone. The model is left with no stand-ins."""
+        self.lsu.settle()
+        self.vector.settle()
         tape = Tape()
         self.record(tape)
         return tape.finish()
 
     def record(self, tape: Tape) -> None:
-        self._buses.record(tape)
+        self.deferred.record(tape)
+        self.buses.record(tape)
         self.fetch.record(tape)
         self.retirement.record(tape)
         self.arithmetic.record(tape)

@@ -25,6 +25,7 @@ _DIVIDER: Final = Unit.DIVIDER
 _FLOAT_UNIT: Final = Unit.FLOAT
 _STRIDED: Final = Addressing.STRIDED
 _INDEXED: Final = (Addressing.UNORDERED_INDEXED, Addressing.ORDERED_INDEXED)
+_ORDERED: Final = Addressing.ORDERED_INDEXED
 _WHOLE_REGISTERS: Final = Addressing.WHOLE_REGISTERS
 
 
@@ -78,6 +79,7 @@ class Operation:
         self.has_scalar_result: Final = any(field.writes and not field.is_v for field in layout.fields)
         self.is_signed: Final = traits.signed
         self.is_root: Final = traits.root
+        self.is_reversed: Final = traits.reversed
         self.has_vector_source: Final = layout.rs1.is_v
         # Whether its time follows registers that it may overwrite, which must be read before it executes. If not, the
         # time of a slide or gather may still follow an offset in an x register.
@@ -89,6 +91,7 @@ class Operation:
         self.has_scalar_offset: Final = kind == kinds.VECTOR_PERMUTE and instruction.x_reads != 0 and not traits.by_one
         self.is_strided: Final = traits.addressing is _STRIDED
         self.is_indexed: Final = traits.addressing in _INDEXED
+        self.is_ordered: Final = traits.addressing is _ORDERED
         self.moves_whole_registers: Final = traits.addressing is _WHOLE_REGISTERS
         self.fields: Final[i64] = row.fields
         # The LSU takes every float access for a word.

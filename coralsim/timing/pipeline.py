@@ -19,14 +19,21 @@ from coralsim.engines.engines import Engines
 from coralsim.events import Observer
 from coralsim.isa import kinds
 from coralsim.timing import causes
-from coralsim.timing.access import ELEMENT_SHIFT
+from coralsim.timing.access import DEFERRED_ORIGIN, ELEMENT_SHIFT
 from coralsim.timing.addresses import Addresses
-from coralsim.timing.buses import Buses
-from coralsim.timing.demands import JUMPED, NO_KEY, UNRECORDED, USUAL, VALUE_SHIFT, Demands
-from coralsim.timing.memo import Memo, accesses_rows, cycles_in, edge_start, interval_in, node_in
-from coralsim.timing.model import ACCESS_SHIFT, MOST_NOTES_A_RUN, RECORD_SHIFT, STALL_SHIFT, Interval, Model
+from coralsim.timing.demands import JUMPED, NO_KEY, USUAL, VALUE_SHIFT, Demands
+from coralsim.timing.memo import NO_NODE, Memo, accesses_rows, cycles_in, edge_start, interval_in, is_midway, node_in
+from coralsim.timing.model import (
+    ACCESS_SHIFT,
+    MOST_NOTES_A_RUN,
+    RECORD_MASK,
+    RECORD_SHIFT,
+    STALL_SHIFT,
+    Interval,
+    Model,
+)
 from coralsim.timing.operation import Operation, Operations
-from coralsim.timing.run import Run, play
+from coralsim.timing.run import Player, Run
 from coralsim.timing.state import EMPTY
 from coralsim.timing.tape import Tape
 from coralsim.timing.targets import TO_DTCM
@@ -41,9 +48,7 @@ _MISS_COST: Final = 100
 # Above any version of the code. It marks the edges whose intervals have steps.
 _IN_STEPS: Final = 1 << 26
 _FOREVER: Final = 1 << 62
-_RECORD_MASK: Final[i64] = (1 << RECORD_SHIFT) - 1
-# While the memo rests. No edge starts here.
-_NO_NODE: Final = (1 << 26) - 1
+_QUESTIONS_A_LEG: Final = 2
 
 
 @final
@@ -53,21 +58,23 @@ class CorePipeline:
 
     def __init__(self, config: Mapping[str, int], hart: Hart, code: Code, engines: Engines) -> None:
         self._config: Final = config
-        self._buses: Final = Buses(config)
         self._hart: Final = hart
         self._code: Final = code
         self._engines: Final = engines
         self.operations: Final = Operations(code)
-        self._model: Final = Model(config, code, self._buses)
+        self._model: Final = Model(config, code)
+        self._deferred: Final = self._model.deferred
+        self.leg_questions: i64 = _QUESTIONS_A_LEG
         self.addresses: Final = Addresses(engines.arbiter)
-        self.demands: Final = Demands(hart, self._buses, self.addresses)
+        self.demands: Final = Demands(hart, self._model.buses, self.addresses, self._deferred)
         self.run: Final = Run()
+        self._player: Final = Player(self._model, self.operations, self.demands, self.run)
         self._memo: Final = Memo()
         self._memo_bytes: i64 = _MEMO_BYTES
         self._clearings: i64 = 0
         self._trial: i64 = _TRIAL_MISSES
-        # For how many more steps the memo is left aside. Under jitter no state recurs.
-        self._rest: i64 = _FOREVER if self._buses.jitter else 0
+        # For how many more steps the memo is left aside. The run is then at no node.
+        self._rest: i64 = 0
         self._next_rest: i64 = 1
         self._trial_misses: i64 = 0
         self._trial_modelled: i64 = 0
@@ -95,14 +102,15 @@ class CorePipeline:
         self._stalls: Final = vec[i64]([0] * causes.COUNT)
 
         # The run stands at a node, whose operation has executed with this key unless that is NO_KEY.
-        self._node: i64 = _NO_NODE
+        self._node: i64 = NO_NODE
         self._key: i64 = NO_KEY
+        self._is_midway = False  # between two legs of a step
         self._operation = self.operations.of(0)  # in place of the node's, if there is none
         self._awaited_word: i64 = EMPTY
         # Where the run is expected to go on.
         self.next_pc: i64 = EMPTY
         # The node at which the model stands, which the run may have left behind.
-        self._model_node: i64 = _NO_NODE
+        self._model_node: i64 = NO_NODE
         if os.environ.get("CORALSIM_VERIFY_MEMO"):
             self.verify_memo()
 
@@ -116,7 +124,7 @@ class CorePipeline:
         self._code.review()
         index = self._memo.find(self._edge_start(usual), self._key, self.run)
         if index < 0:
-            self._work_out(instruction, usual)
+            self._go_in_legs(instruction, usual)
         else:
             self._node = node_in(self._memo.edges.cell(index))
             value: i64 = self._memo.edges.cell(index + 1)
@@ -139,11 +147,11 @@ class CorePipeline:
             self.demands.read_operands(operation)
 
     def _awaited(self) -> Operation:
-        return self._operation if self._node == _NO_NODE else self._memo.operations[self._node]
+        return self._operation if self._node == NO_NODE else self._memo.operations[self._node]
 
     def is_float_unit_busy(self) -> bool:
         """After `wait`: whether the scalar float unit holds an operation in that cycle."""
-        return self._model.is_float_unit_busy() if self._node == _NO_NODE else self._memo.float_unit_is_busy[self._node]
+        return self._model.is_float_unit_busy() if self._node == NO_NODE else self._memo.float_unit_is_busy[self._node]
 
     def dispatch(self, instruction: Instruction) -> None:
         hart = self._hart
@@ -155,7 +163,7 @@ class CorePipeline:
         # An instruction that halts leaves the pc on itself, which its key need not say.
         self.next_pc = hart.pc if hart.state < HALTED or hart.trapped else i64(EMPTY)
         if self._verifier is not None:
-            self._verifier.dispatch(self._awaited(), self._key, self.demands)
+            self._verifier.dispatch(self._awaited(), self._key)
 
     def observe(self, observer: Observer | None) -> None:
         """Of stalls."""
@@ -168,11 +176,13 @@ class CorePipeline:
 
     def situation(self) -> i64:
         """After `wait`: a number that recurs only if the pipeline's state does. EMPTY if each step must be taken."""
-        return i64(EMPTY) if self._is_watched or self._node == _NO_NODE else self._clearings << 26 | self._node
+        if self._is_watched or self._node == NO_NODE:
+            return EMPTY
+        return (self._clearings + self._deferred.answers) << 26 | self._node
 
     def return_to(self, situation: i64, cycle: i64) -> None:
         """Stand as at an earlier `wait` for the same instruction."""
-        self._node, self.cycle = situation & _NO_NODE, cycle
+        self._node, self.cycle = situation & NO_NODE, cycle
 
     def end_of_sprint(self, deadline: i64) -> i64:
         """The cycle from which no run may begin, if all must end before the deadline. Near that, they take no notes."""
@@ -233,37 +243,83 @@ class CorePipeline:
         self.next_pc = instruction.pc
         return self.wait(instruction)
 
-    def _work_out(self, instruction: Instruction, usual: i64) -> None:
-        model, interval = self._model, Interval()
-        start, key = self._edge_start(usual), self._key
-        is_recorded = self._node != _NO_NODE and key != UNRECORDED
-        self._catch_up()
-        if usual != 0 and self._observer is not None:
-            interval.steps = vec[Interval]([Interval() for _ in range(usual + 1)])
-        play(model, self.operations, self.demands, self.run, usual, interval)
+    def _go_in_legs(self, instruction: Instruction, usual: i64) -> None:
+        """Take a step that has no edge. One with no questions, or while the memo rests, is a single leg."""
+        memo, deferred = self._memo, self._deferred
+        has_steps = usual != 0 and self._observer is not None
+        needs_whole = self._is_watched or self._engines.busy
+        whole: Interval | None = None
+        place = memo.first_place(self._edge_start(usual), self._key, self.run)
+        while True:
+            deferred.begin_leg()
+            index = memo.follow(place, deferred)
+            if index < 0:
+                leg = self._work_out(instruction, usual, place, has_steps)
+            else:
+                self._node, self._key = node_in(memo.forks.cell(index)), NO_KEY
+                self._is_midway = is_midway(memo.forks.cell(index))
+                leg = memo.intervals[interval_in(memo.forks.cell(index + 1))]
+            if not needs_whole:
+                self.cycle += leg.cycles
+            elif has_steps or (whole is None and deferred.logged == 0):
+                whole = leg
+            else:
+                whole = Interval() if whole is None else whole
+                whole.extend(leg, deferred)
+            if not self._is_midway:
+                break
+            place = self._node
+        if whole is not None:
+            self._pass(whole, instruction.pc, usual)
+        if memo.size + self.demands.size + self._code.size > self._memo_bytes:
+            self._forget(instruction)
+
+    def _work_out(self, instruction: Instruction, usual: i64, place: i64, has_steps: bool) -> Interval:
+        """One leg, by the model. `place` is where it begins in the memo, if that has one."""
+        memo, deferred, leg = self._memo, self._deferred, Interval()
+        start, key, is_recorded = self._edge_start(usual), self._key, self._node != NO_NODE
+        self._catch_up(usual)
+        if not self._is_midway:
+            self._player.begin(usual)
+        if has_steps:
+            leg.steps = vec[Interval]([Interval() for _ in range(usual + 1)])
+        elif is_recorded:
+            deferred.end_leg_after(self.leg_questions)
         self._code.executed_word(instruction.pc)
         self._operation = self.operations.of(instruction.word)
-        model.wait(self._operation, interval.step(usual))
-        self._pass(interval, instruction.pc, usual)
-        self._count_miss(usual + 1)
-        if is_recorded and self.run.count > 0:
+        before: i64 = self._player.instructions_left
+        self._is_midway = not self._player.play(usual, self._operation, leg)
+        self._count_miss(before - self._player.instructions_left + 1)
+        if is_recorded and place == NO_NODE and self.run.count > 0:
             self._count_noted_miss()
-        if self._memo.size + self.demands.size + self._code.size > self._memo_bytes:
-            self._memo.clear()
-            self._clearings += 1
-            self.demands.forget()
-            self.operations.forget()
-            self._operation = self.operations.of(instruction.word)
-            self._code.forget_versions()
-            is_recorded = False
-        if self._rest == 0:
-            tape = Tape(b"", self.demands.accesses)
-            model.record(tape)
-            tape.number(instruction.word)
-            self._node = self._memo.node_of(tape.finish(), self._operation, model.is_float_unit_busy())
-            self._model_node = self._node
-            if is_recorded:
-                self._memo.add_edge(start, key, self.run, self._node, interval)
+        if self._rest > 0:
+            return leg
+        tape = Tape(b"", self.demands.accesses)
+        self._record(tape, usual)
+        self._node = self._model_node = memo.node_of(tape.finish(), self._operation, self._model.is_float_unit_busy())
+        if is_recorded and place == NO_NODE and deferred.logged == 0:
+            memo.add_edge(start, key, self.run, self._node, leg)
+        elif is_recorded:
+            place = memo.add_first_place(start, key, self.run) if place == NO_NODE else place
+            memo.add_leg(place, deferred, self._node, self._is_midway, leg)
+        return leg
+
+    def _record(self, tape: Tape, usual: i64) -> None:
+        """The state of a node. One that is midway also has all that the start of an edge would say."""
+        self._model.record(tape)
+        tape.number(self._operation.word)
+        if self._is_midway:
+            tape.number(self._code.version)
+            self._player.record(tape, usual)
+
+    def _forget(self, awaited: Instruction) -> None:
+        self._catch_up()
+        self._memo.clear()
+        self._clearings += 1
+        self.demands.forget()
+        self.operations.forget()
+        self._operation = self.operations.of(awaited.word)
+        self._code.forget_versions()
 
     def _count_miss(self, instructions: i64) -> None:
         """Recording costs more than it saves while few steps recur, so the memo then rests, ever longer."""
@@ -278,7 +334,6 @@ class CorePipeline:
             self._rest = i64(0) if pays else self._next_rest * self._trial
             self._next_rest = i64(1) if pays else min(3 * self._next_rest, _LONGEST_REST)
             self._trial_misses, self._trial_modelled, self._trial_start = 0, 0, self._hart.instructions
-        self.demands.keeps_irregular = self._rest == 0
 
     def _count_noted_miss(self) -> None:
         """Notes can combine in too many ways. On the long way, those that come to the same demand share an edge."""
@@ -289,15 +344,15 @@ class CorePipeline:
             self._noteless_until = now + (self._next_noteless - 1) * span
             self._noted_misses, self._noted_since = 0, self._noteless_until
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, usual: i64 = 0) -> None:
         """Bring the model to where the run is. The run is then at no node, and only the model knows its state."""
-        if self._node != _NO_NODE:
+        if self._node != NO_NODE:
             self._operation = self._memo.operations[self._node]
             if self._node != self._model_node:
-                self._model.record(Tape(self._memo.states[self._node], self.demands.accesses))
+                self._record(Tape(self._memo.states[self._node], self.demands.accesses), usual)
         if self._key != NO_KEY:
             self._model.dispatch(self._operation, self.demands.demand(self._operation, self._key))
-        self._node = self._model_node = _NO_NODE
+        self._node = self._model_node = NO_NODE
         self._key = NO_KEY
 
     def _leave_graph(self) -> None:
@@ -309,7 +364,7 @@ class CorePipeline:
 
     def _pass(self, interval: Interval, pc: i64, usual: i64) -> None:
         if self._verifier is not None:
-            self._verifier.wait(self.run, usual, self._awaited(), interval, self.demands)
+            self._verifier.wait(usual, self._awaited(), interval)
         if usual != 0 and self._observer is not None:
             self._unreported = interval
         else:
@@ -340,9 +395,9 @@ class CorePipeline:
             return
         cycle = self.cycle - interval.stalled
         for stall in interval.stalls:
-            if stall >> RECORD_SHIFT & _RECORD_MASK:
-                observer.on_access_awaited(stall >> RECORD_SHIFT & _RECORD_MASK)
-            observer.on_stall(cycle, pc, stall & _RECORD_MASK, stall >> STALL_SHIFT)
+            if stall >> RECORD_SHIFT & RECORD_MASK:
+                observer.on_access_awaited(stall >> RECORD_SHIFT & RECORD_MASK)
+            observer.on_stall(cycle, pc, stall & RECORD_MASK, stall >> STALL_SHIFT)
             cycle += stall >> STALL_SHIFT
 
     def _book_banks(self, interval: Interval) -> None:
@@ -354,7 +409,7 @@ class CorePipeline:
 
     def _count_stalls(self, interval: Interval) -> None:
         for stall in interval.stalls:
-            self._stalls[stall & _RECORD_MASK] += stall >> STALL_SHIFT
+            self._stalls[stall & RECORD_MASK] += stall >> STALL_SHIFT
 
     def count_stalls(self) -> None:
         self._counts_stalls = True
@@ -376,7 +431,7 @@ class CorePipeline:
         """
         self._catch_up()
         self._memo_bytes, self._trial = memo_bytes, trial
-        self._verifier = Verifier(self._config, self._code, self.operations)
+        self._verifier = Verifier(self._config, self._code, self.operations, self.demands, self.run)
         self._verifier.adopt(self._model)
         self._review_watchers()
 
@@ -386,9 +441,10 @@ class CorePipeline:
         model, lsu = self._model, self._model.lsu
         is_next = instruction.pc == model.next_pc
         cause = model.obstacle(self.operations.of(instruction.word)) if is_next else i64(causes.BRANCH)
+        origin = self._deferred.cells.origin if lsu.origin == DEFERRED_ORIGIN else lsu.origin
         return model.describe() | {
             "stall": None if cause == causes.DISPATCH else causes.NAMES[cause],
-            "lsu_bank": self.addresses.bank(model.accesses_since_step + lsu.behind, lsu.origin)
+            "lsu_bank": self.addresses.bank(model.accesses_since_step + lsu.behind, origin)
             if lsu.target == TO_DTCM
             else None,
         }
@@ -396,17 +452,18 @@ class CorePipeline:
     def has_used(self, target: i64) -> bool:
         """Whether the cycles so far rest on the assumed latency of a target on EBUS."""
         self._catch_up()
-        return self._buses.has_used(target)
+        return self._model.buses.has_used(target)
 
     def save(self) -> dict[str, Any]:
         self._catch_up()
+        state = self._model.save()
         lsu, addresses = self._model.lsu, list[list[int]]()
         for access in reversed(lsu.queue if lsu.slot is None else [lsu.slot, *lsu.queue]):
-            elements = max([0] + [int(access.origin(cell)) >> ELEMENT_SHIFT for cell in range(access.cells)]) + 1
+            elements = max([0] + [int(access.rows.origin(cell)) >> ELEMENT_SHIFT for cell in range(access.cells)]) + 1
             addresses.append([int(self.addresses.element(len(addresses), element)) for element in range(elements)])
         return {
             "cycle": self.cycle,
-            "model": self._model.save().hex(),
+            "model": state.hex(),
             "addresses": addresses[::-1],
             "vector_divider": self.demands.vector_divider.save(),
             "busy_cycles": [self.vector_busy_cycles, self.lsu_busy_cycles],
@@ -422,6 +479,6 @@ class CorePipeline:
             self.addresses.note_elements(vec[i64](elements), len(elements))
         self.demands.vector_divider.restore(saved["vector_divider"])
         self.vector_busy_cycles, self.lsu_busy_cycles = saved["busy_cycles"]
-        self._node = self._model_node = _NO_NODE
+        self._node = self._model_node = NO_NODE
         self._key = NO_KEY
         self._leave_graph()

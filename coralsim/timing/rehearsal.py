@@ -16,11 +16,12 @@ from coralsim.core.instruction import Instruction
 from coralsim.engines.arbiter import Arbiter
 from coralsim.isa.operands import RD
 from coralsim.timing.addresses import Addresses
-from coralsim.timing.buses import Buses
+from coralsim.timing.deferred import Deferred
 from coralsim.timing.demand import Demand
 from coralsim.timing.demands import Demands
 from coralsim.timing.model import Interval, Model
 from coralsim.timing.operation import Operation
+from coralsim.timing.targets import Targets
 from coralsim.timing.vector import uop as uops
 
 NO_UNIT: Final = -1
@@ -73,7 +74,8 @@ class Rehearsal:
     def __init__(self, config: Mapping[str, int], hart: Hart, code: Code) -> None:
         self._config: Final = config
         self._code: Final = code
-        self._demands: Final = Demands(hart, Buses(config), Addresses(Arbiter(config)))
+        self._deferred: Final = Deferred(config)
+        self._demands: Final = Demands(hart, Targets(config), Addresses(Arbiter(config)), self._deferred)
         self._operations: Final[dict[Instruction, Operation]] = {}
 
     def expect(self, instruction: Instruction) -> Operation:
@@ -87,13 +89,13 @@ class Rehearsal:
 
     def take_down(self, operation: Operation) -> Performance:
         """Call straight after it has executed."""
-        return Performance(
-            operation, self._demands.demand(operation, self._demands.key(operation, operation.instruction.pc))
-        )
+        demand = self._demands.demand(operation, self._demands.key(operation, operation.instruction.pc))
+        self._deferred.clear()
+        return Performance(operation, self._demands.whole_demand(operation) if demand.is_deferred else demand)
 
     def cycles_a_round(self, performances: list[Performance]) -> float:
         """In the steady state of repeating them for ever. The last must lead to the first."""
-        model = Model(self._config, self._code, Buses(self._config))
+        model = Model(self._config, self._code)
         model.go_to(performances[0].instruction.pc)
         self._repeat(model, performances, 1 + _WARM_UP_INSTRUCTIONS // len(performances))
         rounds: i64 = 1 + _TIMED_INSTRUCTIONS // len(performances)

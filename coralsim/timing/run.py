@@ -9,7 +9,8 @@ from coralsim.core.vector.decode import Configure
 from coralsim.memory.unchecked import unchecked_item, unchecked_set
 from coralsim.timing.demands import USUAL, Demands, configuration_in, with_type
 from coralsim.timing.model import LONGEST_RUN, MOST_NOTES_A_RUN, Interval, Model
-from coralsim.timing.operation import Operations
+from coralsim.timing.operation import Operation, Operations
+from coralsim.timing.tape import Tape
 
 _POSITION_BITS: Final = 9
 
@@ -59,22 +60,52 @@ class Run:
         return differences == 0
 
 
-def play(model: Model, operations: Operations, demands: Demands, run: Run, count: i64, interval: Interval) -> None:
-    """Take the model through the `count` instructions of a run."""
-    notes: i64 = 0
-    configuration: i64 = 0
-    for position in range(count):
-        operation = operations.at(model.next_pc)
-        model.wait(operation, interval.step(position))
-        key: i64 = configuration if operation.has_uops else i64(USUAL)
-        if notes < run.count and run.notes[notes] & LONGEST_RUN == position:
-            key = run.notes[notes] >> _POSITION_BITS
-            notes += 1
-        instruction = operation.instruction
+@final
+class Player:
+    """Takes a model through the instructions of a run, and on to the one after. It can stop and go on later."""
+
+    def __init__(self, model: Model, operations: Operations, demands: Demands, run: Run) -> None:
+        self._model: Final = model
+        self._operations: Final = operations
+        self._demands: Final = demands
+        self._run: Final = run
+        self.instructions_left: i64 = 0
+        self._notes_left: i64 = 0
+        self._configuration: i64 = 0
+
+    def begin(self, count: i64) -> None:
+        self.instructions_left, self._notes_left, self._configuration = count, self._run.count, 0
+
+    def play(self, count: i64, awaited: Operation, interval: Interval) -> bool:
+        """Return whether `awaited` can dispatch. If not, the leg is over. The whole run has `count` instructions."""
+        model = self._model
+        while self.instructions_left > 0:
+            operation, position = self._operations.at(model.next_pc), count - self.instructions_left
+            if not model.wait(operation, interval.step(position)):
+                return False
+            demand = self._demands.demand(operation, self._key(operation, position))
+            model.dispatch(operation, demand)
+            interval.accesses += 0 if demand.access is None else 1
+            self.instructions_left -= 1
+        return model.wait(awaited, interval.step(count))
+
+    def _key(self, operation: Operation, position: i64) -> i64:
+        run, instruction = self._run, operation.instruction
+        key: i64 = self._configuration if operation.has_uops else i64(USUAL)
+        if self._notes_left > 0 and run.notes[run.count - self._notes_left] & LONGEST_RUN == position:
+            key = run.notes[run.count - self._notes_left] >> _POSITION_BITS
+            self._notes_left -= 1
         if operation.has_uops:
-            configuration, key = configuration_in(key), demands.key_for_given(operation, key)
-        elif isinstance(instruction, Configure):
-            configuration = with_type(configuration, instruction.request)
-        demand = demands.demand(operation, key)
-        model.dispatch(operation, demand)
-        interval.accesses += 0 if demand.access is None else 1
+            self._configuration = configuration_in(key)
+            return self._demands.key_for_given(operation, key)
+        if isinstance(instruction, Configure):
+            self._configuration = with_type(self._configuration, instruction.request)
+        return key
+
+    def record(self, tape: Tape, count: i64) -> None:
+        """All that decides the rest of the run. It loads only in a run with the same rest."""
+        self.instructions_left = tape.number(self.instructions_left)
+        self._notes_left = tape.number(self._notes_left)
+        self._configuration = tape.number(self._configuration if self.instructions_left > 0 else i64(0))
+        for index in range(self._run.count - self._notes_left, self._run.count):
+            tape.number(self._run.notes[index] - count)

@@ -31,6 +31,7 @@ class Tape:
         self.loading: Final = len(recorded) > 0
         self._recorded: Final = recorded
         self._accesses: Final = accesses
+        self.stands_alone: Final = accesses is None
         self._writer: Final = BytesWriter()
         self._position: i64 = 0
         # Reorder-buffer tags are recorded as distances from this one, the oldest.

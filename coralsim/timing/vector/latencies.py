@@ -136,7 +136,7 @@ def _float_divide(hart: Hart, operation: Operation, index: i64) -> i64:
     rounds: i64 = 0
     for element in range(index * _FLOAT_LANES, (index + 1) * _FLOAT_LANES):
         first, second = _element(hart, instruction.rs2, element, 4), _first_source(hart, operation, element, 4)
-        if instruction.row.traits.reversed:
+        if operation.is_reversed:
             first, second = second, first
         rounds = max(rounds, _float_divider_rounds(first, second, operation.is_root))
     return _FLOAT_DIVIDER_OVERHEAD + rounds

@@ -5,12 +5,21 @@ from typing import Final, final
 from mypy_extensions import i64
 
 from coralsim.timing.arithmetic import Countdown
+from coralsim.timing.deferred import DIVISION_CYCLES, PERMUTATION_CYCLES, Deferred
 from coralsim.timing.state import EMPTY
 from coralsim.timing.tape import TAG_MASK, Queue, Tape
 from coralsim.timing.vector import uop as uops
 from coralsim.timing.vector.lanes import Stages
 from coralsim.timing.vector.results import Results, RoundRobin
-from coralsim.timing.vector.uop import FIRST, HAS_RESULT, READ_CYCLES_SHIFT, cycles_of, unit_of
+from coralsim.timing.vector.uop import (
+    DEFERRED_CYCLES,
+    FIRST,
+    HAS_RESULT,
+    READ_CYCLES_SHIFT,
+    cycles_of,
+    unit_of,
+    with_cycles,
+)
 
 _REDUCTION_STAGES: Final = 2
 _REDUCTION: Final = 0
@@ -22,8 +31,9 @@ _FLOAT_REDUCTION: Final = 2
 class PermuteReduce:
     """Three units behind one station and one result port."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, deferred: Deferred) -> None:
         self._results: Final = results
+        self._deferred: Final = deferred
         self._turns: Final = RoundRobin(3)
         # Cycles already spent on issuing the head of the station.
         self._issued: i64 = 0
@@ -63,11 +73,14 @@ class PermuteReduce:
             self._issue(station, oldest_tag)
 
     def _issue(self, station: Queue, oldest_tag: i64) -> None:
-        uop = station.at(0)
-        cycles = cycles_of(uop)
+        uop, cycles = with_cycles(station.at(0), 0), cycles_of(station.at(0))
+        if cycles == DEFERRED_CYCLES:
+            cycles = self._deferred.ask(PERMUTATION_CYCLES)
+            station.put(0, with_cycles(uop, cycles))
         if unit_of(uop) == uops.FLOAT_REDUCE:
             if self._float_reduction.holds == EMPTY:
-                self._float_reduction.start(station.pop(), cycles)
+                station.pop()
+                self._float_reduction.start(uop, cycles)
         elif unit_of(uop) == uops.REDUCE:
             if self._reduction.accepts:
                 self._reduction.enter(uop if self._finish_issue(station, cycles) else uop & ~HAS_RESULT)
@@ -97,8 +110,9 @@ class PermuteReduce:
 class Dividers:
     """An integer and a float divider behind one station and one result port."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, deferred: Deferred) -> None:
         self._results: Final = results
+        self._deferred: Final = deferred
         self._turns: Final = RoundRobin(2)
         self._integer: Final = Countdown()
         self._float: Final = Countdown()
@@ -122,7 +136,8 @@ class Dividers:
             divider = self._integer if unit_of(station.at(0)) == uops.DIVIDE else self._float
             if divider.holds == EMPTY:
                 uop = station.pop()
-                divider.start(uop, cycles_of(uop))
+                cycles = self._deferred.ask(DIVISION_CYCLES) if cycles_of(uop) == DEFERRED_CYCLES else cycles_of(uop)
+                divider.start(with_cycles(uop, 0), cycles)
         winner = self._turns.grant(requests)
         if winner != EMPTY and self._results.has_room:
             self._results.push((self._integer if winner == 0 else self._float).take())

@@ -10,6 +10,7 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
+from coralsim.timing.deferred import DIVISION_CYCLES, PERMUTATION_CYCLES, Deferred
 from coralsim.timing.retirement import Retirement
 from coralsim.timing.state import EMPTY
 from coralsim.timing.tape import TAG_MASK, Queue, Tape
@@ -18,7 +19,7 @@ from coralsim.timing.vector.lanes import Alu, FloatUnit, Multiplier, step_float_
 from coralsim.timing.vector.results import PortPair
 from coralsim.timing.vector.serial import Dividers, PermuteReduce
 from coralsim.timing.vector.tiles import MULTIPLY_UOPS, STATION_ENTRIES, TileUnit
-from coralsim.timing.vector.uop import is_for_own_unit, ports_of, unit_of, writes_of
+from coralsim.timing.vector.uop import cycles_of, is_for_own_unit, ports_of, unit_of, with_cycles, writes_of
 
 _CHECKED_ENTRIES: Final = 8
 _TAGS: Final[i64] = TAG_MASK + 1
@@ -52,12 +53,13 @@ class Station:
 
 @final
 class VectorUnit:
-    def __init__(self, config: Mapping[str, int], retirement: Retirement) -> None:
+    def __init__(self, config: Mapping[str, int], retirement: Retirement, deferred: Deferred) -> None:
         self._command_entries: Final[i64] = config["vector.command_entries"]
         self._uop_entries: Final[i64] = config["vector.uop_entries"]
         self._reorder_entries: Final[i64] = config["vector.reorder_entries"]
         station_entries = config["vector.station_entries"]
         self._retirement: Final = retirement
+        self._deferred: Final = deferred
         self._line: Final = Queue((self._command_entries + _CHECKED_ENTRIES) * _MOST_UOPS + self._uop_entries)
         # For each instruction in the unit, the event of its last micro-op's retirement.
         self._events: Final = Queue(
@@ -99,8 +101,8 @@ class VectorUnit:
         self._second_multiplier: Final = Multiplier(self._odd.multiplier)
         self._first_float_unit: Final = FloatUnit(self._even.float_unit)
         self._second_float_unit: Final = FloatUnit(self._odd.float_unit)
-        self._permute_reduce: Final = PermuteReduce(self._even.serial)
-        self.dividers: Final = Dividers(self._odd.serial)
+        self._permute_reduce: Final = PermuteReduce(self._even.serial, deferred)
+        self.dividers: Final = Dividers(self._odd.serial, deferred)
         self.tiles: Final = TileUnit(
             retirement, self._tile_station.uops, self._command_entries + _CHECKED_ENTRIES + self._uop_entries
         )
@@ -282,7 +284,7 @@ class VectorUnit:
             self._may_execute = self._may_execute or unit != uops.MEMORY
             uop = uop & ~_OPERAND_BITS | (self._oldest_tag + self.reorder.count) & TAG_MASK
             if uop & uops.HAS_RESULT:
-                self.reorder.push(uop)
+                self.reorder.push(with_cycles(uop, 0))
             if uop & uops.HAS_RESULT or unit != uops.MEMORY:
                 station.uops.push(uop)
             if uop & uops.SENDS_OPERANDS:
@@ -297,6 +299,15 @@ class VectorUnit:
                 self.checked -= 1
             self.queued_uops += 1
             room -= 1
+
+    def settle(self) -> None:
+        """Give each deferred micro-op its cycles."""
+        for queue in (self._permute_station.uops, self._divide_station.uops, self._line):
+            for position in range(queue.count):
+                uop = queue.at(position)
+                if uops.PERMUTE <= unit_of(uop) <= uops.FLOAT_DIVIDE and cycles_of(uop) == uops.DEFERRED_CYCLES:
+                    kind: i64 = DIVISION_CYCLES if unit_of(uop) >= uops.DIVIDE else PERMUTATION_CYCLES
+                    queue.put(position, with_cycles(uop, self._deferred.take_cycles(kind)))
 
     def record(self, tape: Tape) -> None:
         tape.oldest_tag = self._oldest_tag

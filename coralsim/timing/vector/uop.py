@@ -40,6 +40,9 @@ READ_CYCLES_SHIFT: Final = 5
 # The units' numbers are all taken. So a micro-op for a plug-in's unit is a MULTIPLY, whose cycles are otherwise 1, with
 # this plus the number of its instruction in their place.
 FIRST_OWN_UNIT: Final = 2
+# In place of cycles that `Deferred` knows.
+DEFERRED_CYCLES: Final = 511
+_CYCLE_BITS: Final = 511 << CYCLES_SHIFT
 
 
 def unit_of(uop: i64) -> i64:
@@ -56,6 +59,10 @@ def ports_of(uop: i64) -> i64:
 
 def cycles_of(uop: i64) -> i64:
     return uop >> CYCLES_SHIFT & 511
+
+
+def with_cycles(uop: i64, cycles: i64) -> i64:
+    return uop & ~_CYCLE_BITS | cycles << CYCLES_SHIFT
 
 
 def is_for_own_unit(uop: i64) -> bool:
