@@ -49,8 +49,8 @@ class CopyCode(StatementCode[Copy]):
         for times, shortfalls in steps.tile_kinds(copy):
             sizes = [run.size_in(shortfalls) for run in copy.runs]
             inside = [max(size - run.overhang * run.factor, 1) for size, run in zip(sizes, copy.runs, strict=True)]
-            cycles += times * mover.cycles(self._move(sizes), *self._regions)
-            least += times * mover.least_cycles(self._move(inside), *self._regions)
+            cycles += times * mover.cycles(move := self._move(sizes), *self._regions)
+            least += times * mover.least_cycles(move if inside == sizes else self._move(inside), *self._regions)
             rows += times * prod(sizes[1:])
         descriptors = rows / turns * bool(self.context.dma)
         work = Work(cycles / turns, CYCLES_PER_CALL + _CYCLES_PER_DESCRIPTOR * descriptors, descriptors)

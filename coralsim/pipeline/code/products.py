@@ -88,25 +88,28 @@ class KernelProduct(_Product):
     """Each shape of tile is a layer, as a network's product would be, and has a table of jobs."""
 
     def cost(self) -> Cost:
-        """A search asks for hundreds, so it plans only a full tile."""
+        """A search asks for hundreds, so it plans only a full tile, and that roughly."""
         full, macs = self._shape({}), sum(times * prod(shape) for times, shape in self._shapes())
         cycles = min(plan.cycles for plan in self._plans(full, self._accumulating > 0, True)[1])
         filled = macs / prod(full) / self.context.steps.times(self.statement)
         work = Work(cycles * (FIXED_SHARE + (1 - FIXED_SHARE) * filled), _CYCLES_TO_CALL_KERNELS)
         return Cost("core", work, "multiplier", int(macs / self.context.target.most_macs), macs)
 
-    def _plans(self, shape: Shape, adds: int, only_better: bool = False) -> tuple[list[Storage], list[Plan]]:
-        """What stands for the two factors and the sums, and the best plan for each stage."""
+    def _plans(self, shape: Shape, adds: int, is_rough: bool = False) -> tuple[list[Storage], list[Plan]]:
+        """What stands for the two factors and the sums, and the best plan for each stage.
+
+        A rough look has no DMA, and skips a stage that cannot beat those before it.
+        """
         context, target, windows = self.context, self.context.target, self.windows
         dtypes, strides = (each.storage.dtype for each in windows), (each.rows.strides[0] for each in windows)
         storages, stages = _stages(target, shape, tuple(dtypes), tuple(strides), bool(adds))
         regions = dict(zip(storages, map(context.region_of, windows), strict=True))
         # A plan takes each operand to start a row, and a DMA relies on that.
         far = [each.alignment for each in windows if each.storage in context.regions]
-        planner, plans = Planner(target, dma=set(far) == {ROW_BYTES}), list[Plan]()
+        planner, plans = Planner(target, dma=set(far) == {ROW_BYTES} and not is_rough), list[Plan]()
         for stage in stages:
             places = [regions.get(each.tensor.storage, target.config.extmem) for each in stage.operands]
-            within = min((each.cycles for each in plans if only_better), default=inf)
+            within = min((each.cycles for each in plans if is_rough), default=inf)
             plans += planner.plans(stage, places, context.room, within)[:1]
         return storages, plans
 
@@ -162,8 +165,8 @@ def _stages(
     """What stands for the two factors and the sums, and the ways to compute their product, the likeliest first."""
     m, n, k = shape
     storages = [
-        Storage(name, np.dtype(dtype), rows * apart)
-        for name, dtype, rows, apart in zip("abo", dtypes, (m + k, k + n, m + n), row_bytes, strict=True)
+        Storage(name, np.dtype(dtype), rows * apart + k)
+        for name, dtype, rows, apart in zip("abo", dtypes, (m, k, m), row_bytes, strict=True)
     ]
     left, right = Tensor(storages[0], shape, (row_bytes[0], 0, 1)), Tensor(storages[1], shape, (0, 1, row_bytes[1]))
     sums = Tensor(storages[2], (m, n), (row_bytes[2] // 4, 1))

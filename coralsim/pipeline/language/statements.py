@@ -52,7 +52,7 @@ class Copy(Statement):
     def __str__(self) -> str:
         return f"{self.output} = {self.inputs[0]}"
 
-    @property
+    @cached_property
     def is_load(self) -> bool:
         return isinstance(self.output.storage, Buffer)
 
@@ -84,7 +84,7 @@ class Copy(Statement):
         runs = [*self.runs[1:], *(run for run in self.dimensions if run.overhang)]
         return gcd(*(window.alignment for window in self.windows), *(each for run in runs for each in run.strides))
 
-    @property
+    @cached_property
     def is_padded(self) -> bool:
         return any(run.overhang for run in self.dimensions)
 
