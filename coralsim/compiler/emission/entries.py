@@ -86,10 +86,8 @@ def function_entry(target: Target, name: str, inputs: Ends, outputs: Ends, reset
     ]
     call = ["li t1, 0", "call.begin:", *enter, *copies(inputs, 0, "a0", "a1"), "la s11, jobs.all", "j steps.all"]
     call += ["call.done:", f"lw t1, {_IS_RESET}(sp)", "bnez t1, 1f", *copies(outputs, len(inputs), "a1", "a0"), "1:"]
-    copy = ["vsetvli t0, a2, e8, m8, ta, ma", "vle8.v v8, (a0)", "vse8.v v8, (a1)", "sub a2, a2, t0"]
-    copy += ["add a0, a0, t0", "add a1, a1, t0", "bnez a2, call.copy", "ret"]
     resets = ["ret"] if reset is None else ["li t1, 1", "j call.begin"]
-    return {name: call + leave, f"{name}_reset": resets, "call.copy": copy}
+    return {name: call + leave, f"{name}_reset": resets, "call.copy": body_of(target.core.subroutine(0), "call.copy")}
 
 
 def caller(target: Target, name: str, ends: Mapping[str, End], taken: Mapping[Region, int]) -> list[str]:

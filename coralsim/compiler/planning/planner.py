@@ -47,7 +47,7 @@ class Planner:
     def overlay(self, code: Address, into: Address, nbytes: int) -> list[Job]:
         """Only the DMA can write the ITCM. All three are multiples of 16, and a `fence.i` must follow."""
         dma = self.target.dma
-        return dma.starts([[Move(code, into, nbytes)]])[0] + dma.wait
+        return [*dma.starts([[Move(code, into, nbytes)]])[0], dma.wait]
 
 
 class _Search:

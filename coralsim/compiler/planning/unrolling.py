@@ -101,7 +101,7 @@ class Unroller:
             self._start(slots)
             must_wait = True
         if must_wait:
-            self._items += self._target.dma.wait
+            self._items.append(self._target.dma.wait)
             self._running = set()
 
     def _start(self, slots: Collection[Address]) -> None:

@@ -1,6 +1,6 @@
 """The core as a mover."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 
@@ -44,16 +44,6 @@ class CoreMover(StridingMover):
 
     def runs(self, build: Builder, length: Scalar) -> AbstractContextManager[EmitRun]:
         return nullcontext(_in_strips(build, length, 0))
-
-    def starts(self, batches: Sequence[Sequence[Move]]) -> list[list[Job]]:
-        return [[job for move in batch for job in self.jobs(move)] for batch in batches]
-
-    @property
-    def wait(self) -> list[Job]:
-        return []
-
-    def emit_wait(self, build: Builder) -> None:
-        """There is nothing to wait for."""
 
     def routines(self, move: Move) -> tuple[Routine, ...]:
         return (_copy_routine(move.length * _goes_by_element(move)),)

@@ -11,7 +11,7 @@ from coralsim.compiler.builder import ZERO, Builder, Label, Scalar
 from coralsim.compiler.jobs import Address, Job, Routine, Table
 from coralsim.compiler.sizes import ceil_div
 from coralsim.compiler.targets.engine import read_csr, wait_while_busy, write_csrs
-from coralsim.compiler.targets.movers import EmitRun, Move, Mover, StridingMover
+from coralsim.compiler.targets.movers import Dma, EmitRun, Move, StridingMover, wait_on_register
 from coralsim.config import Config, Region, devices
 from coralsim.engines.dma import DESCRIPTOR_BYTES, extmem_latency
 from coralsim.isa import csrs
@@ -37,7 +37,7 @@ class Ring(NamedTuple):
         return self.chains * self.length
 
 
-class ChainDma(Mover):
+class ChainDma(Dma):
     """It has no strides, so each run takes a descriptor. Those are written ahead of time, into a table."""
 
     @abstractmethod
@@ -80,12 +80,8 @@ class ChainDma(Mover):
             table.words[-5] = 0
         return jobs
 
-    @property
-    def wait(self) -> list[Job]:
-        return [self._wait.job()]
-
     def routines(self, move: Move) -> tuple[Routine, ...]:
-        return self._start, self._wait
+        return self._start, self.wait.routine
 
     @cached_property
     def _start(self) -> Routine:
@@ -93,12 +89,6 @@ class ChainDma(Mover):
         first = build.field("chain")
         self.emit_wait(build)
         self.emit_start(build, first)
-        return build.finish().routine
-
-    @cached_property
-    def _wait(self) -> Routine:
-        build = Builder("dma.wait", "Wait until the DMA is idle.")
-        self.emit_wait(build)
         return build.finish().routine
 
 
@@ -211,10 +201,7 @@ class BeatDma(ChainDma):
         build.store_scalar("sw", build.constant(csrs.ENABLE | csrs.START_BIT), registers, _CONTROL)
 
     def emit_wait(self, build: Builder) -> None:
-        registers = build.constant(devices.DMA.start)
-        with build.loop(1) as again:
-            status = build.load_scalar("lw", registers, _STATUS)
-            build.branch("bne", build.scalar("andi", status, csrs.BUSY_BIT), ZERO, again)
+        wait_on_register(build, build.constant(devices.DMA.start), _STATUS, csrs.BUSY_BIT)
 
 
 def _beat(move: Move) -> int:

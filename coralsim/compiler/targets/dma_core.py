@@ -4,10 +4,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
-from coralsim.compiler.builder import ZERO, Builder, Scalar
+from coralsim.compiler.builder import Builder, Scalar
 from coralsim.compiler.jobs import Job, Routine
 from coralsim.compiler.sizes import ceil_div
-from coralsim.compiler.targets.movers import EmitRun, Move, Stride, StridingMover, axis_fields, each_run
+from coralsim.compiler.targets.movers import (
+    Dma,
+    EmitRun,
+    Move,
+    Stride,
+    StridingMover,
+    axis_fields,
+    each_run,
+    wait_on_register,
+)
 from coralsim.config import Region
 from coralsim.hardware import dma_core
 from coralsim.hardware.dma_core import BEAT, LONGEST, PASS_BYTES, DmaCore
@@ -16,7 +25,7 @@ from coralsim.hardware.dma_core import BEAT, LONGEST, PASS_BYTES, DmaCore
 _REGISTER_ACCESSES = 4
 
 
-class PassDma(StridingMover):
+class PassDma(Dma, StridingMover):
     name = "DmaCore"
     has_queue = False
 
@@ -49,12 +58,8 @@ class PassDma(StridingMover):
         for source, destination in move.starts(outer):
             yield self.routines(move)[0].job(fields, source=source, destination=destination)
 
-    @property
-    def wait(self) -> list[Job]:
-        return [self._wait.job()]
-
     def routines(self, move: Move) -> tuple[Routine, ...]:
-        return self._start_runs if move.axes else self._start_one, self._wait
+        return self._start_runs if move.axes else self._start_one, self.wait.routine
 
     def emit_wait(self, build: Builder) -> None:
         self._poll(build, self._registers(build))
@@ -69,9 +74,7 @@ class PassDma(StridingMover):
 
     @staticmethod
     def _poll(build: Builder, registers: Scalar) -> None:
-        with build.loop(1) as again:
-            status = build.load_scalar("lw", registers, DmaCore.status.offset)
-            build.branch("bne", build.scalar("andi", status, dma_core.BUSY), ZERO, again)
+        wait_on_register(build, registers, DmaCore.status.offset, dma_core.BUSY)
 
     @contextmanager
     def runs(self, build: Builder, length: Scalar, are_several: bool = True) -> Iterator[EmitRun]:
@@ -104,9 +107,3 @@ class PassDma(StridingMover):
     @cached_property
     def _start_runs(self) -> Routine:
         return self._starter("dma_core.runs", True)
-
-    @cached_property
-    def _wait(self) -> Routine:
-        build = Builder("dma_core.wait", "Wait until DmaCore is idle.")
-        self.emit_wait(build)
-        return build.finish().routine

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import cached_property
 from itertools import product
 from math import gcd, prod
 from typing import NamedTuple
@@ -79,22 +80,10 @@ class Move(NamedTuple):
 
 
 class Mover(ABC):
-    """The core, or a DMA. To add one, write a subclass and give it to its machines in `target_of`."""
-
-    name = ""
-    """For the names of plans, where a machine has several DMAs."""
-    has_queue = True
-    """Otherwise the core waits out each run of a batch but the last."""
-    counts_starts = False
-    """Whether it takes more starts while it works and counts those that end, so that a loop can run far ahead."""
+    """The core, or a DMA."""
 
     def __init__(self, config: Config) -> None:
         self.config = config
-
-    @property
-    def start_cycles(self) -> int:
-        """For which a start holds the core, beside its job and one poll."""
-        return 0
 
     def takes(self, move: Move) -> bool:
         """The core makes the moves that a DMA does not take."""
@@ -105,29 +94,51 @@ class Mover(ABC):
         """An estimate, in which the addresses stand only for their alignment."""
 
     @abstractmethod
-    def starts(self, batches: Sequence[Sequence[Move]]) -> list[list[Job]]:
-        """For each batch, jobs that let earlier batches end and then start its moves, in any order."""
-
-    @property
-    @abstractmethod
-    def wait(self) -> list[Job]:
-        """Jobs that return when it is idle."""
-
-    @abstractmethod
-    def emit_wait(self, build: Builder) -> None:
-        """The same, as a part of another routine."""
-
-    def emit_take_over(self, build: Builder) -> None:
-        """Before generated code runs inside other firmware, which may have left it running."""
-        self.emit_wait(build)
-
-    @abstractmethod
     def routines(self, move: Move) -> tuple[Routine, ...]:
         """All that the jobs for this move may name."""
 
     def latency(self, region: Region) -> int:
         """Of a memory outside the core."""
         return int(self.config["extmem.latency" if region == self.config.extmem else "dram.latency"])
+
+
+class Dma(Mover):
+    """One that works beside the core. To add one, write a subclass and give it to its machines in `target_of`."""
+
+    name = ""
+    """For the names of plans, where a machine has several DMAs."""
+    has_queue = True
+    """Otherwise the core waits out each run of a batch but the last."""
+    counts_starts = False
+    """Whether it takes more starts while it works and counts those that end, so that a loop can run far ahead."""
+
+    @property
+    def start_cycles(self) -> int:
+        """For which a start holds the core, beside its job and one poll."""
+        return 0
+
+    @abstractmethod
+    def starts(self, batches: Sequence[Sequence[Move]]) -> list[list[Job]]:
+        """For each batch, jobs that let earlier batches end and then start its moves, in any order."""
+
+    @abstractmethod
+    def emit_wait(self, build: Builder) -> None:
+        """Until it is idle."""
+
+    def emit_take_over(self, build: Builder) -> None:
+        """Before generated code runs inside other firmware, which may have left it running."""
+        self.emit_wait(build)
+
+    @cached_property
+    def wait(self) -> Job:
+        self.emit_wait(build := Builder("dma.wait", f"Wait until {self.name or 'the DMA'} is idle."))
+        return build.finish().routine.job()
+
+
+def wait_on_register(build: Builder, registers: Scalar, status: int, busy: int) -> None:
+    """While that bit is set in the register at the offset `status`."""
+    with build.loop(1) as again:
+        build.branch("bne", build.scalar("andi", build.load_scalar("lw", registers, status), busy), ZERO, again)
 
 
 EmitRun = Callable[[Scalar, Scalar], None]
@@ -144,6 +155,22 @@ class StridingMover(Mover):
     @abstractmethod
     def least_cycles(self, move: Move, source: Region, destination: Region) -> int:
         """It never takes fewer."""
+
+    def subroutine(self, axes: int) -> Routine:
+        """It takes a move with so many axes in its `arguments`. Only a DMA that counts starts is left running."""
+        names = ["source", "destination", "bytes", *["runs", "step at the source", "step at the destination"] * axes]
+        build = Builder("move", f"Move bytes. From a0 on: {', '.join(names)}.")
+        source, destination, length, *strides = arguments(len(names))
+        with self.runs(build, length) as run:
+            each_run(build, (source, destination), [strides[at : at + 3] for at in range(0, len(strides), 3)], run)
+        if isinstance(self, Dma) and not self.counts_starts:
+            self.emit_wait(build)
+        return build.finish().routine
+
+
+def arguments(count: int) -> list[Scalar]:
+    """The registers from a0 on."""
+    return [Scalar(fixed=10 + index) for index in range(count)]
 
 
 def each_run(build: Builder, ends: Sequence[Scalar], axes: Sequence[Sequence[Scalar]], run: EmitRun) -> None:

@@ -11,7 +11,7 @@ from coralsim.compiler.targets.copying import CoreMover
 from coralsim.compiler.targets.dma import BeatDma, BurstDma
 from coralsim.compiler.targets.dma_core import PassDma
 from coralsim.compiler.targets.engine import wait_while_busy
-from coralsim.compiler.targets.movers import Mover, StridingMover
+from coralsim.compiler.targets.movers import Dma
 from coralsim.config import Config
 from coralsim.engines.matrix import peak_macs
 from coralsim.isa import csrs
@@ -30,12 +30,12 @@ class Target:
     peak_macs: float
     """Of the fastest, in a cycle, into 32-bit sums."""
     core: CoreMover
-    dma: Mover
+    dma: Dma
     busy_csrs: tuple[str, ...] = ()
     """Beside its DMA's, the status of each unit that other firmware may have left running."""
     kept_csrs: tuple[int, ...] = ()
     """Those that generated code changes, and that other firmware relies on."""
-    other_dmas: tuple[StridingMover, ...] = ()
+    other_dmas: tuple[Dma, ...] = ()
     """A plan may use one of these in place of `dma`."""
 
     @property

@@ -5,16 +5,15 @@ from math import prod
 
 import numpy as np
 
-from coralsim.compiler.builder import ZERO, Builder, Scalar
-from coralsim.compiler.jobs import Routine, address_of
+from coralsim.compiler.builder import ZERO, Scalar
+from coralsim.compiler.jobs import address_of
 from coralsim.compiler.planning.nest import Work
 from coralsim.compiler.sizes import GROUP_BYTES
-from coralsim.compiler.targets.dma import RingDma
-from coralsim.compiler.targets.movers import Move, Stride, StridingMover, each_run
+from coralsim.compiler.targets.movers import Move, Stride, StridingMover
 from coralsim.config import Region
 from coralsim.pipeline.code.cursors import TICKET, Cursor
 from coralsim.pipeline.code.statement import CYCLES_PER_CALL, Cost, StatementCode
-from coralsim.pipeline.code.writer import Writer, arguments
+from coralsim.pipeline.code.writer import Writer
 from coralsim.pipeline.language.spans import Run
 from coralsim.pipeline.language.statements import Copy
 
@@ -31,7 +30,7 @@ class CopyCode(StatementCode[Copy]):
         if self.context.dma:
             return self.context.dma
         target, move = self.context.target, self._move([run.size for run in self.statement.runs])
-        movers = [each for each in (target.core, *target.other_dmas) if each.takes(move)]
+        movers = [e for e in (target.core, *target.other_dmas) if isinstance(e, StridingMover) and e.takes(move)]
         return min(movers, key=lambda each: each.cycles(move, *self._regions))
 
     @cached_property
@@ -77,7 +76,7 @@ class CopyCode(StatementCode[Copy]):
         values.append(length)
         for count, run in reversed([*zip(counts, copy.runs[1:], strict=True)]):
             values += [count, *(run.strides[side] for side in sides)]
-        build.call(_routine(self.mover, len(counts)), values)
+        build.call(self.mover.subroutine(len(counts)), values)
         if self.context.dma:
             build.store_scalar("sw", self.context.dma.starts_so_far, cursor.record(copy.in_dtcm.storage), TICKET)
         cursor.advance()
@@ -102,14 +101,3 @@ class CopyCode(StatementCode[Copy]):
                         build.store(padding, pointer)
                     build.advance(place, run.size * stride)
         return first, build.scalar("sub", end, first)
-
-
-def _routine(mover: StridingMover, axes: int) -> Routine:
-    names = ["source", "destination", "bytes", *["runs", "step at the source", "step at the destination"] * axes]
-    build = Builder("move", f"Move bytes. From a0 on: {', '.join(names)}.")
-    source, destination, length, *strides = arguments(len(names))
-    with mover.runs(build, length) as run:
-        each_run(build, (source, destination), [strides[at : at + 3] for at in range(0, len(strides), 3)], run)
-    if not isinstance(mover, RingDma):
-        mover.emit_wait(build)
-    return build.finish().routine

@@ -7,13 +7,12 @@ from coralsim.compiler.builder import ZERO, Builder, Label, Scalar
 from coralsim.compiler.builder.values import Instruction
 from coralsim.compiler.graph import Storage
 from coralsim.compiler.jobs import Address, Routine, Symbol, address_of
+from coralsim.compiler.targets.movers import arguments
 
 STATE_LABEL = "loop.state"
 # No routine changes these two.
 STATE, LINK = Scalar("state", 3), Scalar("link", 4)
 RETURN = Scalar("ra", 1)
-
-_FIRST_ARGUMENT = 10
 
 
 class Shared:
@@ -33,10 +32,6 @@ class Shared:
             return thing.name
         name = thing.name if isinstance(thing, Routine) else "constants"
         return self.labels.setdefault(thing, f"{name}.{len(self.labels)}")
-
-
-def arguments(count: int) -> list[Scalar]:
-    return [Scalar(fixed=_FIRST_ARGUMENT + index) for index in range(count)]
 
 
 class Writer(Builder):
