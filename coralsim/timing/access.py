@@ -202,7 +202,7 @@ class KnownAccesses:
 
 @final
 class RowFinder:
-    """Fills in `Rows`: `begin`, and then `add` each active cell."""
+    """Fills in `Rows`: `begin`, and then `add` the active cells."""
 
     def __init__(self, targets: Targets) -> None:
         self._targets: Final = targets
@@ -224,15 +224,18 @@ class RowFinder:
         # Which bytes of a row it takes matters only if it must take them in order, or may write one twice.
         self._lane_mask = ROW_BYTES - 1 if flags & IN_ORDER or (flags & WRITES and not thins) else 0
 
-    def add(self, rows: Rows, cell: i64, chunk: i64, address: i64, element: i64, start: i64) -> None:
-        """`start` is the address by which `Addresses` knows that element."""
-        row: i64 = address & 0xFFFF_FFF0
-        if row != self._row:
-            self._find_row(rows, row, element << ELEMENT_SHIFT | (address >> 4) - (start >> 4))
-        elif self._thins and self._chunks_of_row >> chunk & 1:
-            return
-        self._chunks_of_row |= i64(1) << chunk
-        rows.activate(cell, self._row_cell | (address & self._lane_mask) << _LANE_SHIFT)
+    def add(self, rows: Rows, cell: i64, size: i64, chunk: i64, address: i64, element: i64, start: i64) -> None:
+        """`size` consecutive cells of an element. `start` is the address by which `Addresses` knows that."""
+        end: i64 = address + size
+        while address < end:
+            row: i64 = address & 0xFFFF_FFF0
+            if row != self._row:
+                self._find_row(rows, row, element << ELEMENT_SHIFT | (address >> 4) - (start >> 4))
+            if not (self._thins and self._chunks_of_row >> chunk & 1):
+                self._chunks_of_row |= i64(1) << chunk
+                rows.activate(cell, self._row_cell | (address & self._lane_mask) << _LANE_SHIFT)
+            step: i64 = ROW_BYTES - (address & (ROW_BYTES - 1)) if self._thins else i64(1)
+            cell, address = cell + step, address + step
 
     def _find_row(self, rows: Rows, row: i64, origin: i64) -> None:
         found, key = self._found, self._stamp | row

@@ -14,7 +14,7 @@ from mypy_extensions import i64
 from coralsim.timing.access import MOST_CELLS, Access, Rows, encode_scalar
 from coralsim.timing.cells import SERVE, TARGET_SHIFT, Cells
 from coralsim.timing.state import EMPTY
-from coralsim.timing.tape import Tape
+from coralsim.timing.tape import Queue, Tape
 from coralsim.timing.targets import TO_DTCM
 
 # A question has one of these below its detail.
@@ -28,6 +28,18 @@ DETAIL_SHIFT: Final = 3
 # In the log: a question, its answer, and the origin of the DTCM row that it served, or EMPTY.
 _ENTRY_WORDS: Final = 3
 _ENDLESS: Final = 1 << 62
+# So many times the entries of the vector unit's queues is more than the deferred micro-ops that it can hold.
+_UOPS_AN_ENTRY: Final = 32
+
+
+@final
+class _HeldAccess:
+    def __init__(self, blank: Access) -> None:
+        self.blank = blank
+        self.rows: Final = Rows(MOST_CELLS, MOST_CELLS)
+
+    def whole(self) -> Access:
+        return Access(self.blank.encoded_with(self.rows))
 
 
 @final
@@ -35,17 +47,16 @@ class Deferred:
     def __init__(self, config: Mapping[str, int]) -> None:
         has_jitter = config["extmem.jitter"] != 0 or config["dram.jitter"] != 0
         self._random: i64 = config["jitter.seed"] if has_jitter else 0
-        # Each of these is in the order of dispatch.
-        self.division_cycles: Final[list[int]] = []
-        self.permutation_cycles: Final[list[int]] = []
-        self._queue: Final[list[Rows]] = []
-        self._blanks: Final[list[Access]] = []  # those accesses, but with no cell active
-        # The latest to enter the slot.
+        most_uops = _UOPS_AN_ENTRY * (config["vector.command_entries"] + config["vector.uop_entries"])
+        self.division_cycles: Final = Queue(most_uops)
+        self.permutation_cycles: Final = Queue(most_uops)
+        # A ring, with the latest access to enter the slot and then those that will.
+        nothing = Access(encode_scalar(True, []))
+        self._accesses: Final = vec[_HeldAccess]([_HeldAccess(nothing) for _ in range(config["lsu.queue_entries"] + 1)])
+        self._in_slot: i64 = 0
+        self._queued: i64 = 0
         self.cells: Final = Cells()
-        self._blank = Access(encode_scalar(True, []))
-        self._rows = Rows(MOST_CELLS, MOST_CELLS)
         self._view: i64 = 0
-        self._spare_rows: Final[list[Rows]] = []
 
         self.answers: i64 = 0  # ever
         # Those of this leg. The model hears again the ones that the memo had from `_heard` on.
@@ -57,16 +68,17 @@ class Deferred:
 
     def add_access(self, blank: Access) -> Rows:
         """Return its rows, to be filled in."""
-        rows = self._spare_rows.pop() if len(self._spare_rows) > 0 else Rows(MOST_CELLS, MOST_CELLS)
-        self._queue.append(rows)
-        self._blanks.append(blank)
-        return rows
+        self._queued += 1
+        held = self._held(self._queued)
+        held.blank = blank
+        return held.rows
 
-    def access_in_slot(self) -> Access:
-        return Access(self._blank.encoded_with(self._rows))
+    def _held(self, position: i64) -> _HeldAccess:
+        return self._accesses[(self._in_slot + position) % len(self._accesses)]
 
-    def take_queued_access(self) -> Access:
-        return Access(self._blanks.pop(0).encoded_with(self._queue.pop(0)))
+    def whole_access(self, position: i64) -> Access:
+        """The latest to enter the slot is at 0, and the queue begins at 1."""
+        return self._held(position).whole()
 
     def begin_leg(self) -> None:
         self.logged = self._heard = self._origins_taken = 0
@@ -92,7 +104,8 @@ class Deferred:
         origin: i64 = EMPTY
         if kind == STEP_CELLS:
             serves_dtcm = detail & SERVE != 0 and self._view >> TARGET_SHIFT == TO_DTCM
-            answer = self._view = self.cells.step(self._blank, self._rows, detail)
+            held = self._accesses[self._in_slot]
+            answer = self._view = self.cells.step(held.blank, held.rows, detail)
             origin = self.cells.origin if serves_dtcm else origin
         elif kind == NEXT_ACCESS:
             answer = self._view = self._begin_access()
@@ -105,13 +118,14 @@ class Deferred:
         return answer
 
     def take_cycles(self, kind: i64) -> i64:
-        return (self.division_cycles if kind == DIVISION_CYCLES else self.permutation_cycles).pop(0)
+        return self.division_cycles.pop() if kind == DIVISION_CYCLES else self.permutation_cycles.pop()
 
     def _begin_access(self) -> i64:
-        self._spare_rows.append(self._rows)
-        self._blank, self._rows = self._blanks.pop(0), self._queue.pop(0)
+        self._in_slot = (self._in_slot + 1) % len(self._accesses)
+        self._queued -= 1
+        held = self._accesses[self._in_slot]
         self.cells.clear()
-        return self.cells.begin(self._blank, self._rows)
+        return self.cells.begin(held.blank, held.rows)
 
     def _add_to_log(self, question: i64, answer: i64, origin: i64) -> None:
         index: i64 = _ENTRY_WORDS * self.logged
@@ -138,10 +152,7 @@ class Deferred:
         return origin
 
     def clear(self) -> None:
-        self.division_cycles.clear()
-        self.permutation_cycles.clear()
-        self._queue.clear()
-        self._blanks.clear()
+        self.division_cycles.count = self.permutation_cycles.count = self._queued = 0
 
     def record(self, tape: Tape) -> None:
         """The memo's states have none of this. One that stands alone has no stand-ins, so the jitter is all."""

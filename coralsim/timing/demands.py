@@ -7,7 +7,7 @@ to `Deferred`, and the demand has a stand-in for it.
 
 from typing import Final, final
 
-from librt.vecs import vec
+from librt.vecs import append, vec
 from mypy_extensions import i64
 
 from coralsim.core.hart import Hart
@@ -64,7 +64,8 @@ class Demands:
         self._numbers_by_content: Final[dict[object, int]] = {}
         # From an operation and what it was given to its key.
         self._keys: Final = Table()
-        self._vector_accesses: Final[dict[int, VectorAccess]] = {}
+        self._vector_accesses = vec[VectorAccess]()
+        self._vector_access_numbers: Final = Table()
         self._cycles: i64 = 0
         self._uop_cycles: list[int] = []
 
@@ -78,7 +79,8 @@ class Demands:
         self._numbered.clear()
         self._numbers_by_content.clear()
         self._keys.clear()
-        self._vector_accesses.clear()
+        self._vector_accesses = vec[VectorAccess]()
+        self._vector_access_numbers.clear()
 
     def read_operands(self, operation: Operation) -> None:
         """For an operation that `reads_operands`, before it can overwrite them."""
@@ -206,7 +208,9 @@ class Demands:
         if operation.kind == kinds.VECTOR_DIVIDE:
             self.vector_divider.commit()
         divides = operation.kind == kinds.VECTOR_DIVIDE or operation.kind == kinds.VECTOR_FLOAT_DIVIDE
-        (self._deferred.division_cycles if divides else self._deferred.permutation_cycles).extend(self._uop_cycles)
+        queue = self._deferred.division_cycles if divides else self._deferred.permutation_cycles
+        for cycles in self._uop_cycles:
+            queue.push(cycles)
 
     def _key_of(self, demand: Demand) -> i64:
         access = demand.access
@@ -253,13 +257,15 @@ class Demands:
         return demand
 
     def _vector_access(self, operation: Operation, vector: VectorState) -> VectorAccess:
-        in_order: i64 = 1 if is_in_order(operation, self._stride(operation)) else 0
-        key: i64 = given_to(vector, operation.word << 1 | in_order)
-        found = self._vector_accesses.get(key)
-        if found is None:
-            found = self._vector_accesses[key] = self._new_access(operation, vector)
-            self.accesses.size += 2 * _BYTES_A_DEMAND + 2 * len(found.blank.encoded)
-        return found
+        given: i64 = given_to(vector, i64(is_in_order(operation, self._stride(operation))))
+        index = self._vector_access_numbers.find(operation.word, given)
+        if index >= 0:
+            return self._vector_accesses[self._vector_access_numbers.cell(index)]
+        layout = self._new_access(operation, vector)
+        self._vector_access_numbers.add(operation.word, given, len(self._vector_accesses), 0)
+        self._vector_accesses = append(self._vector_accesses, layout)
+        self.accesses.size += 2 * _BYTES_A_DEMAND + 2 * len(layout.blank.encoded)
+        return layout
 
     def _new_access(self, operation: Operation, vector: VectorState) -> VectorAccess:
         shape = Shape(vector, operation.uses_tiles)

@@ -154,11 +154,13 @@ class Lsu:
     def settle(self) -> None:
         """Put each deferred access in the place of its stand-in."""
         if self.slot is not None and self.slot.is_deferred:
-            self.slot = self._deferred.access_in_slot()
+            self.slot = self._deferred.whole_access(0)
             self._cells.copy(self._deferred.cells)
+        settled: i64 = 0
         for position in range(self.events.count):
             if self.queue[position].is_deferred:
-                self.queue[position] = self._deferred.take_queued_access()
+                settled += 1
+                self.queue[position] = self._deferred.whole_access(settled)
 
     def record(self, tape: Tape) -> None:
         queued = tape.number(self.events.count)

@@ -463,6 +463,7 @@ class Model:
         """The state, standing alone. The model is left with no stand-ins."""
         self.lsu.settle()
         self.vector.settle()
+        self.deferred.clear()
         tape = Tape()
         self.record(tape)
         return tape.finish()

@@ -48,6 +48,7 @@ _MISS_COST: Final = 100
 # Above any version of the code. It marks the edges whose intervals have steps.
 _IN_STEPS: Final = 1 << 26
 _FOREVER: Final = 1 << 62
+# Longer legs take fewer look-ups, but more of them must be worked out before a loop is known.
 _QUESTIONS_A_LEG: Final = 2
 
 
@@ -64,7 +65,6 @@ class CorePipeline:
         self.operations: Final = Operations(code)
         self._model: Final = Model(config, code)
         self._deferred: Final = self._model.deferred
-        self.leg_questions: i64 = _QUESTIONS_A_LEG
         self.addresses: Final = Addresses(engines.arbiter)
         self.demands: Final = Demands(hart, self._model.buses, self.addresses, self._deferred)
         self.run: Final = Run()
@@ -284,7 +284,7 @@ class CorePipeline:
         if has_steps:
             leg.steps = vec[Interval]([Interval() for _ in range(usual + 1)])
         elif is_recorded:
-            deferred.end_leg_after(self.leg_questions)
+            deferred.end_leg_after(_QUESTIONS_A_LEG)
         self._code.executed_word(instruction.pc)
         self._operation = self.operations.of(instruction.word)
         before: i64 = self._player.instructions_left

@@ -24,6 +24,9 @@ STEPS = [
     "andi t0, a0, 28; vsse32.v v8, (s0), t0",
     "vmv.v.x v12, a0; vmslt.vx v0, v12, a1; vle32.v v16, (s1), v0.t",
     "vid.v v20; vmul.vx v20, v20, a0; vand.vi v20, v20, 12; vluxei32.v v24, (s0), v20",
+    "vid.v v20; vmul.vx v20, v20, a0; vand.vi v20, v20, 15; vsuxei32.v v8, (s0), v20",
+    "vmv.s.x v0, a0; vse32.v v8, (s0), v0.t; vfredosum.vs v1, v8, v1, v0.t",
+    "vmv.s.x v0, a0; vcompress.vm v24, v8, v0; vrgather.vv v16, v8, v24",
     "vmacc.vv v8, v12, v16",
     "vdivu.vx v24, v12, a1",
     "vslidedown.vx v24, v8, a1; vmv.x.s a5, v24",
@@ -59,6 +62,7 @@ programs = st.builds(
 machines = st.fixed_dictionaries(
     {
         "dram.latency": st.sampled_from([1, 7, 40]),
+        "dram.jitter": st.sampled_from([0, 5]),
         "dma.queue_depth": st.sampled_from([0, 2]),
         "dma.interrupt": st.booleans(),
         "dtcm.interleave": st.sampled_from([0, 16]),

@@ -124,8 +124,5 @@ class VectorAccess:
                 start: i64 = vector.base_address if is_contiguous else vector.addresses[element]
                 address: i64 = start + cell if is_contiguous else start
                 for _field in range(fields):
-                    for _byte in range(size):
-                        finder.add(rows, cell, chunk, address, i64(0) if is_contiguous else element, start)
-                        cell += 1
-                        address += 1
-                    chunk += self._parts
+                    finder.add(rows, cell, size, chunk, address, i64(0) if is_contiguous else element, start)
+                    cell, chunk, address = cell + size, chunk + self._parts, address + size

@@ -1,15 +1,16 @@
 """The cycles of each micro-op of the vector instructions whose time depends on their operands."""
 
-from math import isqrt
+from math import sqrt
 from typing import Final, final
 
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from coralsim.core.bits import SIGN_BIT, WORD, significant_bits
+from coralsim.core.bits import SIGN_BIT, WORD, significant_bits, trailing_zeros
 from coralsim.core.hart import Hart
 from coralsim.core.instruction import Instruction
 from coralsim.core.vector.registers import element as element_at
+from coralsim.core.vector.registers import find_bit
 from coralsim.isa import kinds
 from coralsim.isa.traits import Permutation
 from coralsim.timing.latencies import is_special
@@ -119,11 +120,13 @@ def _float_divider_rounds(first: i64, second: i64, is_root: bool) -> i64:
     divisor_exponent, divisor = _normalized(first if is_root else second)
     if not is_root and not _SMALLEST_EXPONENT <= exponent - divisor_exponent <= _LARGEST_EXPONENT:
         return 1
-    for rounds in range(1, _FLOAT_DIVIDER_ROUNDS - 1):
+    for rounds in range(i64(1), i64(_FLOAT_DIVIDER_ROUNDS - 1)):
         bits = 4 * rounds - 2
         if is_root:
-            scaled, rest = divmod(int(significand) << int((exponent & 1) + 2 * bits), 1 << _MANTISSA_BITS)
-            exact = rest == 0 and isqrt(scaled) ** 2 == scaled
+            # The radicand is below 2**52, where the truncated root of a double is the exact integer root.
+            scaled: i64 = significand << (exponent & 1) + 2 * bits
+            root: i64 = i64(sqrt(float(scaled >> _MANTISSA_BITS)))
+            exact = root * root << _MANTISSA_BITS == scaled
         else:
             exact = (significand << bits) % divisor == 0
         if exact:
@@ -161,6 +164,7 @@ def _permute(hart: Hart, operation: Operation, shape: Shape, count: i64) -> list
     cycles: list[int] = []
     for index in range(count):
         registers: i64 = 0
+        reads: i64 = 0
         for element in range(index * lanes, (index + 1) * lanes):
             if wide_indices:
                 # A register holds eight indices, so with byte elements both halves of a micro-op follow the same ones.
@@ -172,29 +176,31 @@ def _permute(hart: Hart, operation: Operation, shape: Shape, count: i64) -> list
                 source = (element - source) & WORD if upward else element + source
             in_range = 0 <= source < vlmax
             # Sliding up, a lane below the offset is filled from the old destination.
-            register = i64(_OLD_DESTINATION) if upward and not in_range else source // lanes & 7
+            register = i64(_OLD_DESTINATION) if upward and not in_range else source >> trailing_zeros(lanes) & 7
             if element == index * lanes or upward or (in_range and not (by_one and element == shape.vl - 1)):
+                reads += ~registers >> register & 1
                 registers |= 1 << register
-        cycles.append(1 | int(registers).bit_count() << READ_CYCLES_SHIFT)
+        cycles.append(1 | reads << READ_CYCLES_SHIFT)
     return cycles
 
 
 def _compress(hart: Hart, instruction: Instruction, shape: Shape, count: i64) -> list[int]:
     """It finds one selected element a cycle, and takes one more to keep the rest of a register that is not full."""
     lanes = REGISTER_BYTES // shape.element_bytes
-    sources = [
-        element // lanes
-        for element in range(shape.vl)
-        if _element(hart, instruction.rs1, element >> 3, 1) >> (element & 7) & 1
-    ]
+    registers, mask, vl = hart.vector.registers, instruction.rs1 * REGISTER_BYTES, shape.vl
+    element = find_bit(registers, mask, True, 0, vl)
     cycles: list[int] = []
     for index in range(count):
-        registers = sources[index * lanes : (index + 1) * lanes]
-        if len(registers) < lanes:
-            registers.append(-1)
+        found: i64 = 0
+        register: i64 = -1
+        shares_register = False
+        while found < lanes and element < vl:
+            shares_register = shares_register or element // lanes == register
+            found, register = found + 1, element // lanes
+            element = find_bit(registers, mask, True, element + 1, vl)
         # Behind another micro-op the reads start a cycle late, and catch up when two elements share a register.
-        lags = index > 0 and len(set(registers)) == len(registers) > 1
-        cycles.append(len(registers) | (2 if lags else 1) << READ_CYCLES_SHIFT)
+        lags = index > 0 and found > 0 and not shares_register
+        cycles.append(min(found + 1, lanes) | (2 if lags else 1) << READ_CYCLES_SHIFT)
     return cycles
 
 
