@@ -21,7 +21,14 @@ INLINED = {
     "core.control": ("Branch.execute", "Jump.execute", "is_taken", "jump_target"),
     "core.access": ("Load.execute", "Store.execute", "effective_address", "sign_bit_of"),
     "core.floating": ("FloatArithmetic._compute", "FloatArithmetic.try_execute"),
-    "core.softfloat": ("multiply_add", "_add_doubles", "_round_double", "_shift_right_rounding"),
+    "core.softfloat": (
+        "multiply_add",
+        "_add_doubles",
+        "_round_double",
+        "_shift_right_rounding",
+        "host_multiply_add",
+        "host_flags",
+    ),
     "memory.memory": (
         "_translate",
         "_translate_within",
@@ -134,13 +141,14 @@ INLINED = {
         "VectorInstruction.usual_plan",
         "scalar_source",
         "integer_source",
+        "may_lose_port",
         "allows_usual_plans",
     ),
     "core.vector.registers": ("element", "put_element"),
     "core.vector.integer": ("_loop", "_by_size", "_keep_rest", "_keep_selected", "run"),
     "core.vector.fixed_point": ("_add_saturating", "_scale", "_scale_by_size", "_multiply_fractions", "_increment"),
     "core.vector.folds": ("_reduce_integers",),
-    "core.vector.floating": ("_multiply_add",),
+    "core.vector.floating": ("_multiply_add", "run"),
     "core.vector.arithmetic": ("compute_plain",),
     "core.vector.transfer": ("move_run", "segments_of", "_deal", "_move_block", "_move_element"),
     "core.vector.decode": ("configure", "_length"),
@@ -153,9 +161,10 @@ INLINED = {
 # On x86 these get a second copy for hosts with AVX2, as the baseline has no 32-bit SIMD multiplication or minimum.
 WIDE = {
     "core.vector.fixed_point": ("run",),
+    "core.vector.floating": ("_try_on_host",),
     "core.vector.folds": ("reduce",),
     "core.vector.integer": ("add", "multiply_add", "others"),
-    "core.zvt.multiply": ("_accumulate_integers",),
+    "core.zvt.multiply": ("_accumulate_integers", "_try_row_on_host"),
     "engines.matrix": ("_multiply", "_widen"),
 }
 # These never run in a loop, in whichever module. `*` stands for any letters.

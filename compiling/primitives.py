@@ -14,7 +14,8 @@ PRIMITIVES = {
     "memory.unchecked": {
         "unchecked_item": "return $items.items[$index];",
         "unchecked_set": "$items.items[$index] = $value; return 1;",
-        "unchecked_add": "$words.items[$index] += $value; return 1;",
+        "unchecked_word": "return $words.items[$index];",
+        "unchecked_set_word": "$words.items[$index] = $value; return 1;",
         "unchecked_read": _UNALIGNED + "return $size == 4 ? *(word *)at : $size == 1 ? *at : *(half *)at;",
         "unchecked_write": _UNALIGNED
         + """if ($size == 4) *(word *)at = $value;
@@ -34,6 +35,7 @@ PRIMITIVES = {
     },
     "core.softfloat": {
         "_double_of": "union { uint32_t bits; float value; } cast = { $a }; return cast.value;",
+        "_nearest_to": "union { float value; uint32_t bits; } cast = { (float)$double }; return cast.bits;",
         "_bits_of": "union { double value; int64_t bits; } cast = { $double }; return cast.bits;",
     },
 }

@@ -22,8 +22,8 @@ _DECLARATION = re.compile(r"\s*(?!return )\b\w+ \*?cpy_r_\w+(?: = \{.*\})?;")
 _LENT_TO_PRIMITIVE = re.compile(
     r"    VEC_\w+_INCREF\((cpy_r_\w+)\);\n(    \w+ = CPyDef_unchecked___\w+\(.*\);\n)    VEC_\w+_DECREF\(\1\);\n"
 )
-# A function that returns a number signals an error with -113.
-_CHECKED_CALL = re.compile(r"( = (CPyDef_\w+)\(.*\);\n    cpy_r_\w+ = )cpy_r_\w+ == -113(?:\.0)?;")
+# A function that returns a number signals an error with -113, or with 239 if the number is unsigned.
+_CHECKED_CALL = re.compile(r"( = (CPyDef_\w+)\(.*\);\n    cpy_r_\w+ = )cpy_r_\w+ == (?:-113(?:\.0)?|239);")
 _FAILURE = re.compile(r"\bCPy_\w*(?:Traceback|Error)\w*\(|\bPyErr_Set")
 _LOCAL_BYTES = re.compile(r"(cpy_r_\w+) = CPyDef_unchecked___local_bytes\((\d+)\);")
 _PARAMETER = re.compile(r"(\w+)[,)]")

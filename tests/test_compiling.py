@@ -144,10 +144,10 @@ def test_only_a_primitive_borrows_an_attribute_that_may_be_replaced(callee, is_c
     assert function.text.count("REF") == 2 * is_counted and callee in function.text
 
 
-def calling(name, callee, more=""):
+def calling(name, callee, more="", error=-113):
     text = f"""int64_t CPyDef_{name}(void) {{
     cpy_r_r0 = CPyDef_{callee}();
-    cpy_r_r1 = cpy_r_r0 == -113;
+    cpy_r_r1 = cpy_r_r0 == {error};
     CPy_AddTraceback();
     {more}
 }}
@@ -162,6 +162,9 @@ def test_an_error_is_still_tested_for_wherever_one_can_arise():
     functions |= calling("twice_removed", "after_raising") | calling("after_unknown", "elsewhere")
     tested = {name for name, each in rewrites.drop_error_tests(functions).items() if "-113" in each.text}
     assert tested == {"CPyDef_after_raising", "CPyDef_twice_removed", "CPyDef_after_unknown"}
+    functions |= calling("unsigned", "safe", error=239) | calling("unsigned_unknown", "elsewhere", error=239)
+    tested = {name for name, each in rewrites.drop_error_tests(functions).items() if "239" in each.text}
+    assert tested == {"CPyDef_unsigned_unknown"}
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="it needs a C compiler")
@@ -192,7 +195,7 @@ def test_the_primitives_do_what_python_does():
         model[start : start + size // 2] = fresh[first : first + size // 2]
         assert bytes(data) == model
         words = vec[u32]([7, value % 2**32])
-        unchecked.unchecked_add(words, 1, 0xFFFF_FFF0)
-        assert list(words) == [7, (value - 16) % 2**32]
+        unchecked.unchecked_set_word(words, 0, unchecked.unchecked_word(words, 1))
+        assert list(words) == [value % 2**32] * 2
         assert bits.trailing_zeros((abs(value) >> 32 | 1) << start) == start
         assert bits.significant_bits(abs(value) >> 2 * start) == (abs(value) >> 2 * start).bit_length()

@@ -9,7 +9,7 @@ import math
 import struct
 from typing import Final
 
-from mypy_extensions import i64
+from mypy_extensions import i64, u32
 
 from coralsim.core.bits import significant_bits
 
@@ -25,9 +25,11 @@ UNDERFLOW: Final = 2 << FLAGS_SHIFT
 OVERFLOW: Final = 4 << FLAGS_SHIFT
 DIVIDE_BY_ZERO: Final = 8 << FLAGS_SHIFT
 INVALID: Final = 16 << FLAGS_SHIFT
+HOST_UNSURE: Final = 32  # above the flags, before they are shifted
 
 SIGN: Final = 0x8000_0000
 MAGNITUDE: Final = 0x7FFF_FFFF
+ONE: Final = 0x3F80_0000
 INFINITY: Final = 0x7F80_0000
 CANONICAL_NAN: Final = 0x7FC0_0000
 CANONICAL_BFLOAT16_NAN: Final = 0x7FC0
@@ -54,6 +56,11 @@ def _double_of(a: i64) -> float:
 
 def _bits_of(double: float) -> i64:
     return i64(struct.unpack("<q", struct.pack("<d", double))[0])
+
+
+def _nearest_to(double: float) -> u32:
+    """The pattern of the binary32 number that the host rounds to, which is the nearest. Any, near overflow."""
+    return u32(struct.unpack("<I", struct.pack("<f", double if abs(double) < 2.0**127 else 0.0))[0])
 
 
 def _is_nan(a: i64) -> bool:
@@ -270,6 +277,27 @@ def multiply_add(a: i64, b: i64, c: i64, mode: i64) -> i64:
     return _multiply_add_unusual(a, b, c, mode) if result == _UNUSUAL else result
 
 
+def host_multiply_add(a: u32, b: u32, c: u32) -> u32:
+    """The result of `multiply_add` under NEAREST_EVEN, unless `host_flags` has HOST_UNSURE.
+
+    Neither has a branch, so a loop of them becomes SIMD code.
+    """
+    return _nearest_to(_double_of(i64(a)) * _double_of(i64(b)) + _double_of(i64(c)))
+
+
+def host_flags(a: u32, b: u32, c: u32) -> u32:
+    """As in `fflags`. It is unsure where `_add_doubles` is, except that it knows a zero from a subnormal number."""
+    first, second = _double_of(i64(a)) * _double_of(i64(b)), _double_of(i64(c))
+    total = first + second
+    bits: i64 = _bits_of(total)
+    high, dropped = u32(bits >> 32 & MAGNITUDE), u32(bits & (1 << _DOUBLE_SPARE_BITS) - 1)
+    is_rounded = u32(total - first != second) | u32(total - second != first)
+    is_rounded_twice = is_rounded & u32(dropped & (1 << _DOUBLE_SPARE_BITS - 1) - 1 == 0)
+    is_extreme = u32(high != 0) & (u32(high < (1023 - 126) << 20) | u32(high >= (1023 + 127) << 20))
+    is_subnormal = u32(min(min(a - 1 & MAGNITUDE, b - 1 & MAGNITUDE), c - 1 & MAGNITUDE) < _FRACTION)
+    return u32(dropped != 0) | (is_rounded_twice | is_extreme | is_subnormal) * HOST_UNSURE
+
+
 def divide(a: i64, b: i64, mode: i64) -> i64:
     sign: i64 = (a ^ b) & SIGN
     if not (is_finite_nonzero(a) and is_finite_nonzero(b)):
@@ -401,7 +429,7 @@ def unbox_bfloat16(register: i64) -> i64:
 def reciprocal_estimate(a: i64, mode: i64) -> i64:
     """The result of `vfrec7`."""
     if not is_finite_nonzero(a):
-        return divide(0x3F80_0000, a, mode)
+        return divide(ONE, a, mode)
     exponent: i64 = 253 - exponent_of(a)
     if exponent > 254:
         return _overflow(a & SIGN, mode, 1)
@@ -417,7 +445,7 @@ def reciprocal_square_root_estimate(a: i64) -> i64:
     """The result of `vfrsqrt7`."""
     if a & SIGN != 0 or not is_finite_nonzero(a):
         root: i64 = square_root(a, NEAREST_EVEN)
-        return divide(0x3F80_0000, root & 0xFFFF_FFFF, NEAREST_EVEN) | root & INVALID
+        return divide(ONE, root & 0xFFFF_FFFF, NEAREST_EVEN) | root & INVALID
     exponent: i64 = exponent_of(a)
     # As above, with 64 intervals for odd exponents and 64 for even ones.
     middle: i64 = (significand_of(a) >> 16 | 1) << (~exponent & 1)

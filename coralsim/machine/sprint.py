@@ -21,7 +21,13 @@ from coralsim.core.integer import compute
 from coralsim.core.vector import operations
 from coralsim.core.vector.arithmetic import compute_plain
 from coralsim.core.vector.decode import configure
-from coralsim.core.vector.instruction import VectorInstruction, allows_usual_plans, integer_source
+from coralsim.core.vector.instruction import (
+    VectorInstruction,
+    allows_usual_plans,
+    integer_source,
+    may_lose_port,
+    scalar_source,
+)
 from coralsim.core.vector.transfer import move_run, segments_of
 from coralsim.engines.engine import NEVER
 from coralsim.engines.engines import Engines
@@ -229,7 +235,12 @@ class Sprint:
         state, plan = self._vector, self._code.plans[slot]
         if plan.vtype != state.vtype or not (state.vl == self._length or self._try_note(slot, 0)):
             return self._try_unprepared(slot)
-        compute_plain(self._hart, state, plan, integer_source(plan, register))
+        scalar: i64 = integer_source(plan, register)
+        if plan.has_risky_scalar:
+            if may_lose_port(self._hart, plan):
+                return self._try_unprepared(slot)
+            scalar = scalar_source(self._hart, plan)
+        compute_plain(self._hart, state, plan, scalar)
         return True
 
     def _try_vector_access(self, slot: i64, address: i64, writes: bool) -> bool:
@@ -266,7 +277,8 @@ class Sprint:
         elif state.vl != self._length and not self._try_note(slot, 0):
             return False
         instruction.run(hart, state, plan)
-        if (plan.is_plain or plan.is_one_run) and not (plan.has_risky_scalar or state.agnostic_ones):
+        has_narrow_scalar = plan.has_risky_scalar and plan.sew < 32  # whose value must be looked at each time
+        if (plan.is_plain or plan.is_one_run) and not (has_narrow_scalar or state.agnostic_ones):
             self._code.plans[slot] = plan
         return True
 

@@ -23,8 +23,12 @@ def unchecked_set(items: vec[i64], index: i64, value: i64) -> None:
     items[index] = value
 
 
-def unchecked_add(words: vec[u32], index: i64, value: u32) -> None:
-    words[index] = (words[index] + value) & 0xFFFF_FFFF
+def unchecked_word(words: vec[u32], index: i64) -> u32:
+    return words[index]
+
+
+def unchecked_set_word(words: vec[u32], index: i64, value: u32) -> None:
+    words[index] = value
 
 
 def unchecked_read(data: vec[u8], start: i64, size: i64) -> i64:

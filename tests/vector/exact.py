@@ -21,6 +21,13 @@ def random_finite(generator: random.Random):
     return generator.getrandbits(1) << 31 | exponent << 23 | fraction
 
 
+def random_moderate(generator: random.Random):
+    """Far from both ends of the range, or zero. Few bits are set, so that sums are often exact, or ties."""
+    if generator.random() < 0.1:
+        return generator.choice((0, SIGN))
+    return random_finite(generator) & (SIGN | 0x7FFFFF) | generator.randrange(110, 145) << 23
+
+
 def value_of(bits):
     field, fraction = bits >> 23 & 0xFF, bits & 0x7FFFFF
     magnitude = (fraction | (0x800000 if field else 0)) * Fraction(2) ** (max(field, 1) - 150)

@@ -20,6 +20,7 @@ from tests.vector.exact import (
     SIGNALING_NAN,
     value_of,
 )
+from tests.vector.programs import elements, run
 
 
 def split(result):
@@ -73,6 +74,44 @@ def test_multiply_add_rounds_once(mode):
         opposite = split(softfloat.multiply(a, b, exact.TOWARD_ZERO))[0] ^ SIGN
         for c in (opposite, exact.random_finite(generator)):
             assert split(softfloat.multiply_add(a, b, c, mode)) == exact.fused(a, b, c, mode), (a, b, c)
+
+
+def test_the_host_is_right_wherever_it_is_sure():
+    generator = random.Random(0)
+    moderate = [[exact.random_moderate(generator) for _ in range(3)] for _ in range(1000)]
+    assert sum(softfloat.host_flags(*each) >= softfloat.HOST_UNSURE for each in moderate) < 100
+    # A binary64 sum of these lands halfway between two binary32 numbers, and the exact one does not.
+    rounded_twice = (0x3F80_0001, 0x337F_FFFE, 0x3F80_0001)
+    extreme = [(a, b, generator.choice(exact.EDGES)) for a, b in itertools.product(exact.EDGES, repeat=2)]
+    for operands in (rounded_twice, *moderate, *extreme):
+        if (flags := softfloat.host_flags(*operands)) < softfloat.HOST_UNSURE:
+            assert (softfloat.host_multiply_add(*operands), flags) == exact.fused(*operands, 0), operands
+
+
+@pytest.mark.parametrize(
+    ("instruction", "operands"),
+    [
+        ("vfadd.vv v8, v16, v24", lambda old, left, right, _: (left, ONE, right)),
+        ("vfsub.vf v8, v16, f1", lambda old, left, _, scalar: (left, ONE, scalar ^ SIGN)),
+        ("vfrsub.vf v8, v16, f1", lambda old, left, _, scalar: (scalar, ONE, left ^ SIGN)),
+        ("vfmul.vf v8, v8, f1", lambda old, left, _, scalar: (old, scalar, SIGN)),
+        ("vfmacc.vv v8, v16, v24", lambda old, left, right, _: (left, right, old)),
+        ("vfnmadd.vf v8, f1, v16", lambda old, left, _, scalar: (old ^ SIGN, scalar, left ^ SIGN)),
+    ],
+)
+@pytest.mark.parametrize("count", [3, 13, 32])
+def test_a_vector_of_moderate_numbers_is_exact(instruction, operands, count):
+    """Random bits would nearly always have an element that the host leaves to the integer arithmetic."""
+    generator = random.Random(count)
+    old, left, right = ([exact.random_moderate(generator) for _ in range(32)] for _ in range(3))
+    scalar = 0x3FC0_0001
+    groups = {name: np.array(each, np.uint32) for name, each in (("v8", old), ("v16", left), ("v24", right))}
+    machine = run(f"fmv.w.x f1, a1; vsetvli x0, a0, e32, m8, tu, mu; {instruction}", a0=count, a1=scalar, **groups)
+    results, flags = zip(
+        *(exact.fused(*operands(old[i], left[i], right[i], scalar), 0) for i in range(count)), strict=True
+    )
+    assert elements(machine, 8, np.uint32, 8) == [*results, *old[count:]]
+    assert machine.registers["fflags"] == max(flags)
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -32,11 +32,11 @@ def random_floats(generator, count):
 class Pair:
     """The simulator and the model, side by side."""
 
-    def __init__(self, version, seed):
+    def __init__(self, version, seed, draw=random_floats):
         self.machine = machine = Machine("chip-vme", {"zvt.version": version}, functional=True)
         machine.load(assemble("nop", machine.config).program)
         generator = random.Random(seed)
-        tiles, vectors = (np.array(random_floats(generator, count), "<u4").view(np.uint8) for count in (1024, 128))
+        tiles, vectors = (np.array(draw(generator, count), "<u4").view(np.uint8) for count in (1024, 128))
         self.model = model = Specification(
             version, tiles, vectors, np.frombuffer(generator.randbytes(MEMORY_BYTES), np.uint8).copy()
         )
@@ -183,6 +183,15 @@ def test_multiplies_at_ragged_sizes(mnemonic, vtype, mtwiden, version, seed, tm,
     a, b = (8 * generator.randrange(4) + generator.choice([0, pair.model.sew // 8]) for _ in range(2))
     pair.multiply(mnemonic, 4 * generator.randrange(4), a, b)
     assert mnemonic in pair.legal
+
+
+@pytest.mark.parametrize(("tm", "tn"), [(16, 16), (3, 11)])
+def test_a_multiply_of_moderate_floats(tm, tn):
+    """The host's arithmetic takes a row only if nothing in it is extreme."""
+    pair = Pair(0.4, tn, lambda generator, count: [exact.random_moderate(generator) for _ in range(count)])
+    pair.configure(16, 1, tm, tn, 1)
+    pair.multiply("vtfmm.tvv", 4, 8, 16)
+    assert "vtfmm.tvv" in pair.legal
 
 
 def flags_apart(result):

@@ -1,12 +1,14 @@
 """Floating-point arithmetic and conversions. Each loop returns the flags that it raised, placed as softfloat does."""
 
 from librt.vecs import vec
-from mypy_extensions import i64, u8
+from mypy_extensions import i64, u8, u32
 
 from coralsim.core import softfloat
 from coralsim.core.vector import operations
 from coralsim.core.vector.plan import VectorPlan
-from coralsim.core.vector.registers import element, put_element
+from coralsim.core.vector.registers import ZEROS, element, put_element
+from coralsim.isa.vtype import VLENB
+from coralsim.memory.unchecked import local_bytes, unchecked_move, unchecked_read, unchecked_write
 
 
 def _other_binary(plan: VectorPlan, left: i64, right: i64, mode: i64) -> i64:
@@ -63,7 +65,41 @@ def _multiply_add(size: i64, plan: VectorPlan, data: vec[u8], start: i64, end: i
     return flags
 
 
+def _try_on_host(plan: VectorPlan, data: vec[u8], count: i64, scalar: i64) -> u32:
+    """Sums, products or multiply-adds of binary32, in one SIMD loop. With HOST_UNSURE, nothing has been written.
+
+    Each operand is a place and the bits to flip in its elements. A sum has a factor of 1, and a product adds -0.
+    """
+    lefts, left_flip = plan.left, u32(scalar & plan.scalar_in_left ^ plan.product_negation)
+    rights, right_flip = plan.right, u32(scalar & plan.scalar_in_right)
+    addends, addend_flip = plan.third, u32(plan.addend_negation)
+    if plan.code == operations.FLOAT_ADD:
+        addends, addend_flip = rights, addend_flip ^ right_flip
+        rights, right_flip = i64(ZEROS), u32(softfloat.ONE)
+    elif plan.code == operations.FLOAT_MULTIPLY:
+        addend_flip = softfloat.SIGN
+    results, count = local_bytes(8 * VLENB), min(count, i64(2 * VLENB))
+    flags: u32 = 0
+    for i in range(count):
+        left = u32(unchecked_read(data, lefts + 4 * i, 4)) ^ left_flip
+        right = u32(unchecked_read(data, rights + 4 * i, 4)) ^ right_flip
+        addend = u32(unchecked_read(data, addends + 4 * i, 4)) ^ addend_flip
+        flags |= softfloat.host_flags(left, right, addend)
+        unchecked_write(results, 4 * i, 4, i64(softfloat.host_multiply_add(left, right, addend)))
+    if flags < softfloat.HOST_UNSURE:
+        unchecked_move(data, plan.destination, results, 0, 4 * count)
+    return flags
+
+
 def run(plan: VectorPlan, data: vec[u8], start: i64, end: i64, scalar: i64, mode: i64) -> i64:
+    if plan.code <= operations.FLOAT_MULTIPLY and plan.sew == 32 and start == 0 and mode == softfloat.NEAREST_EVEN:
+        flags = _try_on_host(plan, data, end, scalar)
+        if flags < softfloat.HOST_UNSURE:
+            return i64(flags) << softfloat.FLAGS_SHIFT
+    return _run_singly(plan, data, start, end, scalar, mode)
+
+
+def _run_singly(plan: VectorPlan, data: vec[u8], start: i64, end: i64, scalar: i64, mode: i64) -> i64:
     code = plan.code
     if code == operations.FLOAT_MULTIPLY_ADD:
         if plan.sew == 32:

@@ -69,7 +69,7 @@ class VectorInstruction(Instruction):
             is_negative = element(hart.vector.registers, plan.left, 0, plan.left_size) & i64(plan.left_sign) != 0
             extension: i64 = (_SEXT_B if plan.sew == 8 else _SEXT_H) | self.rd << 7 | self.rd << 15
             return is_negative and hart.memory.peek(self.next_pc, 4) != extension
-        if self.f_reads & hart.float_port_victims != 0:
+        if may_lose_port(hart, plan):
             if not hart.float_port_is_brief or hart.memory.peek(self.pc - 4, 4) == hart.float_port_word:
                 return True
         return plan.sew < 32 and hart.read_f(plan.f_source) < HALF_BOX
@@ -112,6 +112,11 @@ class VectorInstruction(Instruction):
 
 def _is_harmless(plan: VectorPlan, hart: Hart) -> bool:
     return hart.vector.vl >= plan.shortest_harmless and not (plan.is_float and plan.sew == 16)
+
+
+def may_lose_port(hart: Hart, plan: VectorPlan) -> bool:
+    """Whether the scalar float unit may still hold the port by which the plan's f register is read."""
+    return hart.float_port_victims >> plan.f_source & 1 != 0
 
 
 def scalar_source(hart: Hart, plan: VectorPlan) -> i64:

@@ -11,22 +11,25 @@ from librt.vecs import vec
 from mypy_extensions import i64, u8
 
 from coralsim.core.bits import WORD, trailing_zeros
-from coralsim.isa.vtype import VLEN, VLENB
+from coralsim.isa.vtype import VLENB
 from coralsim.memory.pages import move_bytes
 from coralsim.memory.unchecked import unchecked_read, unchecked_write
 
-REGISTER_BYTES: Final = 32 * VLENB
+# mypyc makes a constant of no expression that has another module's name in it, and a plain `int` is slow.
+_GROUP_BYTES: Final = 128
+assert _GROUP_BYTES == 8 * VLENB
+REGISTER_BYTES: Final = 4 * _GROUP_BYTES
 PLACE: Final = 0x7FF
 COUNT: Final = 0xFF
 
 # Each working area has room for a group of eight registers.
 ZEROS: Final = REGISTER_BYTES  # in place of an operand that is absent or scalar
-STAGING: Final = ZEROS + VLEN
+STAGING: Final = ZEROS + _GROUP_BYTES
 # A loop sees a mask as a byte for each bit, in one of these.
-LEFT_MASK: Final = STAGING + VLEN
-RIGHT_MASK: Final = LEFT_MASK + VLEN
-SELECTOR: Final = RIGHT_MASK + VLEN  # v0
-RESULT_MASK: Final = SELECTOR + VLEN
+LEFT_MASK: Final = STAGING + _GROUP_BYTES
+RIGHT_MASK: Final = LEFT_MASK + _GROUP_BYTES
+SELECTOR: Final = RIGHT_MASK + _GROUP_BYTES  # v0
+RESULT_MASK: Final = SELECTOR + _GROUP_BYTES
 
 
 def new_registers() -> vec[u8]:

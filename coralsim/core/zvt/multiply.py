@@ -18,13 +18,12 @@ from coralsim.core.zvt.tiles import WORDS, Tiles, first_word
 from coralsim.isa.mtype import EDGE, MOST_DEPTH
 from coralsim.isa.row import Row
 from coralsim.isa.vtype import ALTFMT, VLENB
-from coralsim.memory.unchecked import local_bytes, unchecked_add, unchecked_read, unchecked_write
+from coralsim.memory.unchecked import local_bytes, unchecked_read, unchecked_set_word, unchecked_word, unchecked_write
 
 # The first registers of A and of B.
 Sources = tuple[i64, i64]
 
-_OPERAND_BYTES: Final = 4 * MOST_DEPTH * EDGE
-_REPORTED_FLAGS: Final = softfloat.INVALID | softfloat.OVERFLOW
+_REPORTED_FLAGS: Final[i64] = softfloat.INVALID | softfloat.OVERFLOW
 
 
 def operand_registers(first: i64, sew: i64) -> list[int]:
@@ -44,7 +43,7 @@ def _stage_row(size: i64, lanes: vec[u8], row: i64, data: vec[u8], place: i64, s
 def _stage(size: i64, lanes: vec[u8], vector: VectorState, register: i64, sign: u32, count: i64) -> None:
     """Lay out an operand as EDGE words for each k, sign-extended, with zeros beyond `count` and beyond tk."""
     depth = tk_of(vector)
-    for k in range(MOST_DEPTH // size):
+    for k in range(i64(MOST_DEPTH) >> (size >> 1)):
         place: i64 = (register + 2 * k * size) * VLENB
         _stage_row(size, lanes, EDGE * k, vector.registers, place, sign, count if k < depth else i64(0))
 
@@ -58,7 +57,7 @@ def _add_products(
 ) -> None:
     assert len(words) == WORDS
     tm, sign = min(tm_of(vector), i64(EDGE)), u32(i64(1) << 8 * size - 1)
-    a, b = local_bytes(_OPERAND_BYTES), local_bytes(_OPERAND_BYTES)
+    a, b = local_bytes(4 * MOST_DEPTH * EDGE), local_bytes(4 * MOST_DEPTH * EDGE)
     _stage(size, a, vector, sources[0], sign if is_signed else u32(0), tm)
     _stage(size, b, vector, sources[1], sign if vector.vtype & ALTFMT else u32(0), tn_of(vector))
     for m in range(tm):
@@ -67,7 +66,7 @@ def _add_products(
             total = _lane(a, 0, m) * _lane(b, 0, n) + _lane(a, 1, m) * _lane(b, 1, n)
             if size == 1:
                 total += _lane(a, 2, m) * _lane(b, 2, n) + _lane(a, 3, m) * _lane(b, 3, n)
-            unchecked_add(words, row + n, total)
+            unchecked_set_word(words, row + n, (unchecked_word(words, row + n) + total) & WORD)
 
 
 def _accumulate_integers(words: vec[u32], first: i64, vector: VectorState, a: i64, b: i64, is_signed: bool) -> None:
@@ -76,6 +75,23 @@ def _accumulate_integers(words: vec[u32], first: i64, vector: VectorState, a: i6
         _add_products(1, words, first, vector, (a, b), is_signed)
     else:
         _add_products(2, words, first, vector, (a, b), is_signed)
+
+
+def _try_row_on_host(words: vec[u32], row: i64, factor: u32, b: vec[u8], tn: i64) -> bool:
+    """Add rounded products of binary32 to a row, in one SIMD loop. False, with nothing done, if the host is unsure."""
+    assert len(words) == WORDS
+    sums, row, tn = local_bytes(4 * EDGE), row & WORDS - EDGE, min(tn, i64(EDGE))
+    flags: u32 = 0
+    for n in range(tn):
+        right, old = _lane(b, 0, n), unchecked_word(words, row + n)
+        product = softfloat.host_multiply_add(factor, right, softfloat.SIGN)
+        flags |= softfloat.host_flags(factor, right, softfloat.SIGN) | softfloat.host_flags(product, softfloat.ONE, old)
+        unchecked_write(sums, 4 * n, 4, i64(softfloat.host_multiply_add(product, softfloat.ONE, old)))
+    if flags >= softfloat.HOST_UNSURE:
+        return False
+    for n in range(tn):
+        unchecked_set_word(words, row + n, _lane(sums, 0, n))
+    return True
 
 
 @final
@@ -116,13 +132,16 @@ class TileMultiply(TileInstruction):
     def _accumulate_floats(self, tiles: Tiles, vector: VectorState, mode: i64) -> i64:
         """The products are rounded before they are added. Return the flags."""
         tm, tn, size = min(tm_of(vector), i64(EDGE)), tn_of(vector), sew_of(vector.vtype) >> 3
-        a, b = local_bytes(_OPERAND_BYTES), local_bytes(_OPERAND_BYTES)
+        a, b = local_bytes(4 * MOST_DEPTH * EDGE), local_bytes(4 * MOST_DEPTH * EDGE)
         _stage(size, a, vector, self.rs2, 0, tm)
         _stage(size, b, vector, self.rs1, 0, tn)
         adds_to_odd = size == 2 and not tiles.is_version_0_3
         first: i64 = first_word(self.tile)
         flags: i64 = 0
+        may_use_host = size == 4 and mode == softfloat.NEAREST_EVEN
         for m in range(tm):
+            if may_use_host and _try_row_on_host(tiles.words, first + EDGE * m, _lane(a, 0, m), b, tn):
+                continue  # it has raised no flag that is reported
             for n in range(tn):
                 left, right = i64(_lane(a, 0, m)), i64(_lane(b, 0, n))
                 product: i64

@@ -19,7 +19,8 @@ from coralsim.isa.mtype import EDGE, SUBSET_COLUMN, SUBSET_TILE_SHIFT, TILES
 if TYPE_CHECKING:
     from coralsim.core.hart import Hart
 
-TILE_WORDS: Final = EDGE * EDGE
+TILE_WORDS: Final = 256  # as a number, for mypyc to make a constant of
+assert TILE_WORDS == EDGE * EDGE
 WORDS: Final = 4 * TILE_WORDS
 
 
