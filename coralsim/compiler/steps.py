@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from coralsim.compiler.graph import If, Layer, Origin, Storage, Tensor, While
 
@@ -52,6 +52,13 @@ def in_line(layers: Iterable[Layer]) -> Iterator[Layer]:
             yield from (other, *first, Jump(origin, end, layer.flag), *second, Jump(origin, other), end)
 
 
+class Overlap(NamedTuple):
+    """An output starts `offset` bytes after an input, and overwrites only what has been read for the last time."""
+
+    input: Storage
+    offset: int = 0
+
+
 @dataclass(eq=False)
 class Step:
     """A layer as it will run, and what it stands for in the graph as that was given."""
@@ -65,6 +72,8 @@ class Step:
     """Those whose layers were fused into it."""
     renews: tuple[Storage, ...] = ()
     """Those whose earlier contents are no longer needed when it starts."""
+    overlap: Overlap | None = None
+    """Where its output must lie."""
 
     @property
     def storages(self) -> list[Storage]:

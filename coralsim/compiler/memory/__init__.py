@@ -6,7 +6,7 @@ from math import inf
 from typing import NamedTuple
 
 from coralsim.compiler.graph import Graph
-from coralsim.compiler.memory.chains import Chains
+from coralsim.compiler.memory.chains import Chains, with_late_borders
 from coralsim.compiler.memory.layout import Layout, Limits, OutOfMemory, Pool, lifetimes_in
 from coralsim.compiler.steps import Step
 from coralsim.config import Config
@@ -46,6 +46,7 @@ def fits(graph: Graph, steps: Sequence[Step], config: Config, limits: Limits) ->
     whole = laid_out([steps])
     if whole and whole[-1].nbytes <= cap:
         return whole[-1:]
+    steps = with_late_borders(steps)
     chains = Chains(steps, lifetimes_in(graph, steps, limits))
     room = cap - sum({each: each.nbytes for step in steps for each in step.storages if each.is_state}.values())
     striped = laid_out(chains.within(int(room * (1 - share)), True) for share in _SPARE_SHARES if chains.least <= room)

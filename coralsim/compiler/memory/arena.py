@@ -1,9 +1,11 @@
 """Storages that share a range of memory by their lifetimes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from coralsim.compiler.graph import Storage
-from coralsim.compiler.memory.lifetimes import Lifetimes
 
 Span = tuple[int, int]
 
@@ -11,35 +13,68 @@ Span = tuple[int, int]
 _EFFORT, _MOST_TRIES = 60_000, 24
 
 
-class Arena:
-    """In the order of `sizes`, each takes the lowest offset that is free all its life, unless that passes the limit."""
+class Member(NamedTuple):
+    """Of a group, with its bytes from the group's start on, and the steps during which it needs them."""
 
-    def __init__(self, sizes: Mapping[Storage, int], lives: Lifetimes, steps: int, limit: int) -> None:
-        self.offsets: dict[Storage, int] = {}
+    storage: Storage
+    start: int
+    stop: int
+    steps: Sequence[int]
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Storages whose distances from each other are settled."""
+
+    members: Sequence[Member]
+
+    @cached_property
+    def nbytes(self) -> int:
+        return max(each.stop for each in self.members)
+
+
+class Arena:
+    """Each group in turn takes the lowest offset that is free all its life, unless that passes the limit."""
+
+    def __init__(self, groups: Sequence[Group], steps: int, limit: int) -> None:
+        self.offsets: dict[Group, int] = {}
         self._taken: list[list[Span]] = [[] for _ in range(steps + 2)]
-        for storage, size in sizes.items():
-            moments = [self._taken[step] for span in lives[storage] for step in span]
-            taken = {span for spans in moments for span in spans}
-            if (start := next((start for start, room in _gaps(taken, limit) if room >= size), None)) is not None:
-                self.offsets[storage] = start
-                for spans in moments:
-                    spans.append((start, start + size))
-        self.peak = max((offset + sizes[each] for each, offset in self.offsets.items()), default=0)
-        self.left_out = {each: size for each, size in sizes.items() if each not in self.offsets}
+        for group in groups:
+            if (offset := self._lowest(group)) + group.nbytes <= limit:
+                self.offsets[group] = offset
+                for _, start, stop, life in group.members:
+                    for step in life:
+                        self._taken[step].append((offset + start, offset + stop))
+        self.peak = max((offset + each.nbytes for each, offset in self.offsets.items()), default=0)
+        self.left_out = [each for each in groups if each not in self.offsets]
+
+    def _lowest(self, group: Group) -> int:
+        # The group cannot start strictly between the two of any pair.
+        barred = [
+            (start - member.stop, stop - member.start)
+            for member in group.members
+            for start, stop in {span for step in member.steps for span in self._taken[step]}
+        ]
+        offset = 0
+        for after, before in sorted(barred):
+            if offset <= after:
+                break
+            offset = max(offset, before)
+        return offset
 
     @classmethod
-    def packed(cls, sizes: Mapping[Storage, int], lives: Lifetimes, steps: int, limit: int) -> "Arena":
+    def packed(cls, groups: Sequence[Group], steps: int, limit: int) -> "Arena":
         """The largest go first. While that leaves gaps, what ends highest is moved forward in the order."""
-        order = sorted(sizes, key=lambda each: -sizes[each])
-        best = latest = cls({each: sizes[each] for each in order}, lives, steps, limit)
+        order = sorted(groups, key=lambda each: -each.nbytes)
+        best = latest = cls(order, steps, limit)
         least = max(map(best.in_use, range(-1, steps + 1)))
-        work = sum(len(span) for each in sizes for span in lives[each])
+        work = sum(len(member.steps) for each in groups for member in each.members)
         for _ in range(min(_MOST_TRIES, _EFFORT // (work + 1))):
             if best.peak <= least or latest.left_out:
                 break
-            highest = order.index(max(order, key=lambda each: latest.offsets[each] + sizes[each]))
+            highest = order.index(max(order, key=lambda each: latest.offsets[each] + each.nbytes))
             order.insert(highest // 4, order.pop(highest))
-            latest = cls({each: sizes[each] for each in order}, lives, steps, limit)
+            latest = cls(order, steps, limit)
             best = latest if latest.peak < best.peak and not latest.left_out else best
         return best
 
@@ -48,7 +83,7 @@ class Arena:
         return max(_gaps(self._taken[step], limit), key=lambda gap: gap[1])
 
     def in_use(self, step: int) -> int:
-        return sum(stop - start for start, stop in self._taken[step])
+        return self.peak - sum(size for _, size in _gaps(self._taken[step], self.peak))
 
 
 def _gaps(taken: Iterable[Span], limit: int) -> Sequence[Span]:

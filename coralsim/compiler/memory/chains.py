@@ -11,7 +11,7 @@ import numpy as np
 from coralsim.compiler.graph import Map, Storage
 from coralsim.compiler.memory.layout import padded
 from coralsim.compiler.memory.lifetimes import Lifetimes, overwritten
-from coralsim.compiler.memory.stripes import Sweep, Track, progress, striped
+from coralsim.compiler.memory.stripes import Sweep, Track, overwrite, progress, striped
 from coralsim.compiler.sizes import ceil_div
 from coralsim.compiler.steps import Step
 
@@ -25,15 +25,42 @@ class _Chain(NamedTuple):
     first: int
     rows: int
     nbytes: int
-    jobs: int
+    jobs: float
+    dying: Storage | None = None
+    """The input that its output overwrites."""
+
+
+def _written(steps: Sequence[Step]) -> Counter[Storage]:
+    """How many elements of each."""
+    written: Counter[Storage] = Counter()
+    for step in steps:
+        written.update({each.storage: each.size for each in step.layer.writes})
+    return written
+
+
+def with_late_borders(steps: Sequence[Step]) -> list[Step]:
+    """A border is filled after the inside that follows it is written, since an input may lie there until then."""
+    ordered: list[Step] = []
+    written, fills = _written(steps), 0
+    for step in steps:
+        layer = step.layer
+        storage = layer.output.storage if isinstance(layer, Map) else None
+        if not fills or storage is not ordered[-1].layer.writes[0].storage:
+            fills = 0
+        if storage and written[storage] == storage.size and not layer.reads:
+            ordered.append(step)
+            fills += 1
+        else:
+            reads_border = any(each.storage is storage for each in layer.reads)
+            ordered.insert(len(ordered) - (0 if reads_border else fills), step)
+            fills = 0
+    return ordered
 
 
 class Chains:
     def __init__(self, steps: Sequence[Step], lives: Lifetimes) -> None:
         self._steps, self._lives = steps, {storage: spans[0] for storage, spans in lives.items()}
-        written: Counter[Storage] = Counter()
-        for step in steps:
-            written.update({each.storage: each.size for each in step.layer.writes})
+        written = _written(steps)
         self._sweeps = [
             Sweep.of(layer) if isinstance(layer, Map) and self._can_be_cut(layer, written) else None
             for layer in (step.layer for step in steps)
@@ -45,7 +72,7 @@ class Chains:
             changes[life.start + 1] += padded(storage.nbytes)
             changes[life.stop] -= padded(storage.nbytes)
         self._before = list(accumulate(changes))
-        shared = overwritten(steps, lives)
+        shared = self._shared = overwritten(steps, lives)
         self._alone = [
             self._before[index] + sum(padded(each.nbytes) for each in self._born[index] if each not in shared)
             for index in range(len(steps))
@@ -79,17 +106,31 @@ class Chains:
             ]
             costs = [(best[each.first][0] + each.jobs, each) for each in options]
             best.append(min(costs, key=lambda cost: cost[0], default=(np.inf, None)))
-        steps: list[Step] = []
+        chains: list[_Chain] = []
         stop = len(self._steps)
         while chain := best[stop][1]:
             thicker = self._options(stop - 1, budget, len(_ROUNDS))
             chain = min((e for e in thicker if e.first == chain.first and e.nbytes <= budget), key=lambda e: e.jobs)
-            some = self._steps[chain.first : stop]
-            inside = [
-                each for born in self._born[chain.first : stop] for each in born if self._lives[each].stop <= stop
-            ]
-            steps[:0] = striped(some, chain.rows, inside) if chain.rows else some
+            chains.insert(0, chain)
             stop = chain.first
+        return self._in_stripes(chains)
+
+    def _in_stripes(self, chains: Sequence[_Chain]) -> list[Step]:
+        """A chain goes backward if its input was moved down, so that outputs do not wander through memory."""
+        steps: list[Step] = []
+        lowered: set[Storage] = set()
+        for chain, stop in zip(chains, [*(each.first for each in chains[1:]), len(self._steps)], strict=True):
+            some, born = self._steps[chain.first : stop], [e for some in self._born[chain.first : stop] for e in some]
+            if not chain.rows:
+                lowered.update(each for each in born if each in self._shared and self._shared[each].input in lowered)
+                steps += some
+                continue
+            is_backward, output = chain.dying in lowered, some[-1].layer.writes[0].storage
+            stripes = striped(some, chain.rows, [each for each in born if self._lives[each].stop <= stop], is_backward)
+            if chain.dying:
+                overwrite(stripes, output, chain.dying, is_backward)
+                lowered.update([] if is_backward else [output])
+            steps += stripes
         return steps
 
     def _options(self, last: int, budget: int, kinds: int) -> Iterator[_Chain]:
@@ -107,7 +148,8 @@ class Chains:
                 break
             sweeps.append(sweep)
             unordered.update(each.storage for each in sweep.inputs if each.stride <= 0)
-        total = sweeps[0].rows
+        total, output = sweeps[0].rows, sweeps[0].output.storage
+        dying: set[Storage] = set()
         reaches: dict[Storage, list[tuple[int, int, int]]] = {}
         windows, steady, jobs, chains = np.zeros(len(sweeps), np.int64), 0, 0, []
         made = zip(sweeps, progress(sweeps, 0, total), progress(sweeps, rows, total), strict=True)
@@ -128,8 +170,18 @@ class Chains:
             if steady > self._most:
                 break
             nbytes = self._before[last - back] + steady + int(windows.max())
-            chains.append(_Chain(last - back, rows, nbytes, jobs * ceil_div(total, rows)))
-        return chains[1:]
+            chain = _Chain(last - back, rows, nbytes, jobs * ceil_div(total, rows))
+            chains += [chain] * bool(back)
+            dying.update(e.storage for e in sweep.inputs if e.stride > 0 and self._dies_by(e.storage, last))
+            dying.difference_update(self._born[last - back])
+            if dying and self._lives[output].start >= last - back and not self._dies_by(output, last):
+                largest = max(dying, key=lambda each: (each.nbytes, self._lives[each].start))
+                saved = min(largest.nbytes, output.nbytes) * (total - rows) // total
+                chains.append(chain._replace(nbytes=nbytes - saved, jobs=chain.jobs + 0.5, dying=largest))
+        return chains
+
+    def _dies_by(self, storage: Storage, step: int) -> bool:
+        return storage in self._lives and self._lives[storage].stop <= step + 1
 
 
 def _spans_most(track: Track, rows: int) -> bool:

@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 from coralsim.compiler.graph import Graph, Storage
 from coralsim.compiler.graph.expression import UINT8
 from coralsim.compiler.jobs import MOST_RECORD_BYTES, SLACK, Address
-from coralsim.compiler.memory.arena import Arena
+from coralsim.compiler.memory.arena import Arena, Group, Member
 from coralsim.compiler.memory.lifetimes import Lifetimes, lifetimes, overwritten
 from coralsim.compiler.sizes import round_up
-from coralsim.compiler.steps import Step
+from coralsim.compiler.steps import Overlap, Step
 from coralsim.config import Config, Region
 from coralsim.engines.arbiter import stripe_of
 
@@ -24,8 +24,6 @@ _MOST_SCRATCH, _LEAST_SCRATCH = 64 << 10, 4 << 10
 _DATA_SHARE = 16
 # Other constants leave this much of a memory for the table of jobs, which is made last.
 _TABLE_SHARE = 16
-# And activations leave this much of the SRAM for routines that the ITCM has no room for.
-_OVERLAY_BYTES = 16 << 10
 # Routines that outgrow a small ITCM lie in EXTMEM, and are known only once all else is placed.
 _MOST_OVERLAID = 64 << 10
 
@@ -72,6 +70,25 @@ def lifetimes_in(graph: Graph, steps: Sequence[Step], limits: Limits) -> Lifetim
     return {each: life for each, life in lives.items() if each not in apart}
 
 
+def _groups(steps: Sequence[Step], lives: Lifetimes) -> list[Group]:
+    """An output that overwrites an input is in that input's group."""
+    places = {each: Overlap(each) for each in lives}
+    for output, (source, offset) in overwritten(steps, lives).items():
+        places[output] = Overlap(places[source].input, places[source].offset + offset)
+    starts: dict[Storage, dict[Storage, int]] = {}
+    for storage, (first, offset) in places.items():
+        starts.setdefault(first, {})[storage] = offset
+
+    def member(storage: Storage, start: int) -> Member:
+        return Member(storage, start, start + padded(storage.nbytes), [at for span in lives[storage] for at in span])
+
+    def group(offsets: dict[Storage, int]) -> Group:
+        lowest = min(offsets.values())
+        return Group([member(storage, offset - lowest) for storage, offset in offsets.items()])
+
+    return list(map(group, starts.values()))
+
+
 class Layout:
     """With `is_near` false, the DTCM has no activations."""
 
@@ -112,20 +129,15 @@ class Layout:
         self._free[config.dtcm] -= scratch + padded(MOST_RECORD_BYTES)
 
     def _place_activations(self, steps: Sequence[Step], lives: Lifetimes, near_bytes: int) -> None:
-        roots = {storage: storage for storage in lives}
-        for output, source in overwritten(steps, lives).items():
-            roots[output] = roots[source]
-            lives[roots[output]] = [range(lives[roots[output]][0].start, lives[output][0].stop)]
-        sizes = {each: padded(each.nbytes) for each in roots.values()}
-        limits = {self._config.dtcm: near_bytes, self._config.extmem: self._free[self._config.extmem] - _OVERLAY_BYTES}
-        for region, limit in (self._free | limits).items():
-            arena = self._arenas[region] = Arena.packed(sizes, lives, len(steps), limit)
-            pool, sizes = self._pool("arena", region), arena.left_out
-            pool.offsets = {each: arena.offsets[root] for each, root in roots.items() if root in arena.offsets}
+        groups = _groups(steps, lives)
+        for region, limit in (self._free | {self._config.dtcm: near_bytes}).items():
+            arena = self._arenas[region] = Arena.packed(groups, len(steps), limit)
+            pool, groups = self._pool("arena", region), arena.left_out
+            pool.offsets = {e.storage: at + e.start for group, at in arena.offsets.items() for e in group.members}
             pool.size = arena.peak
             self._homes |= dict.fromkeys(pool.offsets, pool)
             self._free[region] -= arena.peak
-        if sizes:
+        if groups:
             raise OutOfMemory
 
     @property

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from coralsim.compiler.graph import Gather, Map, Storage
-from coralsim.compiler.steps import Jump, Step
+from coralsim.compiler.steps import Jump, Overlap, Step
 
 Lifetimes = dict[Storage, list[range]]
 
@@ -32,10 +32,12 @@ def lifetimes(steps: Sequence[Step], inputs: Collection[Storage], outputs: Colle
     return found
 
 
-def overwritten(steps: Sequence[Step], lives: Lifetimes) -> dict[Storage, Storage]:
-    """For each output that a map can write in the place of an input that it is the last to read, that input."""
+def overwritten(steps: Sequence[Step], lives: Lifetimes) -> dict[Storage, Overlap]:
+    """The outputs that take the place of an input. A map's can, if the map is the last to read one that is alike."""
     found = {}
     for index, step in enumerate(steps):
+        if step.overlap:
+            found[step.layer.writes[0].storage] = step.overlap
         if type(layer := step.layer) is not Map or not layer.output.is_whole:
             continue
         output = layer.output
@@ -44,5 +46,5 @@ def overwritten(steps: Sequence[Step], lives: Lifetimes) -> dict[Storage, Storag
             is_alike = source.is_whole and source.shape == output.shape and source.nbytes == output.nbytes
             is_alone = sum(each.storage is source.storage for each in layer.reads) == 1
             if is_alike and is_alone and list(map(len, spans)) == [1, 1] and spans[0][0][-1] == index == spans[1][0][0]:
-                found[output.storage] = source.storage
+                found[output.storage] = Overlap(source.storage)
     return found

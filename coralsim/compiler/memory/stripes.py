@@ -2,16 +2,22 @@
 
 In each round the last layer makes some more rows, and each earlier one just what that needs. The part of a window that
 the next round reads again is kept aside in between.
+
+The chain's output can overwrite the rows of an input that are done with. It then lies a little below that input, or
+a little above it if the rounds go from the last rows to the first.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import accumulate, count
 from typing import NamedTuple
 
 from coralsim.compiler.graph import Layer, Map, Storage, Tensor, load
-from coralsim.compiler.sizes import ceil_div
-from coralsim.compiler.steps import Step
+from coralsim.compiler.jobs import SLACK
+from coralsim.compiler.memory.layout import ALIGNMENT
+from coralsim.compiler.sizes import ceil_div, round_up
+from coralsim.compiler.steps import Overlap, Step
 
 
 class Track(NamedTuple):
@@ -24,6 +30,11 @@ class Track(NamedTuple):
 
     def end(self, rows: int) -> int:
         return self.stop + (rows - 1) * self.stride
+
+    def mirrored(self, rows: int) -> "Track":
+        """With the rows and the elements both counted from the end."""
+        start = self.storage.size - self.end(rows)
+        return Track(self.storage, start, start + self.stop - self.start, self.stride)
 
 
 class Sweep(NamedTuple):
@@ -47,6 +58,10 @@ class Sweep(NamedTuple):
         inputs = [track(each) for each in layer.reads if not each.storage.is_constant]
         return cls(axis, layer.output.shape[axis], track(layer.output), inputs)
 
+    def mirrored(self) -> "Sweep":
+        output, *inputs = (each.mirrored(self.rows) for each in (self.output, *self.inputs))
+        return Sweep(self.axis, self.rows, output, inputs)
+
 
 def progress(last_first: Iterable[Sweep], done: int, of: int) -> Iterator[int]:
     """The rows that each has made once the last has made `done` of its own. They run on beyond both ends."""
@@ -61,9 +76,9 @@ def progress(last_first: Iterable[Sweep], done: int, of: int) -> Iterator[int]:
         yield made
 
 
-def striped(chain: Sequence[Step], rows: int, inside: Collection[Storage]) -> list[Step]:
+def striped(chain: Sequence[Step], rows: int, inside: Collection[Storage], is_backward: bool = False) -> list[Step]:
     """`inside` are the storages that no other step uses."""
-    rounds = list(_rounds(chain, rows))
+    rounds = list(_rounds(chain, rows, is_backward))
     for storage in inside:
         _roll(storage, [steps for steps in rounds if any(storage in step.storages for step in steps)])
     same: dict[object, Layer] = {}
@@ -74,8 +89,28 @@ def striped(chain: Sequence[Step], rows: int, inside: Collection[Storage]) -> li
     return [step for steps in rounds for step in steps]
 
 
-def _rounds(chain: Sequence[Step], rows: int) -> Iterator[list[Step]]:
+def overwrite(stripes: Sequence[Step], output: Storage, dying: Storage, is_backward: bool) -> None:
+    """Have the output lie over an input that no later step reads, as far as it can."""
+    sign, unread = -1 if is_backward else 1, list[int]()
+    # At the least, the two are flush at the end where the stripes begin.
+    distance = dying.nbytes - output.nbytes if is_backward else 0
+
+    def edges(tensors: Iterable[Tensor], storage: Storage) -> list[int]:
+        """In bytes, which count downwards if the stripes do."""
+        extents = [each.extent for each in tensors if each.storage is storage]
+        return [sign * at * storage.dtype.itemsize for each in extents for at in (each.start, each.stop)]
+
+    for step in reversed(stripes):
+        unread += edges(step.layer.reads, dying)
+        if unread and (written := edges(step.layer.writes, output)):
+            distance = max(distance, max(written) + SLACK - min(unread))
+    first = next(step for step in stripes if step.layer.writes[0].storage is output)
+    first.overlap = Overlap(dying, -sign * round_up(distance, ALIGNMENT))
+
+
+def _rounds(chain: Sequence[Step], rows: int, is_backward: bool) -> Iterator[list[Step]]:
     sweeps = [Sweep.of(step.layer) for step in chain if isinstance(step.layer, Map)]
+    sweeps = [each.mirrored() for each in sweeps] if is_backward else sweeps
 
     def made_by(turn: int) -> list[int]:
         made = list(progress(reversed(sweeps), turn * rows, sweeps[-1].rows))[::-1]
@@ -85,7 +120,11 @@ def _rounds(chain: Sequence[Step], rows: int) -> Iterator[list[Step]]:
     before = made_by(first)
     for turn in count(first + 1):
         after = made_by(turn)
-        yield [_part(*each) for each in zip(chain, sweeps, before, after, strict=True) if each[2] < each[3]]
+        yield [
+            _part(step, sweep, *((sweep.rows - stop, sweep.rows - start) if is_backward else (start, stop)))
+            for step, sweep, start, stop in zip(chain, sweeps, before, after, strict=True)
+            if start < stop
+        ]
         if (before := after) == [each.rows for each in sweeps]:
             return
 
@@ -103,12 +142,12 @@ def _roll(storage: Storage, rounds: Sequence[list[Step]]) -> None:
         [each.extent for step in steps for each in (*step.layer.reads, *step.layer.writes) if each.storage is storage]
         for steps in rounds
     ]
-    starts = list(accumulate((min(each.start for each in some) for some in reversed(extents)), min))[::-1]
-    stops = list(accumulate((max(each.stop for each in some) for some in extents), max))
-    kept = [0, *(max(0, stop - start) for stop, start in zip(stops, starts[1:], strict=False)), 0]
-    window = Tensor.empty([max(map(int.__sub__, stops, starts))], storage.dtype, storage.name)
-    aside = Tensor.empty([max(kept)], storage.dtype, storage.name)
-    for index, (steps, start) in enumerate(zip(rounds, starts, strict=True)):
+    touched = [reduce(_hull, some) for some in extents]
+    so_far, to_come = list(accumulate(touched, _hull)), list(accumulate(reversed(touched), _hull))[::-1]
+    held, kept = list(map(_common, so_far, to_come)), [range(0), *map(_common, so_far, to_come[1:]), range(0)]
+    window, aside = (Tensor.empty([max(map(len, each))], storage.dtype, storage.name) for each in (held, kept))
+    for index, steps in enumerate(rounds):
+        start = held[index].start
 
         def in_window(tensor: Tensor, start: int = start) -> Tensor:
             is_inside = tensor.storage is storage
@@ -117,13 +156,22 @@ def _roll(storage: Storage, rounds: Sequence[list[Step]]) -> None:
         users = [step for step in steps if storage in step.storages]
         for step in users:
             step.layer = step.layer.moved(in_window)
-        if size := kept[index + 1]:
-            rest = window[starts[index + 1] - start :][:size]
-            steps.insert(steps.index(users[-1]) + 1, _copy(users[-1], rest, aside[:size]))
-        if size := kept[index]:
-            steps.insert(steps.index(users[0]), _copy(users[0], aside[:size], window[:size]))
+        if leaving := kept[index + 1]:
+            rest = window[leaving.start - start : leaving.stop - start]
+            steps.insert(steps.index(users[-1]) + 1, _copy(users[-1], rest, aside[: len(leaving)]))
+        if coming := kept[index]:
+            place = window[coming.start - start : coming.stop - start]
+            steps.insert(steps.index(users[0]), _copy(users[0], aside[: len(coming)], place))
         else:
             users[0].renews += (window.storage,)
+
+
+def _hull(first: range, second: range) -> range:
+    return range(min(first.start, second.start), max(first.stop, second.stop))
+
+
+def _common(first: range, second: range) -> range:
+    return range(max(first.start, second.start), min(first.stop, second.stop))
 
 
 def _copy(beside: Step, source: Tensor, into: Tensor) -> Step:
