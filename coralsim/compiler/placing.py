@@ -85,7 +85,7 @@ def _planned(graph: Graph, fit: Fit, selector: Selector, options: Options, entry
     for share in _ITCM_SHARES if options.has_company else [1]:
         room, tried = int(config.itcm.size * share) - entry_bytes, []
         for price in _PRICES:
-            layout = Layout(graph, steps, config, limits, fit.is_near)
+            layout = Layout(graph, steps, config, limits, fit.near_share)
             selected = selector.select(steps, layout, options.choices, price)
             routines = Routines(selected, selector.planner, room)
             if (needed := routines.needed) <= room:

@@ -1,5 +1,6 @@
 """For each step, the kernel and the plan that are likely to be quickest."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 from math import inf
@@ -7,11 +8,12 @@ from typing import NamedTuple
 
 from coralsim.compiler.graph import Gather, Layer, Storage
 from coralsim.compiler.graph.expression import UINT8
-from coralsim.compiler.jobs import Address, Job, Routine
+from coralsim.compiler.jobs import Address, Job, Routine, Table
 from coralsim.compiler.kernels import stages_of
-from coralsim.compiler.memory import Layout
+from coralsim.compiler.memory import Layout, padded
 from coralsim.compiler.planning import Plan, Planner
 from coralsim.compiler.repeats import Repeats, Substitutes, relocated
+from coralsim.compiler.sizes import ROW_BYTES
 from coralsim.compiler.stages import Stage
 from coralsim.compiler.steps import Step
 from coralsim.compiler.targets import Target
@@ -19,6 +21,7 @@ from coralsim.config import Region
 from coralsim.errors import CoralsimError
 
 _MOST_CHOICES = 8
+_BYTES_PER_STEP = 12
 # Estimates are not exact, so a plan within this ratio of the best is kept for tuning.
 _WORTH_A_LOOK = 1.3
 _SCRATCH = Storage("scratch", UINT8, 0)
@@ -41,6 +44,7 @@ class Selector:
         self.target, self.planner = target, Planner(target, dma)
         self._stages, self._plans = cache(self._offered), cache(self._planned)
         self._repeats, self._jobs = Repeats(), cache(lambda plan: plan.jobs(Address(_SCRATCH)))
+        self._rows_awaited = cache(_rows_awaited)
 
     def _offered(self, layer: Layer) -> list[tuple[float, Stage]]:
         stages = [(stage.cycles(stage.extents), stage) for stage in stages_of(layer, self.target)]
@@ -62,7 +66,7 @@ class Selector:
         def cost(plan: Plan) -> float:
             return plan.cycles + cycles_per_byte * sum(each.nbytes for each in {*plan.routines} - known)
 
-        selected = []
+        selected, reads, awaited = [], {}, defaultdict[Storage, float](float)
         for index, step in enumerate(steps):
             if not step.layer.writes:
                 selected.append(Selected(step))
@@ -81,10 +85,16 @@ class Selector:
                     layout.locate(own[operand.tensor.storage])
             known.update(job.routine for job in jobs)
             choices = dict.fromkeys(str(each) for each in plans if each.cycles < 2 * plan.cycles)
-            reads = [(own[each], size) for each, size in _reads(layer, plan)]
-            ddr_bytes = sum(size for each, size in reads if layout.locate(each)[0].region == self.target.config.ddr)
-            selected.append(Selected(step, plan, jobs, tuple(choices)[:_MOST_CHOICES], ddr_bytes))
-        return selected
+            reads[step] = [(own[each], size) for each, size in _reads(layer, plan)]
+            for storage, rows in self._rows_awaited(plan):
+                awaited[own[storage]] += rows
+            selected.append(Selected(step, plan, jobs, tuple(choices)[:_MOST_CHOICES]))
+        layout.bring_near(awaited, *_table_bytes(selected))
+
+        def ddr_bytes(step: Step) -> int:
+            return sum(size for each, size in reads[step] if layout.locate(each)[0].region == self.target.config.ddr)
+
+        return [each._replace(ddr_bytes=ddr_bytes(each.step)) if each.plan else each for each in selected]
 
     def _candidates(
         self, layer: Layer, own: Substitutes, layout: Layout, room: int, cycles_per_byte: float
@@ -100,6 +110,24 @@ class Selector:
         if not plans:
             raise CoralsimError(f"no kernel can compute {layer.origin.operator} {layer.origin.name!r} on this machine")
         return plans
+
+
+def _rows_awaited(plan: Plan) -> list[tuple[Storage, float]]:
+    """How many rows the core itself reads of each constant. A DMA reads the DTCM no sooner than other memory."""
+    routes, found = {each.parts.operand.name: each for each in plan.routes}, []
+    for name, tensor, rows, *_ in plan.stage.operands:
+        if route := routes.get(name):
+            rows = -inf if route.by_dma else plan.nest.times(route.buffer) * route.buffer.nbytes / ROW_BYTES
+        found += [(tensor.storage, rows)] * tensor.storage.is_constant
+    return found
+
+
+def _table_bytes(selected: Sequence[Selected]) -> tuple[int, int]:
+    """Of the jobs, and of the descriptors that they point to."""
+    jobs = [job for each in selected for job in each.jobs]
+    storages = {word.storage for job in jobs for word in job.values if isinstance(word, Address)}
+    tables = sum(padded(each.nbytes) for each in storages if isinstance(each, Table))
+    return padded(sum(job.nbytes for job in jobs) + _BYTES_PER_STEP * len(selected)), tables
 
 
 def _reads(layer: Layer, plan: Plan) -> list[tuple[Storage, int]]:

@@ -32,6 +32,31 @@ def test_a_cap_is_met_or_refused_with_the_least_that_would_do(seed):
         code, _ = agrees(graph, machine, arena=arena, check=arena == least)
         assert code.footprint.totals()["arena"] <= (least if arena == "min" else arena)
     assert code.least_arena == least
+    with pytest.raises(CoralsimError, match=f"the least that would do is {least:,}"):
+        compile_graph(graph, load_config(machine), Options(arena=least - 1))
+
+
+@pytest.mark.parametrize("machine", ["chip", "chip-vme"])
+def test_an_output_overwrites_the_rows_of_its_input_that_are_done_with(machine):
+    maker = Maker(0)
+    x = maker.input((24, 10, 16))
+    for size in 3, 1, 3:
+        x = maker.convolution(x, 16, size)
+    graph = maker.finish(x)
+    code, capped = agrees(graph, machine, arena=x.nbytes * 2)
+    offsets = [each.step.overlap.offset for each in code.selected if each.step.overlap]
+    assert min(offsets) < 0 < max(offsets)
+    assert capped.cycles < 1.4 * agrees(graph, machine, check=False)[1].cycles
+
+
+def test_constants_take_the_dtcm_that_no_step_uses():
+    maker = Maker(0)
+    x = maker.input((1, 1, 32))
+    for _ in range(30):
+        x = maker.convolution(x, 32, 1)
+    constants = agrees(maker.finish(x), "chip")[0].footprint.constants
+    assert constants["DTCM"] > 24_000
+    assert constants["EXTMEM"] > 0
 
 
 def test_stripes_need_less_than_one_tensor_of_the_chain():

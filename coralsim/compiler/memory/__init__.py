@@ -2,43 +2,45 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from math import inf
 from typing import NamedTuple
 
 from coralsim.compiler.graph import Graph
 from coralsim.compiler.memory.chains import Chains, with_late_borders
-from coralsim.compiler.memory.layout import Layout, Limits, OutOfMemory, Pool, lifetimes_in
+from coralsim.compiler.memory.layout import USUAL_NEAR_SHARE, Layout, Limits, OutOfMemory, Pool, lifetimes_in, padded
 from coralsim.compiler.steps import Step
 from coralsim.config import Config
 
-__all__ = ["Fit", "Layout", "Limits", "OutOfMemory", "Pool", "fits"]
+__all__ = ["Fit", "Layout", "Limits", "OutOfMemory", "Pool", "fits", "padded"]
 
 # Kernels are quicker with some scratch, and an arena has gaps, so a cap is tried with these shares of it unused.
-_SPARE_SHARES = (0.02, 0.06, 0.125, 0.25)
+_SPARE_SHARES = (1 / 48, 1 / 12, 1 / 6, 1 / 4)
 # Longer chains can leave more gaps than they save, so the least is looked for a little above it too.
-_ABOVE_LEAST, _USUAL_GAPS = (1.0, 1.1, 1.25), 0.05
+_ABOVE_LEAST, _USUAL_GAPS, _NEAR_LEAST = (1.0, 1.1, 1.25), 0.05, 1.4
+# What lies in two memories cannot share, so it may fit only if all lies in one.
+_SHARES = USUAL_NEAR_SHARE, 0
 
 
 class Fit(NamedTuple):
     nbytes: int
     """The least that a call writes."""
     steps: Sequence[Step]
-    is_near: bool
-    """Whether activations may lie in the DTCM."""
+    near_share: float
+    """The part of the DTCM that activations may take."""
 
 
 def fits(graph: Graph, steps: Sequence[Step], config: Config, limits: Limits) -> list[Fit]:
     """The ways to meet the cap that are worth comparing. If there is none, the one way that needs least."""
     if (cap := limits.written) is None:
-        return [Fit(0, steps, True)]
+        return [Fit(0, steps, USUAL_NEAR_SHARE)]
 
-    def laid_out(ways: Iterable[Sequence[Step]]) -> list[Fit]:
+    def laid_out(ways: Iterable[Sequence[Step]], shares: Sequence[float] = _SHARES) -> list[Fit]:
         found = []
-        # What lies in two memories cannot share, so it may fit only if all lies in one.
         for steps in {len(each): each for each in ways}.values():
-            for is_near in True, False:
+            for share in shares:
                 with suppress(OutOfMemory):
-                    found.append(Fit(Layout(graph, steps, config, limits, is_near).least_written, steps, is_near))
+                    found.append(Fit(Layout(graph, steps, config, limits, share).least_written, steps, share))
                     if found[-1].nbytes <= cap:
                         break
         return found
@@ -49,13 +51,26 @@ def fits(graph: Graph, steps: Sequence[Step], config: Config, limits: Limits) ->
     steps = with_late_borders(steps)
     chains = Chains(steps, lifetimes_in(graph, steps, limits))
     room = cap - sum({each: each.nbytes for step in steps for each in step.storages if each.is_state}.values())
-    striped = laid_out(chains.within(int(room * (1 - share)), True) for share in _SPARE_SHARES if chains.least <= room)
-    if met := [each for each in striped if each.nbytes <= cap]:
-        return met
-    least = whole
-    for ratio in _ABOVE_LEAST:
-        if min((each.nbytes for each in least), default=inf) > (ratio + _USUAL_GAPS) * chains.least + cap - room:
-            least = least + laid_out([chains.within(int(chains.least * ratio), False)])
-    if not least:
-        raise OutOfMemory
-    return [min(least, key=lambda each: each.nbytes)]
+
+    def striped(unused: int, shares: Sequence[float] = _SHARES, apart: int = 0) -> list[Fit]:
+        """Those that leave so many bytes of the cap unused."""
+        budgets = [int((room - unused) * (1 - share)) for share in _SPARE_SHARES if chains.least <= room - unused]
+        ways = filter(None, (chains.within(budget, True, apart) for budget in budgets))
+        return [each for each in laid_out(ways, shares) if each.nbytes <= cap - unused]
+
+    @cache
+    def least() -> Fit:
+        found = whole
+        for ratio in _ABOVE_LEAST:
+            if min((each.nbytes for each in found), default=inf) > (ratio + _USUAL_GAPS) * chains.least + cap - room:
+                found = found + laid_out([chains.within(int(chains.least * ratio), False)])
+        if not found:
+            raise OutOfMemory
+        return min(found, key=lambda each: each.nbytes)
+
+    # A cap below the least that is reported is never met by luck.
+    if room < _NEAR_LEAST * chains.least and cap < least().nbytes:
+        return [least()]
+    # It is best if all lies in the DTCM. Otherwise what the DTCM could hold must not be tied to what it cannot.
+    dtcm = limits.dtcm_arena
+    return striped(max(0, room - dtcm), [1]) or striped(0, apart=dtcm) or striped(0) or [least()]

@@ -1,19 +1,20 @@
 """Chooses the chains that run in stripes: as few rounds as will bring what is in memory at once under a budget."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import accumulate
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from coralsim.compiler.graph import Map, Storage
-from coralsim.compiler.memory.layout import padded
+from coralsim.compiler.memory.layout import ALIGNMENT, padded
 from coralsim.compiler.memory.lifetimes import Lifetimes, overwritten
-from coralsim.compiler.memory.stripes import Sweep, Track, overwrite, progress, striped
-from coralsim.compiler.sizes import ceil_div
-from coralsim.compiler.steps import Step
+from coralsim.compiler.memory.stripes import Sweep, Track, lead, progress, striped
+from coralsim.compiler.sizes import ceil_div, round_up
+from coralsim.compiler.steps import Overlap, Step
 
 _MOST_STEPS = 64
 _ROUNDS = (256, 128, 64, 48, 32, 24, 16, 12, 8, 6, 4, 3, 2)
@@ -28,6 +29,8 @@ class _Chain(NamedTuple):
     jobs: float
     dying: Storage | None = None
     """The input that its output overwrites."""
+    smaller: float = inf
+    """The bytes of the smaller of those two."""
 
 
 def _written(steps: Sequence[Step]) -> Counter[Storage]:
@@ -94,43 +97,44 @@ class Chains:
             peaks.append(min(max(peaks[each.first], each.nbytes) for each in self._options(last, ends, 1)))
         return peaks[-1]
 
-    def within(self, budget: int, is_thorough: bool) -> list[Step]:
-        """Unless it `is_thorough`, chains are chosen by their thinnest stripes, which are then made as thick as fit."""
+    def within(self, budget: int, is_thorough: bool, apart: int = 0) -> list[Step]:
+        """Unless it `is_thorough`, chains are chosen by their thinnest stripes, which are then made as thick as fit.
+
+        Only tensors of more than `apart` bytes overlap. If that will not do, there are no steps.
+        """
         budget = max(budget, self.least)
+
+        def options(last: int, kinds: int) -> Iterator[_Chain]:
+            return (e for e in self._options(last, budget, kinds) if e.nbytes <= budget and e.smaller > apart)
+
         best: list[tuple[float, _Chain | None]] = [(0, None)]
         for last in range(len(self._steps)):
-            options = [
-                each
-                for each in self._options(last, budget, len(_ROUNDS) if is_thorough else 1)
-                if each.nbytes <= budget
-            ]
-            costs = [(best[each.first][0] + each.jobs, each) for each in options]
-            best.append(min(costs, key=lambda cost: cost[0], default=(np.inf, None)))
+            costs = [(best[e.first][0] + e.jobs, e) for e in options(last, len(_ROUNDS) if is_thorough else 1)]
+            best.append(min(costs, key=lambda cost: cost[0], default=(inf, None)))
+        if best[-1][0] == inf:
+            return []
         chains: list[_Chain] = []
         stop = len(self._steps)
         while chain := best[stop][1]:
-            thicker = self._options(stop - 1, budget, len(_ROUNDS))
-            chain = min((e for e in thicker if e.first == chain.first and e.nbytes <= budget), key=lambda e: e.jobs)
+            chain = min((e for e in options(stop - 1, len(_ROUNDS)) if e.first == chain.first), key=lambda e: e.jobs)
             chains.insert(0, chain)
             stop = chain.first
         return self._in_stripes(chains)
 
     def _in_stripes(self, chains: Sequence[_Chain]) -> list[Step]:
-        """A chain goes backward if its input was moved down, so that outputs do not wander through memory."""
         steps: list[Step] = []
-        lowered: set[Storage] = set()
+        spans: dict[Storage, range] = {}
         for chain, stop in zip(chains, [*(each.first for each in chains[1:]), len(self._steps)], strict=True):
             some, born = self._steps[chain.first : stop], [e for some in self._born[chain.first : stop] for e in some]
-            if not chain.rows:
-                lowered.update(each for each in born if each in self._shared and self._shared[each].input in lowered)
-                steps += some
-                continue
-            is_backward, output = chain.dying in lowered, some[-1].layer.writes[0].storage
-            stripes = striped(some, chain.rows, [each for each in born if self._lives[each].stop <= stop], is_backward)
+            inside = [each for each in born if self._lives[each].stop <= stop]
             if chain.dying:
-                overwrite(stripes, output, chain.dying, is_backward)
-                lowered.update([] if is_backward else [output])
-            steps += stripes
+                steps += _overwriting(some, chain.rows, inside, chain.dying, spans)
+            elif chain.rows:
+                steps += striped(some, chain.rows, inside)
+            else:
+                steps += some
+                sources = {each: self._shared[each].input for each in born if each in self._shared}
+                spans |= {each: spans[source] for each, source in sources.items() if source in spans}
         return steps
 
     def _options(self, last: int, budget: int, kinds: int) -> Iterator[_Chain]:
@@ -174,14 +178,34 @@ class Chains:
             chains += [chain] * bool(back)
             dying.update(e.storage for e in sweep.inputs if e.stride > 0 and self._dies_by(e.storage, last))
             dying.difference_update(self._born[last - back])
-            if dying and self._lives[output].start >= last - back and not self._dies_by(output, last):
+            if dying and self._lives[output].start == last and not self._dies_by(output, last):
                 largest = max(dying, key=lambda each: (each.nbytes, self._lives[each].start))
-                saved = min(largest.nbytes, output.nbytes) * (total - rows) // total
-                chains.append(chain._replace(nbytes=nbytes - saved, jobs=chain.jobs + 0.5, dying=largest))
+                smaller = min(largest.nbytes, output.nbytes)
+                nbytes -= smaller * (total - rows) // total
+                chains.append(_Chain(chain.first, rows, nbytes, chain.jobs + 0.5, largest, smaller))
         return chains
 
     def _dies_by(self, storage: Storage, step: int) -> bool:
         return storage in self._lives and self._lives[storage].stop <= step + 1
+
+
+def _overwriting(
+    chain: Sequence[Step], rows: int, inside: Collection[Storage], dying: Storage, spans: dict[Storage, range]
+) -> list[Step]:
+    """Outputs over inputs go up and down by turns, and a large one as far as it can, so as to stay in one span.
+
+    `spans` has that span for each, in bytes from its own start, and gets the output's.
+    """
+    output, span = chain[-1].layer.writes[0].storage, spans.get(dying, range(dying.nbytes))
+    is_backward = span.stop - dying.nbytes > -span.start
+    stripes = striped(chain, rows, inside, is_backward)
+    distance = round_up(lead(stripes, output, dying, is_backward), ALIGNMENT)
+    if output.nbytes >= dying.nbytes:
+        distance = max(distance, span.stop - output.nbytes & -ALIGNMENT if is_backward else -span.start)
+    offset = distance if is_backward else -distance
+    next(step for step in stripes if step.layer.writes[0].storage is output).overlap = Overlap(dying, offset)
+    spans[output] = range(min(span.start - offset, 0), max(span.stop - offset, output.nbytes))
+    return stripes
 
 
 def _spans_most(track: Track, rows: int) -> bool:

@@ -1,8 +1,9 @@
 """Where everything lies: each thing in the nearest memory that has room for it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from coralsim.compiler.graph import Graph, Storage
@@ -19,6 +20,7 @@ Kind = Literal["arena", "data", "constants"]
 
 ALIGNMENT = 32
 """As descriptors need."""
+USUAL_NEAR_SHARE = 5 / 8
 _MOST_SCRATCH, _LEAST_SCRATCH = 64 << 10, 4 << 10
 # An input, an output or state keeps its place for good, so only a small one is worth that of the DTCM.
 _DATA_SHARE = 16
@@ -90,9 +92,9 @@ def _groups(steps: Sequence[Step], lives: Lifetimes) -> list[Group]:
 
 
 class Layout:
-    """With `is_near` false, the DTCM has no activations."""
+    """`near_share` is the part of the DTCM that activations may take."""
 
-    def __init__(self, graph: Graph, steps: Sequence[Step], config: Config, limits: Limits, is_near: bool) -> None:
+    def __init__(self, graph: Graph, steps: Sequence[Step], config: Config, limits: Limits, near_share: float) -> None:
         self._config, self._limits = config, limits
         self._for_code = min(_MOST_OVERLAID, config.extmem.size // 4) if config.itcm.size < _MOST_OVERLAID else 0
         self._free = {
@@ -113,7 +115,7 @@ class Layout:
             is_small = storage.nbytes <= limits.dtcm // _DATA_SHARE and self._free[config.dtcm] > limits.dtcm * 3 // 4
             self._add(storage, "data", self.region_for(storage.nbytes, is_far=limits.has_far_ends or not is_small))
         room = min(self._free[config.dtcm], limits.dtcm_arena) - padded(MOST_RECORD_BYTES) & -ALIGNMENT
-        self._place_activations(steps, lives, (room - min(room * 3 // 8, _MOST_SCRATCH)) * is_near)
+        self._place_activations(steps, lives, max(int(room * near_share), room - _MOST_SCRATCH) if near_share else 0)
         written = sum(pool.size for pool in self._pools.values())
         self._scratch = self._pool("arena", config.dtcm)
         constants = {each.storage for step in steps for each in step.layer.reads if each.storage.is_constant}
@@ -196,6 +198,26 @@ class Layout:
         self._free[self._config.extmem] += self._for_code - nbytes
         if self._free[self._config.extmem] < 0:
             raise OutOfMemory
+
+    def bring_near(self, rows: Mapping[Storage, float], job_bytes: int, descriptor_bytes: int) -> None:
+        """Constants move to the DTCM that no step has used, those first of which most `rows` are read for their size.
+
+        Jobs and descriptors gain still more, so they keep their room.
+        """
+        dtcm = self._config.dtcm
+        self.release_scratch()
+        room = min(self._free[dtcm], self._free_rest)
+        room -= job_bytes * (job_bytes <= room) + 2 * descriptor_bytes
+        for storage in sorted(rows, key=lambda each: -rows[each] / padded(each.nbytes)):
+            if rows[storage] > 0 and (home := self._homes[storage]).region != dtcm and padded(storage.nbytes) <= room:
+                del home.offsets[storage]
+                room -= padded(storage.nbytes)
+                self._add(storage, "constants", dtcm)
+        for pool in self._pools.values():
+            if pool.kind == "constants":
+                *starts, size = accumulate((padded(each.nbytes) for each in pool.offsets), initial=0)
+                self._free[pool.region] += pool.size - size
+                pool.offsets, pool.size = dict(zip(pool.offsets, starts, strict=True)), size
 
     def release_scratch(self) -> None:
         """What no step has used is free for constants."""

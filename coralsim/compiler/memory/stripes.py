@@ -15,9 +15,8 @@ from typing import NamedTuple
 
 from coralsim.compiler.graph import Layer, Map, Storage, Tensor, load
 from coralsim.compiler.jobs import SLACK
-from coralsim.compiler.memory.layout import ALIGNMENT
-from coralsim.compiler.sizes import ceil_div, round_up
-from coralsim.compiler.steps import Overlap, Step
+from coralsim.compiler.sizes import ceil_div
+from coralsim.compiler.steps import Step
 
 
 class Track(NamedTuple):
@@ -89,23 +88,21 @@ def striped(chain: Sequence[Step], rows: int, inside: Collection[Storage], is_ba
     return [step for steps in rounds for step in steps]
 
 
-def overwrite(stripes: Sequence[Step], output: Storage, dying: Storage, is_backward: bool) -> None:
-    """Have the output lie over an input that no later step reads, as far as it can."""
+def lead(stripes: Sequence[Step], output: Storage, dying: Storage, is_backward: bool) -> int:
+    """How many bytes the output must start before an input, or if backward after it, to overwrite no unread byte."""
     sign, unread = -1 if is_backward else 1, list[int]()
-    # At the least, the two are flush at the end where the stripes begin.
-    distance = dying.nbytes - output.nbytes if is_backward else 0
 
     def edges(tensors: Iterable[Tensor], storage: Storage) -> list[int]:
         """In bytes, which count downwards if the stripes do."""
         extents = [each.extent for each in tensors if each.storage is storage]
         return [sign * at * storage.dtype.itemsize for each in extents for at in (each.start, each.stop)]
 
+    distances = []
     for step in reversed(stripes):
         unread += edges(step.layer.reads, dying)
         if unread and (written := edges(step.layer.writes, output)):
-            distance = max(distance, max(written) + SLACK - min(unread))
-    first = next(step for step in stripes if step.layer.writes[0].storage is output)
-    first.overlap = Overlap(dying, -sign * round_up(distance, ALIGNMENT))
+            distances.append(max(written) + SLACK - min(unread))
+    return max(distances, default=0)
 
 
 def _rounds(chain: Sequence[Step], rows: int, is_backward: bool) -> Iterator[list[Step]]:
