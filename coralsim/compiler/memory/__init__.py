@@ -15,9 +15,9 @@ from coralsim.config import Config
 __all__ = ["Fit", "Layout", "Limits", "OutOfMemory", "Pool", "fits", "padded"]
 
 # Kernels are quicker with some scratch, and an arena has gaps, so a cap is tried with these shares of it unused.
-_SPARE_SHARES = (1 / 48, 1 / 12, 1 / 6, 1 / 4)
+_SPARE_SHARES = (1 / 24, 1 / 8, 1 / 6, 1 / 4)
 # Longer chains can leave more gaps than they save, so the least is looked for a little above it too.
-_ABOVE_LEAST, _USUAL_GAPS, _NEAR_LEAST = (1.0, 1.1, 1.25), 0.05, 1.4
+_ABOVE_LEAST, _USUAL_GAPS, _NEAR_LEAST = (1.0, 1.1, 1.25), 0.05, 1.5
 # What lies in two memories cannot share, so it may fit only if all lies in one.
 _SHARES = USUAL_NEAR_SHARE, 0
 
@@ -54,22 +54,23 @@ def fits(graph: Graph, steps: Sequence[Step], config: Config, limits: Limits) ->
 
     def striped(unused: int, shares: Sequence[float] = _SHARES, apart: int = 0) -> list[Fit]:
         """Those that leave so many bytes of the cap unused."""
-        budgets = [int((room - unused) * (1 - share)) for share in _SPARE_SHARES if chains.least <= room - unused]
-        ways = filter(None, (chains.within(budget, True, apart) for budget in budgets))
+        if (most := room - unused) < chains.least(apart):
+            return []
+        ways = (chains.within(int(most * (1 - share)), True, apart) for share in _SPARE_SHARES)
         return [each for each in laid_out(ways, shares) if each.nbytes <= cap - unused]
 
     @cache
     def least() -> Fit:
         found = whole
         for ratio in _ABOVE_LEAST:
-            if min((each.nbytes for each in found), default=inf) > (ratio + _USUAL_GAPS) * chains.least + cap - room:
-                found = found + laid_out([chains.within(int(chains.least * ratio), False)])
+            if min((each.nbytes for each in found), default=inf) > (ratio + _USUAL_GAPS) * chains.least(0) + cap - room:
+                found = found + laid_out([chains.within(int(chains.least(0) * ratio), False)])
         if not found:
             raise OutOfMemory
         return min(found, key=lambda each: each.nbytes)
 
     # A cap below the least that is reported is never met by luck.
-    if room < _NEAR_LEAST * chains.least and cap < least().nbytes:
+    if room < _NEAR_LEAST * chains.least(0) and cap < least().nbytes:
         return [least()]
     # It is best if all lies in the DTCM. Otherwise what the DTCM could hold must not be tied to what it cannot.
     dtcm = limits.dtcm_arena

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache
 from itertools import accumulate
 from math import inf
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coralsim.compiler.graph import Map, Storage
+from coralsim.compiler.jobs import SLACK
 from coralsim.compiler.memory.layout import ALIGNMENT, padded
 from coralsim.compiler.memory.lifetimes import Lifetimes, overwritten
 from coralsim.compiler.memory.stripes import Sweep, Track, lead, progress, striped
@@ -81,7 +82,7 @@ class Chains:
             for index in range(len(steps))
         ]
         self._most = max(self._alone, default=0)
-        self._ending = cache(self._chains_ending)
+        self._ending, self.least = cache(self._chains_ending), cache(self._find_least)
 
     def _can_be_cut(self, layer: Map, written: Counter[Storage]) -> bool:
         """Only if each element is written once can the rows of a chain go in any order that has them ready."""
@@ -89,20 +90,17 @@ class Chains:
         is_once = storage in self._lives and written[storage] == storage.size
         return is_once and min(layer.output.strides, default=-1) >= 0 and layer.output.size > 1
 
-    @cached_property
-    def least(self) -> int:
-        """The least budget that can be met."""
+    def _find_least(self, apart: int) -> int:
+        """The least budget that can be met, if tensors of up to `apart` bytes do not overlap."""
         peaks, ends = [0], max(self._before[0], self._before[len(self._steps)])
         for last in range(len(self._steps)):
-            peaks.append(min(max(peaks[each.first], each.nbytes) for each in self._options(last, ends, 1)))
+            options = (each for each in self._options(last, ends, 1) if each.smaller > apart)
+            peaks.append(min(max(peaks[each.first], each.nbytes) for each in options))
         return peaks[-1]
 
     def within(self, budget: int, is_thorough: bool, apart: int = 0) -> list[Step]:
-        """Unless it `is_thorough`, chains are chosen by their thinnest stripes, which are then made as thick as fit.
-
-        Only tensors of more than `apart` bytes overlap. If that will not do, there are no steps.
-        """
-        budget = max(budget, self.least)
+        """Unless it `is_thorough`, chains are chosen by their thinnest stripes, which are then made as thick as fit."""
+        budget = max(budget, self.least(apart))
 
         def options(last: int, kinds: int) -> Iterator[_Chain]:
             return (e for e in self._options(last, budget, kinds) if e.nbytes <= budget and e.smaller > apart)
@@ -111,8 +109,6 @@ class Chains:
         for last in range(len(self._steps)):
             costs = [(best[e.first][0] + e.jobs, e) for e in options(last, len(_ROUNDS) if is_thorough else 1)]
             best.append(min(costs, key=lambda cost: cost[0], default=(inf, None)))
-        if best[-1][0] == inf:
-            return []
         chains: list[_Chain] = []
         stop = len(self._steps)
         while chain := best[stop][1]:
@@ -180,13 +176,24 @@ class Chains:
             dying.difference_update(self._born[last - back])
             if dying and self._lives[output].start == last and not self._dies_by(output, last):
                 largest = max(dying, key=lambda each: (each.nbytes, self._lives[each].start))
+                saved = _saved(sweeps[0], rows, largest, reaches[largest])
                 smaller = min(largest.nbytes, output.nbytes)
-                nbytes -= smaller * (total - rows) // total
-                chains.append(_Chain(chain.first, rows, nbytes, chain.jobs + 0.5, largest, smaller))
+                chains += [_Chain(chain.first, rows, nbytes - saved, chain.jobs + 0.5, largest, smaller)] * (saved > 0)
         return chains
 
     def _dies_by(self, storage: Storage, step: int) -> bool:
         return storage in self._lives and self._lives[storage].stop <= step + 1
+
+
+def _saved(last: Sweep, rows: int, dying: Storage, reaches: Sequence[tuple[int, int, int]]) -> int:
+    """About how many bytes the output can share with an input. They come nearest in the first or the last round."""
+    output, rounds = last.output.storage, ceil_div(last.rows, rows)
+    last_read = min(start + (rounds - 1) * (stop - carried) for start, carried, stop in reaches)
+    distance = SLACK + max(
+        last.output.end(made) * output.dtype.itemsize - read * dying.dtype.itemsize
+        for made, read in ((rows, 0), (last.rows, min(last_read, dying.size)))
+    )
+    return min(output.nbytes - distance, dying.nbytes)
 
 
 def _overwriting(
