@@ -1,5 +1,6 @@
 """From the operations of a file to the compiler's layers, with what is constant folded and all that is wrong listed."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from math import prod
@@ -36,6 +37,7 @@ from coralsim.network.operators.values import (
     random_elements,
     require,
 )
+from coralsim.network.sequences import with_updates
 
 MOST_BYTES = 512 << 20
 """Of all the constants that operators read and all the tensors that they write."""
@@ -93,18 +95,21 @@ class Lowering:
         self.handles: dict[Hashable, int] = {}
         self.variables: dict[Hashable, Tensor] = {}
         self.is_initializing = False
+        self.overwritable: set[StoredTensor] = set()
         self.problems: list[Problem] = []
         self.rows: dict[Origin, Shape] = {}
         """Each operation that was not folded, with the shape of its output."""
         self.orphans: list[Tensor] = []
         """What only the operations that were passed over would read."""
         self._constants: dict[StoredTensor, Value] = {}
-        self._operations = [with_dilations(each) for each in model.subgraphs]
+        self._operations = [with_updates(with_dilations(each), each.outputs) for each in model.subgraphs]
         self._callers: list[bool] = []
         self._stops: list[tuple[int, Origin, Tensor]] = []
         """How many layers come before each, and its flag."""
 
-    def call(self, subgraph: int, arguments: Sequence[Tensor], listed: bool = True) -> list[Tensor]:
+    def call(
+        self, subgraph: int, arguments: Sequence[Tensor], listed: bool = True, gives: bool = False
+    ) -> list[Tensor]:
         require(0 <= subgraph < len(self.model.subgraphs), f"it calls subgraph {subgraph}, which the file lacks")
         require(len(self._callers) < _DEEPEST_CALL, f"its calls nest more than {_DEEPEST_CALL} deep")
         graph = self.model.subgraphs[subgraph]
@@ -112,12 +117,17 @@ class Lowering:
         known = {stored: _holding(stored, each) for stored, each in zip(graph.inputs, arguments, strict=True)}
         self._bounded.spend(0)
         self._callers.append(listed)
+        operations, outer = self._operations[subgraph], self.overwritable
+        reads = Counter(each for operation in filter(None, operations) for each in operation.inputs if gives)
+        self.overwritable = {each for each in graph.inputs if reads[each] == 1} - {*graph.outputs}
         try:
-            for index, operation in enumerate(self._operations[subgraph]):
-                self._add(operation, known, f"operator {index}" + f" of subgraph {subgraph}" * (subgraph > 0))
+            for index, operation in enumerate(operations):
+                if operation:
+                    self._add(operation, known, f"operator {index}" + f" of subgraph {subgraph}" * (subgraph > 0))
             return [self._find(known, each).tensor for each in graph.outputs]
         finally:
             self._callers.pop()
+            self.overwritable = outer
 
     def attempt(self, lower: Callable[[], list[Tensor]]) -> list[Tensor] | None:
         problems, rows, orphans = len(self.problems), dict(self.rows), len(self.orphans)

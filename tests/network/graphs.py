@@ -461,7 +461,7 @@ def one_hot(d, operator, x):
 # Control and state.
 
 
-def _subgraph(d, inputs, make):
+def subgraph(d, inputs, make):
     """Adds one whose inputs are like those given, and whose outputs `make` builds. It gives its number."""
     outer, d.operations = d.operations, []
     own = [d.like(each, each.shape) for each in inputs]
@@ -482,7 +482,7 @@ def _changed(d, x):
 
 @step("IF")
 def branch(d, operator, x):
-    first, second = (_subgraph(d, [x], lambda x: [_changed(d, x)]) for _ in range(2))
+    first, second = (subgraph(d, [x], lambda x: [_changed(d, x)]) for _ in range(2))
     flag = d.input_of(lambda: d.elements((1,), "bool"))
     return d.apply(operator, flag, x, like=1, ThenSubgraphIndex=first, ElseSubgraphIndex=second)
 
@@ -491,8 +491,8 @@ def branch(d, operator, x):
 def loop(d, operator, x):
     """Two tensors change places at each turn, and the count of turns is an input."""
     inputs = d.indices((1,), 4), x, d.operand(x.shape, quantization_of(x))
-    test = _subgraph(d, inputs, lambda n, *_: [d.apply("LESS", n, d.integers([3]), type="bool")])
-    body = _subgraph(
+    test = subgraph(d, inputs, lambda n, *_: [d.apply("LESS", n, d.integers([3]), type="bool")])
+    body = subgraph(
         d, inputs, lambda n, a, b: [d.apply("ADD", n, d.integers([1])), d.reshape(b, *b.shape), _changed(d, a)]
     )
     outputs = tuple(d.like(each, each.shape) for each in inputs)

@@ -117,12 +117,12 @@ def loop(node: Node) -> list[Tensor]:
         with draft.block() as first:
             draft.copy(draft.reshape(_flag(context.call(test, carried)), ()), flag)
         with draft.block() as second:
-            _store(node, context.call(body, carried), carried)
+            _store(node, context.call(body, carried, gives=True), carried)
         draft.layers.append(While(draft.origin, flag, (tuple(first), tuple(second))))
         return carried
 
     def unrolled() -> list[Tensor]:
-        """For a body whose shapes depend on a counter, as when it gathers a sequence."""
+        """For a body whose shapes depend on a counter, as when it reads ever more of a sequence."""
         values = arguments
         while (flag := _flag(context.call(test, values, listed=False)).data) is not None and flag.item():
             values = context.call(body, values, listed=False)

@@ -108,8 +108,10 @@ def _part(node: Node, source: Tensor, starts: Tensor, sizes: Shape) -> Tensor:
 def update_slice(node: Node) -> Tensor:
     (source, update), draft = (each.tensor for each in node.inputs(0, 2)), node.draft
     rows, length = _box(node, source.shape, _indices(node, 2), update.shape)
-    table = Tensor.empty((source.size // length, length), source.dtype, node.output.name)
-    output = draft.copy(source, draft.reshape(table, source.shape))
+    output = source
+    if node.stored(0) not in node.context.overwritable:
+        output = draft.copy(source, Tensor.empty(source.shape, source.dtype, node.output.name))
+    table = draft.reshape(output, (source.size // length, length))
     draft.scatter(draft.reshape(update, (rows.size, length)), rows, table)
     return output
 

@@ -59,9 +59,16 @@ class Context(Protocol):
     handles: dict[Hashable, int]
     variables: dict[Hashable, Tensor]
     is_initializing: bool
+    overwritable: set[StoredTensor]
+    """The inputs of the present subgraph that nothing needs after their one reader."""
 
-    def call(self, subgraph: int, arguments: Sequence[Tensor], listed: bool = True) -> list[Tensor]:
-        """Add a subgraph's layers. Unless they are `listed` in the report, they count as the present operator's."""
+    def call(
+        self, subgraph: int, arguments: Sequence[Tensor], listed: bool = True, gives: bool = False
+    ) -> list[Tensor]:
+        """Add a subgraph's layers. Unless they are `listed` in the report, they count as the present operator's.
+
+        A caller that `gives` its arguments away needs only those that the subgraph passes on.
+        """
 
     def attempt(self, lower: Callable[[], list[Tensor]]) -> list[Tensor] | None:
         """If anything in it is refused, it leaves no trace and gives None."""

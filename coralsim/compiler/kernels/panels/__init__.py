@@ -183,7 +183,9 @@ def _stage(name: str, product: _Panels, spans: Sequence[_Span], slab: int = 0, b
     later = [each for each in finish.operands if all(each.tensor.storage is not own.storage for own in sums)]
 
     def cycles(shape: Shape) -> float:
-        return sum(span.kernel.cycles(counts(shape, span)) + _FURTHER_JOB_CYCLES for span in spans) + finish.cycles(shape)
+        return sum(span.kernel.cycles(counts(shape, span)) + _FURTHER_JOB_CYCLES for span in spans) + finish.cycles(
+            shape
+        )
 
     def jobs(shape: Shape, parts: Sequence[Tensor]) -> Iterator[Job]:
         named, others = dict(zip((each.name for each in operands), parts, strict=False)), iter(parts[len(operands) :])
