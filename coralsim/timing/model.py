@@ -62,6 +62,7 @@ class Interval:
 
     def __init__(self) -> None:
         self.cycles: i64 = 0
+        self.has_details = True  # if not, the model leaves out the stalls and the row accesses
         # The runs of cycles in which nothing dispatched, each a length above an `on_access_awaited` above a cause.
         # They end the interval.
         self.stalls = vec[i64]()
@@ -215,6 +216,8 @@ class Model:
         interval.vector_cycles += cycles if self._conditions & _VECTOR_ACTIVE else i64(0)
 
     def _add_stall(self, interval: Interval, cause: i64, cycles: i64) -> None:
+        if not interval.has_details:
+            return
         awaits_lsu = cause == causes.LSU or (cause == causes.DRAM and self.fetch.available > 0)
         interval.add_stall(cause, cycles, self.lsu.events.count + 1 if awaits_lsu else i64(0))
 
@@ -433,7 +436,7 @@ class Model:
             lsu.ebus_wait += 1 if loser == DATA_READER else 0
             self.fetch.bus_wait += 1 if loser == CODE_READER else 0
         retired = retirement.retire(self.fetch.available > 0)
-        if lsu.target == TO_DTCM:
+        if lsu.target == TO_DTCM and interval.has_details:
             interval.add_row_access(lsu.behind, lsu.origin)
         return is_quiet and lsu.stood_still and vector.stood_still and self.fetch.stood_still and not retired
 

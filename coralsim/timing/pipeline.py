@@ -3,6 +3,8 @@
 The model is a function of its state and of the instructions' demands, and loops bring both round again. So every step
 that it works out goes into the memo, and a run that stays on known steps makes one look-up for each. The model is then
 left behind, and at the next unknown step it is loaded from the node that the run has reached.
+
+A step that depends on deferred data is taken in legs, each of which the memo may know or not.
 """
 
 import os
@@ -90,6 +92,10 @@ class CorePipeline:
         self._edition: i64 = 0
         # Of the run that the observer has yet to hear of.
         self._unreported = Interval()
+        # Serves every leg that is neither kept nor heard of.
+        tally = Interval()
+        tally.has_details = False
+        self._tally: Final = tally
         # That of the last dispatch, or of the one waited for.
         self.cycle: i64 = 0
         # No step is longer than these, without notes and with them.
@@ -247,7 +253,7 @@ class CorePipeline:
         """Take a step that has no edge. One with no questions, or while the memo rests, is a single leg."""
         memo, deferred = self._memo, self._deferred
         has_steps = usual != 0 and self._observer is not None
-        needs_whole = self._is_watched or self._engines.busy
+        needs_whole = self._needs_details()
         whole: Interval | None = None
         place = memo.first_place(self._edge_start(usual), self._key, self.run)
         while True:
@@ -274,10 +280,15 @@ class CorePipeline:
         if memo.size + self.demands.size + self._code.size > self._memo_bytes:
             self._forget(instruction)
 
+    def _needs_details(self) -> bool:
+        return self._is_watched or self._engines.busy
+
     def _work_out(self, instruction: Instruction, usual: i64, place: i64, has_steps: bool) -> Interval:
         """One leg, by the model. `place` is where it begins in the memo, if that has one."""
-        memo, deferred, leg = self._memo, self._deferred, Interval()
+        memo, deferred = self._memo, self._deferred
         start, key, is_recorded = self._edge_start(usual), self._key, self._node != NO_NODE
+        leg = Interval() if is_recorded or self._needs_details() else self._tally
+        leg.cycles = 0
         self._catch_up(usual)
         if not self._is_midway:
             self._player.begin(usual)
