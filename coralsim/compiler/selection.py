@@ -9,11 +9,11 @@ from typing import NamedTuple
 from coralsim.compiler.graph import Gather, Layer, Storage
 from coralsim.compiler.graph.expression import UINT8
 from coralsim.compiler.jobs import Address, Job, Routine, Table
-from coralsim.compiler.kernels import stages_of
+from coralsim.compiler.kernels import general, outdoes_general, stages_of
 from coralsim.compiler.memory import Layout, padded
 from coralsim.compiler.planning import Plan, Planner
 from coralsim.compiler.repeats import Repeats, Substitutes, relocated
-from coralsim.compiler.sizes import ROW_BYTES
+from coralsim.compiler.sizes import ROOMY_ITCM, ROW_BYTES
 from coralsim.compiler.stages import Stage
 from coralsim.compiler.steps import Step
 from coralsim.compiler.targets import Target
@@ -24,6 +24,7 @@ _MOST_CHOICES = 8
 _BYTES_PER_STEP = 12
 # Estimates are not exact, so a plan within this ratio of the best is kept for tuning.
 _WORTH_A_LOOK = 1.3
+_LITTLE_ROOM = 4096
 _SCRATCH = Storage("scratch", UINT8, 0)
 
 
@@ -46,16 +47,19 @@ class Selector:
         self._repeats, self._jobs = Repeats(), cache(lambda plan: plan.jobs(Address(_SCRATCH)))
         self._rows_awaited = cache(_rows_awaited)
 
-    def _offered(self, layer: Layer) -> list[tuple[float, Stage]]:
-        stages = [(stage.cycles(stage.extents), stage) for stage in stages_of(layer, self.target)]
-        return sorted(stages, key=lambda each: each[0])
+    def _offered(self, layer: Layer, is_spare: bool) -> list[tuple[float, Stage]]:
+        """Those that are spare are the general kernel's."""
+        stages = general.offer(layer, self.target) if is_spare else stages_of(layer, self.target)
+        return sorted(((stage.cycles(stage.extents), stage) for stage in stages), key=lambda each: each[0])
 
-    def _planned(self, layer: Layer, index: int, regions: tuple[Region, ...], room: int, within: float) -> list[Plan]:
-        return self.planner.plans(self._stages(layer)[index][1], regions, room, within)
+    def _planned(
+        self, layer: Layer, is_spare: bool, index: int, regions: tuple[Region, ...], room: int, within: float
+    ) -> list[Plan]:
+        return self.planner.plans(self._stages(layer, is_spare)[index][1], regions, room, within)
 
     def cycles(self, layer: Layer) -> float:
         """With all its operands in the DTCM."""
-        return next((cycles for cycles, _ in self._stages(self._repeats.first_like(layer)[0])), inf)
+        return next((cycles for cycles, _ in self._stages(self._repeats.first_like(layer)[0], False)), inf)
 
     def select(
         self, steps: Sequence[Step], layout: Layout, wanted: Mapping[int, str], cycles_per_byte: float
@@ -100,13 +104,23 @@ class Selector:
         self, layer: Layer, own: Substitutes, layout: Layout, room: int, cycles_per_byte: float
     ) -> list[Plan]:
         plans: list[Plan] = []
-        for index, (cycles, stage) in enumerate(self._stages(layer)):
+
+        def within() -> float:
             best = min((each.cycles for each in plans), default=inf)
-            within = _WORTH_A_LOOK * best + cycles_per_byte * sum(each.nbytes for p in plans[:1] for each in p.routines)
-            if cycles < within:
-                regions = layout.regions_of([own[e.tensor.storage] for e in stage.operands if e.use != "scratch"])
-                places = [self.target.config.dtcm if e.use == "scratch" else regions.pop(0) for e in stage.operands]
-                plans += self._plans(layer, index, tuple(places), room, within)[:3]
+            return _WORTH_A_LOOK * best + cycles_per_byte * sum(each.nbytes for p in plans[:1] for each in p.routines)
+
+        def look(is_spare: bool) -> None:
+            for index, (cycles, stage) in enumerate(self._stages(layer, is_spare)):
+                if cycles < within():
+                    regions = layout.regions_of([own[e.tensor.storage] for e in stage.operands if e.use != "scratch"])
+                    places = [self.target.config.dtcm if e.use == "scratch" else regions.pop(0) for e in stage.operands]
+                    plans.extend(self._plans(layer, is_spare, index, tuple(places), room, within())[:3])
+
+        look(False)
+        # The general kernel needs no scratch and little code, which can make up for its pace.
+        is_tight = not plans or room < _LITTLE_ROOM or self.target.config.itcm.size < ROOMY_ITCM
+        if is_tight and outdoes_general(self.cycles(layer), layer) and not outdoes_general(within(), layer):
+            look(True)
         if not plans:
             raise CoralsimError(f"no kernel can compute {layer.origin.operator} {layer.origin.name!r} on this machine")
         return plans

@@ -7,11 +7,10 @@ from coralsim.compiler.kernels import engine, external, gather, general, panels,
 from coralsim.compiler.kernels.products import vector
 from coralsim.compiler.kernels.products.dots import dot_products
 from coralsim.compiler.kernels.zvt import offers as zvt
-from coralsim.compiler.sizes import ROOMY_ITCM
 from coralsim.compiler.stages import Stage
 from coralsim.compiler.targets import Target
 
-__all__ = ["KERNELS", "dot_products", "stages_of"]
+__all__ = ["KERNELS", "dot_products", "outdoes_general", "stages_of"]
 
 Offer = Callable[[Layer, Target], Iterable[Stage]]
 
@@ -26,20 +25,18 @@ KERNELS: tuple[Offer, ...] = (
     general.offer,
 )
 
-# The general kernel never makes this many MACs a cycle. But its routines are small, so a small ITCM keeps it.
+# The general kernel never makes this many MACs a cycle.
 _BEYOND_GENERAL = 2.5
 
 
 def stages_of(layer: Layer, target: Target) -> list[Stage]:
+    """The general kernel is slow to build, so it is not asked where another is sure to be quicker."""
     stages: list[Stage] = []
     for offer in KERNELS:
-        is_needless = offer is general.offer and target.config.itcm.size >= ROOMY_ITCM
-        if not (is_needless and any(_outdoes_general(each, layer) for each in stages)):
+        if offer is not general.offer or not any(outdoes_general(each.cycles(each.extents), layer) for each in stages):
             stages += offer(layer, target)
     return stages
 
 
-def _outdoes_general(stage: Stage, layer: Layer) -> bool:
-    """Even where the DTCM has no room to spare."""
-    needs_room = any(each.near or each.use == "scratch" for each in stage.operands)
-    return not needs_room and _BEYOND_GENERAL * stage.cycles(stage.extents) < layer.macs
+def outdoes_general(cycles: float, layer: Layer) -> bool:
+    return _BEYOND_GENERAL * cycles < layer.macs
