@@ -85,12 +85,13 @@ def transposed_convolution(node: Node) -> Tensor:
         margins.append(Slide(1, 1, 1, max(before, 0), max(after, 0)))
         phases.append([_phase(first, length, taps, each, max(before, 0)) for first in range(min(each.stride, length))])
     image = matched(draft, source.viewed(padded(draft, source.tensor, margins, source.zero_point)), weights, 3, True)
+    is_wide = not bias or bias.dtype != np.int32
     for down, across in product(*phases):
         written, read, met = ((slice(None), *pair) for pair in zip(down, across, strict=True))
         taken = filters[met]
         seen = image.tensor[read].windows(1, taken.shape[1]).windows(2, taken.shape[2]).transposed(0, 1, 2, 4, 5)
         sides = image.viewed(seen[:, :, :, None]), weights.viewed(taken)
-        sum_of_products(draft, *sides, 3, bias, node.output, node.activated, into=places[written])
+        sum_of_products(draft, *sides, 3, bias, node.output, node.activated, is_wide=is_wide, into=places[written])
     return output
 
 
