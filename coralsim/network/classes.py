@@ -1,6 +1,7 @@
 """A classifier's classes: their names, the right one for each call, and how often a network finds it."""
 
 import io
+import re
 import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -26,7 +27,9 @@ def class_names(text: str, scores: End, source: object) -> list[str]:
     names = [line.strip() for line in text.strip().splitlines()]
     if len(names) != _count(scores):
         raise CoralsimError(f"{source} has {len(names):,} lines, and the model has {_count(scores):,} classes")
-    return names
+    # Some tools start each line with its number.
+    numbered = [re.fullmatch(rf"{index}[:,]?\s+(.+)", name) for index, name in enumerate(names)]
+    return [each[1] for each in numbered if each] if all(numbered) else names
 
 
 def packed_class_names(model: bytes, scores: End) -> list[str]:

@@ -22,7 +22,8 @@ _FOREIGN = {
     rb'.{8}\{"|GGUF': "this file holds only weights. `coralsim generate` takes the folder of a language model",
     rb"\s*(?i:<!doctype html|<html)": "this is a web page, not the model: download the raw file",
 }
-_COMMENT = re.compile(rb"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+# Comments, and the preprocessor's lines, which may choose between two ways to open the array.
+_IGNORED = re.compile(rb"//[^\r\n]*|/\*.*?(?:\*/|\Z)|#[ \t]*(?:if|el|endif)[^\r\n]*", re.DOTALL)
 _ARRAY = re.compile(rb"\{([^{}]{16,}+)\}")
 
 
@@ -34,7 +35,7 @@ def flatbuffer_in(content: bytes) -> bytes:
         if re.match(pattern, content, re.DOTALL):
             raise CoralsimError(message)
     # An array is all ASCII, so without its zeros a file in UTF-16 reads like any other.
-    arrays = _ARRAY.findall(_COMMENT.sub(b"", content.replace(b"\0", b"")))
+    arrays = _ARRAY.findall(_IGNORED.sub(b"", content.replace(b"\0", b"")))
     models = [_bytes_of(each) for each in arrays if _starts_as_model(each)]
     if len(models) > 1:
         raise CoralsimError(f"the file holds {len(models)} models as C arrays: give a file with only one")

@@ -13,6 +13,7 @@ from coralsim.network.builder import Builder
 from coralsim.network.ends import random_inputs
 from coralsim.network.reading import read
 from coralsim.network.writer import serialize
+from tests.network.drawing import Drawing
 from tests.network.peers import FUZZ_SCALE, assert_close, litert, tflite_micro
 from tests.support import shared_path
 
@@ -52,6 +53,7 @@ def test_the_shared_networks(folder):
         ("0x{:02x}".format, "unsigned char net_tflite[] = {\n", "\n};\nunsigned int net_tflite_len = 9;\n", "ascii"),
         ("0X{:X}U".format, '#include "m.h"\nnamespace n {\nalignas(16) const uint8_t m[] = {', ",};}\n", "utf-16"),
         ("{}".format, "// {é, 1}\r\nint size[] = {1, 2, 3, 4, 5, 6, 7, 8};\r\nchar m[]={ /* } */", "};", "utf-8-sig"),
+        ("{}".format, "// old Mac\r#if NEAR\rchar m[] NEAR = {\r#else\rchar m[] = {\r#endif\r", "};", "ascii"),
         (lambda byte: str(np.uint8(byte).view(np.int8)), "const signed char m[] = {", "};", "ascii"),
     ],
 )
@@ -90,6 +92,17 @@ ARRAY = "{24, 0, 0, 0, 84, 70, 76, 51, %s};"
 def test_other_files_are_told_apart(content, words):
     with pytest.raises(CoralsimError, match=words):
         read(content)
+
+
+def test_an_int16_transposed_convolution_with_an_int32_bias_is_as_in_litert():
+    """TFLite Micro reads that bias as int64."""
+    d = Drawing(0, "int16")
+    x = d.activation((1, 5, 5, 6))
+    weights, bias = d.weights(x, (8, 3, 3, 6), 0)
+    bias = d.constant(d.elements(8, "int32"), bias.scales)
+    case = d.case(d.apply("TRANSPOSE_CONV", d.integers([1, 10, 10, 8]), weights, x, bias, like=2, StrideH=2, StrideW=2))
+    run = compile_model(case.content).run(case.inputs)
+    assert_close([list(run.outputs)], litert(case.content, [case.inputs]))
 
 
 def test_a_constant_of_zeros_may_have_the_scale_zero():

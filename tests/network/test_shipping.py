@@ -182,6 +182,12 @@ def test_the_least_arena_is_what_min_takes_and_no_less_will_do(machine):
         compile_model(content, machine, arena=least - 1)
 
 
+@pytest.mark.parametrize(("names", "shown"), [("0 no\r\n1  yes\r\n", "[1] yes"), ("1 up\n2 up\n", "[1] 2 up")])
+def test_class_names_may_follow_their_numbers(names, shown):
+    Path("names.txt").write_text(names, newline="")
+    assert shown in run_cli("model", passing((1, 2)), "--classes", "names.txt").stdout
+
+
 def test_every_tool_takes_a_network():
     sizes = {size: report("tiny.tflite", "--machine", "chip", "--set", f"dtcm.size={size}") for size in (8192, 32768)}
     swept = run_cli(
