@@ -28,12 +28,12 @@ def _listed(case: str, gravity: int, effect: str, remedy: str, is_fixed: bool = 
 SHORTEST_INDEXED: Final = 3
 _DROPPED: Final = "is never retired, and the core hangs once its retirement buffer is full or must drain"
 _FEW_INDICES: Final = "with vl of 1 or 2 and elements of 16 or 32 bits"
-_MORE_INDICES: Final = "raise vl to 3 for it, or use scalar accesses"
 _THROUGH_X: Final = (
     "move a half float with fmv.x.w and sh, or with lhu, an or with 0xffff0000 and fmv.w.x. "
     "In C, keep a lone bfloat16 in a uint16_t, and shift it to and from a float's upper half"
 )
 _SCALAR_LOOP: Final = "In C, put `#pragma clang loop vectorize(disable) unroll(disable)` before the loop"
+_MORE_INDICES: Final = f"raise vl to 3 for it, or use scalar accesses. {_SCALAR_LOOP}"
 _WAIT_FOR_THE_PORT: Final = "put `fmv.s fN, fN` before it, where fN is its scalar"
 
 # fmt: off
