@@ -145,7 +145,7 @@ INLINED = {
         "allows_usual_plans",
     ),
     "core.vector.registers": ("element", "put_element"),
-    "core.vector.integer": ("_loop", "_by_size", "_keep_rest", "_keep_selected", "run"),
+    "core.vector.integer": ("_high_product", "_loop", "_by_size", "_keep_rest", "_keep_selected", "run"),
     "core.vector.fixed_point": ("_add_saturating", "_scale", "_scale_by_size", "_multiply_fractions", "_increment"),
     "core.vector.folds": ("_reduce_integers",),
     "core.vector.floating": ("_multiply_add", "run"),

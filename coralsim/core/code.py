@@ -13,6 +13,7 @@ from coralsim.core import shortcuts
 from coralsim.core.decoder import decode
 from coralsim.core.floating import FloatArithmetic
 from coralsim.core.instruction import Instruction
+from coralsim.core.vector.instruction import VectorInstruction
 from coralsim.core.vector.plan import NO_PLAN, VectorPlan
 from coralsim.isa import kinds
 from coralsim.isa.row import Row
@@ -45,14 +46,16 @@ class Code:
         # For each slot, its word's shortcut, and the word as it was last read.
         self.shortcuts = vec[i64]()
         self._words = vec[i64]()
-        # And the plan by which a sprint last ran it, if it is a vector instruction that then needed no care.
+        # And the plan by which a sprint last ran it, if it is a vector instruction that may run by it again.
         self.plans = vec[VectorPlan]()
         self._first_slots: Final[dict[int, int]] = {}
         # Direct-mapped, in front of that: a page above its first slot.
         self._recent: Final = vec[i64]([-1] * _RECENT_PAGES)
         self._templates: Final[dict[int, Instruction]] = {}
         self._shortcut_of_word: Final[dict[int, int]] = {}
+        # The templates that shortcuts name by their index.
         self.floats = vec[FloatArithmetic]()
+        self.vectors = vec[VectorInstruction]()
         self._stops: set[int] = set()
         self._guarded_registers: i64 = 0
         self._long_ways: Final[set[int]] = set()
@@ -114,9 +117,12 @@ class Code:
         shortcut: i64 = self._shortcut_of_word.get(word, shortcuts.UNKNOWN)
         if shortcut == shortcuts.UNKNOWN:
             template = self.template(word)
-            shortcut = self._shortcut_of_word[word] = shortcuts.of(template, len(self.floats))
+            index: i64 = 0
             if isinstance(template, FloatArithmetic):
-                self.floats = append(self.floats, template)
+                index, self.floats = len(self.floats), append(self.floats, template)
+            elif isinstance(template, VectorInstruction):
+                index, self.vectors = len(self.vectors), append(self.vectors, template)
+            shortcut = self._shortcut_of_word[word] = shortcuts.of(template, index)
         # A run stops only after an instruction that took the long way, which alone has a known cycle.
         is_stop = len(self._stops) > 0 and (pc in self._stops or pc + 4 in self._stops)
         slot = self.slot(pc)
@@ -190,7 +196,7 @@ class Code:
 
 
 def _scrambled(value: i64, factor: i64) -> i64:
-    for _ in range(i64(4)):
+    for _round in range(i64(4)):
         value = (value ^ value >> 31) * factor & (1 << 62) - 1
     return value ^ value >> 31
 

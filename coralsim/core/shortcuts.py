@@ -35,7 +35,7 @@ ADD_TO_PC: Final = 12
 FLOAT: Final = 13  # the constant is an index into a list
 TIMELESS: Final = 14  # it cannot trap, and needs no cycle
 CONFIGURE: Final = 15  # the constant is its request
-VECTOR: Final = 16  # its rs1 is x0 unless it reads an x register
+VECTOR: Final = 16  # the constant is an index too. Its rs1 is x0 unless it reads an x register
 VECTOR_ACCESS: Final = 17  # a contiguous one; in place of rd: 1 for a store
 COMPUTE: Final = 18  # plus the operation
 
@@ -51,7 +51,7 @@ def _pack(kind: i64, rd: i64, rs1: i64, rs2: i64, constant: i64) -> i64:
     return kind | rd << 8 | rs1 << 16 | rs2 << 24 | signed << 32
 
 
-def of(template: Instruction, float_index: i64) -> i64:
+def of(template: Instruction, index: i64) -> i64:
     """NONE for all whose time can depend on operands, and all that can do more than compute, access or jump."""
     rd, rs1, rs2, imm, size = template.rd, template.rs1, template.rs2, template.imm, template.access_size
     if template.layout.is_timed_by_operands or template.layout.timing_class.uses_tiles:
@@ -75,7 +75,7 @@ def of(template: Instruction, float_index: i64) -> i64:
     if isinstance(template, Jump):
         return _pack(JUMP if template.kind == kinds.JAL else JUMP_INDIRECT, rd, rs1, 0, imm)
     if isinstance(template, FloatArithmetic):
-        return i64(NONE) if template.moves_half else _pack(FLOAT, 0, 0, 0, float_index)
+        return i64(NONE) if template.moves_half else _pack(FLOAT, 0, 0, 0, index)
     if isinstance(template, Configure):
         return _pack(CONFIGURE, rd, rs1, 0, template.request) if template.knows_vlmax else i64(NONE)
     if template.kind == kinds.CSR and template.csr in _UNIT_CSRS:
@@ -83,7 +83,7 @@ def of(template: Instruction, float_index: i64) -> i64:
         return _pack(SUM, rd, 0, 0, VLENB) if template.csr == csrs.VLENB else i64(TIMELESS)
     if isinstance(template, VectorInstruction):
         if template.row.traits.addressing is None:
-            return _pack(VECTOR, 0, rs1 if template.layout.rs1.is_x else i64(0), 0, 0)
+            return _pack(VECTOR, 0, rs1 if template.layout.rs1.is_x else i64(0), 0, index)
         if template.row.traits.addressing in _CONTIGUOUS and not template.masked:
             return _pack(VECTOR_ACCESS, i64(template.kind == kinds.VECTOR_STORE), rs1, 0, 0)
     return NONE

@@ -26,8 +26,8 @@ from coralsim.core.vector.instruction import (
     allows_usual_plans,
     integer_source,
     may_lose_port,
-    scalar_source,
 )
+from coralsim.core.vector.plan import F_SCALAR, VectorPlan
 from coralsim.core.vector.transfer import move_run, segments_of
 from coralsim.engines.engine import NEVER
 from coralsim.engines.engines import Engines
@@ -235,12 +235,16 @@ class Sprint:
         state, plan = self._vector, self._code.plans[slot]
         if plan.vtype != state.vtype or not (state.vl == self._length or self._try_note(slot, 0)):
             return self._try_unprepared(slot)
-        scalar: i64 = integer_source(plan, register)
-        if plan.has_risky_scalar:
-            if may_lose_port(self._hart, plan):
-                return self._try_unprepared(slot)
-            scalar = scalar_source(self._hart, plan)
-        compute_plain(self._hart, state, plan, scalar)
+        if not plan.is_plain_and_safe:
+            return self._try_with_care(slot, plan)
+        compute_plain(self._hart, state, plan, integer_source(plan, register))
+        return True
+
+    def _try_with_care(self, slot: i64, plan: VectorPlan) -> bool:
+        """A prepared instruction that has masks, is not elementwise, or reads an f register."""
+        if plan.scalar_kind == F_SCALAR and may_lose_port(self._hart, plan):
+            return self._try_unprepared(slot)
+        self._code.vectors[self._code.shortcuts[slot] >> 32].run(self._hart, self._vector, plan)
         return True
 
     def _try_vector_access(self, slot: i64, address: i64, writes: bool) -> bool:
@@ -263,7 +267,7 @@ class Sprint:
         return move_run(self._memory, not writes, self._vector.registers, first, address, size)
 
     def _try_unprepared(self, slot: i64) -> bool:
-        """A vector instruction that is new here, has another vtype than last time, or needs care."""
+        """A vector instruction that is new here, has another vtype than last time, or cannot be prepared."""
         hart, state, instruction = self._hart, self._vector, self._decoder.at(self._pc(slot))
         if not isinstance(instruction, VectorInstruction) or (plan := instruction.usual_plan(hart)) is None:
             return False
@@ -278,7 +282,7 @@ class Sprint:
             return False
         instruction.run(hart, state, plan)
         has_narrow_scalar = plan.has_risky_scalar and plan.sew < 32  # whose value must be looked at each time
-        if (plan.is_plain or plan.is_one_run) and not (has_narrow_scalar or state.agnostic_ones):
+        if (plan.code < operations.MEMORY or plan.is_one_run) and not (has_narrow_scalar or state.agnostic_ones):
             self._code.plans[slot] = plan
         return True
 

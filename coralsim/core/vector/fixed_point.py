@@ -34,7 +34,7 @@ def _increment(kept_is_odd: i64, mode: i64) -> i64:
 
 def _add_saturating(size: i64, plan: VectorPlan, data: vec[u8], span: Span) -> bool:
     """Move `left` up or down by as much of `right` as its range has room for, which needs no wider arithmetic."""
-    start, count, scalar, _ = span
+    start, count, scalar = span[0], span[1], span[2]
     target: i64 = (plan.destination + start * size) & PLACE
     lefts: i64 = (plan.left + start * size) & PLACE
     rights: i64 = (plan.right + start * size) & PLACE

@@ -29,6 +29,12 @@ _NARROWS: Final = 2
 _COMPARES: Final = 3
 
 
+def _high_product(left: u32, left_sign: u32, right: u32, right_sign: u32) -> u32:
+    """It takes the unsigned product, as SIMD can, and then allows for the signs."""
+    high = u32(i64(left) * i64(right) >> 32 & WORD)
+    return high - (right & (0 - ((left & left_sign) >> 31))) - (left & (0 - ((right & right_sign) >> 31))) & WORD
+
+
 def _loop(
     code: i64, size: i64, left_size: i64, right_size: i64, plan: VectorPlan, data: vec[u8], block: vec[u8], span: Span
 ) -> None:
@@ -57,6 +63,10 @@ def _loop(
             elif code == operations.MULTIPLY_ADD:
                 result = (left - sign) * (right - right_sign)
                 result += u32(unchecked_read(data, thirds + i * size, size))
+            elif code == operations.MULTIPLY_HIGH and size < 4:
+                result = (left - sign) * (right - right_sign) >> u32(8 * size)
+            elif code == operations.MULTIPLY_HIGH:
+                result = _high_product(left ^ sign, sign, right ^ right_sign, right_sign)
             elif code == operations.MINIMUM:
                 result = min(left, right) ^ sign
             elif code == operations.MAXIMUM:
@@ -147,6 +157,8 @@ def multiply_add(plan: VectorPlan, data: vec[u8], target: i64, count: i64, scala
 def others(plan: VectorPlan, data: vec[u8], target: i64, count: i64, scalar: i64) -> None:
     block, span = local_bytes(_BLOCK_BYTES), (target, count, scalar)
     match plan.code:
+        case operations.MULTIPLY_HIGH:
+            _by_size(operations.MULTIPLY_HIGH, _KEEPS_SIZE, plan, data, block, span)
         case operations.MINIMUM:
             _by_size(operations.MINIMUM, _KEEPS_SIZE, plan, data, block, span)
         case operations.MAXIMUM:
@@ -187,7 +199,7 @@ def run(plan: VectorPlan, data: vec[u8], target: i64, count: i64, scalar: i64) -
 
 
 def run_from(plan: VectorPlan, data: vec[u8], start: i64, end: i64, scalar: i64) -> None:
-    run(plan, data, STAGING if start != 0 else plan.destination, end, scalar)
+    run(plan, data, i64(STAGING) if start != 0 else plan.destination, end, scalar)
     if start != 0:
         skipped: i64 = start * plan.size
         copy(data, plan.destination + skipped, STAGING + skipped, end * plan.size - skipped)
@@ -219,16 +231,14 @@ def run_masked(plan: VectorPlan, data: vec[u8], start: i64, count: i64, scalar: 
 
 
 def run_long(plan: VectorPlan, data: vec[u8], start: i64, end: i64, scalar: i64) -> None:
-    """The operations whose intermediate values need more than 32 bits."""
+    """Division, and the operations whose carry needs more than 32 bits."""
     code, sew, size = plan.code, plan.sew & 63, plan.left_size
     left_sign, right_sign = i64(plan.left_sign), i64(plan.right_sign)
     for i in range(start, end):
         left: i64 = extended(element(data, plan.left, i, size), left_sign)
         right: i64 = extended(element(data, plan.right, i, size) | scalar, right_sign)
         result: i64
-        if code == operations.MULTIPLY_HIGH:
-            result = left * right >> sew
-        elif code == operations.DIVIDE:
+        if code == operations.DIVIDE:
             result = quotient(left, right)
         elif code == operations.REMAINDER:
             result = left - right * quotient(left, right)

@@ -124,6 +124,7 @@ class VectorPlan:
         # An elementwise instruction that can go straight to its loop.
         has_masks = self.masked or max(self.destination, self.left, self.right, self.third) > ZEROS
         self.is_plain: Final = not has_masks and code < operations.PERMUTATION
+        self.is_plain_and_safe: Final = self.is_plain and not self.has_risky_scalar
 
         self.left_sign: Final[u32] = u32(i64(1) << 8 * left_size - 1 if traits & operations.LEFT_SIGNED else i64(0))
         right_sign: i64 = i64(1) << 8 * right_size - 1 if traits & operations.RIGHT_SIGNED else i64(0)
