@@ -202,11 +202,16 @@ class Lowering:
             operation = self._formula[addend].operation
             is_fresh = self._uses[addend] == 1 and (operation in _INSTRUCTIONS or operation == "total")
             if is_fresh or operation == "number":
-                factors = self._factors(product)
-                addends = self._values(addend) if is_fresh else [*self._values(addend)] * len(factors)
-                if len(addends) >= len(factors):
+                count = self._up_to_widening(product)
+                addends = self._values(addend) if is_fresh else [*self._values(addend)] * count
+                if len(addends) >= count:
                     return self._multiply_add(product, [self._spread(each, node.dtype) for each in addends])
         return None
+
+    def _up_to_widening(self, product: int) -> int:
+        """Return how many products there are. A narrow factor takes fewer registers while the addend is worked out."""
+        nodes = {index: self._formula[index] for index in self._formula[product].operands}
+        return max(len(self._kept(e.operands[0] if e.operation == "cast" else index)) for index, e in nodes.items())
 
     def _factors(self, product: int) -> list[tuple[Value, ...]]:
         operands = self._formula[product].operands

@@ -9,8 +9,8 @@ from coralsim.compiler.steps import Step
 
 # More would leave a kernel short of registers.
 _MOST_NODES, _MOST_TENSORS = 120, 8
-# A tensor that never reaches memory is worth a few cycles.
-_WORTH_THE_MEMORY = 1.04
+# A tensor that never reaches memory is worth a few cycles. The estimate of a product's long epilogue is a little high.
+_WORTH_THE_MEMORY, _WORTH_AFTER_A_PRODUCT = 1.04, 1.15
 
 
 def fuse(flow: Flow, cycles: Cycles) -> None:
@@ -57,7 +57,7 @@ def _join(flow: Flow, producer: Step, consumer: Step, cycles: Cycles) -> bool:
         return False
     if isinstance(joined, Reduce) or not view.is_dense:
         together, *apart = (cycles(flow.simplified(each)) for each in (joined, first, second))
-        if together > _WORTH_THE_MEMORY * sum(apart):
+        if together > (_WORTH_AFTER_A_PRODUCT if first.macs else _WORTH_THE_MEMORY) * sum(apart):
             return False
     flow.remove(producer)
     flow.change(consumer, joined)

@@ -185,9 +185,14 @@ class Epilogue:
         uses = [index + 1 for index, each in enumerate(code) if _touches(each, [sums])] or [0]
         stepped = [value for each in stepping for value in each.writes]
         starts = 0 if any(_touches(each, stepped) for each in code[: uses[0]]) else uses[0]
-        narrowings = (index for index, each in enumerate(code, 1) if index >= uses[-1] and _is_narrow(each))
+        # A residual sum widens the row again, and leaves no room for the next until that is over.
+        wide = [index for index, each in enumerate(code, 1) if _writes(each, 32) and lanes > EDGE]
+        narrowings = (index for index, each in enumerate(code, 1) if index >= max(uses + wide) and _writes(each, 16))
         ends = next(narrowings, len(code)) if self._style.overlaps else len(code)
-        return code[:starts], stepping + code[starts:ends], code[ends:], store
+        # A load waits for the store of the row before, and holds up all behind it.
+        needed = next((index for index, each in enumerate(code) if _touches(each, stepped)), starts)
+        loads = min((starts + max(needed, starts)) // 2, ends)
+        return code[:starts], code[starts:loads] + stepping + code[loads:ends], code[ends:], store
 
 
 def _touches(instruction: Instruction, values: Sequence[Value]) -> bool:
@@ -197,5 +202,5 @@ def _touches(instruction: Instruction, values: Sequence[Value]) -> bool:
     return bool(owners(instruction.reads + instruction.writes) & owners(values))
 
 
-def _is_narrow(instruction: Instruction) -> bool:
-    return any(isinstance(each, Vector) and each.bits == 16 for each in instruction.writes)
+def _writes(instruction: Instruction, bits: int) -> bool:
+    return any(isinstance(each, Vector) and each.bits == bits for each in instruction.writes)
