@@ -102,8 +102,8 @@ class Chains:
         """Unless it `is_thorough`, chains are chosen by their thinnest stripes, which are then made as thick as fit."""
         budget = max(budget, self.least(apart))
 
-        def options(last: int, kinds: int) -> Iterator[_Chain]:
-            return (e for e in self._options(last, budget, kinds) if e.nbytes <= budget and e.smaller > apart)
+        def options(last: int, kinds: int, length: int = _MOST_STEPS) -> Iterator[_Chain]:
+            return (e for e in self._options(last, budget, kinds, length) if e.nbytes <= budget and e.smaller > apart)
 
         best: list[tuple[float, _Chain | None]] = [(0, None)]
         for last in range(len(self._steps)):
@@ -112,7 +112,9 @@ class Chains:
         chains: list[_Chain] = []
         stop = len(self._steps)
         while chain := best[stop][1]:
-            chain = min((e for e in options(stop - 1, len(_ROUNDS)) if e.first == chain.first), key=lambda e: e.jobs)
+            if not is_thorough:
+                thicker = options(stop - 1, len(_ROUNDS), stop - chain.first)
+                chain = min((e for e in thicker if e.first == chain.first), key=lambda e: e.jobs)
             chains.insert(0, chain)
             stop = chain.first
         return self._in_stripes(chains)
@@ -133,17 +135,17 @@ class Chains:
                 spans |= {each: spans[source] for each, source in sources.items() if source in spans}
         return steps
 
-    def _options(self, last: int, budget: int, kinds: int) -> Iterator[_Chain]:
+    def _options(self, last: int, budget: int, kinds: int, length: int = _MOST_STEPS) -> Iterator[_Chain]:
         yield _Chain(last, 0, self._alone[last], 0)
         if (sweep := self._sweeps[last]) and max(self._alone[max(0, last - _MOST_STEPS) : last + 1]) > budget:
             for rows in dict.fromkeys(ceil_div(sweep.rows, rounds) for rounds in _ROUNDS[:kinds]):
-                yield from self._ending(last, rows)
+                yield from self._ending(last, rows, length)
 
-    def _chains_ending(self, last: int, rows: int) -> list[_Chain]:
-        """The size of each window is that of one round in the middle."""
+    def _chains_ending(self, last: int, rows: int, length: int) -> list[_Chain]:
+        """Of at most that length. The size of each window is that of one round in the middle."""
         sweeps: list[Sweep] = []
         unordered: set[Storage] = set()
-        for sweep in self._sweeps[max(0, last + 1 - _MOST_STEPS) : last + 1][::-1]:
+        for sweep in self._sweeps[max(0, last + 1 - length) : last + 1][::-1]:
             if not sweep or sweep.output.storage in unordered:
                 break
             sweeps.append(sweep)
