@@ -90,6 +90,8 @@ def test_each_operator_in_each_type(operator):
             if (operator, kind) == ("UNIDIRECTIONAL_SEQUENCE_LSTM", "dynamic range"):
                 # LiteRT's result for this depends on what its memory held before.
                 assert_like_its_twin_in_floats(case, "int8", found, noise=0.15)
+            elif kind == "uint8" and operator in ("CONCATENATION", "L2_NORMALIZATION"):
+                assert_close(found, expected)
             elif expected is None or (operator, kind) in WRONG_IN_BOTH:
                 assert_like_its_twin_in_floats(case, kind, found)
             else:

@@ -6,10 +6,10 @@ from math import prod
 import numpy as np
 from tflite import MirrorPadMode
 
-from coralsim.compiler.graph import Tensor
+from coralsim.compiler.graph import Expression, Tensor, lookup
 from coralsim.network.operators.conversions import requantized
 from coralsim.network.operators.node import INDICES, Node, operator
-from coralsim.network.operators.values import Unsupported, require
+from coralsim.network.operators.values import Format, Unsupported, Value, nearest, require
 
 
 @operator("SHAPE", options="Shape")
@@ -162,10 +162,22 @@ def concatenate(node: Node) -> Tensor:
     # TFLite Micro packs, and joins int16, whatever the scales are.
     is_raw = packs or output.dtype != np.int8 or not output.scales.size
     parts = [
-        each.tensor if is_raw or each.is_like(output) else node.draft.map(requantized(each, output)) for each in sources
+        each.tensor if is_raw or each.is_like(output) else node.draft.map(_rescaled(each, output)) for each in sources
     ]
     parts = [with_axis(each, axis) for each in parts] if packs else parts
     return parts[0] if len(parts) == 1 else node.draft.concatenate(parts, axis)
+
+
+def _rescaled(part: Value, output: Format) -> Expression:
+    if not part.was_unsigned:
+        return requantized(part, output)
+    # LiteRT works this out in floats.
+    factor = np.float32(part.scale) * (1 / np.float32(output.scale))
+    require(factor < 2**20, f"its scales call for a factor of {factor:g}")
+    offset = np.float32(-128 - part.zero_point) * factor
+    unsigned = np.arange(256, dtype=np.uint8) ^ 128
+    steps = nearest(unsigned.astype(np.float32) * factor + offset)
+    return lookup(np.clip(steps + output.zero_point, -128, 127).astype(np.int8), part.raw)
 
 
 @operator("SPLIT", options="Split")

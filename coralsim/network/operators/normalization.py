@@ -120,5 +120,7 @@ def l2_normalization(node: Node) -> Expression:
         return source.raw * _of_row(node, "add", source.raw * source.raw, 1.0 / total(FLOAT32).sqrt().maximum(1e-6))
     root, bits = fixed_point.inverse_root(_of_row(node, "add", source.steps * source.steps))
     root, bits = _kept(node, root), _kept(node, bits - 7)
-    result = (source.steps << (-bits).maximum(0)).multiply_fraction(root).shift_away(bits.maximum(0))
+    # For uint8, LiteRT multiplies by 128 first, and so rounds once more.
+    left, right = (7, bits + 7) if source.was_unsigned else ((-bits).maximum(0), bits.maximum(0))
+    result = (source.steps << left).multiply_fraction(root).shift_away(right)
     return result.saturate(np.int8)
