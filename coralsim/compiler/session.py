@@ -169,6 +169,8 @@ class Session(Guest):
                 spent = None
         if not cycles:
             self.result = machine.run(self.max_cycles)
+            # With no step at all, the way in and out still counts for something.
+            yield from (Spent(origin, self.result.cycles or 0) for origin in self.code.graph.origins[:1])
 
     def _comparison(self, inputs: Sequence[Array]) -> Comparison:
         comparison = Comparison(self.code.given, self.read)

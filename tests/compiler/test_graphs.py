@@ -156,6 +156,15 @@ def test_what_does_not_fit_says_how_much_would():
     agrees(graph, "chip", settings | {"extmem.size": size << 10}, check=False)
 
 
+@pytest.mark.parametrize("machine", ["chip-highmem", "chip-vme"])
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_residual_sum_needs_no_pass_of_its_own(machine, size):
+    maker = Maker(1)
+    x = maker.input((12, 16, 64))
+    code, _ = agrees(maker.finish(maker.add(x, maker.convolution(x, 64, size))), machine, check=False)
+    assert code.parts[-1].fused_into is code.parts[0].origin
+
+
 def test_element_wise_layers_run_in_the_kernel_before_them():
     maker = Maker(1)
     x = maker.input((8, 8, 32))

@@ -188,6 +188,16 @@ def test_class_names_may_follow_their_numbers(names, shown):
     assert shown in run_cli("model", passing((1, 2)), "--classes", "names.txt").stdout
 
 
+@pytest.mark.parametrize("arena", [None, "min"])
+def test_a_lone_reshape_moves_nothing(arena):
+    build = Builder()
+    content = serialize(build.model(build.reshape(build.input((1, 40, 50)), 1, -1)))
+    values = np.arange(2000).astype(np.int8).reshape(1, 40, 50)
+    run = compile_model(content, arena=arena).run(values)
+    np.testing.assert_array_equal(run.outputs[0], values.reshape(1, -1))
+    assert sum(each.cycles for each in run.layers) == run.cycles < 50
+
+
 def test_every_tool_takes_a_network():
     sizes = {size: report("tiny.tflite", "--machine", "chip", "--set", f"dtcm.size={size}") for size in (8192, 32768)}
     swept = run_cli(

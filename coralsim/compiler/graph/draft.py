@@ -98,8 +98,8 @@ class Draft:
             self.layers, self.origin = outer, origin
 
     def finish(self, inputs: Sequence[End], outputs: Sequence[End]) -> Graph:
-        """Each output gets a storage of its own."""
-        taken, ends = {end.tensor.storage for end in inputs}, []
+        """Each output is all of a storage that no other has. Only if there are no layers may that be an input's."""
+        taken, ends = {end.tensor.storage for end in inputs if self.layers}, []
         for end in outputs:
             tensor = end.tensor
             if tensor.storage in taken or tensor.storage.data is not None or not tensor.is_whole:

@@ -122,7 +122,7 @@ class Chains:
     def _in_stripes(self, chains: Sequence[_Chain]) -> list[Step]:
         steps: list[Step] = []
         spans: dict[Storage, range] = {}
-        for chain, stop in zip(chains, [*(each.first for each in chains[1:]), len(self._steps)], strict=True):
+        for chain, stop in zip(chains, [*(each.first for each in chains[1:]), len(self._steps)], strict=False):
             some, born = self._steps[chain.first : stop], [e for some in self._born[chain.first : stop] for e in some]
             inside = [each for each in born if self._lives[each].stop <= stop]
             if chain.dying:
