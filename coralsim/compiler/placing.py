@@ -24,7 +24,7 @@ _SMALL_DTCM = 64 << 10
 _ITCM_SHARES = (3 / 8, 3 / 4, 15 / 16)
 # While code does not fit, routines are priced ever higher, in cycles a byte.
 _PRICES = (0.02, 1.0, 8.0, 64.0, 4096.0)
-_OVERLAY_CYCLES_PER_BYTE = 1.2
+_OVERLAY_CYCLES_PER_BYTE, _NEGLIGIBLE = 1.2, 0.001
 
 
 class CodeTooLarge(CoralsimError):
@@ -42,6 +42,11 @@ class Placed(NamedTuple):
     def cycles(self) -> float:
         planned = sum(each.plan.cycles for each in self.selected if each.plan)
         return planned + _OVERLAY_CYCLES_PER_BYTE * self.routines.overlaid_bytes
+
+    @property
+    def overlay_share(self) -> float:
+        """Of the cycles."""
+        return _OVERLAY_CYCLES_PER_BYTE * self.routines.overlaid_bytes / max(self.cycles, 1)
 
 
 def stack_bytes(target: Target, options: Options) -> int:
@@ -91,7 +96,7 @@ def _planned(graph: Graph, fit: Fit, selector: Selector, options: Options, entry
             if (needed := routines.needed) <= room:
                 spare = 0 if routines.overlaid else room - needed
                 tried.append(Placed(layout, selected, routines, routines.calls(selected), spare))
-            if tried and (not routines.overlaid or tried[-1].cycles > tried[0].cycles):
+            if tried and (tried[-1].cycles > tried[0].cycles or tried[-1].overlay_share < _NEGLIGIBLE):
                 break
         if tried:
             return min(tried, key=lambda each: each.cycles)

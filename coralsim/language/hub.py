@@ -42,6 +42,9 @@ def _explained(name: str) -> Iterator[None]:
         why = "is no folder, and Hugging Face has no such model that you may read"
     except Exception as error:  # Each HTTP library that the hub has used has errors of its own.
         cause = error.__cause__ or error
-        trouble = "refused it" if isinstance(cause, errors.HfHubHTTPError) else "cannot be reached over the network"
-        why = f"is no folder and is not cached, and Hugging Face {trouble}: {str(cause).strip()}"
+        if isinstance(cause, errors.HfHubHTTPError):
+            trouble = f"refused it with the HTTP status {cause.response.status_code}"
+        else:
+            trouble = f"cannot be reached over the network: {str(cause).strip()}"
+        why = f"is no folder and is not cached, and Hugging Face {trouble}"
     raise CoralsimError(f"{name} {why.splitlines()[0]}")

@@ -31,7 +31,7 @@ class Routines:
 
     def __init__(self, selected: Sequence[Selected], planner: Planner, room: int) -> None:
         self._planner, self.overlaid_bytes = planner, 0
-        steps = [{job.routine for job in each.jobs} for each in selected]
+        steps = {frozenset(job.routine for job in each.jobs) for each in selected}
         uses = Counter(routine for each in selected for routine in dict.fromkeys(job.routine for job in each.jobs))
         self.resident, self.overlaid, self.window_bytes = list(uses), list[Routine](), 0
         self.needed = sum(each.nbytes for each in uses)
@@ -57,8 +57,8 @@ class Routines:
         return sum(each.nbytes + 3 * ROW_BYTES for each in self.overlaid)
 
     @staticmethod
-    def _needed(resident: Sequence[Routine], steps: Sequence[set[Routine]]) -> int:
-        return _size(resident) + max(map(_size, {frozenset(each.difference(resident)) for each in steps}))
+    def _needed(resident: Sequence[Routine], steps: Iterable[frozenset[Routine]]) -> int:
+        return _size(resident) + max(_size(each.difference(resident)) for each in steps)
 
     def calls(self, selected: Sequence[Selected]) -> list[tuple[Step, list[Call]]]:
         addresses = {each: address_of(self.labels[each]) for each in self.resident}

@@ -6,6 +6,7 @@ from math import prod
 from string import ascii_letters
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from coralsim.compiler.graph.expression import INT32, Expression, load, tensors_of
 from coralsim.compiler.graph.layers import External, Factor, Gather, Graph, If, Layer, Map, Reduce, While
@@ -107,9 +108,12 @@ def _products(factors: tuple[Factor, Factor], layer: Reduce, values: Values) -> 
     """A float64 holds each sum of narrow integers exactly, and BLAS multiplies only floats."""
     shape, dtype = factors[0].tensor.shape, layer.term.dtype
     is_wide = dtype.kind != "f" and sum(each.tensor.dtype.itemsize for each in factors) > 4
+    # BLAS needs its factors in order, which pays only if their elements are used more than once.
+    by_blas = all(each.tensor.distinct().size < prod(shape) for each in factors)
+    exact: DTypeLike = np.int64 if is_wide else np.float64
     arrays = [
-        np.subtract(values.of(each.tensor.distinct()).squeeze(), each.centre, dtype=np.int64 if is_wide else np.float64)
-        for each in factors
+        np.subtract(values.of(tensor.distinct()).squeeze(), centre, dtype=exact, order="C" if by_blas else "K")
+        for tensor, centre in factors
     ]
     left, right = (
         "".join(ascii_letters[axis] for axis, step in enumerate(each.tensor.strides) if step) for each in factors
@@ -117,7 +121,8 @@ def _products(factors: tuple[Factor, Factor], layer: Reduce, values: Values) -> 
     sizes = [size if ascii_letters[axis] in left + right else 1 for axis, size in enumerate(shape)]
     rank = len(layer.output.shape)
     kept = "".join(letter for letter in ascii_letters[:rank] if letter in left + right)
-    sums = np.einsum(f"{left},{right}->{kept}", *arrays, optimize=True) * (prod(shape[rank:]) // prod(sizes[rank:]))
+    sums = np.einsum(f"{left},{right}->{kept}", *arrays, optimize=by_blas)
+    sums = sums * (prod(shape[rank:]) // prod(sizes[rank:]))
     return np.asarray(sums if dtype.kind == "f" else sums.astype(np.int64)).astype(dtype).reshape(sizes[:rank])
 
 
