@@ -14,9 +14,6 @@ import tempfile
 from pathlib import Path
 from statistics import geometric_mean
 
-from coralsim.network.builder import Builder
-from coralsim.network.writer import serialize
-
 KERNELS = Path(__file__).parent / "kernels"
 CLIFFS = Path(__file__).parent / "cliffs"
 CLIFF_CYCLES = 10_000_000
@@ -26,6 +23,15 @@ VECTOR = ("gemm_i8_intrinsics", "depthwise_vectorized")
 CORALSIM = [sys.executable, "-m", "coralsim", "run", "--json"]
 QEMU = ["qemu-riscv32", "-cpu", "rv32,v=true,vlen=128,elen=32,vext_spec=v1.0"]
 SPIKE = ["spike", "--isa=rv32imf_zbb_zve32f_zvl128b", "-m0x10000:0x8000,0x40000:0x10000"]
+
+WRITE_DENSE_LAYER = """
+import pathlib, sys
+from coralsim.network.builder import Builder
+from coralsim.network.writer import serialize
+
+layer = Builder()
+pathlib.Path(sys.argv[1]).write_bytes(serialize(layer.model(layer.dense(layer.input((1, 4096)), 4096))))
+"""
 
 WAIT = "1: csrr t0, {0}\n andi t0, t0, DONE_BIT\n beqz t0, 1b\n mpause\n"
 MATRIX_JOB = """
@@ -110,8 +116,8 @@ def time_small_jobs(repeats: int) -> None:
 
 def build_examples(folder: Path) -> dict[str, list[str | Path]]:
     """Each with its arguments for `simulate.py`."""
-    layer = Builder()
-    (folder / "dense.tflite").write_bytes(serialize(layer.model(layer.dense(layer.input((1, 4096)), 4096))))
+    # A process inherits its parent's peak memory, so this one must stay small.
+    subprocess.run([sys.executable, "-c", WRITE_DENSE_LAYER, folder / "dense.tflite"], check=True)
     examples = {
         "`mobilenet-v2` on `chip`": (["model", "--example", "mobilenet-v2"], "v2.elf", "chip"),
         "`mobilenet-v2-224`": (["model", "--example", "mobilenet-v2-224"], "v2-224.elf", "chip-highmem"),
