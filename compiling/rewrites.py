@@ -41,14 +41,14 @@ def put_on_stack(functions: Functions) -> Functions:
 
 
 def with_local_bytes(function: str) -> str:
-    """In place of the calls to `local_bytes`. The function never gives up its reference, so nothing frees them."""
+    """In place of the calls to `local_bytes`. They have a reference to spare, so nothing frees them."""
     for call in _LOCAL_BYTES.finditer(function):
         variable, size = call.groups()
         local = f"local_{variable}"
         function = function.replace(
             call[0],
             f"struct {{ PyVarObject head; uint8_t items[{size}]; }} {local};"
-            f" {local}.head.ob_base.ob_refcnt = 2;"
+            f" {local}.head = (PyVarObject) {{ PyObject_HEAD_INIT(NULL) {size} }}; Py_SET_REFCNT(&{local}.head, 2);"
             f" {variable} = (VecU8) {{ {size}, {local}.items }};",
         )
         function = re.sub(rf"\bVEC_U8_DECREF\({variable}\);", ";", function)

@@ -46,6 +46,9 @@ ENDED: Final = 5
 _CSR_CLEAR: Final = 3
 _PLIC_CLAIM: Final[i64] = PLIC.start + CLAIM
 _NOT_SURVEYED: Final = -1
+# Surveys of the footprint may read one descriptor for every so many instructions, and save up for a few.
+_INSTRUCTIONS_A_DESCRIPTOR: Final = 64
+_MOST_SAVED_UP: Final = 256 * _INSTRUCTIONS_A_DESCRIPTOR
 # A listener takes no vector work in a run, and so few instructions between two such are not worth one.
 _SHORTEST_HEARD_RUN: Final = 8
 
@@ -218,7 +221,7 @@ class Runner:
         errata = self.errata
         self.reached_limit = False
         self._polling.forget()
-        self._surveyed_jobs, self._next_survey = _NOT_SURVEYED, 0
+        self._surveyed_jobs, self._next_survey = _NOT_SURVEYED, hart.instructions - _MOST_SAVED_UP
         while count > 0:
             if self.cycles >= pause:
                 return ENDED if hart.state >= HALTED else AT_CYCLE
@@ -266,7 +269,9 @@ class Runner:
                     self._hold(min(limit, pause), DMA_QUEUE)
                     continue
                 if instruction.kind == CSR and self.observer is None and hart.state == RUNNING and not self.functional:
-                    count -= self._polling.skip(instruction, count, min(limit, pause))
+                    skipped: i64 = self._polling.skip(instruction, count, min(limit, pause))
+                    count -= skipped
+                    self._next_survey += skipped  # no sprint would have gained on those
                     cycle = pipeline.cycle
                     self.port.signal()
                 if instruction.layout.may_write:
@@ -335,7 +340,8 @@ class Runner:
             if hart.instructions < self._next_survey:
                 return False
             self._surveyed_jobs, self._knows_footprint = jobs, engines.footprint.survey()
-            self._next_survey = hart.instructions + 2 * engines.footprint.effort
+            cost: i64 = _INSTRUCTIONS_A_DESCRIPTOR * engines.footprint.effort
+            self._next_survey = max(self._next_survey, hart.instructions - _MOST_SAVED_UP) + cost
         return self._knows_footprint
 
     def _run_ahead(self, count: i64, until: i64, beside_engines: bool) -> i64:

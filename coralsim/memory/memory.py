@@ -293,17 +293,20 @@ class Memory:
         """Fill `into` from `first` with a mapped range. The rest of the last word is not defined."""
         count: i64 = (size + 3) >> 2
         start: i64 = _translate(self._readable, address)
-        is_quick = start >= 0 and _is_in_one_page(address, 4 * count)
+        if start >= 0 and _is_in_one_page(address, 4 * count):
+            self._pages.get_words(start, into, first, count)
+            return
         for index in range(count):
-            if is_quick:
-                into[first + index] = u32(self._pages.get(start + 4 * index, 4))
-            else:
-                into[first + index] = u32(self._peek_slowly(address + 4 * index, min(size - 4 * index, 4)))
+            into[first + index] = u32(self._peek_slowly(address + 4 * index, min(size - 4 * index, 4)))
 
     def poke_words(self, address: i64, source: vec[u32], first: i64, count: i64) -> None:
         """To a mapped range."""
+        start: i64 = self.place_of(address, 4 * count, True)
+        if start >= 0:
+            self._pages.put_words(start, source, first, count)
+            return
         for index in range(count):
-            self.poke(address + 4 * index, 4, i64(source[first + index]))
+            self._poke_slowly(address + 4 * index, 4, i64(source[first + index]))
 
     def try_copy(self, destination: i64, source: i64, size: i64) -> bool:
         """`copy`, if each range is in one page and needs no care."""

@@ -3,9 +3,16 @@
 from typing import Final, final
 
 from librt.vecs import extend, vec
-from mypy_extensions import i64, u8
+from mypy_extensions import i64, u8, u32
 
-from coralsim.memory.unchecked import unchecked_import, unchecked_move, unchecked_read, unchecked_write
+from coralsim.memory.unchecked import (
+    unchecked_import,
+    unchecked_move,
+    unchecked_read,
+    unchecked_set_word,
+    unchecked_word,
+    unchecked_write,
+)
 
 # Region bounds are multiples of 1 KiB, so no page lies in two regions.
 PAGE_SHIFT: Final = 10
@@ -70,6 +77,16 @@ class Pages:
     def put_block(self, start: i64, source: vec[u8], first: i64, size: i64) -> None:
         assert 0 <= size and 0 <= first <= len(source) - size
         unchecked_move(self.pool, start, source, first, size)
+
+    def get_words(self, start: i64, into: vec[u32], first: i64, count: i64) -> None:
+        assert 0 <= first <= len(into) - count
+        for index in range(count):
+            unchecked_set_word(into, first + index, u32(self.get(start + 4 * index, 4)))
+
+    def put_words(self, start: i64, source: vec[u32], first: i64, count: i64) -> None:
+        assert 0 <= first <= len(source) - count
+        for index in range(count):
+            self.put(start + 4 * index, 4, i64(unchecked_word(source, first + index)))
 
     def move(self, target: i64, start: i64, size: i64) -> None:
         """Each of the two ranges lies within one frame."""
