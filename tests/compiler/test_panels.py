@@ -61,6 +61,13 @@ def test_the_dma_brings_some_weights_while_the_core_streams_the_rest(machine, se
     assert shared.cycles < 0.9 * alone.cycles
 
 
+def test_a_dma_that_outruns_the_multipliers_brings_all_weights():
+    graph = product_in_panels(1, 24, 320, False)
+    code, call = agrees(graph, "coralnpu-highmem", {"dtcm.size": "128KiB"}, check=False)
+    assert "some weights" not in str(code.selected[0].plan)
+    assert graph.macs / call.cycles > 4.5
+
+
 @pytest.mark.parametrize(("machine", "rows"), [("chip", 3), ("chip-vme", 7)])
 def test_every_block_of_rows_is_exact(machine, rows):
     graph = product_in_panels(rows, 2, 48, True)

@@ -12,7 +12,7 @@ from coralsim.compiler.planning.plan import Plan
 from coralsim.compiler.planning.routing import Router, SlotCounts
 from coralsim.compiler.planning.search import Rungs, improved, largest_tiles, sizes_along
 from coralsim.compiler.planning.sharing import shared_with_dma
-from coralsim.compiler.stages import Stage
+from coralsim.compiler.stages import Operand, Stage
 from coralsim.compiler.targets import Move, Target
 from coralsim.config import Region
 
@@ -89,6 +89,8 @@ class _Search:
             return {1: 0}
         if parts.operand.is_late:
             return {1: self._router.issuing}
+        if parts.operand is self._awaited:
+            return {0: penalty}
         if self._is_near[index]:
             return {0: 0}
         costs = {} if parts.operand.near else {0: penalty}
@@ -99,6 +101,13 @@ class _Search:
         if can_overlap and min(costs.values()) > 4 * self._router.issuing:
             costs[2] = 2 * self._router.issuing
         return costs
+
+    @cached_property
+    def _awaited(self) -> Operand | None:
+        """The stream that must stay in place, since the late operands arrive while the core waits for it."""
+        streams = [each for each in self._stage.operands if each.hidden_cycles is not None]
+        early = [each for each in streams if not each.is_late]
+        return max(early, key=lambda each: each.accesses) if len(early) < len(streams) else None
 
     @cached_property
     def _ladders(self) -> list[tuple[list[int], list[Shape]]]:
