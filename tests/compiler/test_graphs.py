@@ -22,7 +22,7 @@ def test_drawn_networks(seed):
     agrees(Maker(seed).network(), MACHINES[seed % 4], {"dtcm.size": "8KiB"} if seed % 3 == 0 else None)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 23}))
 def test_a_cap_is_met_or_refused_with_the_least_that_would_do(seed):
     graph, machine = Maker(100 + seed).network(side=24), MACHINES[seed % 4]
     with pytest.raises(CoralsimError, match="the least that would do") as refusal:

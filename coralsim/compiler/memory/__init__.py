@@ -16,8 +16,8 @@ __all__ = ["Fit", "Layout", "Limits", "OutOfMemory", "Pool", "fits", "padded"]
 
 # Kernels are quicker with some scratch, and an arena has gaps, so a cap is tried with these shares of it unused.
 _SPARE_SHARES = (1 / 24, 1 / 8, 1 / 6, 1 / 4)
-# Longer chains can leave more gaps than they save, so the least is looked for a little above it too.
-_ABOVE_LEAST, _USUAL_GAPS, _NEAR_LEAST = (1.0, 1.1, 1.25), 0.05, 1.5
+# Longer chains can leave more gaps than they save, so the least is looked for above it too, while that could gain.
+_ABOVE_LEAST, _USUAL_GAPS = (1.0, 1.1, 1.25, 1.75, 2.5, 3.5), 0.05
 # What lies in two memories cannot share, so it may fit only if all lies in one.
 _SHARES = USUAL_NEAR_SHARE, 0
 
@@ -70,7 +70,7 @@ def fits(graph: Graph, steps: Sequence[Step], config: Config, limits: Limits) ->
         return min(found, key=lambda each: each.nbytes)
 
     # A cap below the least that is reported is never met by luck.
-    if room < _NEAR_LEAST * chains.least(0) and cap < least().nbytes:
+    if cap < least().nbytes:
         return [least()]
     # It is best if all lies in the DTCM. Otherwise what the DTCM could hold must not be tied to what it cannot.
     dtcm = limits.dtcm_arena
