@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 
 from coralsim.compiler.graph import reference
-from coralsim.network.builder import quantization_of
+from coralsim.network.builder import Builder, quantization_of
 from coralsim.network.ends import random_inputs
 from coralsim.network.examples import EXAMPLES, example
 from coralsim.network.model_file import ModelFile, StoredTensor, Subgraph
@@ -78,6 +78,21 @@ def assert_like_its_twin_in_floats(case, type, found, noise=0):
         np.testing.assert_allclose(real(stored, ours).ravel(), theirs.ravel().astype(float), rtol=1e-5, atol=step)
 
 
+def is_beyond_the_peers(case, operator, kind):
+    """Their HARD_SWISH would shift an int16 by 16 bits or more, or their table for EXP would overflow a float."""
+    if (operator, kind) not in {("EXP", "int16"), ("HARD_SWISH", "int8"), ("HARD_SWISH", "uint8")}:
+        return False
+    source, output = case.graph.inputs[0].scale, case.graph.outputs[0].scale
+    return 32768 * source - np.log(output) > 88 if operator == "EXP" else output >= 256 * source
+
+
+def test_an_int16_exp_saturates_where_a_float_overflows():
+    build = Builder()
+    y = build.apply("EXP", build.input((3,), (0.005, 0), "int16"), quantization=(0.5, 0))
+    (found,) = reference.call(read(serialize(build.model(y))).graph, [np.array([-30000, 0, 30000], np.int16)])
+    assert found.tolist() == [0, 2, 32767]
+
+
 @pytest.mark.parametrize("operator", [name for name in OPERATORS if not name.startswith("CUSTOM")])
 def test_each_operator_in_each_type(operator):
     for kind in graphs.kinds_of(operator):
@@ -87,6 +102,8 @@ def test_each_operator_in_each_type(operator):
         def check(kind, case):
             found = outputs_of(case.graph, case.calls)
             expected, steps = from_a_peer(case.content, case.calls, len(found[0]), operator not in WRONG_IN_MICRO)
+            if is_beyond_the_peers(case, operator, kind):
+                return
             if (operator, kind) == ("UNIDIRECTIONAL_SEQUENCE_LSTM", "dynamic range"):
                 # LiteRT's result for this depends on what its memory held before.
                 assert_like_its_twin_in_floats(case, "int8", found, noise=0.15)

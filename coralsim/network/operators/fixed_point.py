@@ -191,6 +191,6 @@ def interpolated(
     heights, middles = function(places) * gain, nearest(function(places[:-1] + step / single(2)) * gain)
     errors = nearest((heights[1:] + nearest(heights[:-1])) / single(2)) - middles
     table = np.append(nearest(heights[:-1]) - nearest(errors / 2), nearest(function(np.array([last])) * gain))
-    table = np.nan_to_num(table, nan=-32768).clip(-32768, 32767).astype(np.int32)
+    table = np.where(np.isnan(table), np.where(heights > 0, 32767, -32768), table).clip(-32768, 32767).astype(np.int32)
     knot = lookup(table[:-1] << 16 | np.diff(table) & 0xFFFF, (values >> 7) + 256)
     return (knot >> 16) + (((knot << 16) >> 16) * (values & 127)).shift_nearest(7)
