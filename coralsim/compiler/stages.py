@@ -44,6 +44,16 @@ class EngineUse(NamedTuple):
     """And that in which the sums are accessed."""
 
 
+class Preparation(NamedTuple):
+    """Jobs that fill scratch before those of a tile. They are left out while the tiles along `axes` stay the same."""
+
+    axes: Shape
+    cycles: Callable[[Shape], float]
+    """For a tile of that shape. The stage's estimate includes them."""
+    jobs: Callable[[Shape, Sequence[Tensor], bool], Iterable[Job]]
+    """As the stage's. The flag says whether the tile is the first of its sum."""
+
+
 @dataclass(frozen=True)
 class Stage:
     """One way to compute a layer. Its tiles may run in any order."""
@@ -72,3 +82,4 @@ class Stage:
     engine: EngineUse | None = None
     divided: Callable[[float], "Stage | None"] | None = None
     """The same, with up to that share of each stream as a late operand. The core and a DMA then both read memory."""
+    preparations: tuple[Preparation, ...] = ()

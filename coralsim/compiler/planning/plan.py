@@ -73,7 +73,7 @@ class Plan(Tiling):
             return self
         slots, buffers, fixed = dict(self.slots), {each.name: each for each in self.slots}, dict[Item, range]()
         for name, tensor, *_ in self.stage.operands:
-            if name in (use.a, use.b) and name not in buffers:
+            if name in (use.a, use.b, use.sums) and name not in buffers:
                 slots[buffers.setdefault(name, Buffer(name, tensor.nbytes, 0))] = 1
                 if (offset := offset_of(tensor.storage)) is not None:
                     fixed[buffers[name], 0] = range(offset + tensor.extent.start, offset + tensor.extent.stop)

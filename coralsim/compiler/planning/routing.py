@@ -72,26 +72,27 @@ class Router:
         tiles = list(map(ceil_div, stage.extents, tile))
         trips = {index: self.trip(index, tile) for index in slotted if stage.operands[index].use != "scratch"}
 
-        def outer_axes(index: int, order: Shape) -> Shape:
-            """Those for each of whose tiles the operand is moved anew."""
-            return order[: max([at + 1 for at, axis in enumerate(order) if axis in self.parts[index].axes], default=0)]
+        preparing = [(each.axes, each.cycles(tile)) for each in stage.preparations]
+        renewals = [(self.parts[index].axes, trip.least) for index, trip in trips.items()]
 
-        def traffic(order: Shape) -> float:
-            return sum([trips[index].least * prod([tiles[a] for a in outer_axes(index, order)]) for index in trips])
+        def total(costs: Iterable[tuple[Sequence[int], float]], order: Shape) -> float:
+            """Of cycles that are spent whenever the tile along some axes changes."""
+            return sum([cycles * prod([tiles[axis] for axis in _outer_axes(axes, order)]) for axes, cycles in costs])
 
-        order = min(orders, key=traffic)
-        overlapped = {
-            index for index in trips if counts[index] > 1 and trips[index].dma < inf and outer_axes(index, order)
-        }
+        order = min(orders, key=lambda each: total((*renewals, *preparing), each))
+        depths = {index: len(_outer_axes(self.parts[index].axes, order)) for index in slotted}
+        overlapped = {index for index in trips if counts[index] > 1 and trips[index].dma < inf and depths[index]}
         longest = max(overlapped, key=lambda index: trips[index].dma, default=None)
         routes = []
         for index in slotted:
             parts = self.parts[index]
-            route = Route(parts, Buffer(parts.operand.name, parts.layout(tile).nbytes, len(outer_axes(index, order))))
+            route = Route(parts, Buffer(parts.operand.name, parts.layout(tile).nbytes, depths[index]))
             routes.append(
                 self._moved(route, trips[index], index in overlapped, index == longest) if index in trips else route
             )
-        near, steps = self._near_cycles(tile, prod(tiles)), prod(tiles)
+        steps = prod(tiles)
+        left_out = sum([cycles for _, cycles in preparing]) - total(preparing, order) / steps
+        near = (self._cycles(tile) - left_out) * self._full_tiles(tile, steps)
         far = sum([penalty for penalty, count in zip(self.penalties, counts, strict=True) if not count])
         work = Work((near + far + (steps - 1) * self._record_cycles) / steps)
         loads, stores = ([e.task for e in routes if e.task and e.task.is_load == way] for way in (True, False))
@@ -101,10 +102,11 @@ class Router:
         cycles = Estimate(nest, {route.buffer: route.slots for route in routes}).cycles()
         return Plan(stage, self._target, tile, order, nest, self.parts, routes, cycles, cycles - near)
 
-    def _near_cycles(self, tile: Shape, steps: int) -> float:
+    def _full_tiles(self, tile: Shape, steps: int) -> float:
+        """As many as would take the same time."""
         axes = zip(self._stage.extents, tile, self._stage.grains, strict=True)
         full_tiles = prod([round_up(extent, grain) / round_up(size, grain) for extent, size, grain in axes])
-        return self._cycles(tile) * (FIXED_SHARE * steps + (1 - FIXED_SHARE) * full_tiles)
+        return FIXED_SHARE * steps + (1 - FIXED_SHARE) * full_tiles
 
     def _moved(self, route: Route, trip: Trip, is_overlapped: bool, is_longest: bool) -> Route:
         issuing = self.issuing + self._target.dma.start_cycles + _PRICE_OF_A_RUN * (trip.runs - 1)
@@ -119,6 +121,11 @@ class Router:
         name = f"{'load' if is_load else 'store'} {buffer.name}"
         task = Task(name, "dma" if by_dma else "core", buffer.depth, reads, writes, work, True, not is_load)
         return Route(route.parts, buffer, 1 + is_overlapped, task, by_core < awaited)
+
+
+def _outer_axes(axes: Sequence[int], order: Shape) -> Shape:
+    """Those for each of whose tiles something that depends on `axes` is needed anew."""
+    return order[: max([at + 1 for at, axis in enumerate(order) if axis in axes], default=0)]
 
 
 def _may_be_overwritten(operand: Operand, operands: Sequence[Operand]) -> bool:

@@ -9,6 +9,7 @@ from coralsim.compiler.planning.actions import Issue
 from coralsim.compiler.planning.rivalries import Item
 from coralsim.compiler.planning.tiling import Route, Tiling
 from coralsim.compiler.sizes import ROW_BYTES
+from coralsim.compiler.stages import Preparation
 from coralsim.compiler.targets.movers import Move
 
 
@@ -21,6 +22,7 @@ class Unroller:
         # Like tiles have like jobs, so the kernel is asked only once for each kind, with these in place of memory.
         self._stand_ins = [Storage(each.operand.name, each.tensor.dtype, 0) for each in tiling.parts]
         self._kernel_jobs = cache(self._ask_kernel)
+        self._last_start: Shape | None = None
         # A number stands for the start of that batch.
         self._items: list[Job | int] = []
         self._batches: list[list[Move]] = []
@@ -73,8 +75,7 @@ class Unroller:
         self._await(slots)
         # Transfers for later tiles would hold up the late operands, and so start only when those have arrived.
         self._start(late.values() or self._gathered)
-        ends = (not start[-1], start[-1] + shape[-1] == tiling.stage.extents[-1]) if tiling.stage.partial_jobs else None
-        for routine, values in self._kernel_jobs(shape, tuple(tensors), ends):
+        for routine, values in self._kernel_jobs(shape, tuple(tensors), self._ends(start, shape), self._due(start)):
             if late and any(isinstance(word, Address) and word.storage in late for word in values):
                 self._await(late.values())
                 self._start(self._gathered)
@@ -84,12 +85,24 @@ class Unroller:
                 for word in values
             ]
             self._items.append(Job(routine, tuple(words)))
+        self._last_start = start
 
-    def _ask_kernel(self, shape: Shape, tensors: tuple[Tensor, ...], ends: tuple[bool, bool] | None) -> list[Job]:
+    def _ends(self, start: Shape, shape: Shape) -> tuple[bool, bool]:
+        """Whether the tile is the first and the last of its sum."""
         stage = self._tiling.stage
-        if stage.partial_jobs and ends and not all(ends):
-            return list(stage.partial_jobs(shape, tensors, *ends))
-        return list(stage.jobs(shape, tensors))
+        return (not start[-1], start[-1] + shape[-1] == stage.extents[-1]) if stage.partial_jobs else (True, True)
+
+    def _due(self, start: Shape) -> tuple[Preparation, ...]:
+        last, preparations = self._last_start, self._tiling.stage.preparations
+        return tuple(each for each in preparations if not last or any(start[axis] != last[axis] for axis in each.axes))
+
+    def _ask_kernel(
+        self, shape: Shape, tensors: tuple[Tensor, ...], ends: tuple[bool, bool], due: tuple[Preparation, ...]
+    ) -> list[Job]:
+        stage, preparing = self._tiling.stage, [job for each in due for job in each.jobs(shape, tensors, ends[0])]
+        if stage.partial_jobs and not all(ends):
+            return [*preparing, *stage.partial_jobs(shape, tensors, *ends)]
+        return [*preparing, *stage.jobs(shape, tensors)]
 
     def _await(self, slots: Collection[Address]) -> None:
         """Until no transfer is left for any of these."""

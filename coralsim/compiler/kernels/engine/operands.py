@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from coralsim.compiler.graph import Array, Shape, Tensor
+from coralsim.compiler.graph.expression import rewritten
 from coralsim.compiler.graph.tensor import dense_strides
 from coralsim.compiler.kernels.engine.routine import AHEAD, LINE, PIXEL_BYTES, Design
 from coralsim.compiler.kernels.formula import Split, split
@@ -22,11 +24,23 @@ CENTRES = ("left centre", "right centre")
 _DEPTH_GRAIN = 4 * BLOCK
 
 
+class Pass(NamedTuple):
+    """The operands of a product on the engine, by name."""
+
+    a: str
+    b: str
+    sums: str
+
+
 @dataclass(frozen=True)
 class Way:
     """The stage's axes are the output's and then the run, which is the last axis of the depth.
 
     If it `gathers`, the core first copies each pixel's window into one run. If it `cuts`, a tile takes part of a run.
+
+    The engine cannot take zero points off. But the sum of (a + p)(b + q) is that of ab, plus p times the sum of b's
+    column, plus q times the sum of a's row, plus a constant. The columns' terms go into the start of the sums, and
+    the rows' terms are added as the sums are finished. The engine works out both, with a factor that is all p or q.
     """
 
     product: Product
@@ -35,7 +49,15 @@ class Way:
 
     @cached_property
     def finish(self) -> Split:
-        return split(self.product.finish)
+        finish = self.product.finish
+        if self.addends[1]:
+            finish = rewritten(finish, lambda node: node + self._row_terms if node.operation == "total" else node)
+        return split(finish)
+
+    @cached_property
+    def _row_terms(self) -> Tensor:
+        *shape, columns = self.product.output.shape
+        return Tensor.empty((*shape, 1), np.int32).broadcast_to((*shape, columns))
 
     @cached_property
     def depth(self) -> Shape:
@@ -67,22 +89,34 @@ class Way:
         return not is_direct and self.product.weights is None
 
     @cached_property
-    def passes(self) -> list[tuple[str, str]]:
-        """The operands of each pass over a tile. An addend takes one more, with a factor that is all that number."""
-        a, b = "windows" if self.gathers else "input", "turned" if self.turns else "weights"
-        more = zip(((CENTRES[0], b), (a, CENTRES[1])), self.addends, strict=True)
-        return [(a, b), *(each for each, addend in more if addend)]
+    def is_plain(self) -> bool:
+        """Whether the output is the sums and nothing else, and so the engine can write it."""
+        product, (*rows, lane) = self.product, self.product.output.strides
+        is_matrix = lane in (0, 1) and min(rows) >= 0
+        return product.result.operation == "total" and product.weights is None and not any(self.addends) and is_matrix
 
     @cached_property
-    def keeps_sums(self) -> bool:
-        """Whether it needs room for all of a tile's sums, and not just for two lines."""
-        return self.cuts or len(self.passes) > 1
+    def main(self) -> Pass:
+        a, b = "windows" if self.gathers else "input", "turned" if self.turns else "weights"
+        return Pass(a, b, "output" if self.is_plain else "sums")
+
+    @cached_property
+    def terms(self) -> list[Pass]:
+        """For the columns and for the rows, as far as they have any."""
+        passes = [Pass(CENTRES[0], self.main.b, "record")] if self.addends[0] else []
+        if self.addends[1]:
+            passes.append(Pass(self.main.a, CENTRES[1], f"input{self.finish.loads.index(self._row_terms)}"))
+        return passes
+
+    def _is_in_record(self, tensor: Tensor) -> bool:
+        """The engine can add to the starts only if they follow each other."""
+        return self.product.is_per_column(tensor) and not self.addends[0]
 
     @cached_property
     def design(self) -> Design:
         product = self.product
         loads = [
-            each.dtype if product.is_per_column(each) else Access.of(f"input{index}", each.dtype, each.strides[-1])
+            each.dtype if self._is_in_record(each) else Access.of(f"input{index}", each.dtype, each.strides[-1])
             for index, each in enumerate(self.finish.loads)
         ]
         output = Access.of("output", product.output.dtype, product.output.strides[-1] or 1)
@@ -90,8 +124,11 @@ class Way:
 
     @cached_property
     def operands(self) -> dict[str, Operand]:
-        sums = Operand("sums", self._sums(), use="scratch", by_grain=True)
-        return {each.name: each for each in (*self._factors(), *self._finishing(), sums)}
+        if self.is_plain:
+            others = [Operand("output", self._along_run(self.product.output), use="written", near=True)]
+        else:
+            others = [*self._finishing(), Operand("sums", self._sums(), use="scratch", by_grain=True)]
+        return {each.name: each for each in (*self._factors(), *others)}
 
     def _factors(self) -> Iterator[Operand]:
         product, rank, (*runs, run), grain = self.product, len(self.extents), self.depth, self.grains[-1]
@@ -113,34 +150,42 @@ class Way:
 
     def _finishing(self) -> Iterator[Operand]:
         product, design = self.product, self.design
-        constants = tuple(product.without_rows(each) for each in self.finish.loads if product.is_per_column(each))
+        constants = tuple(product.without_rows(each) for each in self.finish.loads if self._is_in_record(each))
         size, key = BLOCK * sum([each.dtype.itemsize for each in constants], 4), ("engine", product.key, constants)
         records = Tensor.packed((*self._chunks, 1, size), np.uint8, key, lambda: self._packed_records(constants))
         strips = prod(product.rows + self._chunks)
-        yield Operand("record", self._with_rows(records), ceil_div(strips, 8) * size / BLOCK, by_grain=True)
-        for access, tensor in zip((design.output, *design.loads), (product.output, *self.finish.loads), strict=True):
+        if self.addends[0]:
+            yield Operand("start", self._with_rows(records), records.nbytes / BLOCK, by_grain=True)
+            yield Operand("record", self._with_rows(Tensor.empty(records.shape, np.uint8)), 0, "scratch", by_grain=True)
+        else:
+            yield Operand("record", self._with_rows(records), ceil_div(strips, 8) * size / BLOCK, by_grain=True)
+        yield Operand("output", self._along_run(product.output), strips * design.output.rows(BLOCK), "written")
+        for access, tensor in zip(design.loads, self.finish.loads, strict=True):
             if isinstance(access, Access):
-                view = tensor[(*[slice(None)] * len(tensor.shape), None)].broadcast_to(self.extents)
-                rows = strips * access.rows(BLOCK)
-                yield Operand(access.name, view, rows, "written" if access is design.output else "read")
+                operand = Operand(access.name, self._along_run(tensor), strips * access.rows(BLOCK))
+                yield operand._replace(use="scratch") if tensor == self._row_terms else operand
         for name, table in self.finish.tables.items():
             yield Operand(name, table.broadcast_to((*self.extents, table.size)), product.output.size / 2)
 
     def _sums(self) -> Tensor:
+        """Room for two lines, or if it cuts for all of a tile."""
         shape, pixels = tuple(map(ceil_div, self.extents[:-1], self.grains)), self.grains[-3]
-        strides = [each * pixels * PIXEL_BYTES * self.keeps_sums for each in dense_strides(shape)]
-        size = PIXEL_BYTES * (pixels + AHEAD if self.keeps_sums else 2 * (min(max(self.product.rows), LINE) + AHEAD))
+        strides = [each * pixels * PIXEL_BYTES * self.cuts for each in dense_strides(shape)]
+        size = PIXEL_BYTES * (pixels + AHEAD if self.cuts else 2 * (min(max(self.product.rows), LINE) + AHEAD))
         return Tensor(Tensor.empty((size,), np.uint8).storage, (*shape, 1, size), (*strides, 0, 1))
 
     def _filled(self, name: str, value: int) -> Operand:
-        """A matrix whose rows are a byte apart."""
-        dtype, size = np.dtype("u1" if value > 0 else "i1"), self.depth[-1] + LINE
+        """One row or one column."""
+        dtype, size = np.dtype("u1" if value > 0 else "i1"), self.depth[-1]
         tensor = Tensor.packed((size,), dtype, ("filled", value), lambda: np.full(size, value, dtype))
         return Operand(name, tensor.broadcast_to((*self.extents, size)), near=True)
 
     @property
     def _chunks(self) -> Shape:
         return (*self.product.batch, ceil_div(self.extents[-2], BLOCK))
+
+    def _along_run(self, like_output: Tensor) -> Tensor:
+        return like_output[(*[slice(None)] * len(like_output.shape), None)].broadcast_to(self.extents)
 
     def _with_run(self, factor: Tensor) -> Tensor:
         rank = len(self.extents) - 1

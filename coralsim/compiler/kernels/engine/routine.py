@@ -49,6 +49,39 @@ def kernel_for(design: Design) -> Kernel | None:
     return None
 
 
+@cache
+def plain_kernel(levels: int) -> Kernel:
+    """It takes all columns at once, and leaves the sums as the engine writes them. `levels` is as in a design."""
+    build = Builder("engine.plain", "Sums of products, which the matrix engine writes where they belong.")
+    sums, a, b = (Cursor(build, Access(name, np.dtype("u1"), 1)) for name in ("sums", "a", "b"))
+    write_csrs(build, KSCM_STRIDE_A=build.field("a.pixel"), KSCM_STRIDE_B=build.field("b.row"))
+    write_csrs(build, KSCM_N=build.field("width"), KSCM_K=build.field("run"), KSCM_STRIDE_O=build.field("sums.pixel"))
+    left, mode = build.field("pixels"), Scalar()
+
+    def run() -> None:
+        write_csrs(build, KSCM_ADDR_A=a.pointer, KSCM_ADDR_B=b.pointer)
+        _start(build, mode)
+
+    with build.loop(lambda fields: ceil_div(fields["pixels"], fields["line"])) as again:
+        pixels = build.scalar("minu", left, build.field("line"))
+        write_csrs(build, KSCM_M=pixels, KSCM_ADDR_O=sums.pointer)
+        build.field("mode", mode)
+        nested(build, {f"depth{level}": 0 for level in range(levels)}, [a, b], run)
+        build.scalar("sub", left, pixels, into=left)
+        for cursor in sums, a, b:
+            cursor.step("lines")
+        build.branch("bne", left, ZERO, again)
+    wait_while_busy(build, "MATRIX_STATUS")
+    return build.finish()
+
+
+def _start(build: Builder, mode: Scalar) -> None:
+    """Later runs add to the sums of this one."""
+    wait_while_busy(build, "MATRIX_STATUS")
+    write_csrs(build, KISA=mode)
+    build.scalar("ori", mode, ACCUMULATE, into=mode)
+
+
 class _Writer:
     """It finishes so many `pixels` at once. If it `holds` them, a chunk's constants stay in registers for a slice."""
 
@@ -72,9 +105,7 @@ class _Writer:
         def run() -> None:
             write_csrs(build, KSCM_ADDR_A=a.pointer, KSCM_ADDR_B=b.pointer)
             build.field("slice", most)
-            wait_while_busy(build, "MATRIX_STATUS")
-            write_csrs(build, KISA=mode)
-            build.scalar("ori", mode, ACCUMULATE, into=mode)
+            _start(build, mode)
             build.place(finishing)
             self._slice(most, holds_scalars)
             build.branch("beq", mode, ZERO, done)
