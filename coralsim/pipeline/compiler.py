@@ -21,7 +21,7 @@ from coralsim.pipeline.code.products import EngineProduct, KernelProduct
 from coralsim.pipeline.code.source import source
 from coralsim.pipeline.code.statement import Context, StatementCode
 from coralsim.pipeline.code.vector import VectorCode
-from coralsim.pipeline.code.writer import STATE, Shared
+from coralsim.pipeline.code.writer import SPARE, STATE, Shared
 from coralsim.pipeline.language.loop import Loop
 from coralsim.pipeline.language.statements import Copy, Kernel, Matmul, Statement
 from coralsim.pipeline.language.steps import Steps
@@ -60,7 +60,7 @@ class Pipeline:
         self.slots = assign_slots(steps, slots, self._target)
         self._unusable = unusable_slots(slots, self._target)
         self._fit = fit(steps, self.slots.counts, self._target, placement, chains, strict)
-        dma = RingDma(self.config, self._fit.ring, STATE) if self._target.dma.counts_starts else None
+        dma = RingDma(self.config, self._fit.ring, STATE, SPARE) if self._target.dma.counts_starts else None
         context = Context(steps, self._target, regions, dma, self._fit.room)
         self._left_out = [] if dma else _copies_to_leave_out(context)
         in_place = {copy.in_dtcm.storage: copy.in_dram.storage for copy in self._left_out}

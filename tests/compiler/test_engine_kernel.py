@@ -73,3 +73,28 @@ def test_any_factors_with_any_zero_points(monkeypatch, seed):
         lambda: lookup(values(maker.rng, 256, "int8"), total("int32").cast("uint8")),
     )()
     on_engine(maker.finish(maker.draft.reduce("add", term, 1, result)), "engine", {"dtcm.size": "24KiB"})
+
+
+def product(maker, rows, columns, depth, centres=(0, 0), is_turned=False):
+    left, right = maker.input((rows, depth)), maker.input((columns, depth) if is_turned else (depth, columns))
+    term = centred(left[:, None], centres[0]) * centred(right if is_turned else right.transposed(1), centres[1])
+    return maker.finish(maker.draft.reduce("add", term, 1))
+
+
+@pytest.mark.parametrize("centres", [(0, 0), (-128, 0), (0, 127), (5, -9)])
+@pytest.mark.parametrize(
+    ("way", "shape", "is_turned"),
+    [("engine", (70, 90, 100), False), ("engine", (70, 60, 100), True), ("swapped", (20, 90, 100), True),
+     ("in parts", (35, 37, 700), False)],
+)  # fmt: skip
+def test_terms_and_turned_factors_last_from_tile_to_tile(monkeypatch, way, shape, is_turned, centres):
+    only(monkeypatch, way)
+    on_engine(product(Maker(3), *shape, centres, is_turned), way, {"dtcm.size": "16KiB"})
+
+
+def test_zero_points_add_little_to_the_engines_work():
+    plain, with_centres = (
+        agrees(product(Maker(4), 128, 128, 128, centres), "coralnpu-highmem")[1].result.matrix_busy_cycles
+        for centres in ((0, 0), (5, -9))
+    )
+    assert plain < with_centres < 1.6 * plain

@@ -152,7 +152,7 @@ def test_two_buffers_beat_one():
     [
         (HIGHMEM, {}, (16, 64, 128), "placement", "banked", "one-bank"),
         (None, {}, (32, 32, 32), "chains", True, False),
-        (None, {"dma.queue_depth": 0}, (16, 64, 128), "preload", True, False),
+        (None, {}, (32, 64, 64), "preload", True, False),
     ],
 )
 def test_each_choice_has_an_effect(machine, timing, tile, knob, better, worse):

@@ -42,7 +42,7 @@ class Arranger:
         self._fixed = [banks.shares(span.start, len(span)) for span in fixed.values()]
         numbers = {item: number for number, item in enumerate((*sizes, *fixed))}
         known = (each for each in rivalries(estimate) if each.first in numbers and each.second in numbers)
-        self._rivalries = [(numbers[each.first], numbers[each.second], each) for each in known]
+        self._rivalries = [(numbers[each.first], numbers[each.second], each.weight, each.effect) for each in known]
 
     def packed(self) -> tuple[dict[Item, int], float]:
         """Each item's offset, and the estimate of cycles that goes with them."""
@@ -86,15 +86,15 @@ class Arranger:
     def _cycles(self, sequence: list[int]) -> float:
         shares = list(map(self._banks.shares, self._offsets(sequence), self._sizes)) + self._fixed
         slower = hindered = blocked = 0.0
-        for first, second, rivalry in self._rivalries:
+        for first, second, weight, effect in self._rivalries:
             for bank, part in shares[first].items():
                 if bank in shares[second]:
-                    together = part * shares[second][bank]
-                    slower += together * rivalry.slower
-                    if rivalry.blocked and len(shares[first]) == 1:
-                        blocked += together * rivalry.blocked
-                    else:
-                        hindered += together * rivalry.hindered
+                    together = weight * part * shares[second][bank]
+                    # The more of an operand a bank holds, the less often the engine leaves it.
+                    held = (effect.steadiness * part) ** effect.rarity
+                    slower += together * effect.slower
+                    blocked += together * held * effect.blocked
+                    hindered += together * (1 - held) * effect.hindered
         return self._estimate.cycles(slower, hindered, blocked) * (1 + _PRUDENCE * slower)
 
 

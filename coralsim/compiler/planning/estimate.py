@@ -57,7 +57,10 @@ class Estimate:
         total = computing = moving = 0.0
         for each in self._stretches:
             engine = each.engine * (1 + slower)
-            compute = max(engine, each.core + each.issuing) if self.deferred else max(engine, each.issuing) + each.core
+            # The core starts each product, so only the first runs beside its other work.
+            first = engine / self.stretch_steps
+            compute = max(first, each.core + each.issuing) if self.deferred else max(first, each.issuing) + each.core
+            compute += engine - first
             dma = each.hidden_dma + hindered * min(engine, each.hidden_dma)
             if each.descriptors:
                 # While a kernel has the core, the DMA has only the descriptors that are already written.
@@ -87,7 +90,7 @@ class Estimate:
             stretch.core += runs * (cycles + issuing)
         elif task.unit == "engine":
             stretch.engine += runs * (cycles + _HANDOVER)
-            stretch.issuing += runs * issuing
+            stretch.issuing += issuing
         else:
             # The DMA starts when the core has written the first chain, and is held up by what the ring cannot hold.
             first_chain = issuing * min(1, (self._ring.length + _SET_UP) / (descriptors + _SET_UP))

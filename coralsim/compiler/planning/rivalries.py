@@ -14,18 +14,28 @@ _FETCH_CYCLES = 16
 Item = tuple[Buffer, int] | None
 
 
-class Rivalry(NamedTuple):
-    """The arguments of `Estimate.cycles`, if the two are wholly in one bank.
+class Effect(NamedTuple):
+    """The arguments of `Estimate.cycles`, if two items are wholly in one bank.
 
-    The matrix engine outranks the DMA. It reads A and B in every cycle, so the DMA is `blocked` in a bank that holds
-    all of one. Where the engine comes and goes, as in writing its sums, the DMA is only `hindered`.
+    The matrix engine outranks the DMA. So the DMA is `blocked` in a bank that the engine uses in every cycle, and only
+    `hindered` where the engine comes and goes.
     """
 
-    first: Item
-    second: Item
     slower: float = 0
     hindered: float = 0
     blocked: float = 0
+    steadiness: float = 0
+    """The part of the engine's use of the first that leaves the DMA no gap."""
+    rarity: float = 1
+    """The second needs its bank in one of so many cycles, and so is seldom blocked by a mere part of the first."""
+
+
+class Rivalry(NamedTuple):
+    first: Item
+    second: Item
+    weight: float
+    """How often it is these slots of the two buffers that meet."""
+    effect: Effect
 
 
 def rivalries(estimate: Estimate) -> Iterator[Rivalry]:
@@ -35,18 +45,26 @@ def rivalries(estimate: Estimate) -> Iterator[Rivalry]:
             yield from _rivalries_of(each, estimate, engine_cycles)
 
 
+def _lead(transfer: Task, estimate: Estimate) -> int | None:
+    """From the slot that the engine works on to the one that is being moved, if that is known."""
+    if transfer not in estimate.deferred:
+        return -1 if transfer.is_load else 0
+    # A store that follows a kernel starts late in one product, and ends in the next.
+    return -1 if estimate.nest.writer[transfer.reads[0]].unit == "engine" else None
+
+
 def _rivalries_of(multiply: Task, estimate: Estimate, engine_cycles: float) -> Iterator[Rivalry]:
     nest, slots = estimate.nest, estimate.slots
 
-    def between(first: Buffer, second: Buffer | None, lead: int, **effects: float) -> Iterator[Rivalry]:
+    def between(first: Buffer, second: Buffer | None, lead: int | None, effect: Effect) -> Iterator[Rivalry]:
         """Buffers that turn over together meet only in slots that are `lead` apart. Others meet in any."""
         ours: list[Item] = [(first, slot) for slot in range(slots[first])]
         theirs: list[Item] = [None] if second is None else [(second, slot) for slot in range(slots[second])]
         pairs = list(product(ours, theirs))
-        if second is not None and len(ours) == len(theirs) and nest.period(first) == nest.period(second):
+        if second and lead is not None and len(ours) == len(theirs) and nest.period(first) == nest.period(second):
             pairs = [(item, theirs[(slot + lead) % len(theirs)]) for slot, item in enumerate(ours)]
         for one, other in pairs:
-            yield Rivalry(one, other, **{name: part / len(pairs) for name, part in effects.items()})
+            yield Rivalry(one, other, 1 / len(pairs), effect)
 
     def share(task: Task, cycles: float) -> float:
         """Of the engine's time, for so many in each turn of the task."""
@@ -54,21 +72,22 @@ def _rivalries_of(multiply: Task, estimate: Estimate, engine_cycles: float) -> I
 
     reading, writing = share(multiply, multiply.work.reading), share(multiply, multiply.work.accesses)
     a, b, sums = multiply.reads[0], multiply.reads[-1], multiply.writes[0]
-    yield from between(a, b, 0, slower=reading)
-    yield from between(a, sums, 0, slower=writing)
-    yield from between(b, sums, 0, slower=writing)
+    yield from between(a, b, 0, Effect(slower=reading))
+    yield from between(a, sums, 0, Effect(slower=writing))
+    yield from between(b, sums, 0, Effect(slower=writing))
     moving = {each: share(each, each.work.cycles) for each in estimate.hidden if each.work.cycles}
-    for operand, duty, blocking in ((a, reading, reading), (b, reading, reading), (sums, writing, 0)):
-        if moving:
-            fetching = sum(share(each, each.work.descriptors * _FETCH_CYCLES) for each in moving) / sum(moving.values())
-            yield from between(operand, None, 0, hindered=duty * min(fetching, 1), blocked=blocking)
+    fetches = sum(share(each, each.work.descriptors * _FETCH_CYCLES) for each in moving)
+    fetching = min(fetches / sum(moving.values()), 1) if moving else 0
+    # The factors are read without a pause. The sums are written in bursts, which merge as they fill the time.
+    for operand, duty, steadiness in (a, reading, 1), (b, reading, 1), (sums, writing, writing**2):
+        if fetching:
+            yield from between(operand, None, 0, Effect(0, duty * fetching, duty, steadiness, 1 / fetching))
         for transfer, part in moving.items():
             # The one channel is held up in every stretch in which this transfer runs.
-            blocked = blocking * min(max(estimate.stretch_steps / nest.period(transfer), part), 1)
-            lead = -1 if transfer.is_load or transfer in estimate.deferred else 0
-            hindered = duty * part / sum(moving.values())
-            yield from between(operand, transfer.buffers[0], lead, hindered=hindered, blocked=blocked)
+            blocked = duty * min(max(estimate.stretch_steps / nest.period(transfer), part), 1)
+            effect = Effect(0, duty * part / sum(moving.values()), blocked, steadiness)
+            yield from between(operand, transfer.buffers[0], _lead(transfer, estimate), effect)
         for kernel in (each for each in estimate.deferred if each.unit == "core"):
             per_byte = share(kernel, kernel.work.accesses) / sum(buffer.nbytes for buffer in kernel.buffers)
             for buffer in kernel.buffers:
-                yield from between(operand, buffer, -1, slower=duty * per_byte * buffer.nbytes)
+                yield from between(operand, buffer, -1, Effect(slower=duty * per_byte * buffer.nbytes))

@@ -1,6 +1,6 @@
 """The core as a mover."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 
@@ -42,7 +42,7 @@ class CoreMover(StridingMover):
         per_row = max(self.read_cycles(source), self.row_cycles(destination))
         return int(move.runs * ceil_div(move.length, ROW_BYTES) * per_row)
 
-    def runs(self, build: Builder, length: Scalar) -> AbstractContextManager[EmitRun]:
+    def runs(self, build: Builder, length: Scalar, counts: Sequence[Scalar]) -> AbstractContextManager[EmitRun]:
         return nullcontext(_in_strips(build, length, 0))
 
     def routines(self, move: Move) -> tuple[Routine, ...]:

@@ -3,11 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from math import gcd
 from typing import NamedTuple
 
-from coralsim.compiler.builder import ZERO, Builder, Label, Scalar
+from coralsim.compiler.builder import Builder, Scalar
 from coralsim.compiler.jobs import Address, Job, Routine, Table
 from coralsim.compiler.sizes import ceil_div
 from coralsim.compiler.targets.engine import read_csr, wait_while_busy, write_csrs
@@ -22,8 +22,7 @@ LONGEST_RUN = (1 << 24) - 1
 _LEAST_RUN, _LEAST_ALIGNMENT = 64, 4
 _BEAT_SHIFT = 24
 _CONTROL, _STATUS, _FIRST_DESCRIPTOR = 0, 4, 8
-# Where a descriptor names the next, after its source, destination and length.
-_NEXT = 12
+_DESCRIPTOR_SHIFT = DESCRIPTOR_BYTES.bit_length() - 1
 
 
 class Ring(NamedTuple):
@@ -35,6 +34,14 @@ class Ring(NamedTuple):
     @property
     def descriptors(self) -> int:
         return self.chains * self.length
+
+    def lines(self, label: str) -> Iterator[str]:
+        """Its data. Each descriptor but the last of a chain names the next."""
+        yield f"{label}:"
+        for count in range(1, self.descriptors + 1):
+            following = f"{label}+{count * DESCRIPTOR_BYTES}" if count % self.length else 0
+            yield f"    .word   0, 0, 0, {following}, 0, 0, 0, 0"
+        yield f"    .size   {label}, . - {label}"
 
 
 class ChainDma(Dma):
@@ -119,13 +126,14 @@ class RingDma(BurstDma, StridingMover):
     """The same, with descriptors that the core writes as it goes, into a ring in the DTCM that ends at `end`.
 
     Code that uses it has no table of jobs, so it keeps its place in the two registers that such a table would have.
+    A move leaves the number of its last start in the word that `ticket` points to.
     """
 
     _chain, starts_so_far = Scalar("chain", 26), Scalar("starts", 27)
 
-    def __init__(self, config: Config, ring: Ring, end: Scalar) -> None:
+    def __init__(self, config: Config, ring: Ring, end: Scalar, ticket: Scalar) -> None:
         super().__init__(config)
-        self._ring, self._end = ring, end
+        self._ring, self._end, self.ticket = ring, end, ticket
 
     @property
     def _descriptor_latency(self) -> int:
@@ -145,36 +153,44 @@ class RingDma(BurstDma, StridingMover):
             build.branch("blt", read_csr(build, "DMA_COMPLETED"), starts, again)
 
     @contextmanager
-    def runs(self, build: Builder, length: Scalar) -> Iterator[EmitRun]:
-        """A chain is started when it is full, and after the last run."""
-        descriptor, chain_end = Scalar(), Scalar()
+    def runs(self, build: Builder, length: Scalar, counts: Sequence[Scalar]) -> Iterator[EmitRun]:
+        """The ring's descriptors are linked ahead of time, so a short chain takes the last of its room."""
+        first, descriptor, chain_end = Scalar(), Scalar(), Scalar()
+        left = build.add(reduce(partial(build.scalar, "mul"), counts)) if counts else None
 
         def open_chain() -> None:
-            self.emit_await(build, build.add(self.starts_so_far, 1 - self._ring.chains))
-            build.add(self._chain, into=descriptor)
             build.add(self._chain, self._ring.length * DESCRIPTOR_BYTES, chain_end)
+            if left:
+                taken = build.scalar("minu", left, self._ring.length)
+                build.scalar("sub", left, taken, into=left)
+                build.scalar("sub", chain_end, build.scalar("slli", taken, _DESCRIPTOR_SHIFT), into=first)
+            else:
+                build.add(chain_end, -DESCRIPTOR_BYTES, first)
+            build.add(first, into=descriptor)
+            last_use = build.add(self.starts_so_far, 1 - self._ring.chains)
+            with build.aside("blt", read_csr(build, "DMA_COMPLETED"), last_use):
+                self.emit_await(build, last_use)
 
         def start_chain() -> None:
-            build.store_scalar("sw", ZERO, descriptor, _NEXT - DESCRIPTOR_BYTES)
-            self.emit_start(build, self._chain)
+            self.emit_start(build, first)
             build.advance(self.starts_so_far, 1)
             build.add(chain_end, into=self._chain)
-            build.branch("bne", chain_end, self._end, has_more := Label("has_more"))
-            self._rewind(build)
-            build.place(has_more)
+            with build.aside("beq", chain_end, self._end):
+                self._rewind(build)
 
         def run(source: Scalar, destination: Scalar) -> None:
-            with build.aside("beq", descriptor, chain_end):
-                start_chain()
-                open_chain()
+            if left:
+                with build.aside("beq", descriptor, chain_end):
+                    start_chain()
+                    open_chain()
             for index, word in enumerate((source, destination, length)):
                 build.store_scalar("sw", word, descriptor, 4 * index)
             build.advance(descriptor, DESCRIPTOR_BYTES)
-            build.store_scalar("sw", descriptor, descriptor, _NEXT - DESCRIPTOR_BYTES)
 
         open_chain()
         yield run
         start_chain()
+        build.store_scalar("sw", self.starts_so_far, self.ticket)
 
     def _rewind(self, build: Builder) -> None:
         build.add(self._end, -self._ring.descriptors * DESCRIPTOR_BYTES, self._chain)

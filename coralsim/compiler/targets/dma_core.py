@@ -77,7 +77,7 @@ class PassDma(Dma, StridingMover):
         wait_on_register(build, registers, DmaCore.status.offset, dma_core.BUSY)
 
     @contextmanager
-    def runs(self, build: Builder, length: Scalar, are_several: bool = True) -> Iterator[EmitRun]:
+    def runs(self, build: Builder, length: Scalar, counts: Sequence[Scalar]) -> Iterator[EmitRun]:
         """The last is still under way afterwards."""
         registers = self._registers(build)
         start = build.constant(dma_core.ENABLE | dma_core.START | dma_core.CLEAR_ERROR)
@@ -85,7 +85,7 @@ class PassDma(Dma, StridingMover):
         build.store_scalar("sw", length, registers, DmaCore.len_flags.offset)
 
         def run(source: Scalar, destination: Scalar) -> None:
-            if are_several:
+            if counts:
                 self._poll(build, registers)
             for value, register in (source, DmaCore.src_addr), (destination, DmaCore.dst_addr), (start, DmaCore.ctrl):
                 build.store_scalar("sw", value, registers, register.offset)
@@ -96,7 +96,7 @@ class PassDma(Dma, StridingMover):
         build = Builder(name, "Start DmaCore on each run, once the one before has ended.")
         *ends, length = map(build.field, ("source", "destination", "length"))
         axes = [axis_fields(build, "runs")] if has_runs else []
-        with self.runs(build, length, has_runs) as run:
+        with self.runs(build, length, [times for times, *_ in axes]) as run:
             each_run(build, ends, axes, run)
         return build.finish().routine
 

@@ -52,6 +52,8 @@ class ProductCost(NamedTuple):
     """Without bank conflicts."""
     least: int
     """It is never more than the engine takes."""
+    reading: int
+    """The cycles in which it reads the factors."""
     accesses: float
     """To the bank of the sums."""
 
@@ -59,7 +61,7 @@ class ProductCost(NamedTuple):
 def product_cost(config: Config, shape: Sequence[int], accumulating: float) -> ProductCost:
     """Of M x N x K. `accumulating` is the part of such products that add to their sums."""
     if config["whatif.free_matrix"]:
-        return ProductCost(0, 0, 0)
+        return ProductCost(0, 0, 0, 0)
     m, n, k = shape
     tiles, start = ceil_div(m, BLOCK) * ceil_div(n, BLOCK), config["matrix.start_cycles"]
     computing = tiles * ceil_div(k, BLOCK) * config["matrix.block_cycles"]
@@ -67,4 +69,4 @@ def product_cost(config: Config, shape: Sequence[int], accumulating: float) -> P
     writing = rows * (1 + accumulating * config["matrix.accumulate_reads"])
     # The first tile is computed and the last written with nothing to overlap them.
     cycles = max(computing, writing) + min(computing, writing) / tiles
-    return ProductCost(start + cycles, start + max(computing, rows), writing)
+    return ProductCost(start + cycles, start + max(computing, rows), computing, writing)

@@ -149,8 +149,8 @@ class StridingMover(Mover):
     """One that the core steps through the runs of a move, so that addresses and sizes need be known only by then."""
 
     @abstractmethod
-    def runs(self, build: Builder, length: Scalar) -> AbstractContextManager[EmitRun]:
-        """The code before and after the runs of a move."""
+    def runs(self, build: Builder, length: Scalar, counts: Sequence[Scalar]) -> AbstractContextManager[EmitRun]:
+        """The code before and after the runs of a move, which has these counts along its axes."""
 
     @abstractmethod
     def least_cycles(self, move: Move, source: Region, destination: Region) -> int:
@@ -161,7 +161,7 @@ class StridingMover(Mover):
         names = ["source", "destination", "bytes", *["runs", "step at the source", "step at the destination"] * axes]
         build = Builder("move", f"Move bytes. From a0 on: {', '.join(names)}.")
         source, destination, length, *strides = arguments(len(names))
-        with self.runs(build, length) as run:
+        with self.runs(build, length, strides[::3]) as run:
             each_run(build, (source, destination), [strides[at : at + 3] for at in range(0, len(strides), 3)], run)
         if isinstance(self, Dma) and not self.counts_starts:
             self.emit_wait(build)

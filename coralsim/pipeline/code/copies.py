@@ -17,7 +17,7 @@ from coralsim.pipeline.code.writer import Writer
 from coralsim.pipeline.language.spans import Run
 from coralsim.pipeline.language.statements import Copy
 
-_CYCLES_PER_DESCRIPTOR = 9
+_CYCLES_PER_DESCRIPTOR = 7
 _ANYWHERE = address_of("")
 
 
@@ -58,6 +58,8 @@ class CopyCode(StatementCode[Copy]):
 
     def emit(self, build: Writer, cursor: Cursor) -> None:
         copy, skipped, inside = self.statement, list[tuple[Scalar, tuple[int, ...]]](), {}
+        if self.context.dma:
+            build.add(cursor.record(copy.in_dtcm.storage), TICKET, self.context.dma.ticket)
         for index, run in enumerate(copy.dimensions):
             if run.overhang:
                 first, inside[run.span, run.limit] = self._emit_borders(build, cursor, index, run)
@@ -76,10 +78,8 @@ class CopyCode(StatementCode[Copy]):
         values.append(length)
         for count, run in reversed([*zip(counts, copy.runs[1:], strict=True)]):
             values += [count, *(run.strides[side] for side in sides)]
-        build.call(self.mover.subroutine(len(counts)), values)
-        if self.context.dma:
-            build.store_scalar("sw", self.context.dma.starts_so_far, cursor.record(copy.in_dtcm.storage), TICKET)
         cursor.advance()
+        build.end_with(self.mover.subroutine(len(counts)), values)
 
     def _emit_borders(self, build: Writer, cursor: Cursor, index: int, run: Run) -> tuple[Scalar, Scalar]:
         """Fill what lies outside the tensor in that dimension. Return the first index inside, and how many are."""

@@ -35,11 +35,13 @@ class Cursor:
         self._rotating = [buffer for buffer in statement.buffers if counts[buffer] > 1]
         self.position = cache(lambda axis: build.recall(self._word(axis)))
         """Where the tile of an axis starts."""
+        self.record = cache(self._find_record)
+        """Of a buffer's present slot. Like a position it is loaded once, so it must first be asked for on all paths."""
 
     def _word(self, of: Axis | Storage) -> str:
         return f"{self._statement.name}.{of.name}"
 
-    def record(self, buffer: Storage) -> Scalar:
+    def _find_record(self, buffer: Storage) -> Scalar:
         first = record_label(buffer.name, 0)
         return self.build.recall(self._word(buffer), first) if buffer in self._rotating else self.build.address(first)
 
@@ -69,11 +71,11 @@ class Cursor:
         build = self.build
         with ExitStack() as carries:
             for axis in reversed(self._steps.axes[: self._steps.depth[self._statement]]):
-                position = build.recall(self._word(axis))
+                position = self.position(axis)
                 turning = [each for each in self._rotating if self._steps.depth[each] == axis.depth + 1]
                 # Loads come first, since accesses run in order and a store waits for its data.
                 following = [build.load_scalar("lw", record, NEXT) for record in [*map(self.record, turning)]]
-                build.advance(position, axis.tile)
+                position = build.add(position, axis.tile)
                 build.keep(self._word(axis), position)
                 for buffer, record in zip(turning, following, strict=True):
                     build.keep(self._word(buffer), record)

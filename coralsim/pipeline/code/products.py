@@ -57,8 +57,8 @@ class EngineProduct(_Product):
     def cost(self) -> Cost:
         config, shapes, turns = self.context.target.config, self._shapes(), self.context.steps.times(self.statement)
         costs = [np.multiply(times, product_cost(config, shape, self._accumulating)) for times, shape in shapes]
-        cycles, least, accesses = np.sum(costs, 0).tolist()
-        work = Work(cycles / turns, CYCLES_PER_CALL, reading=least / turns, accesses=accesses / turns)
+        cycles, least, reading, accesses = np.sum(costs, 0).tolist()
+        work = Work(cycles / turns, CYCLES_PER_CALL, reading=reading / turns, accesses=accesses / turns)
         return Cost("engine", work, "multiplier", int(least), sum(times * prod(shape) for times, shape in shapes))
 
     @property

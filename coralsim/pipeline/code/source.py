@@ -9,7 +9,6 @@ from coralsim.compiler.graph import Storage
 from coralsim.compiler.jobs import MOST_RECORD_BYTES, SLACK, Address, Routine, Table
 from coralsim.compiler.memory.layout import ALIGNMENT
 from coralsim.compiler.sizes import round_up
-from coralsim.engines.dma import DESCRIPTOR_BYTES
 from coralsim.pipeline.code.cursors import record_label, slot_label
 from coralsim.pipeline.code.products import SCRATCH_LABEL
 from coralsim.pipeline.code.statement import Context
@@ -62,7 +61,7 @@ def _dtcm(context: Context, plan: Plan, shared: Shared) -> Iterator[str]:
             yield _reserved(slot_label(item[0].name, item[1]), item[0].nbytes)
             continue
         if context.dma:
-            yield _reserved("dma.ring", plan.ring.descriptors * DESCRIPTOR_BYTES)
+            yield from plan.ring.lines("dma.ring")
         yield f"{STATE_LABEL}:"
         yield from (f"    .word   {value}  # {name}" for name, value in shared.words.items())
         for buffer, slot in filter(None, plan.offsets) if context.dma else ():

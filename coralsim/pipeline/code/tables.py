@@ -10,7 +10,7 @@ from coralsim.compiler.emission.table import SHARED_FUNCTION, STEP_DONE, Call, r
 from coralsim.compiler.graph import Storage
 from coralsim.compiler.jobs import Address, Job, Table, Word, address_of
 from coralsim.compiler.repeats import Substitutes, relocated
-from coralsim.pipeline.code.writer import LINK, RETURN, Shared, Writer
+from coralsim.pipeline.code.writer import RETURN, SPARE, Shared, Writer
 
 RECORD_LABEL = "jobs.record"
 RUNNER = {SHARED_FUNCTION: runner(RECORD_LABEL, True)[SHARED_FUNCTION], STEP_DONE: ["mv ra, tp", "ret"]}
@@ -49,5 +49,5 @@ def change_and_run(build: Writer, changes: Scalar) -> None:
         build.advance(changes, 12)
         build.branch("bne", build.add(following, into=word), ZERO, again)
     build.load_scalar("lw", changes, 4, _TABLE)
-    build.add(RETURN, into=LINK)
+    build.add(RETURN, into=SPARE)
     build.text(f"j       {SHARED_FUNCTION}")

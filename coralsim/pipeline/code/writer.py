@@ -1,6 +1,6 @@
 """The builder, with what the routines of a loop share: words of state, and each other's labels."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from coralsim.compiler.builder import ZERO, Builder, Label, Scalar
@@ -10,8 +10,8 @@ from coralsim.compiler.jobs import Address, Routine, Symbol, address_of
 from coralsim.compiler.targets.movers import arguments
 
 STATE_LABEL = "loop.state"
-# No routine changes these two.
-STATE, LINK = Scalar("state", 3), Scalar("link", 4)
+# No mover or kernel changes these two.
+STATE, SPARE = Scalar("state", 3), Scalar("spare", 4)
 RETURN = Scalar("ra", 1)
 
 
@@ -76,15 +76,12 @@ class Writer(Builder):
     def mark(self, symbol: str) -> None:
         self.emit(Instruction(f"{symbol}:", label=Label(symbol), nbytes=0))
 
-    def call(self, routine: Routine, values: Iterable[Scalar | int]) -> None:
-        """It finds the values in its `arguments`, and must itself call nothing."""
-        given = list(values)
-        registers = arguments(len(given))
-        for value, register in zip(given, registers, strict=True):
+    def end_with(self, routine: Routine, values: Sequence[Scalar | int]) -> None:
+        """It finds the values in its `arguments`, and returns in place of this routine."""
+        registers = arguments(len(values))
+        for value, register in zip(values, registers, strict=True):
             self.constant(value, register) if isinstance(value, int) else self.add(value, into=register)
-        self.add(RETURN, into=LINK)
-        self.text(f"jal     {self.shared.label(routine)}").reads = tuple(registers)
-        self.add(LINK, into=RETURN)
+        self.text(f"j       {self.shared.label(routine)}").reads = tuple(registers)
 
     @contextmanager
     def unless(self, mnemonic: str, first: Scalar, second: Scalar | int) -> Iterator[None]:

@@ -151,9 +151,9 @@ def plan_addresses(fitted: Fit, model: Estimate, scratch_bytes: int, target: Tar
     offsets, estimate = arranger.banked(_COMPARISONS) if placement == "banked" else arranger.packed()
     used = {item: banks.shares(offsets[item], sizes[item]).keys() for item in sizes}
     shared = {
-        f"{each.first[0].name} and {each.second[0].name}": None
-        for each in rivalries(model)
-        if placement == "banked" and each.slower and each.first and each.second and used[each.first] & used[each.second]
+        f"{first[0].name} and {second[0].name}": None
+        for first, second, _, effect in rivalries(model)
+        if placement == "banked" and effect.slower and first and second and used[first] & used[second]
     }
     compromise = f"the banks cannot keep everything apart, and it costs least that these meet: {'; '.join(shared)}"
     return Plan(
