@@ -32,6 +32,8 @@ class Work(NamedTuple):
     """For how many cycles the matrix engine reads the first and the last of `reads`."""
     accesses: float = 0
     """To the banks: a product's for its sums, and a kernel's for all its buffers."""
+    steadiness: float = 0
+    """The part of a product's accesses to its sums that leave the DMA no gap."""
 
 
 @dataclass(eq=False, slots=True)

@@ -78,8 +78,7 @@ def _rivalries_of(multiply: Task, estimate: Estimate, engine_cycles: float) -> I
     moving = {each: share(each, each.work.cycles) for each in estimate.hidden if each.work.cycles}
     fetches = sum(share(each, each.work.descriptors * _FETCH_CYCLES) for each in moving)
     fetching = min(fetches / sum(moving.values()), 1) if moving else 0
-    # The factors are read without a pause. The sums are written in bursts, which merge as they fill the time.
-    for operand, duty, steadiness in (a, reading, 1), (b, reading, 1), (sums, writing, writing**2):
+    for operand, duty, steadiness in (a, reading, 1), (b, reading, 1), (sums, writing, multiply.work.steadiness):
         if fetching:
             yield from between(operand, None, 0, Effect(0, duty * fetching, duty, steadiness, 1 / fetching))
         for transfer, part in moving.items():

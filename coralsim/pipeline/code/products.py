@@ -58,7 +58,11 @@ class EngineProduct(_Product):
         config, shapes, turns = self.context.target.config, self._shapes(), self.context.steps.times(self.statement)
         costs = [np.multiply(times, product_cost(config, shape, self._accumulating)) for times, shape in shapes]
         cycles, least, reading, accesses = np.sum(costs, 0).tolist()
-        work = Work(cycles / turns, CYCLES_PER_CALL, reading=reading / turns, accesses=accesses / turns)
+        # The sums are written in bursts, which merge as they fill the time.
+        steadiness = (accesses / cycles) ** 2 if cycles else 0
+        work = Work(
+            cycles / turns, CYCLES_PER_CALL, reading=reading / turns, accesses=accesses / turns, steadiness=steadiness
+        )
         return Cost("engine", work, "multiplier", int(least), sum(times * prod(shape) for times, shape in shapes))
 
     @property
