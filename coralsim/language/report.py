@@ -75,11 +75,11 @@ def totals_of(model: LanguageModel, run: Generation, megahertz: float | None) ->
         )
         yield "a token", f"{_pace(cost, later)}{rate}"
         if read := cost.ddr_bytes / cost.cycles:
+            helped = ", since the DMA brings some" if read > run.bus_limit else ""
             yield (
                 "bus",
                 f"{cost.ddr_bytes // later:,} bytes of DDR a token, {figure(read)} a cycle: {read / run.bus_limit:.0%} "
-                f"of the {figure(run.bus_limit)} that the core's bus can bring"
-                + ", since the DMA brings some" * (read > run.bus_limit),
+                f"of the {figure(run.bus_limit)} that the core's bus can bring{helped}",
             )
         if model.checkpoint.name == title_of(GEMMA):
             yield "upstream", _beside_upstream(model, run)

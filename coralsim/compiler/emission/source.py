@@ -68,7 +68,6 @@ class Source:
         resets = [each for each in calls if each[0].position == RESET]
         self._reset = self.table.add_call(resets) if resets else None
         self._jobs = Table.of("jobs", self.table.nbytes // 4)
-        layout.release_scratch()
         layout.reserve_for_code(placed.routines.stored_bytes)
         is_near = layout.locate(self._jobs, is_last=True)[0].region == target.config.dtcm
         self._buffer = None if is_near else layout.record_buffer()

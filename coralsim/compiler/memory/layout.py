@@ -202,10 +202,11 @@ class Layout:
     def bring_near(self, rows: Mapping[Storage, float], job_bytes: int, descriptor_bytes: int) -> None:
         """Constants move to the DTCM that no step has used, those first of which most `rows` are read for their size.
 
-        Jobs and descriptors gain still more, so they keep their room.
+        Jobs and descriptors gain still more, so they keep their room. No scratch for a step may be asked for after it.
         """
         dtcm = self._config.dtcm
-        self.release_scratch()
+        self._free[dtcm] += self._scratch_end - self._scratch.size
+        self._scratch_end = self._scratch.size
         room = min(self._free[dtcm], self._free_rest)
         room -= job_bytes * (job_bytes <= room) + 2 * descriptor_bytes
         for storage in sorted(rows, key=lambda each: -rows[each] / padded(each.nbytes)):
@@ -218,11 +219,6 @@ class Layout:
                 *starts, size = accumulate((padded(each.nbytes) for each in pool.offsets), initial=0)
                 self._free[pool.region] += pool.size - size
                 pool.offsets, pool.size = dict(zip(pool.offsets, starts, strict=True)), size
-
-    def release_scratch(self) -> None:
-        """What no step has used is free for constants."""
-        self._free[self._config.dtcm] += self._scratch_end - self._scratch.size
-        self._scratch_end = self._scratch.size
 
     def regions_of(self, storages: Sequence[Storage]) -> list[Region]:
         """Where they are, or where they would go."""

@@ -10,7 +10,7 @@ from coralsim.compiler.steps import Step
 # More would leave a kernel short of registers.
 _MOST_NODES, _MOST_TENSORS = 120, 8
 # A tensor that never reaches memory is worth a few cycles. The estimate of a product's long epilogue is a little high.
-_WORTH_THE_MEMORY, _WORTH_AFTER_A_PRODUCT = 1.04, 1.15
+_WORTH_THE_MEMORY, _WORTH_AFTER_A_PRODUCT = 1.04, 1.12
 
 
 def fuse(flow: Flow, cycles: Cycles) -> None:
