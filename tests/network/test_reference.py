@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 
 from coralsim.compiler.graph import reference
 from coralsim.network.builder import Builder, quantization_of
@@ -122,7 +122,9 @@ def test_each_operator_in_each_type(operator):
 @given(graphs.networks())
 def test_drawn_networks(case):
     found = outputs_of(case.graph, case.calls)
-    assert_close(found, tflite_micro(case.content, case.calls, len(found[0])))
+    # It refuses a slice whose start is computed.
+    assume(expected := tflite_micro(case.content, case.calls, len(found[0])))
+    assert_close(found, expected)
 
 
 @pytest.mark.parametrize("name", PUBLIC_MODELS)
