@@ -166,7 +166,10 @@ def test_a_wrong_call_late_in_a_data_set_is_found(monkeypatch):
         compute(layer, held)
         held.of(layer.output)[...] += held.of(layer.output) == 9
 
-    network = compile_model(passing((1, 7)))
+    build = Builder()
+    network = compile_model(
+        saved("relu.tflite", build, build.apply("RELU", build.input((1, 7)), quantization=(1 / 128, 0)))
+    )
     monkeypatch.setattr(reference, "_compute", wrongly)
     assert network.run(values[:33]).ok
     assert network.run(values).difference.startswith("call 33, layer 0")
