@@ -120,8 +120,10 @@ class BuildWithResources(build_py):
 
 
 modules = []
+# A front end runs this script once or twice for the metadata alone, and mypyc takes ten seconds each time.
+is_for_metadata = sys.argv[1:2] in (["egg_info"], ["dist_info"]) and "bdist_wheel" not in sys.argv
 # The primitives read a guest's words as the host's own.
-if not os.environ.get("CORALSIM_UNCOMPILED") and sys.byteorder == "little":
+if not (os.environ.get("CORALSIM_UNCOMPILED") or is_for_metadata) and sys.byteorder == "little":
     digest = extension["source_digest"]()
     gc.disable()  # mypyc makes millions of objects and frees few
     modules = mypycify(
