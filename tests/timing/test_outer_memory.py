@@ -67,3 +67,6 @@ def test_a_slide_by_an_offset_that_wraps_takes_the_cycles_of_the_rtl():
     source = """li s1, 0x10000; li a4, -1; vsetivli zero, 6, e32, m2, tu, mu
         vmv.v.i v8, 1; vmv.v.i v16, 2; vslideup.vx v8, v16, a4; vse32.v v8, (s1); mpause"""
     assert run(source).cycles == 25
+    for width, cycles in ("e8", 20), ("e16", 20), ("e32", 24):
+        source = f"vsetvli t1, zero, {width}, m4, ta, ma; li a0, -1; vslideup.vx v4, v8, a0; csrr t0, vxsat; mpause"
+        assert run(source).cycles == cycles

@@ -172,8 +172,10 @@ def _permute(hart: Hart, operation: Operation, shape: Shape, count: i64) -> list
             else:
                 source = i64(1) if by_one else _first_source(hart, operation, element, size)
             if slides:
-                # Upward, the RTL's subtraction wraps, so an offset near 2**32 reads the source after all.
-                source = (element - source) & WORD if upward else element + source
+                source = element - source if upward else element + source
+                if upward and size == 4:
+                    # The RTL subtracts bytes in 34 bits, so with words an offset near 2**32 reads the source after all.
+                    source &= WORD
             in_range = 0 <= source < vlmax
             # Sliding up, a lane below the offset is filled from the old destination.
             register = i64(_OLD_DESTINATION) if upward and not in_range else source >> trailing_zeros(lanes) & 7
