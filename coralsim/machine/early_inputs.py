@@ -9,6 +9,7 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from coralsim.config import Region
 from coralsim.events import CORE, Observer
 from coralsim.memory.memory import Memory
 from coralsim.program import Program, Section
@@ -39,6 +40,9 @@ def _constructor_tables(program: Program) -> Iterator[Section]:
 def exposed_parts(program: Program, address: int, content: bytes) -> Iterator[EarlyInput]:
     """The parts of a write that lie in sections which start-up code may fill."""
     has_main = program.find_symbol("main") is not None
+    if not program.sections:
+        # A flat image does not say where its .bss is, so any input may lie there.
+        yield EarlyInput(address, content)
     for section in program.sections:
         start, end = max(address, section.address), min(address + len(content), section.address + section.size)
         if start < end and (_is_left_to_start_up(program, section) if has_main else section.name in _BSS):
@@ -69,6 +73,13 @@ def may_clear_bss_unseen(program: Program) -> bool:
     """Whether the program has no `main`, and yet may clear .bss: it is stripped, or has symbols for .bss's ends."""
     names = [symbol.name.lower() for symbol in program.symbols]
     return program.find_symbol("main") is None and (not names or any("bss" in name for name in names))
+
+
+def bss_around(early: EarlyInput, program: Program, dtcm: Region) -> Section | None:
+    """What start-up code would clear with this input. If no section tells, the input stands for it in the DTCM."""
+    if program.sections or not dtcm.holds(early.address):
+        return program.section_at(early.address)
+    return Section(".bss", early.address, len(early.content))
 
 
 class BssClearing(Observer):

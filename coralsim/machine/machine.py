@@ -20,7 +20,7 @@ from coralsim.events import Observer
 from coralsim.machine.arrays import bytes_of, read_array
 from coralsim.machine.calls import CallResult, as_buffer, set_up_call
 from coralsim.machine.companion import Companion
-from coralsim.machine.early_inputs import BssClearing, may_clear_bss_unseen
+from coralsim.machine.early_inputs import BssClearing, bss_around, may_clear_bss_unseen
 from coralsim.machine.element_types import require_matching_elements
 from coralsim.machine.endings import Ending
 from coralsim.machine.execution import FOREVER, Execution
@@ -249,12 +249,15 @@ class Machine:
         inputs = [each for each in self._execution.early_inputs if any(each.content)]
         if not (inputs and may_clear_bss_unseen(self.program)):
             return
-        for section in filter(None, {self.program.section_at(each.address) for each in inputs}):
+        places = {bss_around(each, self.program, self.config.dtcm): each.address for each in reversed(inputs)}
+        for section, place in places.items():
+            if section is None:
+                continue
             trial, clearing = Machine.from_snapshot(replace(self.snapshot(), _early_inputs=())), BssClearing(section)
             trial.attach(clearing)
-            trial.step(_START_UP_INSTRUCTIONS + _CLEARING_INSTRUCTIONS_A_BYTE * section.size)
+            to_clear = section.size if self.program.sections else self.config.dtcm.size
+            trial.step(_START_UP_INSTRUCTIONS + _CLEARING_INSTRUCTIONS_A_BYTE * to_clear)
             if clearing.is_complete and not trial.read_bytes(section.address, section.size & -4).strip(b"\0"):
-                place = next(each.address for each in inputs if self.program.section_at(each.address) == section)
                 raise CoralsimError(
                     f"the input at {self.program.describe(place)} would be lost: {self.program.name} clears "
                     f"{section.name} before it reads it, and has no symbol `main` at which coralsim could write the "

@@ -77,6 +77,20 @@ def test_with_no_main_a_wiped_input_is_refused():
         stripped.run()
 
 
+@pytest.mark.parametrize("clears", [True, False])
+def test_a_flat_image_that_would_wipe_an_input_is_refused(clears, tmp_path):
+    program = given((CLEARING if clears else "_start:\n") + REST.format(name="kernel")).program
+    (tmp_path / "flat.bin").write_bytes(program.segments[0].data)
+    machine = Machine()
+    machine.load(tmp_path / "flat.bin")
+    machine.write(program.symbol("given").address, b"\7")
+    if clears:
+        with pytest.raises(CoralsimError, match="would be lost"):
+            machine.run()
+    else:
+        assert machine.run().ok and machine.registers["a0"] == 7
+
+
 @pytest.fixture(scope="module")
 def typed(compiler, tmp_path_factory):
     folder = tmp_path_factory.mktemp("typed")
