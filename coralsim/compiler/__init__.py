@@ -28,7 +28,7 @@ def compile_graph(graph: Graph, config: Config, options: Options | None = None) 
 
 
 def _enough(graph: Graph, config: Config, options: Options) -> str:
-    """In words. It is the outermost memory that the machine has."""
+    """Words for the size of the machine's outermost memory with which the graph would fit."""
     key = "ddr.size" if config.ddr.size else "extmem.size"
     setting, options = config.table[key], replace(options, arena=options.arena or "min")
     with suppress(OutOfMemory):

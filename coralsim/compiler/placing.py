@@ -45,7 +45,7 @@ class Placed(NamedTuple):
 
     @property
     def overlay_share(self) -> float:
-        """Of the cycles."""
+        """The share of the cycles that goes to bringing routines to the ITCM."""
         return _OVERLAY_CYCLES_PER_BYTE * self.routines.overlaid_bytes / max(self.cycles, 1)
 
 

@@ -48,7 +48,7 @@ class Selector:
         self._rows_awaited = cache(_rows_awaited)
 
     def _offered(self, layer: Layer, is_spare: bool) -> list[tuple[float, Stage]]:
-        """Those that are spare are the general kernel's."""
+        """The stages on offer, with their estimates. The spare ones are the general kernel's."""
         stages = general.offer(layer, self.target) if is_spare else stages_of(layer, self.target)
         return sorted(((stage.cycles(stage.extents), stage) for stage in stages), key=lambda each: each[0])
 
@@ -58,7 +58,7 @@ class Selector:
         return self.planner.plans(self._stages(layer, is_spare)[index][1], regions, room, within)
 
     def cycles(self, layer: Layer) -> float:
-        """With all its operands in the DTCM."""
+        """The layer's estimated cycles, if all its operands were in the DTCM."""
         return next((cycles for cycles, _ in self._stages(self._repeats.first_like(layer)[0], False)), inf)
 
     def select(
@@ -137,7 +137,7 @@ def _rows_awaited(plan: Plan) -> list[tuple[Storage, float]]:
 
 
 def _table_bytes(selected: Sequence[Selected]) -> tuple[int, int]:
-    """Of the jobs, and of the descriptors that they point to."""
+    """The bytes of the jobs, and those of the descriptors that they point to."""
     jobs = [job for each in selected for job in each.jobs]
     storages = {word.storage for job in jobs for word in job.values if isinstance(word, Address)}
     tables = sum(padded(each.nbytes) for each in storages if isinstance(each, Table))
@@ -145,7 +145,7 @@ def _table_bytes(selected: Sequence[Selected]) -> tuple[int, int]:
 
 
 def _reads(layer: Layer, plan: Plan) -> list[tuple[Storage, int]]:
-    """With the bytes of each."""
+    """The storages that the layer reads, with the bytes that it reads of each."""
     if isinstance(layer, Gather):
         return [(layer.reads[0].storage, layer.rows.nbytes)]
     tensors = [each.tensor for each in plan.stage.operands if each.use == "read"]

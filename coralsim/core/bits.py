@@ -21,12 +21,12 @@ def extended(value: i64, sign_bit: i64) -> i64:
 
 
 def trailing_zeros(value: i64) -> i64:
-    """Of a positive number."""
+    """The zeros below the lowest set bit of a positive number."""
     return int(value & -value).bit_length() - 1
 
 
 def significant_bits(value: i64) -> i64:
-    """Of a number that is not negative."""
+    """The bit length of a number that is not negative."""
     return int(value).bit_length()
 
 

@@ -64,7 +64,7 @@ class CallStack(FlowListener):
         return False
 
     def _return_elsewhere(self) -> None:
-        """As longjmp does. The stack pointer tells which calls are over."""
+        """Follow a return past several callers, as longjmp makes. The stack pointer tells which calls are over."""
         calls, stack_pointer = self.calls, self._hart.read_x(_SP)
         while calls and calls[-1].stack_pointer < stack_pointer:
             calls.pop()

@@ -53,7 +53,7 @@ def square_root(a: i64, mode: i64) -> i64:
 
 
 def _rounded(sign: i64, exponent: i64, bits: i64, mode: i64) -> i64:
-    """Of `bits`, a number from a half to two."""
+    """The float that the chip rounds `bits` to, which is a number from a half to two."""
     working: i64 = bits << 23 + _SPARE_BITS - _FRACTION_BITS
     if bits >> _FRACTION_BITS == 0:
         working, exponent = working << 1, exponent - 1

@@ -34,7 +34,7 @@ _SAVED: Final = (
 
 
 def peak_macs(config: Mapping[str, int]) -> float:
-    """In a cycle."""
+    """The most MACs that the engine makes in a cycle."""
     return MACS_PER_BLOCK / config["matrix.block_cycles"]
 
 

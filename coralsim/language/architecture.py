@@ -126,7 +126,7 @@ class Architecture:
 
     @property
     def block_parameters(self) -> int:
-        """Those of the blocks' matrices, by which each token of a prompt is multiplied."""
+        """The parameters in the blocks' matrices, by which each token of a prompt is multiplied."""
         return len(self.blocks) * sum(map(math.prod, self.projections.values()))
 
     @property

@@ -96,7 +96,7 @@ class _Folder:
 def open_checkpoint(
     source: str | os.PathLike[str], admit: Callable[[Architecture], object] = lambda _: None
 ) -> Checkpoint:
-    """From a folder, or by its name on Hugging Face. `admit` may refuse it before its weights are fetched."""
+    """Open a folder, or a name on Hugging Face. `admit` may refuse it before its weights are fetched."""
     folder = _Folder(os.fspath(source))
     config = folder.json("config.json")
     architecture = read_architecture(config, f"{folder.name}: config.json")

@@ -64,7 +64,7 @@ class Generation:
 
     @property
     def token_cycles(self) -> list[int]:
-        """For each later token. With `prompt_cycles`, they add up to the cycles of the whole program."""
+        """The cycles of each later token. With `prompt_cycles`, they add up to those of the whole program."""
         return [Cost.of(turn.values()).cycles for turn in self.turns[1:]]
 
     @property

@@ -44,7 +44,7 @@ class LanguageModel:
         on_text: Callable[[str], None] | None = None,
         progress: Callable[[int, int], None] | None = None,
     ) -> Generation:
-        """At most so many tokens, greedily, after a text or its ids. `check` runs it under the checker.
+        """Generate at most so many tokens, greedily, after a text or its ids. `check` runs it under the checker.
 
         `on_text` gets each new piece of the text, and `progress` how many of the prompt's MACs are done, of how many.
         """
@@ -187,7 +187,7 @@ def load_model(
     weights: Precision = "int8",
     dma: bool = True,
 ) -> LanguageModel:
-    """From a folder, a name on Hugging Face, or an `example`. Without `dma`, the core moves all data."""
+    """Load a folder, a name on Hugging Face, or an `example`. Without `dma`, the core moves all data."""
     if weights not in BYTES_A_WEIGHT:
         raise CoralsimError(f"weights can be {' or '.join(BYTES_A_WEIGHT)}, and not {weights!r}")
     config = load_config(DEFAULT_MACHINE if machine is None else machine, settings)

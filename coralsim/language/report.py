@@ -99,7 +99,7 @@ def _pace(cost: Cost, count: int) -> str:
 
 
 def cycles_as_upstream_counts(model: LanguageModel, run: Generation) -> int:
-    """Those of a token, with the scoring of the vocabulary scaled down to the few words that upstream scores."""
+    """A token's cycles, with the scoring of the vocabulary scaled down to the few words that upstream scores."""
     share = _UPSTREAM_WORDS / model.checkpoint.architecture.vocabulary
     costs = by_kind(run.turns[1:])
     cycles = sum(cost.cycles * (share if kind in (VOCABULARY, CHOICE) else 1) for kind, cost in costs.items())

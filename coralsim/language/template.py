@@ -21,7 +21,7 @@ def _raise(message: str) -> NoReturn:
 
 
 def _render(template: str, variables: dict[str, Any]) -> str:
-    """With what `transformers` gives a template."""
+    """Render a chat template, with the helpers that `transformers` gives one."""
     sandbox = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
     )

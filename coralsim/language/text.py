@@ -22,7 +22,7 @@ class Codec:
     """By the names that a template knows them by, such as `bos_token`."""
 
     def encode(self, prompt: str, raw: bool = False) -> list[int]:
-        """As a user's turn in a chat, unless it is `raw` or the model has no template."""
+        """The prompt's ids, as a user's turn in a chat unless it is `raw` or the model has no template."""
         try:
             prompt.encode()
         except UnicodeEncodeError:

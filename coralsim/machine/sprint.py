@@ -162,7 +162,7 @@ class Sprint:
         return self._position(slot)
 
     def _position(self, slot: i64) -> i64:
-        """In the run."""
+        """The slot's position in the run."""
         return slot - self._first
 
     def _pc(self, slot: i64) -> i64:
@@ -206,7 +206,7 @@ class Sprint:
         return self._engines.busy and self._may_enter(self._hart.pc)
 
     def tell_listener(self, listener: RunListener, end: i64, count: i64) -> None:
-        """Of the instructions before the address `end`, once they are timed."""
+        """Tell the listener of the instructions before the address `end`, once they are timed."""
         listener.on_run((end - 4 * count) & WORD, count, self._first_access)
         self._first_access = self._pipeline.addresses.next_number()
 
@@ -320,6 +320,6 @@ def _second(x: vec[u32], shortcut: i64) -> i64:
 
 
 def _write(x: vec[u32], shortcut: i64, value: i64) -> None:
-    """To rd. Restoring x0 costs less than a branch around it."""
+    """Write to rd. Restoring x0 costs less than a branch around it."""
     put_word(x, _rd(shortcut), value)
     put_word(x, 0, 0)

@@ -54,7 +54,7 @@ def _translate(translations: vec[i64], address: i64) -> i64:
 
 
 def _translate_within(translations: vec[i64], address: i64, size: i64, region: i64) -> i64:
-    """The same, and -1 too unless the access is aligned and in that region."""
+    """As `_translate`, but also -1 unless the access is aligned and in that region."""
     page: i64 = address >> PAGE_SHIFT
     entry: i64 = unchecked_item(translations, page & (_SLOTS - 1))
     if entry >> 32 != page << _REGION_BITS | region or address & (size - 1) != 0:
@@ -300,7 +300,7 @@ class Memory:
             into[first + index] = u32(self._peek_slowly(address + 4 * index, min(size - 4 * index, 4)))
 
     def poke_words(self, address: i64, source: vec[u32], first: i64, count: i64) -> None:
-        """To a mapped range."""
+        """Write words to a range that is known to be mapped."""
         start: i64 = self.place_of(address, 4 * count, True)
         if start >= 0:
             self._pages.put_words(start, source, first, count)

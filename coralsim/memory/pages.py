@@ -53,7 +53,7 @@ class Pages:
         return self._frames.get(page, 0)
 
     def writable_frame(self, page: i64) -> i64:
-        """The same, for writing until the next save or restore."""
+        """The page's frame, which may be written until the next save or restore."""
         self._written.add(page)
         frame: i64 = self.frame(page)
         if frame == 0:

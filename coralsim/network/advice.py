@@ -73,7 +73,7 @@ def _other_machines(code: Code) -> Iterator[tuple[str, str, Config, Options]]:
 
 
 def _for_channels(code: Code, inference: Inference) -> Iterator[Advice]:
-    """For the costliest layers whose channels do not fill the lanes. Layers of one shape are tried once."""
+    """Advice for the costliest layers whose channels do not fill the lanes. Layers of one shape are tried once."""
     numbers = {origin: index for index, origin in enumerate(code.graph.origins)}
     alike: defaultdict[object, list[Reduce]] = defaultdict(list)
     for layer in code.graph.layers:
@@ -104,7 +104,7 @@ def _for_channels(code: Code, inference: Inference) -> Iterator[Advice]:
 
 
 def cycles_with_channels(code: Code, layer: Reduce, channels: int) -> int:
-    """Of the layer by itself, with that many elements along its output's last axis."""
+    """The cycles of the layer by itself, with that many elements along its output's last axis."""
     axis, storages = len(layer.output.shape) - 1, dict[Storage, Storage]()
 
     def resized(tensor: Tensor) -> Tensor:

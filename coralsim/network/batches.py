@@ -45,7 +45,7 @@ class _Caller:
 def sound_outcomes(
     session: Session, calls: Batch, cycles_each: int, runner: "Runner | None", progress: Callable[[int], None]
 ) -> dict[int, Outcome]:
-    """Of those that end well, with the reference's outputs. With no `runner` they are made in this process."""
+    """The outcomes of the calls that end well and equal the reference. With no `runner`, this process makes them."""
     caller, numbered = _Caller(session.image, session.code.graph, session.max_cycles), list(calls.items())
     size = max(1, _CYCLES_PER_BATCH // (cycles_each + 20_000))
     batches = [dict(numbered[start : start + size]) for start in range(0, len(calls), size)]

@@ -102,7 +102,7 @@ class Network:
         return self._whole().assembly(self._calls(inputs)[0][0])
 
     def program(self, inputs: Inputs = None) -> Program:
-        """The same, for `Machine.load`."""
+        """The program that `assembly` gives, in the form that `Machine.load` takes."""
         return self._whole().program(self._calls(inputs)[0][0])
 
     def elf(self, inputs: Inputs = None) -> bytes:
@@ -138,7 +138,7 @@ def compile_model(
     partial: bool = False,
     replace: Mapping[int | str, str | os.PathLike[str]] | None = None,
 ) -> Network:
-    """From a .tflite file, a C array of one, or the contents of either, by default for chip-highmem.
+    """Compile a .tflite file, a C array of one, or the contents of either, by default for chip-highmem.
 
     Without `dma` the core moves all data. The other options are those of `coralsim model`.
     """

@@ -49,7 +49,7 @@ class End(NamedTuple):
 
 
 def place_of(name: str, ends: Sequence[End], kind: str) -> int:
-    """By its name, or else by its symbol."""
+    """The index of the input or output that has this name, or else this symbol."""
     for names in [end.name for end in ends], [end.symbol for end in ends]:
         if names.count(name) == 1:
             return names.index(name)
@@ -102,5 +102,5 @@ def _checked(end: End, array: Array) -> Array:
 
 
 def as_held(arrays: Sequence[Array]) -> list[Array]:
-    """As generated code holds them, which is an int64 in two halves."""
+    """The arrays as generated code holds them. It has an int64 in two halves."""
     return [each[..., None].view(np.int32) if each.dtype == np.int64 else each for each in arrays]

@@ -53,7 +53,7 @@ def read_media(path: str | os.PathLike[str], end: End, span: Range | None = None
 
 
 def _files_in(folder: Path) -> tuple[list[Path], int]:
-    """And how many are of other kinds."""
+    """The pictures and sounds in a folder, and the number of its files that are of other kinds."""
     found = sorted(each for each in folder.rglob("*") if each.is_file())
     shown = [each for each in found if not any(part[0] == "." for part in each.relative_to(folder).parts)]
     files = [each for each in shown if is_media(each)]
@@ -66,7 +66,7 @@ def _require_room(nbytes: int, path: Path) -> None:
 
 
 def _mapped(shares: Array, end: End, span: Range | None) -> Array:
-    """From shares of 0 to 1. With no `span`, onto all the values of the type."""
+    """Map shares of 0 to 1 onto the input's values. With no `span`, they cover all the values of its type."""
     if span:
         return end.quantized(span[0] + shares * (span[1] - span[0]))
     limits = np.iinfo(end.dtype)

@@ -58,7 +58,7 @@ def read(
     partial: bool = False,
     functions: Mapping[str, str] | None = None,
 ) -> Model:
-    """From a file or its contents. Unless it may be `partial`, anything that cannot run raises `CoralsimError`.
+    """Read a file or its contents. Unless it may be `partial`, anything that cannot run raises `CoralsimError`.
 
     `functions` has the user's own, by the number of a layer or the name of an operator.
     """
@@ -120,7 +120,7 @@ def lower(
 
 
 def _chosen(model: ModelFile, name: str | None) -> Signature:
-    """By default that of the first subgraph, which is what TFLite Micro runs."""
+    """The signature of that name. By default it is the first subgraph's, which is what TFLite Micro runs."""
     if name is None:
         return next((each for each in model.signatures if each.subgraph == 0), Signature("", 0, {}, {}))
     known = {each.name: each for each in model.signatures}

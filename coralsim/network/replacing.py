@@ -16,7 +16,10 @@ class Replacement(NamedTuple):
 
 
 def replacements_of(given: Mapping[int | str, str | os.PathLike[str]]) -> dict[str, Replacement]:
-    """By a layer's number or an operator's name. Each is FILE:FUNCTION, or a FILE named after its function."""
+    """The replacements by a layer's number or an operator's name.
+
+    Each is FILE:FUNCTION, or a FILE named after its function.
+    """
     found = {}
     for key, text in given.items():
         named = re.fullmatch(r"(.+):(\w+)", os.fspath(text), re.ASCII | re.DOTALL)

@@ -91,7 +91,7 @@ class Report:
         ]
 
     def _comparison(self) -> Table | None:
-        """By layer if the two have the same layers, and otherwise by operator."""
+        """The two runs side by side: by layer if they have the same layers, and otherwise by operator."""
         if len(self.runs) == 1:
             return None
         first, second = (run.layers for run in self.runs.values())
@@ -162,7 +162,7 @@ def _outcome(run: Inference) -> str:
 
 
 def _top(end: End, values: Array, classes: Sequence[str]) -> str:
-    """Of the last call, by their index in the flattened output, with the real number that each stands for."""
+    """The last call's largest outputs, by flat index, with the real number that each stands for."""
     is_stream, digits = values.ndim > len(end.shape), 3 if end.scale or end.dtype.kind == "f" else 19
     real = end.real(values[-1] if is_stream else values).ravel()
     names = [f" {shortened(each, 30)}" for each in classes] if len(classes) == real.size else [""] * real.size

@@ -17,7 +17,7 @@ def with_updates(operations: Sequence[Operation], outputs: Sequence[StoredTensor
     makers = {each.outputs[0]: each for each in operations if len(each.outputs) == 1}
 
     def operands(stored: StoredTensor | None, operator: str, count: int) -> Sequence[StoredTensor | None]:
-        """Those of the operation that makes it, if that is of this kind."""
+        """The operands of the operation that makes this tensor, if that is of this kind."""
         maker = makers.get(stored) if stored else None
         is_plain = maker and not any(map(maker.options.get, ("Axis", "FusedActivationFunction")))
         return (

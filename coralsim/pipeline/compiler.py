@@ -122,7 +122,7 @@ class Pipeline:
 
     @property
     def slot_counts(self) -> dict[str, int]:
-        """By buffer, after any overflow."""
+        """The slots of each buffer, after any were given up for lack of room."""
         return {buffer.name: count for buffer, count in self._fit.counts.items()}
 
     @property

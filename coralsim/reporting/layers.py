@@ -80,7 +80,7 @@ def layer_results(code: Code, spent: Sequence[Spent], shapes: Mapping[Origin, Sh
 
 
 def _figures(layers: Sequence[LayerResult], whole: int) -> list[str]:
-    """Of some layers together: their cycles, their share, and their rate, by itself and against the peak."""
+    """The cells for some layers together: their cycles, their share, and their rate, alone and against the peak."""
     cycles, macs = sum(each.cycles for each in layers), sum(each.macs for each in layers)
     at_peak = sum(each.macs / each.peak for each in layers if each.peak)
     rates = [figure(macs / cycles), percent(at_peak / cycles)] if macs and cycles else ["", ""]

@@ -30,7 +30,7 @@ class Addresses:
         self._latest: i64 = 0
 
     def note(self, address: i64) -> None:
-        """Of a scalar access, or of a vector access's first element."""
+        """Note the address of a scalar access, or of a vector access's first element."""
         self._latest = (self._latest + 1) & (_ACCESSES - 1)
         unchecked_set(self._firsts, self._latest, address)
 

@@ -35,7 +35,7 @@ class Buses(Targets):
         self.longest_cycles: Final[i64] = latency + max(config["extmem.jitter"], config["dram.jitter"]) + _BRIDGE_CYCLES
 
     def ebus_cycles(self, target: i64) -> i64:
-        """From the cycle in which the core presents a request to the one in which the bus completes it."""
+        """The cycles from the one in which the core presents a request to the one in which the bus completes it."""
         self._used |= i64(1) << (target - TO_EXTMEM)
         if target == TO_DDR:
             cycles, jitter = self._dram_latency, self._dram_jitter

@@ -83,7 +83,7 @@ class Demands:
         self._vector_access_numbers.clear()
 
     def read_operands(self, operation: Operation) -> None:
-        """For an operation that `reads_operands`, before it can overwrite them."""
+        """Read the operands of an operation that `reads_operands`, before it can overwrite them."""
         if operation.uses_divider:
             self._cycles = divider_cycles(self._hart, operation)
         elif operation.uses_float_unit:
@@ -92,7 +92,7 @@ class Demands:
             self._uop_cycles = operand_cycles(self._hart, operation, self.vector_divider)
 
     def key(self, operation: Operation, pc: i64) -> i64:
-        """Of the instruction at `pc`, which has just executed."""
+        """The memo's key for the instruction at `pc`, which has just executed."""
         hart = self._hart
         if hart.trapped:
             return hart.pc << VALUE_SHIFT | _TRAPPED
@@ -111,7 +111,7 @@ class Demands:
         return hart.pc << VALUE_SHIFT | JUMPED if jumped else i64(USUAL)
 
     def access_key(self, address: i64, size: i64) -> i64:
-        """Of a scalar load or store."""
+        """The memo's key for a scalar load or store."""
         last: i64 = (address + size - 1) & 0xFFFF_FFFF
         targets: i64 = self._targets.target(address)
         if address ^ last >= ROW_BYTES:
@@ -179,7 +179,7 @@ class Demands:
         return _pattern(0, self._targets.target(address), address)
 
     def key_for_given(self, operation: Operation, given: i64) -> i64:
-        """Of a vector instruction in a run."""
+        """The memo's key for a vector instruction in a run."""
         index = self._keys.find(operation.word, given)
         if index >= 0:
             return self._keys.cell(index)
@@ -226,7 +226,10 @@ class Demands:
         return key
 
     def whole_demand(self, operation: Operation) -> Demand:
-        """Of a vector instruction that has just executed. It defers nothing, and rests on nothing remembered."""
+        """The demand of a vector instruction that has just executed.
+
+        It defers nothing, and rests on nothing remembered.
+        """
         return self._vector_demand(self._hart, operation, False, False)
 
     def _vector_demand(self, hart: Hart, operation: Operation, is_for_memo: bool, is_irregular: bool) -> Demand:

@@ -23,7 +23,7 @@ class RunListener(Observer):
         return True
 
     def on_run(self, start: i64, count: i64, first_access: i64) -> None:
-        """In place of the events of `count` instructions from `start`. `Addresses.at` numbers their accesses.
+        """Stands for the events of `count` instructions from `start`. `Addresses.at` numbers their accesses.
 
         One that listens to stalls must call `CorePipeline.pass_step` for each.
         """

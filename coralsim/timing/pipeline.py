@@ -172,7 +172,7 @@ class CorePipeline:
             self._verifier.dispatch(self._awaited(), self._key)
 
     def observe(self, observer: Observer | None) -> None:
-        """Of stalls."""
+        """Set the observer that is told of stalls."""
         self._observer = observer
         self._edition = 0 if observer is None else _IN_STEPS
         self._review_watchers()
@@ -427,7 +427,7 @@ class CorePipeline:
         self._review_watchers()
 
     def stall_cycles(self) -> list[int]:
-        """By cause, since `count_stalls`."""
+        """The stalls since `count_stalls`, by cause."""
         return list(self._stalls)
 
     def bypass_memo(self) -> None:

@@ -70,7 +70,7 @@ def compile_text(
     include_dirs: Paths,
     fallback: Config | None = None,
 ) -> Built:
-    """The same from one C or C++ source, which messages and the line table call `name`."""
+    """As `compile_files`, from one C or C++ text, which messages and the line table call `name`."""
     return _build(sources_of_text(text, name), config, defines, include_dirs, partial(link, config, fallback))
 
 
@@ -126,7 +126,7 @@ def _write_plugins_header(config: Config, folder: Path) -> list[str]:
 
 
 def _kits(sources: Sources, config: Config, rtti: bool) -> Iterator[Kit]:
-    """Those to try. C for which the small runtime is enough gets that, so its cycles do not depend on ziglang."""
+    """The kits to try. C for which the small runtime is enough gets that, so its cycles do not depend on ziglang."""
     cache, named = Cache(), named_compiler()
     if isinstance(named, Gcc):
         yield GccKit(named, config, cache)

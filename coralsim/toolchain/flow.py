@@ -74,7 +74,7 @@ class _Unit:
 
 
 def statements_of(listings: Sequence[Sequence[str]]) -> list[Statement]:
-    """Of the units of one program. A return may go to any caller, and an indirect call to any function."""
+    """The statements of one program's units. A return may go to any caller, and an indirect call to any function."""
     units = [_Unit(number, lines) for number, lines in enumerate(listings)]
     functions = {name: first for unit in units for name, first in unit.labels.items() if not name.startswith(".L")}
     entries = list(functions.values())

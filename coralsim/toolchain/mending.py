@@ -85,7 +85,7 @@ def _free_the_port(statements: Sequence[Statement]) -> Iterator[Mend]:
 
 
 def _victims_of(holder: Statement) -> Iterator[Statement]:
-    """Those that can dispatch while it has the port, if nothing stalls. Time is counted in dispatch lanes."""
+    """The statements that can dispatch while it has the port, if nothing stalls. Time is counted in dispatch lanes."""
     end = LANES * (1 + _HOLDS.get(holder.mnemonic, 0))
     earliest: dict[Statement, int] = {}
     pending = [(each, LANES) for each in holder.across]

@@ -48,7 +48,7 @@ class Sources:
         return any(unit.language == "c++" for unit in self.units)
 
     def for_plugins(self, config: Config) -> "Sources":
-        """With the assembly in a form that a compiler's assembler takes, though it knows nothing of the plug-ins."""
+        """These sources, in a form that a compiler's assembler takes though it knows nothing of the plug-ins."""
         if config.additions is None:
             return self
         from coralsim.program.plugin_header import assembler_prelude

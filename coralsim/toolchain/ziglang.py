@@ -130,7 +130,7 @@ class Ziglang:
         return [*_LIBCXX_MACROS, *folders, *self.c_headers]
 
     def pieces_for(self, symbol: str) -> list[str]:
-        """Those that may define it, the likeliest first."""
+        """The pieces of the libraries that may define a symbol, the likeliest first."""
         if symbol.startswith(("_Zn", "_Zd")):
             return ["libcxx/src/new.cpp"]
         if symbol in self._index:

@@ -17,7 +17,7 @@ def digest(*parts: bytes | str) -> str:
 
 @cache
 def package_digest() -> str:
-    """Of all of coralsim's source."""
+    """A digest of all of coralsim's source."""
     return digest(*(path.read_bytes() for path in sorted(PACKAGE.rglob("*.py"))))
 
 
@@ -28,6 +28,6 @@ def machine_identity(config: Config) -> dict[str, Value | str]:
 
 
 def image_digest(program: Program) -> str:
-    """Of what is loaded, so that neither a comment nor a file's place is part of it."""
+    """A digest of what is loaded, so that neither a comment nor a file's place is part of it."""
     places = [(segment.address, segment.size) for segment in program.segments]
     return digest(repr((program.entry, places)), *(segment.data for segment in program.segments))

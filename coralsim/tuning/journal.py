@@ -13,7 +13,7 @@ from coralsim.tuning.results import Parameters, Point, describe, header, parse_h
 
 
 def key_of(parameters: Parameters) -> str:
-    """The same whatever the order of the options."""
+    """A point's key, which is the same whatever the order of the options."""
     return json.dumps(parameters, sort_keys=True)
 
 

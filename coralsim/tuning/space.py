@@ -42,7 +42,7 @@ class Candidate(NamedTuple):
 
     @property
     def choices(self) -> dict[str, Any]:
-        """For `Operator`."""
+        """The keywords that make `Operator` build this candidate."""
         values = (self.tiling.tile, self.tiling.order, dict(self.slots), self.placement, self.preload)
         return dict(zip(CHOICES, values, strict=True))
 
@@ -92,7 +92,7 @@ class Space:
         return min(self._with_counts(candidate, counts), key=lambda each: each[0])[1]
 
     def neighbours(self, candidate: Candidate) -> Iterator[Candidate]:
-        """Those that differ in one choice. Such steps lead to every candidate of its tiling."""
+        """The candidates that differ in one choice. Such steps lead to every candidate of its tiling."""
         if "preload" not in self.fixed:
             other = candidate._replace(preload=not candidate.preload)
             if len({str(self.operator(**each.choices).pipeline.schedule) for each in (candidate, other)}) > 1:

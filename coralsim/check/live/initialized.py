@@ -16,7 +16,7 @@ def _word_for(address: i64) -> i64:
 
 
 def _bits_for(start: i64, end: i64) -> i64:
-    """Those of the word for `start`."""
+    """The bits that the range covers in the word of the bitmap that has `start`."""
     count: i64 = end - start if end - start < 32 else i64(32)
     return ((i64(1) << count) - 1) << (start & 31) & _ALL
 

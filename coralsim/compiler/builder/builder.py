@@ -106,7 +106,7 @@ class Builder:
         return into
 
     def add(self, value: Scalar, amount: Scalar | int = 0, into: Scalar | None = None) -> Scalar:
-        """With no amount, a copy."""
+        """The value plus the amount. With no amount, this makes a copy."""
         if amount == 0 and into is value:
             return value
         is_short = isinstance(amount, int) and amount in _IMMEDIATES
@@ -187,7 +187,7 @@ class Builder:
             self.advance(place, value.registers * REGISTER_BYTES)
 
     def store_segments(self, values: Sequence[Vector], base: Scalar, stride: Scalar, rows: float) -> None:
-        """For each lane, an element of each vector side by side."""
+        """Store the vectors interleaved: for each lane, an element of each vector side by side."""
         whole = values[0]._replace(group=Group(values[0].registers * len(values)))
         parts = [self.vector("vmv.v", each, into=whole.part(index, each.lanes)) for index, each in enumerate(values)]
         each = self.do(f"vssseg{len(parts)}e{whole.bits}.v", parts[0], base, stride)
@@ -196,7 +196,7 @@ class Builder:
     def load_segments(
         self, dtype: DTypeLike, lanes: int, fields: int, base: Scalar, stride: Scalar, rows: float = 0
     ) -> list[Vector]:
-        """For each lane, `fields` neighbouring elements, each into a vector of its own."""
+        """Load `fields` neighbouring elements for each lane, each into a vector of its own."""
         first = self.new(dtype, lanes)
         whole = first._replace(group=Group(first.registers * fields))
         parts = [whole.part(index, lanes) for index in range(fields)]
@@ -240,7 +240,7 @@ class Builder:
 
     @contextmanager
     def region(self, trips: Trips | float) -> Iterator[None]:
-        """For the estimate: what is inside runs so many times."""
+        """Tell the estimate how many times the code inside runs. This emits no loop."""
         self._regions.append(Region(trips if callable(trips) else lambda _: trips))
         yield
         inner = self._regions.pop()
@@ -256,7 +256,7 @@ class Builder:
 
     @contextmanager
     def repeat(self, count: str | int) -> Iterator[None]:
-        """As often as that field or number says, which is at least once."""
+        """A loop that runs as often as that field or number says, which must be at least once."""
         if count == 1:
             yield
             return

@@ -40,7 +40,7 @@ class Cost:
         self._root = root
 
     def __call__(self, fields: Mapping[str, Any]) -> Counter[str]:
-        """By what bounds it."""
+        """The estimated cycles of a job with these fields, split by what bounds them."""
         cycles: dict[str, float] = defaultdict(float)
 
         def add(region: Region, times: float) -> None:

@@ -58,7 +58,7 @@ def _walk(
 
 
 def _next_bits(code: Iterable[Instruction], wanted: Setting) -> int:
-    """Those that are needed next, so that a load needs no setting of its own."""
+    """The element bits that are needed next, so that a load needs no setting of its own."""
     for each in code:
         if each.setting and each.setting[:2] != wanted[:2]:
             break

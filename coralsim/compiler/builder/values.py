@@ -54,7 +54,7 @@ class Vector(NamedTuple):
         return self._replace(lanes=lanes, first=self.first + index * registers_for(self.dtype, lanes))
 
     def typed(self, dtype: DTypeLike) -> "Vector":
-        """The same bytes."""
+        """The same bytes, seen as another type."""
         return self._replace(dtype=np.dtype(dtype), lanes=self.lanes * self.dtype.itemsize // np.dtype(dtype).itemsize)
 
 

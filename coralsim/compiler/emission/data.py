@@ -34,7 +34,7 @@ def _raw(array: Array) -> Array:
 def pool_lines(
     pool: Pool, symbol: str, is_stored: bool, contents: Contents | None, locate: Locate, gap: int
 ) -> Iterator[str]:
-    """Without `contents` it is all zeros, for `filled` to fill: megabytes of text are slow to assemble."""
+    """A pool as assembly. Without `contents` it is zeros for `filled` to fill, as long texts assemble slowly."""
     is_stored &= contents is not None or pool.size <= _MOST_ASSEMBLED_ZEROS
     section = pool.region.sections[0 if is_stored else -1]
     if "." not in symbol:

@@ -112,7 +112,7 @@ class Source:
 
     @property
     def itcm_bytes(self) -> int:
-        """Without the caller of a function."""
+        """The bytes of ITCM that the code takes, without the caller that is added to run a function."""
         start = self._outline.symbol(self._options.function).address if self._options.function else 0
         itcm = self._target.config.itcm
         return max(each.address + each.size for each in self._outline.sections if itcm.holds(each.address)) - start

@@ -20,7 +20,7 @@ def function_lines(label: str, lines: Iterable[str], comment: str = "", is_globa
 
 
 def body_of(routine: Routine, label: str) -> list[str]:
-    """With labels that no other routine has."""
+    """The routine's lines, with its labels renamed so that no other routine has them."""
     return [line.replace(".L", f".L{label}.") for line in routine.lines]
 
 

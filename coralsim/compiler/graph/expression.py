@@ -125,15 +125,18 @@ class Expression:
         return self.apply("multiply_high", other)
 
     def multiply_fraction(self, other: Operand) -> "Expression":
-        """Of two signed fractions in [-1, 1), such as Q0.31. It rounds to nearest, ties up, and saturates."""
+        """The product of two signed fractions in [-1, 1), such as Q0.31.
+
+        It rounds to nearest, ties up, and saturates.
+        """
         return self.apply("multiply_fraction", other)
 
     def shift_nearest(self, bits: Operand) -> "Expression":
-        """To the right, to nearest, ties up."""
+        """Shift right, and round to nearest with ties up."""
         return self.apply("shift_nearest", bits)
 
     def shift_away(self, bits: Operand) -> "Expression":
-        """To the right, to nearest, ties away from zero."""
+        """Shift right, and round to nearest with ties away from zero."""
         return self.apply("shift_away", bits)
 
     def cast(self, dtype: DTypeLike) -> "Expression":
@@ -170,7 +173,7 @@ def load(tensor: Tensor) -> Expression:
 
 
 def total(dtype: DTypeLike) -> Expression:
-    """In the result of a `Reduce`, what its terms came to."""
+    """What the terms of a `Reduce` came to. Only its result may use this."""
     return Expression("total", np.dtype(dtype))
 
 
@@ -181,7 +184,7 @@ def lookup(table: Tensor | Array, index: Expression) -> Expression:
 
 
 def where(condition: Expression, chosen: Operand, otherwise: Operand) -> Expression:
-    """At least one of the two must have a type."""
+    """`chosen` where the condition holds, and else `otherwise`. At least one of the two must have a type."""
     typed = otherwise if isinstance(chosen, int | float) else chosen
     assert not isinstance(typed, int | float) and condition.dtype == BOOL
     first, second = (as_expression(each, typed.dtype) for each in (chosen, otherwise))
@@ -229,5 +232,5 @@ def with_loads(root: Expression, view: Callable[[Tensor], Tensor]) -> Expression
 
 
 def tensors_of(root: Expression, operation: str = "load") -> list[Tensor]:
-    """Those that it loads, or with "lookup" its tables."""
+    """The tensors that an expression loads, or with "lookup" its tables."""
     return list(dict.fromkeys(node.value for node in root.nodes if node.operation == operation))

@@ -101,7 +101,7 @@ def ceil(x: Expression) -> Expression:
 
 
 def nearest_away(x: Expression) -> Expression:
-    """As an int32, with ties away from zero, as C's `round` has them. It saturates at 2 ** 30."""
+    """The nearest int32, with ties away from zero, as C's `round` has them. It saturates at 2 ** 30."""
     return (x * 2.0).cast(INT32).shift_away(1)
 
 

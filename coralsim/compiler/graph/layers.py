@@ -222,7 +222,7 @@ class While(Control):
 
 
 def flattened(layers: Iterable[Layer]) -> Iterator[Layer]:
-    """With the layers inside each `If` and `While` after it."""
+    """The layers, with those inside each `If` and `While` following it."""
     for layer in layers:
         yield layer
         if isinstance(layer, Control):

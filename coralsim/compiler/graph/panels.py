@@ -14,7 +14,7 @@ _SHIFTS = Tensor.constant(np.array([4, 0], INT8), "nibbles")
 
 
 def pack_nibbles(integers: Array) -> Array:
-    """From int8 by group, input and lane. The first of two inputs gets the low bits."""
+    """Pack int8 values by group, input and lane, two to a byte. The first of two inputs gets the low bits."""
     return np.asarray(integers[:, ::2] & 15 | integers[:, 1::2] << 4)
 
 

@@ -95,7 +95,7 @@ class Tensor:
 
     @classmethod
     def packed(cls, shape: Sequence[int], dtype: DTypeLike, key: Hashable, make: Callable[[], Array]) -> "Tensor":
-        """Only a stage may use one, since it has no `data`."""
+        """A constant that `make` packs on demand. Only a stage may use one, since it has no `data`."""
         storage = Packed("", np.dtype(dtype), prod(shape), key=(tuple(shape), key), make=make)
         return cls(storage, tuple(shape), dense_strides(shape))
 
@@ -139,13 +139,13 @@ class Tensor:
 
     @property
     def extent(self) -> range:
-        """From the first to the last element of the storage that it touches."""
+        """The range from the first to the last element of the storage that it touches."""
         reaches = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
         before = sum(reach for reach in reaches if reach < 0)
         return range(self.offset + before, self.offset + sum(reaches) - before + 1)
 
     def within(self, elements: Array) -> Array:
-        """As a NumPy view, given the storage's elements."""
+        """This tensor as a NumPy view of the storage's elements."""
         return np.ndarray(self.shape, self.dtype, elements.data, self.offset * self.dtype.itemsize, self.byte_strides)
 
     def __getitem__(self, index: int | slice | tuple[int | slice | None, ...] | None) -> "Tensor":
@@ -181,7 +181,7 @@ class Tensor:
         return Tensor(self.storage, shape, (0,) * (len(shape) - len(self.shape)) + self.strides, self.offset)
 
     def distinct(self) -> "Tensor":
-        """With each axis along which it only repeats cut to one element."""
+        """This tensor, with each axis along which it only repeats cut to one element."""
         shape = tuple(size if stride else 1 for size, stride in zip(self.shape, self.strides, strict=True))
         return Tensor(self.storage, shape, self.strides, self.offset)
 

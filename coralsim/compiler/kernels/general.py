@@ -77,7 +77,7 @@ def offer(layer: Layer, target: Target) -> Iterator[Stage]:
 
 
 def mapping(output: Tensor, result: Expression) -> Stage | None:
-    """For another kernel to end with: the stage keeps the output's axes, and the lanes lie along the last."""
+    """A stage with which another kernel can end. It keeps the output's axes, and its lanes lie along the last."""
     parts = split(result)
     return next(_Way([output, *parts.loads], parts, Split((), [], {}, {}), "", False).stages(), None)
 
@@ -148,7 +148,7 @@ class _Way:
         return [whole, ((1, rest), rows * self._lanes)] if rest else [whole]
 
     def _counts(self, shape: Shape) -> dict[str, int]:
-        """By loop, in the order of the axes."""
+        """The count of each loop, in the order of the axes."""
         names = [*(f"outer{index}" for index in range(self._design.outer)), "rows", *["width"] * (not self._is_along)]
         names += [*(f"depth{index}" for index in range(len(self._design.depth))), *["width"] * self._is_along]
         return dict(zip(names, (*shape, *self._depth), strict=True))

@@ -116,7 +116,7 @@ class Lowering:
         return value if isinstance(value, Vector) else self._builder.splat(value, dtype, self._lanes)
 
     def _source(self, value: Value, dtype: DType) -> Value:
-        """As an instruction's other operand, which is a float only from a float register."""
+        """The value in a form that can be an instruction's other operand. A float must be in a float register."""
         return self._spread(value, dtype) if dtype.kind == "f" and not isinstance(value, Float) else value
 
     def _compute(self, index: int, node: Node) -> Values:

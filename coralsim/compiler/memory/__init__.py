@@ -53,7 +53,7 @@ def fits(graph: Graph, steps: Sequence[Step], config: Config, limits: Limits) ->
     room = cap - sum({each: each.nbytes for step in steps for each in step.storages if each.is_state}.values())
 
     def striped(unused: int, shares: Sequence[float] = _SHARES, apart: int = 0) -> list[Fit]:
-        """Those that leave so many bytes of the cap unused."""
+        """The fits in stripes that leave so many bytes of the cap unused."""
         if (most := room - unused) < chains.least(apart):
             return []
         ways = (chains.within(int(most * (1 - share)), True, apart) for share in _SPARE_SHARES)

@@ -142,7 +142,7 @@ class Chains:
                 yield from self._ending(last, rows, length)
 
     def _chains_ending(self, last: int, rows: int, length: int) -> list[_Chain]:
-        """Of at most that length. The size of each window is that of one round in the middle."""
+        """The chains of at most that length. Each window has the size that a round in the middle needs."""
         sweeps: list[Sweep] = []
         unordered: set[Storage] = set()
         for sweep in self._sweeps[max(0, last + 1 - length) : last + 1][::-1]:

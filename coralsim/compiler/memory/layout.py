@@ -65,7 +65,7 @@ class Limits(NamedTuple):
 
 
 def lifetimes_in(graph: Graph, steps: Sequence[Step], limits: Limits) -> Lifetimes:
-    """Of all that lies in an arena."""
+    """The lifetimes of all that lies in an arena."""
     inputs, outputs = ([end.tensor.storage for end in ends] for ends in (graph.inputs, graph.outputs))
     lives = lifetimes(steps, inputs, outputs)
     apart = set() if limits.shares_ends else {*inputs, *outputs}
@@ -161,7 +161,7 @@ class Layout:
         )
 
     def offset_of(self, storage: Storage) -> int | None:
-        """In the DTCM's arena."""
+        """Its offset in the DTCM's arena, if it lies there."""
         return self._scratch.offsets.get(storage)
 
     def free_span(self, step: int, nbytes: int) -> range:
@@ -194,7 +194,7 @@ class Layout:
         return Address(storage)
 
     def reserve_for_code(self, nbytes: int) -> None:
-        """In the SRAM, in place of what was kept for it."""
+        """Reserve SRAM for the routines that lie there, in place of what was kept for them."""
         self._free[self._config.extmem] += self._for_code - nbytes
         if self._free[self._config.extmem] < 0:
             raise OutOfMemory

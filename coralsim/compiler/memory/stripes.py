@@ -31,7 +31,7 @@ class Track(NamedTuple):
         return self.stop + (rows - 1) * self.stride
 
     def mirrored(self, rows: int) -> "Track":
-        """With the rows and the elements both counted from the end."""
+        """The same track, with the rows and the elements both counted from the end."""
         start = self.storage.size - self.end(rows)
         return Track(self.storage, start, start + self.stop - self.start, self.stride)
 

@@ -60,7 +60,7 @@ class Parts:
         return self._layouts[key]
 
     def typical_load(self, tile: Shape, extents: Shape, shape: Shape) -> Move:
-        """Of a tile of that shape, as badly aligned as any."""
+        """The load of a tile of that shape, as badly aligned as any tile is."""
         tensor = self.tensor
         load = self.layout(tile).load(self.at_home((0,) * len(tile), shape), Address(tensor.storage))
         steps = [tile[a] // self._grains[a] * tensor.byte_strides[a] for a in self.axes if tile[a] < extents[a]]

@@ -68,7 +68,7 @@ class Plan(Tiling):
         return Unroller(self, {item: scratch.plus(offset) for item, offset in self._offsets.items()}).jobs()
 
     def in_banks(self, scratch: range, offset_of: Callable[[Storage], int | None]) -> "Plan":
-        """The same with its slots placed for the matrix engine, given the free and the known offsets in the DTCM."""
+        """This plan with its slots placed for the matrix engine, given the free and the known offsets in the DTCM."""
         if not (use := self.stage.engine):
             return self
         slots, buffers, fixed = dict(self.slots), {each.name: each for each in self.slots}, dict[Item, range]()

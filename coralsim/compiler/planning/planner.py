@@ -45,7 +45,10 @@ class Planner:
         return sorted(plans, key=lambda plan: plan.cycles)
 
     def overlay(self, code: Address, into: Address, nbytes: int) -> list[Job]:
-        """Only the DMA can write the ITCM. All three are multiples of 16, and a `fence.i` must follow."""
+        """The jobs that have the DMA bring code to the ITCM.
+
+        All three are multiples of 16, and a `fence.i` must follow.
+        """
         dma = self.target.dma
         return [*dma.starts([[Move(code, into, nbytes)]])[0], dma.wait]
 
@@ -83,7 +86,7 @@ class _Search:
         return is_exposed and any(parts.operand.use == "written" and count > 1 for parts, count in pairs)
 
     def _least_costs(self, index: int) -> dict[int, float]:
-        """By the number of its slots, for those numbers that could pay."""
+        """An operand's least cost for each number of slots that could pay."""
         parts, penalty = self._parts[index], self._penalties[index]
         if parts.operand.use == "scratch":
             return {1: 0}

@@ -46,7 +46,7 @@ def rivalries(estimate: Estimate) -> Iterator[Rivalry]:
 
 
 def _lead(transfer: Task, estimate: Estimate) -> int | None:
-    """From the slot that the engine works on to the one that is being moved, if that is known."""
+    """The distance between the slot that the engine works on and the one that is being moved, if that is known."""
     if transfer not in estimate.deferred:
         return -1 if transfer.is_load else 0
     # A store that follows a kernel starts late in one product, and ends in the next.
@@ -67,7 +67,7 @@ def _rivalries_of(multiply: Task, estimate: Estimate, engine_cycles: float) -> I
             yield Rivalry(one, other, 1 / len(pairs), effect)
 
     def share(task: Task, cycles: float) -> float:
-        """Of the engine's time, for so many in each turn of the task."""
+        """The share of the engine's time that so many cycles in each turn of the task make up."""
         return cycles * nest.times(task) / engine_cycles
 
     reading, writing = share(multiply, multiply.work.reading), share(multiply, multiply.work.accesses)

@@ -54,7 +54,7 @@ class Router:
         self._cycles, self.trip = cache(stage.cycles), cache(self._find_trip)
 
     def _wait(self, operand: Operand, region: Region) -> float:
-        """For each of its accesses."""
+        """The cycles that each access of the operand waits in that region."""
         if operand.hidden_cycles is None:
             return self._target.core.row_cycles(region) - 1
         return max(0, self._target.core.read_cycles(region) - 1 - operand.hidden_cycles)
@@ -67,7 +67,7 @@ class Router:
         return Trip(core.cycles(load, *ends), by_dma, load.runs)
 
     def plan(self, tile: Shape, counts: SlotCounts, orders: Iterable[Shape]) -> Plan:
-        """In that one of the orders which moves least."""
+        """The plan for this tile, in whichever of the orders moves least."""
         stage, slotted = self._stage, [index for index, count in enumerate(counts) if count]
         tiles = list(map(ceil_div, stage.extents, tile))
         trips = {index: self.trip(index, tile) for index in slotted if stage.operands[index].use != "scratch"}
@@ -76,7 +76,7 @@ class Router:
         renewals = [(self.parts[index].axes, trip.least) for index, trip in trips.items()]
 
         def total(costs: Iterable[tuple[Sequence[int], float]], order: Shape) -> float:
-            """Of cycles that are spent whenever the tile along some axes changes."""
+            """The sum of costs that are each paid whenever the tile along some axes changes."""
             return sum([cycles * prod([tiles[axis] for axis in _outer_axes(axes, order)]) for axes, cycles in costs])
 
         order = min(orders, key=lambda each: total((*renewals, *preparing), each))
@@ -103,7 +103,7 @@ class Router:
         return Plan(stage, self._target, tile, order, nest, self.parts, routes, cycles, cycles - near)
 
     def _full_tiles(self, tile: Shape, steps: int) -> float:
-        """As many as would take the same time."""
+        """The number of full tiles that would take the same time."""
         axes = zip(self._stage.extents, tile, self._stage.grains, strict=True)
         full_tiles = prod([round_up(extent, grain) / round_up(size, grain) for extent, size, grain in axes])
         return FIXED_SHARE * steps + (1 - FIXED_SHARE) * full_tiles
@@ -124,7 +124,7 @@ class Router:
 
 
 def _outer_axes(axes: Sequence[int], order: Shape) -> Shape:
-    """Those for each of whose tiles something that depends on `axes` is needed anew."""
+    """The axes for each of whose tiles something that depends on `axes` is needed anew."""
     return order[: max([at + 1 for at, axis in enumerate(order) if axis in axes], default=0)]
 
 

@@ -94,7 +94,7 @@ def _lags(nest: Nest, slots: Slots, preload: bool) -> Lags:
 
 
 def _full_trip(nest: Nest, slots: Slots, lags: Lags, preload: bool) -> list[Action]:
-    """With a wait for every hazard."""
+    """The actions of one trip, with a wait for every hazard."""
     trip: list[Action] = []
     prefetches: list[Action] = []
     for task, lag in lags.items():
@@ -113,12 +113,12 @@ def _full_trip(nest: Nest, slots: Slots, lags: Lags, preload: bool) -> list[Acti
 
 
 def _only_trip(number: int, trip: list[Action]) -> list[Action]:
-    """In a known trip nothing is conditional, so more waits imply others."""
+    """The actions of one known trip. Nothing in it is conditional, so more of its waits imply others."""
     return without_needless_waits([replace(each, period=1, phase=0) for each in trip if each.happens_in(number)])
 
 
 def _early_loads(trip: list[Action]) -> list[Action]:
-    """Those of the trips before 0, in the order of those trips, on which the waits rely."""
+    """The loads of the trips before 0. They keep the order of those trips, on which the waits rely."""
     issues = [action for action in trip if isinstance(action, Issue)]
     early = [(when, place) for place, issue in enumerate(issues) for when in range(issue.lag, 0, issue.period)]
     return [issues[place] for _, place in sorted(early)]

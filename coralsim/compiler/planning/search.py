@@ -11,7 +11,10 @@ _GROWTH = 1.3
 
 
 def sizes_along(extent: int, grain: int) -> list[int]:
-    """From the whole down to one grain. Each is the least that gives its number of tiles, so none leaves a sliver."""
+    """Tile sizes from the whole down to one grain.
+
+    Each is the least for its number of tiles, so none leaves a sliver.
+    """
     sizes, tiles = {extent: None}, 1
     while tiles * grain < extent:
         tiles = max(int(tiles * _GROWTH), tiles + 1)
@@ -20,7 +23,7 @@ def sizes_along(extent: int, grain: int) -> list[int]:
 
 
 def largest_tiles(lengths: Sequence[int], fits: Callable[[Rungs], bool], above: Rungs = ()) -> list[Rungs]:
-    """Those that fit, and would not if they were larger. It is quickest with the longest ladder last."""
+    """The tiles that fit, and would not if they were larger. It is quickest with the longest ladder last."""
     if len(above) == len(lengths) - 1:
         rung = 0 if fits((*above, 0)) else bisect_left(range(lengths[-1]), True, key=lambda at: fits((*above, at)))
         return [(*above, rung)] if rung < lengths[-1] else []

@@ -28,7 +28,7 @@ class Route(NamedTuple):
 
     @property
     def way(self) -> str:
-        """In a word."""
+        """A word for the way in which the operand reaches the kernel."""
         return "overlapped" if self.slots > 1 or (self.by_dma and self.parts.operand.is_late) else "copied"
 
 

@@ -41,7 +41,7 @@ def engine_waits(issue: Issue, nest: Nest, slots: Slots) -> list[Action]:
 
 
 def _earlier_readers(task: Task, nest: Nest, slots: Slots) -> list[tuple[Buffer, Task]]:
-    """Those that read an earlier tile from a slot that this task overwrites."""
+    """The tasks that read an earlier tile from a slot that this task overwrites."""
     reused = [buffer for buffer in task.writes if nest.times(buffer) > slots[buffer]]
     return [(buffer, reader) for buffer in reused for reader in nest.readers(buffer)]
 

@@ -21,11 +21,11 @@ class CoreMover(StridingMover):
     """Its moves are over when their jobs are."""
 
     def row_cycles(self, region: Region) -> int:
-        """For which an access to 16 bytes holds the LSU."""
+        """The cycles for which an access to 16 bytes holds the LSU."""
         return 1 if region == self.config.dtcm else self.latency(region) + 2
 
     def read_cycles(self, region: Region) -> float:
-        """The same for a long load, several of whose reads may be under way at once."""
+        """As `row_cycles`, for a long load, several of whose reads may be under way at once."""
         return max(1, self.row_cycles(region) / min(self.config["lsu.outstanding_reads"], _STRIP_BYTES // ROW_BYTES))
 
     def cycles(self, move: Move, source: Region, destination: Region) -> float:

@@ -49,7 +49,7 @@ class ChainDma(Dma):
 
     @abstractmethod
     def run_cycles(self, move: Move, source: Region, destination: Region) -> float:
-        """Of one descriptor, once it has been fetched."""
+        """The cycles of one descriptor, once it has been fetched."""
 
     @abstractmethod
     def length_word(self, move: Move) -> int: ...

@@ -25,7 +25,7 @@ def signs_of(a: DTypeLike, b: DTypeLike) -> int:
 
 
 def write_csrs(build: Builder, **values: Scalar | int) -> None:
-    """Those of the engine or of its DMA, by name."""
+    """Write CSRs of the engine or of its DMA, by name."""
     for name, value in values.items():
         mnemonic = "csrrwi" if isinstance(value, int) and value in _IMMEDIATES else "csrrw"
         build.do(mnemonic, ZERO, ENGINE_CSRS[name], value).comment = name
@@ -59,7 +59,7 @@ class ProductCost(NamedTuple):
 
 
 def product_cost(config: Config, shape: Sequence[int], accumulating: float) -> ProductCost:
-    """Of M x N x K. `accumulating` is the part of such products that add to their sums."""
+    """The cost of M x N x K. `accumulating` is the share of such products that add to their sums."""
     if config["whatif.free_matrix"]:
         return ProductCost(0, 0, 0, 0)
     m, n, k = shape

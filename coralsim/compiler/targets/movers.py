@@ -23,7 +23,7 @@ class Stride(NamedTuple):
     destination: int
 
     def fields(self, name: str) -> dict[str, int]:
-        """Of a job, for the loop of that name."""
+        """The fields that a job needs for the loop of that name."""
         return {name: self.times, f"source.{name}": self.source, f"destination.{name}": self.destination}
 
 
@@ -63,7 +63,7 @@ class Move(NamedTuple):
 
     @property
     def alignment(self) -> int:
-        """Of where its runs start, at both ends."""
+        """The alignment of the starts of its runs, at both ends."""
         strides = [stride for axis in self.axes for stride in axis[1:]]
         return gcd(ROW_BYTES, self.source.offset, self.destination.offset, *strides)
 
@@ -98,7 +98,7 @@ class Mover(ABC):
         """All that the jobs for this move may name."""
 
     def latency(self, region: Region) -> int:
-        """Of a memory outside the core."""
+        """The latency of a memory outside the core."""
         return int(self.config["extmem.latency" if region == self.config.extmem else "dram.latency"])
 
 
@@ -114,7 +114,7 @@ class Dma(Mover):
 
     @property
     def start_cycles(self) -> int:
-        """For which a start holds the core, beside its job and one poll."""
+        """The cycles for which a start holds the core, beside its job and one poll."""
         return 0
 
     @abstractmethod

@@ -36,7 +36,7 @@ def scan(plan: VectorPlan, data: vec[u8], start: i64, end: i64, seen: i64) -> i6
 
 
 def _reduce_floats(plan: VectorPlan, data: vec[u8], start: i64, end: i64, total: i64, mode: i64) -> i64:
-    """In element order, which the unordered sum is allowed to use too."""
+    """Reduce in element order, which the unordered sum is allowed to use too."""
     flags: i64 = total
     for i in range(start, end):
         value: i64 = element(data, plan.left, i, 4)

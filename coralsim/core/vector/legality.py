@@ -41,7 +41,7 @@ def _group(row: Row, operand: Field, word: int, vtype: int) -> Group:
 
 
 def register_groups(row: Row, word: int, vtype: int) -> dict[str, Group]:
-    """By operand name. `vm` is there only if the instruction is masked."""
+    """The register group of each operand, by name. `vm` is there only if the instruction is masked."""
     return {
         operand.name: _group(row, operand, word, vtype)
         for operand in layout_of(row).fields

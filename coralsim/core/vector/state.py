@@ -63,7 +63,7 @@ class VectorState:
         self.configure_with_vlmax(vtype, vlmax, application_length)
 
     def set_length(self, application_length: i64) -> None:
-        """The same, but vtype and mtype stay."""
+        """Set `vl` for this length, and leave vtype and mtype as they are."""
         self.vl = min(application_length, vlmax_of(self.vtype))
         self.vstart = 0
 

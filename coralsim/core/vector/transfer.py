@@ -62,7 +62,7 @@ def _move_segments(
 def _move_block(
     memory: Memory, is_load: bool, plan: VectorPlan, data: vec[u8], address: i64, start: i64, count: i64
 ) -> bool:
-    """As one access, or do nothing and return False."""
+    """Move the elements in one access, or do nothing and return False."""
     if plan.fields != 1:
         return _move_segments(memory, is_load, plan, data, address, start, count)
     return move_run(memory, is_load, data, plan.destination + start * plan.size, address, count * plan.size)

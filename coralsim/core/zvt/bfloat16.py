@@ -19,7 +19,7 @@ _EXPONENT_ONES: Final = 0x7F80
 
 
 def _to_odd(truncated: i64) -> i64:
-    """From a result that was rounded toward zero."""
+    """Round to odd, from a result that was rounded toward zero."""
     if truncated & OVERFLOW:
         return truncated & SIGN | INFINITY | OVERFLOW
     return truncated | 1 if truncated & INEXACT else truncated

@@ -44,7 +44,7 @@ def most_depth(vtype: i64) -> i64:
 
 
 def describe_type(vector: VectorState) -> str:
-    """As msetmtypei would set it: `e8alt, w4`."""
+    """The matrix type as msetmtypei would set it: `e8alt, w4`."""
     widening: i64 = i64(1) << (vector.mtype & WIDEN_MASK) >> 1
     return f"e{sew_of(vector.vtype)}{'alt' if vector.vtype & ALTFMT else ''}, w{widening}"
 

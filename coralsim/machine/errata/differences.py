@@ -124,7 +124,7 @@ class Differences:
         return self._access_saved(instruction) if origin == NOWHERE and len(self.saved) > 0 else origin
 
     def _bits_used(self, instruction: Instruction) -> i64:
-        """Of rs1."""
+        """The bits of rs1 that the instruction uses."""
         if not isinstance(instruction, VectorInstruction) or is_access(instruction):
             return WORD
         is_offset = instruction.kind == kinds.VECTOR_PERMUTE and not instruction.row.traits.by_one

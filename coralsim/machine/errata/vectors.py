@@ -40,7 +40,7 @@ def _is_indexed(instruction: Instruction) -> bool:
 
 
 def unusual_case(hart: Hart, instruction: VectorInstruction) -> Erratum | None:
-    """Of an instruction that has no usual plan."""
+    """The erratum, if any, that an instruction with no usual plan meets."""
     row, state = instruction.row, hart.vector
     is_whole_access = row.traits.addressing is Addressing.WHOLE_REGISTERS
     if state.vtype == VILL:
@@ -69,7 +69,7 @@ def unusual_case(hart: Hart, instruction: VectorInstruction) -> Erratum | None:
 
 
 def access_case(hart: Hart, access: VectorInstruction) -> Erratum | None:
-    """Of a legal load or store."""
+    """The erratum, if any, that a legal load or store meets."""
     if access.kind == kinds.VECTOR_STORE:
         return errata.COLLIDING_STORE if _collides(hart, access) else None
     is_first_fault = _mode(access) == _UNIT_STRIDE and access.word >> 20 & 31 == _FAULT_ONLY_FIRST

@@ -100,7 +100,7 @@ class Watch:
         return not self._differences.is_following() or self._differences.fence_sprint(pc)
 
     def execute(self, instruction: Instruction) -> None:
-        """In place of `Hart.execute`, for an instruction that it `concerns`."""
+        """Execute an instruction that this watch `concerns`, in place of `Hart.execute`."""
         hart = self._hart
         if self._differences.is_following() and not self._is_flags_write(instruction):
             if (origin := self._differences.follow(instruction)) != NOWHERE:
@@ -138,7 +138,7 @@ class Watch:
             self.late_trap_pc = i64(NOWHERE) if following in (kinds.CSR, kinds.MPAUSE) else instruction.pc
 
     def on_return(self) -> None:
-        """From a function that the host called. A value in a0 that it has not used itself must be its result."""
+        """A function that the host called returns. A value in a0 that it has not used must be its result."""
         pc: i64 = self._hart.pc
         self._meet_difference(self._differences.origin_if_unread(_A0), pc, ", and the function returns that value")
         self._before_end(pc)

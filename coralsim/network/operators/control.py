@@ -122,7 +122,7 @@ def loop(node: Node) -> list[Tensor]:
         return carried
 
     def unrolled() -> list[Tensor]:
-        """For a body whose shapes depend on a counter, as when it reads ever more of a sequence."""
+        """Unroll a body whose shapes depend on a counter, as when it reads ever more of a sequence."""
         values = arguments
         while (flag := _flag(context.call(test, values, listed=False)).data) is not None and flag.item():
             values = context.call(body, values, listed=False)

@@ -39,7 +39,7 @@ def short(multiplier: Array) -> Array:
 
 
 def scaled(values: Expression, factors: ArrayLike) -> Expression:
-    """As an int32. An int64 meets a shorter multiplier, and is rounded once."""
+    """The values times the factors, as an int32. An int64 meets a shorter multiplier, and is rounded once."""
     if values.dtype != INT64:
         return values if np.all(np.equal(factors, 1)) else rescale(values, *split(factors))
     multiplier, shift = split(factors, 2**13)
@@ -147,13 +147,13 @@ def logarithm(values: Expression) -> Expression:
 
 
 def logistic(values: Expression) -> Expression:
-    """From Q4.27 to Q0.31."""
+    """The logistic function, from Q4.27 to Q0.31."""
     positive = one_over_one_plus(exponential(-abs(values), 4))
     return where(values.equals(0), 1 << 30, where(values > 0, positive, ONE - positive))
 
 
 def tanh(values: Expression) -> Expression:
-    """From Q4.27 to Q0.31."""
+    """The hyperbolic tangent, from Q4.27 to Q0.31."""
     positive = shifted_left(_two_over_one_plus(exponential(-abs(values), 5)) - (1 << 29), 2)
     return values.clip(-1, 1) * positive
 

@@ -107,7 +107,7 @@ class Node:
         return Format.of(self.stored_output)
 
     def input(self, index: int = 0, types: Sequence[str] = (), rank: int | None = None, empty: bool = False) -> Value:
-        """By default it must have one of the record's types, and some elements."""
+        """One input. By default it must have one of the record's types, and some elements."""
         value = self._find(self.stored(index))
         is_folded = not types and value.dtype == np.int64 and value.tensor.storage.is_constant
         types = types or self._record.types
@@ -120,7 +120,7 @@ class Node:
         return value
 
     def inputs(self, first: int = 0, count: int | None = None, empty: bool = False) -> list[Value]:
-        """Of one type, and by default all that follow `first`."""
+        """Several inputs of one type: by default, all from `first` on."""
         types = [self.input(first, empty=empty).dtype.name]
         end = len(self.operation.inputs) if count is None else first + count
         return [self.input(index, types, empty=empty) for index in range(first, end)]

@@ -59,7 +59,7 @@ def _counts(slide: Slide, length: int) -> Array:
 
 
 def _divided(sums: Expression, counts: Array, largest: int) -> Expression:
-    """To nearest, ties away from zero. No term of a sum exceeds `largest`."""
+    """The sums over the counts, to nearest with ties away from zero. No term of a sum exceeds `largest`."""
     # A reciprocal that is a little too large breaks the ties, and in a small window changes nothing else.
     if largest * int(counts.max()) ** 2 < 2**30:
         return sums.multiply_fraction(np.minimum(2**31 // counts + 1, ONE))

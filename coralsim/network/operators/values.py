@@ -84,7 +84,7 @@ class Format:
         return Value(self.name, self.dtype, self.scales, self.zero_point, self.was_unsigned, tensor=tensor)
 
     def from_steps(self, steps: Expression) -> Expression:
-        """From an int32 that counts steps of the scale."""
+        """This tensor's stored value, from an int32 that counts steps of its scale."""
         return to_quantized(steps, self.zero_point, self.dtype)
 
     def from_real(self, real: Expression) -> Expression:

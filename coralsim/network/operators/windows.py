@@ -40,13 +40,13 @@ def slides(node: Node, lengths: tuple[int, ...], taps: tuple[int, ...]) -> list[
 
 
 def padded(draft: Draft, image: Tensor, along: list[Slide], fill: float) -> Tensor:
-    """With each pixel's channels side by side, as vectors want them."""
+    """The padded image, with each pixel's channels side by side, as vectors want them."""
     image = draft.pad(image, [(0, 0), *((each.before, each.after) for each in along), (0, 0)], fill)
     return image if image.shape[3] == 1 or image.strides[3] == 1 else draft.copy(image)
 
 
 def windows(image: Tensor, along: list[Slide]) -> Tensor:
-    """Of a padded image: batch, rows, columns, channels, and the rows and columns of a window."""
+    """A view of a padded image by batch, row, column and channel, and then by a window's rows and columns."""
     for axis, each in enumerate(along, 1):
         image = image.windows(axis, each.taps, each.stride, each.dilation)
     return image

@@ -57,7 +57,7 @@ def spread_of_sums(depth: int) -> float:
 
 
 def default_shift(depth: int) -> int:
-    """That which spreads sums of random operands over the range of int8."""
+    """The shift that spreads sums of random operands over the range of int8."""
     return round(log2(spread_of_sums(depth) / 64))
 
 

@@ -38,7 +38,7 @@ class CopyCode(StatementCode[Copy]):
         return list(map(self.context.region_of, self.statement.windows))
 
     def _move(self, sizes: list[int]) -> Move:
-        """As badly aligned as any of its tiles."""
+        """The move of a tile of these sizes, as badly aligned as any of the copy's tiles."""
         start = _ANYWHERE.plus(self.statement.alignment)
         return Move(start, start, sizes[0], (Stride(prod(sizes[1:]), 0, 0),))
 

@@ -46,7 +46,7 @@ class Cursor:
         return self.build.recall(self._word(buffer), first) if buffer in self._rotating else self.build.address(first)
 
     def address(self, window: Window, further: Iterable[tuple[Scalar, int]] = ()) -> Scalar:
-        """Of the window's first element, and then `further` by each value times its stride."""
+        """The address of the window's first element, moved `further` by each value times its stride."""
         build, storage, offset = self.build, window.storage, window.offset
         if storage in self._rotating:
             base = build.load_scalar("lw", self.record(storage), ADDRESS)

@@ -56,7 +56,7 @@ class Writer(Builder):
         return into
 
     def total(self, terms: Iterable[tuple[Scalar, int]], offset: int = 0) -> Scalar:
-        """Of each value times its factor. It may be one of those values, so it is not to be changed."""
+        """The sum of each value times its factor. It may be one of those values, so it is not to be changed."""
         scaled = [self._scaled(*term) for term in terms if term[0] is not ZERO]
         if not scaled:
             return self.constant(offset)

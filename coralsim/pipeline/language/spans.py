@@ -63,7 +63,7 @@ class Span:
 
     @property
     def size(self) -> int:
-        """In a full tile."""
+        """Its size in a full tile."""
         return self.length + sum(axis.tile - 1 for axis in self.axes)
 
     @property
@@ -113,7 +113,7 @@ class Run:
         return not self.span.ragged and not self.overhang
 
     def size_in(self, shortfalls: Mapping[Axis, int]) -> int:
-        """In a step whose tiles are short by these amounts."""
+        """Its size in a step whose tiles are short by these amounts."""
         return self.size - self.factor * sum(shortfalls.get(axis, 0) for axis in self.span.axes)
 
     def matches(self, other: "Run") -> bool:

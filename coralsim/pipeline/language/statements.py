@@ -80,7 +80,7 @@ class Copy(Statement):
 
     @cached_property
     def alignment(self) -> int:
-        """Of where its runs start, at both ends."""
+        """The alignment of the starts of its runs, at both ends."""
         runs = [*self.runs[1:], *(run for run in self.dimensions if run.overhang)]
         return gcd(*(window.alignment for window in self.windows), *(each for run in runs for each in run.strides))
 

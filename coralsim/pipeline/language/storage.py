@@ -34,7 +34,7 @@ class Storage:
 
     @cached_property
     def size(self) -> int:
-        """In bytes."""
+        """Its size in bytes."""
         return prod(self.shape) * self.item_bytes
 
     @cached_property
@@ -93,7 +93,7 @@ class Window:
 
     @property
     def offset(self) -> int:
-        """In bytes, of its first element in the first step."""
+        """The offset in bytes of its first element, in the first step."""
         return sum(start.offset * stride for start, stride in zip(self.starts, self.storage.strides, strict=True))
 
     @property
@@ -104,7 +104,7 @@ class Window:
 
     @property
     def alignment(self) -> int:
-        """Of its first element, in every step."""
+        """The alignment that its first element has in every step."""
         return gcd(ROW_BYTES, self.offset, *(axis.tile * stride for axis, stride in self.strides))
 
     @property

@@ -106,7 +106,7 @@ class Ledger:
         self.room = self.bucket_cycles
 
     def change_state(self, cycle: i64, bit: i64, is_set: bool) -> None:
-        """From `cycle` on."""
+        """Set or clear a bit of the state, from `cycle` on."""
         position: i64 = self._change_count
         if position == len(self._changes):
             self._changes = append(self._changes, 0)

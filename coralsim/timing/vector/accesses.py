@@ -90,7 +90,7 @@ class VectorAccess:
         return split
 
     def _first_chunk(self, element: i64) -> i64:
-        """That of its first field."""
+        """The chunk that holds the element's first field."""
         offset: i64 = element * self._element_bytes
         return (offset >> 4) * self._fields * self._parts + ((offset & 15) >> self._part_shift)
 

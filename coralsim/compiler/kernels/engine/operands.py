@@ -197,7 +197,7 @@ class Way:
         return packed[(*[slice(None)] * len(self.product.batch), *[None] * len(self.product.rows))]
 
     def _by_chunk(self, values: Array) -> Array:
-        """From the shape `batch + columns + any` to `batch + chunks + any + (16,)`."""
+        """Reshape `batch + columns + any` to `batch + chunks + any + (16,)`."""
         axis = len(self.product.batch)
         padded = np.pad(values, [(0, -size % BLOCK * (at == axis)) for at, size in enumerate(values.shape)])
         return np.moveaxis(padded.reshape(*self._chunks, BLOCK, *values.shape[axis + 1 :]), axis + 1, -1)

@@ -114,7 +114,7 @@ class _Tiles:
         )
 
     def _axes_of(self, name: str) -> Shape:
-        """Those of the stage that an operand depends on."""
+        """The stage's axes that an operand depends on."""
         return tuple(axis for axis in range(len(self._way.extents)) if self._way.operands[name].tensor.strides[axis])
 
     def _move(self, into: str, shape: Shape) -> Move:
@@ -181,7 +181,7 @@ class _Tiles:
         return cycles * prod(map(len, others))
 
     def _times(self, shape: Shape) -> tuple[float, float]:
-        """Of the engine and of the core, for a tile."""
+        """The cycles that the engine and the core each take for a tile."""
         way, (pieces, others) = self._way, self._pieces(shape)
         if way.is_plain:
             return self._plain_cycles(shape), 0

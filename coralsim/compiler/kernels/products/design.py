@@ -104,7 +104,7 @@ class Design(NamedTuple):
 
     @property
     def packed_dtype(self) -> DType:
-        """Of the shared factor in a panel or in scratch."""
+        """The type of the shared factor in a panel or in scratch."""
         return INT16 if self.widens_first else self.shared.access.dtype
 
     @property
@@ -114,7 +114,7 @@ class Design(NamedTuple):
 
     @property
     def copies(self) -> int:
-        """Of each load in the panel, so that rows can be stacked."""
+        """How often the panel repeats each load, so that rows can be stacked."""
         is_alike = all(each.access.spacing for each in (self.start, *self.loads))
         is_short = self.group and self.weight_bits and self.lanes == 16 and self.own.access.spacing <= 1
         return 2 if is_short and is_alike else 1

@@ -24,7 +24,7 @@ _BLOCKS = ((32, 2), (16, 4), (16, 6))
 
 
 def dot_products(layer: Layer, target: Target, code: DotCode) -> list[Stage]:
-    """For a convolution or a fully connected layer with int8 weights and inputs; for any other layer, none.
+    """The stages for a convolution or a fully connected layer in int8. Any other layer has none.
 
     `code(build, sums, weights, inputs)` adds to each lane of `sums` the four products of that lane's bytes in `weights`
     with the bytes of the scalar `inputs`.

@@ -34,7 +34,10 @@ class Product:
 
     @classmethod
     def of(cls, layer: Layer, swapped: bool = False) -> "Product | None":
-        """Of two factors that are not constant, the right varies along the output's last axis, unless `swapped`."""
+        """The layer as a product.
+
+        If neither factor is constant, the right varies along the last axis unless `swapped`.
+        """
         if not isinstance(layer, Reduce) or not layer.factors:
             return None
         output, rank = layer.output, len(layer.output.shape)

@@ -127,7 +127,7 @@ def distinct(tensor: Tensor, rank: int) -> Array:
 
 
 def ways(whole: Product, loads: Sequence[Tensor]) -> Iterator[Way]:
-    """Those that can fill a fair share of the lanes."""
+    """The ways to lay the product along the lanes that can fill a fair share of them."""
     for way in _plain_ways(whole, loads):
         way = way.with_pixels_merged() if way.lane_stride(way.own.tensor) else way
         yield from filter(None, (gathered := way.gathered(), way.with_shared_taps()))
@@ -165,7 +165,7 @@ def _plain_ways(whole: Product, loads: Sequence[Tensor]) -> Iterator[Way]:
 
 
 def _with_axes(tensor: Tensor, axes: Sequence[int | None], rank: int) -> Tensor:
-    """In place of its first `rank`."""
+    """The tensor with these axes in place of its first `rank`."""
     axes = [*axes, *range(rank, len(tensor.shape))]
     shape, strides = zip(*((1, 0) if a is None else (tensor.shape[a], tensor.strides[a]) for a in axes), strict=True)
     return replace(tensor, shape=shape, strides=strides)

@@ -49,7 +49,7 @@ class _Offer:
         self._loops = [axis for axis, count in enumerate(way.panel.loops) if count > 1]
 
     def _repeated(self, constant: Tensor) -> Tensor:
-        """With a further axis, which has its columns once for each row of a group."""
+        """The constant with a further axis, which has its columns once for each row of a group."""
         values = np.tile(np.asarray(constant.distinct().data), self._way.panel.group)[..., None, :]
         repeated = Tensor.packed(values.shape, values.dtype, (values.dtype, values.tobytes()), lambda: values)
         return repeated.broadcast_to((*constant.shape, values.shape[-1]))

@@ -38,7 +38,7 @@ def packer_of(panel: Panel) -> Routine:
 
 
 def packing_job(panel: Panel, shape: Shape, right: Tensor, into: Tensor) -> Job:
-    """For a tile of that shape."""
+    """The job that packs the right factor for a tile of that shape."""
     problem, steps, tiles = panel.problem, right.byte_strides, ceil_div(shape[COLUMNS], EDGE)
     outer = {f"outer{axis}": size if steps[axis] else 1 for axis, size in enumerate(shape[:LINES])}
     depth = {f"depth{axis}": size for axis, size in enumerate(problem.depth[:-1])}

@@ -41,7 +41,7 @@ class Panel:
 
     @cached_property
     def terms(self) -> int:
-        """Of an operand. Integers past the end of a run meet zeros, but floats there might not be numbers."""
+        """The terms in an operand. Integers past the end of a run meet zeros, but floats there might be NaN."""
         dtype = self.problem.types[0]
         return gcd(unit.most_terms(dtype), self.problem.depth[-1]) if dtype == FLOAT32 else unit.most_terms(dtype)
 

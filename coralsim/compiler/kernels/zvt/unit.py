@@ -30,7 +30,7 @@ LARGEST_BIAS = _BIAS_FACTOR * 0x7FFF
 
 
 def most_terms(dtype: DType) -> int:
-    """Of one operand, which two multiplies take."""
+    """The most terms that one operand can have. Two multiplies take them."""
     return OPERAND_BYTES // EDGE // dtype.itemsize
 
 
@@ -58,7 +58,7 @@ def _configured(build: Builder, length: Length, *setting: Argument) -> Iterator[
 
 
 def multiplying(build: Builder, left: DType, terms: int, rows: Length) -> AbstractContextManager[Callable[[], None]]:
-    """For operands of so many terms."""
+    """Configure the unit for operands of so many terms."""
     width = left.itemsize.bit_length() - 1
     mtype = build.constant(EDGE << TM_SHIFT | (terms + 1) // 2 << TK_SHIFT | 3 - width)
     return _configured(build, rows, mtype, build.constant(width << SEW_SHIFT | ALTFMT * (left.kind == "i")))
@@ -76,7 +76,10 @@ def _multiply(build: Builder, tile: int, left: Vector, right: Vector, left_half:
 
 
 def start_sums(build: Builder, across: int, down: int, dtype: DType, bias: Scalar | None) -> None:
-    """At 0, or at the bias, which a multiply adds far sooner than the ALUs could. That pointer moves past it."""
+    """Start the sums at 0, or at the bias, which a multiply adds far sooner than the ALUs could.
+
+    That pointer moves past it.
+    """
     tiles = across * down
     kind = dtype if dtype == FLOAT32 else np.dtype(np.uint16)
     with multiplying(build, kind, most_terms(kind), EDGE):
@@ -95,7 +98,7 @@ def start_sums(build: Builder, across: int, down: int, dtype: DType, bias: Scala
 
 
 def next_operand(build: Builder, pointer: Scalar, dtype: DType, terms: int) -> Vector:
-    """From a panel."""
+    """Load the next operand from a panel."""
     operand = build.load_whole(build.new(dtype, terms * EDGE), pointer)
     build.advance(pointer, terms * EDGE * dtype.itemsize)
     return operand
@@ -107,7 +110,7 @@ def store_operand(build: Builder, operand: Vector, pointer: Scalar, step: Scalar
 
 
 def turned_operand(build: Builder, pointer: Scalar, lane_step: Scalar, dtype: DType, terms: int) -> Vector:
-    """From a tensor in which the terms of a lane are neighbours."""
+    """Load an operand from a tensor in which the terms of a lane are neighbours."""
     return build.load_segments(dtype, EDGE, terms, pointer, lane_step)[0]._replace(lanes=terms * EDGE)
 
 
@@ -122,7 +125,7 @@ def widened(build: Builder, operand: Vector, dtype: DType, centre: Scalar) -> Ve
 
 
 def read_sums(build: Builder, sums: Vector, row: Scalar, next_tile: Scalar, length: Scalar) -> None:
-    """That row of one tile, or of two."""
+    """Read that row of one tile, or of two, into vector registers."""
     with _configured(build, length, "e32", "w1"):
         for tile in range(sums.lanes // EDGE):
             build.do("vtmv.v.t", sums.part(tile, EDGE), build.add(row, next_tile) if tile else row).unsettles = True

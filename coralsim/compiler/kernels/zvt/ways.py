@@ -76,7 +76,7 @@ class Way:
         return [whole, *[Piece(shape[WIDTH] - self.panel.group, 1, lines, True)] * bool(rest)]
 
     def left_steps(self, left: Tensor) -> tuple[int, int]:
-        """In bytes, to the next line and to the next group."""
+        """The bytes to the left factor's next line, and to its next group."""
         line, row = left.byte_strides[self.problem.outer :][:2]
         return line, row * self.panel.group
 
@@ -115,7 +115,7 @@ class Way:
         return self.kept_bytes + (0 if self.problem.is_packed else self.panel.tensor.shape[-1])
 
     def packed_operands(self, shape: Shape) -> int:
-        """Those that a job makes of the right factor."""
+        """The number of operands that a job makes of the right factor."""
         planes = prod(size for size, step in zip(shape[:LINES], self.problem.right.strides, strict=False) if step)
         return planes * ceil_div(shape[COLUMNS], EDGE) * prod(self.panel.loops)
 
