@@ -28,13 +28,13 @@ MACHINES = [
 ]
 
 
-def assert_exact(case, config):
+def assert_exact(case, config, steps=0):
     """Over several calls."""
     network, state = compile_model(case.content, config), reference.Values()
     for inputs in case.calls:
         run = network.run(inputs, check=True)
         assert (run.difference, run.result.diagnostics, run.result.status) == (None, (), "halted")
-        assert_close([list(run.outputs)], [reference.call(case.graph, inputs, state)], share=1e-2)
+        assert_close([list(run.outputs)], [reference.call(case.graph, inputs, state)], steps, 1e-2)
 
 
 @pytest.mark.parametrize("operator", graphs.STEPS)
@@ -46,7 +46,9 @@ def test_each_operator(operator):
     @graphs.trials(5 if "CONV" in operator else 1)
     @given(kinds.flatmap(lambda kind: graphs.single(operator, kind, side=14)))
     def check(case):
-        assert_exact(case, MACHINES[len(case.content) // 16 % len(MACHINES)])
+        # An int16 LOG_SOFTMAX adds up floats, and the order of those can move a result by a step.
+        steps = int(operator == "LOG_SOFTMAX" and case.graph.outputs[0].tensor.dtype == np.int16)
+        assert_exact(case, MACHINES[len(case.content) // 16 % len(MACHINES)], steps)
 
     check()
 

@@ -86,6 +86,22 @@ def is_beyond_the_peers(case, operator, kind):
     return 32768 * source - np.log(output) > 88 if operator == "EXP" else output >= 256 * source
 
 
+def enlarges_its_products(case):
+    (multiply,) = (each for each in case.model.subgraphs[0].operations if len(each.inputs) == 2)
+    a, b, output = (quantization_of(each)[0] for each in (*multiply.inputs, *multiply.outputs))
+    return a * b > output
+
+
+def test_an_int16_product_that_overflows_when_it_is_scaled_wraps_as_in_tflite_micro():
+    build = Builder()
+    a, b = (build.input((2,), (2.0**-14, 0), "int16") for _ in range(2))
+    content = serialize(build.model(build.apply("MUL", a, b, quantization=(2.0**-29, 0))))
+    calls = [[np.array([32767, 3], np.int16), np.array([-32768, -5], np.int16)]]
+    found = outputs_of(read(content).graph, calls)
+    assert found[0][0].tolist() == [32767, -30]
+    assert_close(found, tflite_micro(content, calls, 1))
+
+
 def test_an_int16_exp_saturates_where_a_float_overflows():
     build = Builder()
     y = build.apply("EXP", build.input((3,), (0.005, 0), "int16"), quantization=(0.5, 0))
@@ -109,6 +125,8 @@ def test_each_operator_in_each_type(operator):
                 assert_like_its_twin_in_floats(case, "int8", found, noise=0.15)
             elif kind == "uint8" and operator in ("CONCATENATION", "L2_NORMALIZATION"):
                 assert_close(found, expected)
+            elif expected is None and (operator, kind) == ("MUL", "int16") and enlarges_its_products(case):
+                return  # The peers refuse its activation, and floats do not wrap as their arithmetic does.
             elif expected is None or (operator, kind) in WRONG_IN_BOTH:
                 assert_like_its_twin_in_floats(case, kind, found)
             else:
