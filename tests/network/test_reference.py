@@ -102,6 +102,15 @@ def test_an_int16_product_that_overflows_when_it_is_scaled_wraps_as_in_tflite_mi
     assert_close(found, tflite_micro(content, calls, 1))
 
 
+def test_a_bounded_relu_saturates_where_its_scaling_would_overflow():
+    build = Builder()
+    y = build.apply("RELU_N1_TO_1", build.input((5,), (0.11, 0), "int16"), quantization=(3e-8, 0))
+    (found,) = reference.call(
+        read(serialize(build.model(y))).graph, [np.array([-30000, -700, 0, 700, 30000], np.int16)]
+    )
+    assert found.tolist() == [-32768, -32768, 0, 32767, 32767]
+
+
 def test_an_int16_exp_saturates_where_a_float_overflows():
     build = Builder()
     y = build.apply("EXP", build.input((3,), (0.005, 0), "int16"), quantization=(0.5, 0))

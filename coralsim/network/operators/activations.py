@@ -56,7 +56,12 @@ def relu(node: Node) -> Expression:
     # For RELU6 TFLite Micro only clamps, whatever the output's scale.
     if source.is_float or source.is_like(output) or (node.operator == "RELU6" and not source.was_unsigned):
         return clamped(source.raw, source, reals)
-    return clamped(output.from_steps(scaled(source.steps, source.scale / output.scale)), output, reals)
+    steps, factor = source.steps, source.scale / output.scale
+    # Scaling by so much could overflow. TFLite Micro's RELU then wraps, but it has neither of the other two.
+    if factor >= 2**15 and node.operator in ("RELU_0_TO_1", "RELU_N1_TO_1"):
+        saturating = math.ceil(2**16 / factor)
+        steps = steps.maximum(-saturating).minimum(saturating)
+    return clamped(output.from_steps(scaled(steps, factor)), output, reals)
 
 
 @operator("LEAKY_RELU", REAL, "LeakyRelu")
